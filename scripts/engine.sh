@@ -1,0 +1,253 @@
+#!/bin/bash
+# The root-only half of `pymcp setup`: a private Docker engine with gVisor.
+# It has its own socket and data folder, no bridge and no firewall rules, and it never touches another Docker.
+#
+#   engine.sh install UID RUNTIME RUNSC   install what is missing, let UID use the engine, start it
+#                                         RUNSC is a runsc binary, `debian` for Debian's build, or `keep`
+#   engine.sh start | stop | grant        what their names say; `grant` opens the socket to the listed users
+#   engine.sh base SUITE                  write a Debian base image, as a tar stream, to stdout
+#   engine.sh units DIR                   write the systemd units to DIR
+#   engine.sh mirror                      print the Debian mirror that this machine's apt uses
+#   engine.sh uninstall                   remove the engine, with its images and workspaces
+set -euo pipefail
+export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin DEBIAN_FRONTEND=noninteractive
+umask 022
+
+LIB=/usr/local/lib/pymcp
+ETC=/etc/pymcp
+RUN=/run/pymcp
+DATA=/var/lib/pymcp-engine
+SOCKET=$RUN/docker.sock
+UNITS=/etc/systemd/system
+
+say() { echo "pymcp: $*" >&2; }
+fail() { say "$*"; exit 1; }
+has() { command -v "$1" >/dev/null; }
+has_systemd() { [ -d /run/systemd/system ]; }
+
+apt_ready() {
+  has apt-get || fail "this machine has no apt. Install $* with its package manager, then run \`pymcp setup\` again."
+  [ -n "${APT_UPDATED:-}" ] && return
+  # Finishes an install that was interrupted. One unreachable third-party source must not stop the set-up.
+  dpkg --configure -a >&2
+  apt-get update -qq >&2 || true
+  APT_UPDATED=1
+}
+
+apt_install() {
+  apt_ready "$@"
+  say "installing $*"
+  apt-get install -y -qq -o DPkg::Lock::Timeout=300 --no-install-recommends "$@" >&2
+}
+
+mirror() {
+  # shellcheck disable=SC2016
+  apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Created-By: Packages' | sed -n '1s|/$||p'
+}
+
+ensure_dockerd() {
+  has dockerd && return
+  # Debian's package would start a system engine, with a bridge and firewall rules that nobody asked for.
+  if has_systemd; then systemctl mask --runtime docker.service docker.socket >&2; fi
+  apt_install docker.io
+  if has_systemd; then
+    systemctl unmask --runtime docker.service docker.socket >&2
+    systemctl disable docker.service docker.socket >&2
+  fi
+}
+
+# Debian 12's own runsc is too old, so it comes from backports, through lists that apt forgets afterwards.
+fetch_debian_runsc() {
+  local into=$1 suite options=()
+  apt_ready runsc
+  suite=$(. /etc/os-release && echo "${VERSION_CODENAME:-}")
+  if [ "$suite" = bookworm ]; then
+    mkdir -p "$into/lists/partial"
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(mirror) $suite-backports main" >"$into/sources.list"
+    options=(-o "Dir::Etc::SourceList=$into/sources.list" -o Dir::Etc::SourceParts=- -o "Dir::State::Lists=$into/lists"
+      -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -t "$suite-backports")
+    apt-get "${options[@]}" -o APT::Sandbox::User=root -o APT::Default-Release= update -qq >&2
+  fi
+  say "downloading Debian's runsc"
+  (cd "$into" && apt-get "${options[@]}" -o APT::Sandbox::User=root download -qq runsc >&2 && dpkg -x runsc_*.deb root)
+}
+
+install_runsc() {
+  local name=$1 source=$2 target=$LIB/runtimes/$1
+  [[ $name =~ ^[a-zA-Z0-9][a-zA-Z0-9._-]*$ ]] || fail "'$name' is not a runtime name: use letters, digits, dots and dashes."
+  rm -rf "$LIB/staging"
+  mkdir -p "$LIB/staging/runtime" "$LIB/runtimes"
+  if [ "$source" = debian ]; then
+    fetch_debian_runsc "$LIB/staging"
+    source=$LIB/staging/root/usr/bin/runsc
+  fi
+  "$source" --version 2>/dev/null | grep -q '^runsc version' || fail "$source is not a runsc binary for this machine."
+  install -m 0755 "$source" "$LIB/staging/runtime/runsc"
+  local helpers
+  helpers=$(dirname "$(readlink -f "$source")")/gvisor-bin
+  if [ -d "$helpers" ]; then cp -r "$helpers" "$LIB/staging/runtime/"; fi
+  chmod -R a+rX,go-w "$LIB/staging/runtime"
+  if [ -d "$target" ]; then mv "$target" "$LIB/staging/previous"; fi
+  mv "$LIB/staging/runtime" "$target"
+  rm -rf "$LIB/staging"
+}
+
+write_config() {
+  local runtimes="" folder
+  for folder in "$LIB"/runtimes/*/; do
+    # runsc ignores a container's seccomp profile without the first flag.
+    runtimes+="${runtimes:+, }\"$(basename "$folder")\": {\"path\": \"${folder}runsc\", \"runtimeArgs\": [\"--oci-seccomp\", \"--network=none\"]}"
+  done
+  cat >"$ETC/daemon.json.new" <<JSON
+{
+  "data-root": "$DATA",
+  "exec-root": "$RUN/exec",
+  "pidfile": "$RUN/dockerd.pid",
+  "containerd-namespace": "pymcp",
+  "containerd-plugins-namespace": "pymcp-plugins",
+  "group": "root",
+  "bridge": "none",
+  "iptables": false,
+  "ip6tables": false,
+  "ip-forward": false,
+  "ip-masq": false,
+  "log-level": "warn",
+  "runtimes": {$runtimes}
+}
+JSON
+  mv "$ETC/daemon.json.new" "$ETC/daemon.json"
+}
+
+write_units() {
+  cat >"$1/pymcp-engine.socket" <<UNIT
+[Unit]
+Description=Socket of pymcp's private Docker engine
+
+[Socket]
+ListenStream=$SOCKET
+SocketMode=0600
+ExecStartPost=$LIB/engine.sh grant
+
+[Install]
+WantedBy=sockets.target
+UNIT
+  cat >"$1/pymcp-engine.service" <<UNIT
+[Unit]
+Description=pymcp's private Docker engine
+Requires=pymcp-engine.socket
+
+[Service]
+Type=notify
+ExecStart=$(command -v dockerd) --config-file $ETC/daemon.json --host fd://
+ExecReload=/bin/kill -HUP \$MAINPID
+Delegate=yes
+KillMode=process
+LimitNOFILE=1048576
+TasksMax=infinity
+Restart=on-failure
+UNIT
+}
+
+# An access list works at once; a new group would need a fresh login.
+grant() {
+  local uid
+  while read -r uid; do setfacl -m "u:$uid:rw" "$SOCKET"; done <"$ETC/users"
+}
+
+# Without systemd nothing starts the engine after a reboot, so the user may run this one command as root.
+allow_start() {
+  has sudo || return 0
+  echo "#$1 ALL=(root) NOPASSWD: $LIB/engine.sh start" >"$ETC/sudoers.new"
+  visudo -cqf "$ETC/sudoers.new"
+  install -m 0440 "$ETC/sudoers.new" "/etc/sudoers.d/pymcp-$1"
+  rm "$ETC/sudoers.new"
+}
+
+engine_pid() {
+  local pid
+  pid=$(cat "$RUN/dockerd.pid" 2>/dev/null) && grep -qsF "$ETC/daemon.json" "/proc/$pid/cmdline" && echo "$pid"
+}
+
+start() {
+  if has_systemd; then
+    systemctl start pymcp-engine.socket pymcp-engine.service
+  elif ! engine_pid >/dev/null; then
+    rm -f "$SOCKET" "$RUN/dockerd.pid" "$RUN/exec/containerd/containerd.pid"
+    (cd / && setsid -f dockerd --config-file "$ETC/daemon.json" --host "unix://$SOCKET" </dev/null >/var/log/pymcp-engine.log 2>&1 9>&-)
+  fi
+  for _ in $(seq 300); do
+    if [ -S "$SOCKET" ] && engine_pid >/dev/null; then grant; return; fi
+    sleep 0.1
+  done
+  fail "the engine did not start. Its log is /var/log/pymcp-engine.log, or \`journalctl -u pymcp-engine\` under systemd."
+}
+
+stop() {
+  local pid
+  if has_systemd; then systemctl stop pymcp-engine.socket pymcp-engine.service; return; fi
+  pid=$(engine_pid) || return 0
+  kill "$pid"
+  while engine_pid >/dev/null; do sleep 0.1; done
+}
+
+install_engine() {
+  local uid=$1 pid
+  [[ $uid =~ ^[0-9]+$ ]] || fail "'$uid' is not a user id."
+  mkdir -p "$LIB" "$ETC"
+  ensure_dockerd
+  if [ "$3" != keep ]; then install_runsc "$2" "$3"; fi
+  install -m 0755 "$0" "$LIB/engine.sh.new" && mv "$LIB/engine.sh.new" "$LIB/engine.sh"
+  write_config
+  touch "$ETC/users"
+  if [ "$uid" != 0 ]; then
+    has setfacl || apt_install acl
+    grep -qx "$uid" "$ETC/users" || echo "$uid" >>"$ETC/users"
+    has_systemd || allow_start "$uid"
+  fi
+  if has_systemd; then
+    write_units "$UNITS"
+    systemctl daemon-reload
+    systemctl enable pymcp-engine.socket >&2
+  fi
+  if pid=$(engine_pid); then kill -HUP "$pid"; fi
+  start
+}
+
+base() {
+  has mmdebstrap || apt_install mmdebstrap
+  apt_ready mmdebstrap
+  # An older keyring does not know the newer suite's keys.
+  apt_install debian-archive-keyring
+  local source proxy
+  source=$(mirror)
+  [ -n "$source" ] || fail "apt lists no Debian mirror on this machine, so the base image cannot be built here. Load one with \`docker load\`."
+  proxy=$(apt-config dump --format '%v' Acquire::http::Proxy)
+  [ -z "$proxy" ] || export http_proxy=$proxy
+  # The mirror's address may hold a password, so it does not stay in the image.
+  mmdebstrap --quiet --variant=apt --include=ca-certificates \
+    --dpkgopt='path-exclude=/usr/share/man/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
+    --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-include=/usr/share/doc/*/copyright' \
+    --customize-hook='rm -f "$1/etc/apt/sources.list" "$1/etc/resolv.conf" "$1/etc/hostname"' "$1" - "$source"
+}
+
+uninstall() {
+  stop
+  if has_systemd; then systemctl disable pymcp-engine.socket >&2; fi
+  rm -rf --one-file-system "$LIB" "$ETC" "$DATA" "$UNITS"/pymcp-engine.{socket,service} /etc/sudoers.d/pymcp-*
+}
+
+locked() {
+  mkdir -p "$RUN"
+  exec 9>"$RUN/lock"
+  flock 9
+  "$@"
+}
+
+case "${1:-}" in
+  install) locked install_engine "$2" "$3" "$4" ;;
+  start | stop | uninstall) locked "$1" ;;
+  grant | mirror) "$1" ;;
+  units) write_units "$2" ;;
+  base) base "$2" ;;
+  *) fail "unknown action '${1:-}': the head of this script lists them." ;;
+esac
