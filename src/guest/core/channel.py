@@ -1,0 +1,158 @@
+"""The supervisor's end of the channel. src/sandbox/frames.ts describes the format."""
+
+from __future__ import annotations
+
+import json
+import os
+import select
+import struct
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from . import loop
+from .errors import Refusal
+
+Json = dict[str, Any]
+
+REQUEST, REPLY, OUTPUT, OPEN, DATA, CREDIT, END, ABORT = range(1, 9)
+WINDOW = 2 << 20
+CHUNK = 256 << 10
+_HEADER = struct.Struct(">IBI")
+_LENGTH = struct.Struct(">I")
+
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+_decode = json.JSONDecoder().raw_decode
+_streams: dict[int, Stream] = {}
+_last_stream = 0
+
+
+class Call:
+    """One request from the host."""
+
+    __slots__ = ("args", "before_reply", "body", "id", "reply_body")
+
+    def __init__(self, id_: int, args: Json, body: bytes) -> None:
+        self.id, self.args, self.body = id_, args, body
+        self.reply_body = b""
+        # Frames that go out in one write with the reply.
+        self.before_reply = b""
+
+
+def frame(kind: int, id_: int, payload: bytes = b"") -> bytes:
+    return _HEADER.pack(len(payload), kind, id_) + payload
+
+
+def message(value: Json, body: bytes = b"") -> bytes:
+    text = _encode(value).encode()
+    return _LENGTH.pack(len(text)) + text + body
+
+
+def send(frames: bytes) -> None:
+    """Blocks: the host always reads, since windows bound what it has to hold. A write can be short."""
+    rest = memoryview(frames)
+    while rest:
+        try:
+            rest = rest[os.write(1, rest) :]
+        except BlockingIOError:
+            select.select([], [1], [])
+        except OSError:
+            os._exit(0)
+
+
+class Stream:
+    """Bytes in both directions, with flow control. The host numbers its streams odd, the guest even."""
+
+    def __init__(self, id_: int) -> None:
+        self.id = id_
+        self.credit = WINDOW
+        self.aborted = False
+        self._ended = False
+        self._finished = False
+        self._chunks: deque[bytes] = deque()
+        self._owed = 0
+        self.changed: loop.Future[None] = loop.Future()
+        _streams[id_] = self
+
+    @classmethod
+    def open(cls, service: str) -> Stream:
+        global _last_stream
+        _last_stream += 2
+        send(frame(OPEN, _last_stream, service.encode()))
+        return cls(_last_stream)
+
+    async def read(self) -> bytes:
+        """The next chunk, or nothing at the end."""
+        while not self._chunks and not self._ended:
+            self._check()
+            await self.changed
+        if not self._chunks:
+            return b""
+        chunk = self._chunks.popleft()
+        self._owed += len(chunk)
+        if self._owed >= WINDOW // 4:
+            send(frame(CREDIT, self.id, _LENGTH.pack(self._owed)))
+            self._owed = 0
+        return chunk
+
+    async def write(self, data: bytes) -> None:
+        while data:
+            self._check()
+            if not self.credit:
+                await self.changed
+                continue
+            size = min(len(data), self.credit, CHUNK)
+            self.credit -= size
+            send(frame(DATA, self.id, data[:size]))
+            data = data[size:]
+
+    def end(self) -> None:
+        self._finished = True
+        send(frame(END, self.id))
+
+    def close(self) -> None:
+        """Lets go of the stream, and aborts it if what it was to send is not complete."""
+        if _streams.pop(self.id, None) and not self.aborted and not self._finished:
+            send(frame(ABORT, self.id))
+        self.receive(ABORT, b"")
+
+    def receive(self, kind: int, payload: bytes) -> None:
+        if kind == DATA:
+            self._chunks.append(payload)
+        elif kind == CREDIT:
+            self.credit += _LENGTH.unpack(payload)[0]
+        elif kind == END:
+            self._ended = True
+        else:
+            self.aborted = True
+        changed, self.changed = self.changed, loop.Future()
+        changed.set(None)
+
+    def _check(self) -> None:
+        if self.aborted:
+            raise Refusal("transfer_aborted", "The other side broke off the transfer.")
+
+
+def listen(on_request: Callable[[Call], object]) -> None:
+    """Reads frames from stdin. When it closes the supervisor exits, and the whole sandbox with it."""
+    pending = bytearray()
+
+    def read() -> None:
+        data = os.read(0, 1 << 20 if pending else 1 << 16)
+        if not data:
+            os._exit(0)
+        pending.extend(data)
+        while len(pending) >= _HEADER.size:
+            length, kind, id_ = _HEADER.unpack_from(pending)
+            end = _HEADER.size + length
+            if len(pending) < end:
+                return
+            payload = bytes(memoryview(pending)[_HEADER.size : end])
+            del pending[:end]
+            if kind == REQUEST:
+                split = 4 + _LENGTH.unpack_from(payload)[0]
+                on_request(Call(id_, _decode(payload[4:split].decode())[0], payload[split:]))
+            elif id_ in _streams:
+                _streams[id_].receive(kind, payload)
+
+    loop.on_readable(0, read)

@@ -1,0 +1,50 @@
+"""Moving bytes between descriptors and streams without blocking the loop."""
+
+from __future__ import annotations
+
+import os
+
+from . import loop
+from .channel import CHUNK, Stream
+
+
+async def read(fd: int) -> bytes:
+    while True:
+        try:
+            return os.read(fd, CHUNK)
+        except BlockingIOError:
+            await loop.readable(fd)
+
+
+async def write(fd: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        try:
+            rest = rest[os.write(fd, rest) :]
+        except BlockingIOError:
+            await loop.writable(fd)
+
+
+async def pour(stream: Stream, fd: int) -> None:
+    while chunk := await stream.read():
+        await write(fd, chunk)
+
+
+def write_file(fd: int, data: bytes | memoryview) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(fd, rest) :]
+
+
+def memory_file(data: bytes) -> int:
+    """A descriptor from which a child reads these bytes at its own pace."""
+    fd = os.memfd_create("input")
+    write_file(fd, data)
+    os.lseek(fd, 0, os.SEEK_SET)
+    return fd
+
+
+def close(*fds: int) -> None:
+    for fd in fds:
+        loop.forget(fd)
+        os.close(fd)

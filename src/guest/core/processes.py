@@ -1,0 +1,128 @@
+"""Starting, reaping and finding the user's processes."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import signal
+from collections.abc import Iterable, Iterator
+
+from ..layout import USER
+from . import loop
+from .users import AsUser
+
+_exits: dict[int, loop.Future[int]] = {}
+
+
+class Process:
+    """A child in a session of its own. `exit` gives its code, negative for a signal."""
+
+    def __init__(self, argv: list[str], env: dict[str, str], cwd: str, fds: list[int], group: int = USER) -> None:
+        self.pid = os.fork()
+        if self.pid == 0:
+            _become(argv, env, cwd, fds, group)
+        self.exit = _exits[self.pid] = loop.Future()
+
+
+def _become(argv: list[str], env: dict[str, str], cwd: str, fds: list[int], group: int) -> None:
+    try:
+        # Every other descriptor of ours closes at exec. The channel is 0 and 1, which these replace.
+        for target, fd in enumerate([fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, len(fds)) for fd in fds]):
+            os.dup2(fd, target)
+        os.setsid()
+        os.setgroups([])
+        os.setresgid(group, group, group)
+        os.setresuid(USER, USER, USER)
+        for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored, signal.SIG_DFL)
+        os.chdir(cwd)
+        os.execve(argv[0], argv, env)
+    except BaseException as error:
+        os.write(2, f"cannot start {argv[0]}: {error}\n".encode(errors="replace"))
+    finally:
+        os._exit(127)
+
+
+def reap_children() -> None:
+    """As PID 1, the supervisor also inherits every orphan."""
+    wake, notify = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(notify, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+
+    def reap() -> None:
+        os.read(wake, 4096)
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG | 0x40000000)
+            except ChildProcessError:
+                return
+            if not pid:
+                return
+            if pid in _exits:
+                _exits.pop(pid).set(os.waitstatus_to_exitcode(status))
+
+    loop.on_readable(wake, reap)
+
+
+def user_pipe() -> tuple[int, int]:
+    """A pipe that the user owns, or else /dev/stdout could not be opened."""
+    with AsUser():
+        return os.pipe()
+
+
+def pids() -> set[int]:
+    return {int(name) for name in os.listdir("/proc") if name.isdigit()} - {1}
+
+
+def lineage() -> dict[int, tuple[int, int]]:
+    """The parent and the session of each living process."""
+    found = {}
+    for pid in pids():
+        fields = read_proc(f"{pid}/stat").rpartition(b")")[2].split()
+        if fields and fields[0] != b"Z":
+            found[pid] = (int(fields[1]), int(fields[3]))
+    return found
+
+
+def send_signal(targets: Iterable[int], number: int) -> None:
+    for pid in targets:
+        try:
+            os.kill(pid, number)
+        except ProcessLookupError:
+            continue
+
+
+def read_proc(name: str) -> bytes:
+    """Empty for a process that has just gone."""
+    try:
+        with open(f"/proc/{name}", "rb", buffering=0) as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
+def open_files() -> Iterator[tuple[str, str]]:
+    """Each descriptor of each user process: its name under /proc, and the path that it stands for."""
+    for pid in pids():
+        try:
+            links = [f"/proc/{pid}/fd/{name}" for name in os.listdir(f"/proc/{pid}/fd")]
+        except OSError:
+            continue
+        for link in links:
+            try:
+                yield link, os.readlink(link)
+            except OSError:
+                continue
+
+
+def memory() -> tuple[int, int]:
+    """The bytes that the sandbox uses, and its limit."""
+    words = read_proc("meminfo").split()
+    total, free = int(words[1]) << 10, int(words[4]) << 10
+    return total - free, total
+
+
+def which(program: str) -> str | None:
+    """Searches the image's own PATH, which user code cannot add to."""
+    paths = (f"{folder}/{program}" for folder in os.get_exec_path())
+    return next((path for path in paths if os.access(path, os.X_OK)), None)

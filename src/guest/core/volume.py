@@ -1,0 +1,46 @@
+"""The volume's layout, and the claim that says whose it is."""
+
+from __future__ import annotations
+
+import json
+import os
+
+from ..layout import USER, VOLUME, WORKSPACE
+from .channel import Call, Json
+from .errors import Refusal
+
+FORMAT = 1
+_CLAIM = f"{VOLUME}/claim.json"
+
+
+def prepare() -> None:
+    os.chmod(VOLUME, 0o700)
+    if os.stat(WORKSPACE).st_uid != USER:
+        os.chown(WORKSPACE, USER, USER)
+
+
+def describe() -> Json:
+    """A claim that cannot be read is an error, never `unclaimed`: a sweep acts on this answer."""
+    try:
+        with open(_CLAIM, encoding="utf-8") as file:
+            found = json.load(file)
+            last_used = os.fstat(file.fileno()).st_mtime * 1000
+    except FileNotFoundError:
+        return {"claim": None, "empty": not os.listdir(WORKSPACE)}
+    except ValueError as error:
+        raise Refusal("volume_damaged", f"The volume's claim cannot be read: {error}.") from None
+    if found.get("format") != FORMAT:
+        raise Refusal("unknown_format", f"The volume has format {found.get('format')}; this release reads {FORMAT}.")
+    return {"claim": {**found, "last_used": last_used}, "empty": False}
+
+
+async def claim(call: Call) -> Json:
+    with open(f"{_CLAIM}.new", "wb", buffering=0) as file:
+        file.write(json.dumps({"format": FORMAT, **call.args["claim"]}).encode())
+    os.rename(f"{_CLAIM}.new", _CLAIM)
+    return {}
+
+
+async def touch(_: Call) -> Json:
+    os.utime(_CLAIM)
+    return {}

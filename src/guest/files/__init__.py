@@ -1,0 +1,1 @@
+"""File operations, done as the user behind a path guard."""

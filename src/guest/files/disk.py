@@ -1,0 +1,136 @@
+"""The session's use of the disk. A volume has no quota, so it is measured.
+
+Walking the volume is slow, and asking for the file system's free space is not. Whatever the session writes lowers
+the latter, so the sum of its drops bounds the growth since the last walk, and says when another is due.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+
+from ..core import loop, processes
+from ..core.config import config
+from ..core.errors import Refusal
+from ..layout import MB, PACKAGES, WORKSPACE
+from . import tree
+
+# Even an empty file takes an inode from the host.
+_LEAST_BYTES = 4096
+ATTIC = ".attic"
+
+
+class Disk:
+    def __init__(self) -> None:
+        self.used = 0
+        self.host_free = 0
+        self._growth = 0
+        self._free_inodes = 0
+        self._due = 0.0
+        self._walking = loop.Lock()
+
+    @property
+    def limit(self) -> int:
+        return config.disk_mb * MB
+
+    @property
+    def below_floor(self) -> bool:
+        return self.host_free < config.host_floor_mb * MB
+
+    def look(self) -> None:
+        found = os.statvfs(WORKSPACE)
+        free = found.f_bavail * found.f_frsize
+        self._growth += max(0, self.host_free - free, (self._free_inodes - found.f_ffree) * _LEAST_BYTES)
+        self.host_free, self._free_inodes = free, found.f_ffree
+
+    def may_be_over(self, extra: int = 0) -> bool:
+        self.look()
+        return self.below_floor or self.used + self._growth + extra > self.limit
+
+    def needs_walk(self, busy: bool) -> bool:
+        """Another session's deletions can hide growth, so a busy one is also walked on a timer."""
+        tight = self.may_be_over()
+        return (tight and self._growth > 0) or (busy and time.monotonic() > self._due)
+
+    async def measure(self) -> int:
+        async with self._walking:
+            began = time.monotonic()
+            self.look()
+            self._growth = 0
+            self.used = _deleted_but_open() + await size_of(WORKSPACE) + await size_of(PACKAGES)
+            ended = time.monotonic()
+            self._due = ended + max(2.0, (ended - began) * 50)
+            return self.used
+
+    async def measure_if_tight(self, extra: int = 0) -> None:
+        if self.may_be_over(extra) or self._walking.held:
+            await self.measure()
+
+    async def admit(self, size: int) -> None:
+        """Refuses a write that is known not to fit."""
+        await self.measure_if_tight(size)
+        if self.used + size > self.limit or self.host_free - size < config.host_floor_mb * MB:
+            raise Refusal("disk_limit", f"There is no room for this. {self.describe()}")
+
+    def describe(self) -> str:
+        text = f"The session uses {self.used // MB} MB of its {config.disk_mb} MB disk limit."
+        if self.host_free < (config.host_floor_mb + config.disk_mb) * MB:
+            text += f" The host has {self.host_free // MB} MB free, and keeps a floor of {config.host_floor_mb} MB."
+        return text
+
+
+async def size_of(path: str) -> int:
+    total = 0
+    linked: set[int] = set()
+    root = os.open(path, tree.FOLDER)
+    try:
+        for name in os.listdir(root):
+            found = tree.lstat(root, name)
+            if not found or (path == PACKAGES and name == ATTIC):
+                continue
+            total += _size(found, linked)
+            if stat.S_ISDIR(found.st_mode):
+                total += await _size_below(root, name, linked)
+            await loop.breathe()
+    finally:
+        os.close(root)
+    return total
+
+
+async def _size_below(parent: int, name: str, linked: set[int]) -> int:
+    total = 0
+    try:
+        for item in tree.walk(parent, name, as_user=False):
+            total += _size(item.stat, linked)
+            if stat.S_ISDIR(item.stat.st_mode) and item.path.count("/") >= tree.MAX_DEPTH - 1:
+                # What lies too deep to be measured could hide any amount.
+                return total + config.disk_mb * MB
+            await loop.breathe()
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    return total
+
+
+def _size(found: os.stat_result, linked: set[int]) -> int:
+    if found.st_nlink > 1 and stat.S_ISREG(found.st_mode):
+        if found.st_ino in linked:
+            return 0
+        linked.add(found.st_ino)
+    return max(_LEAST_BYTES, found.st_blocks * 512)
+
+
+def _deleted_but_open() -> int:
+    """Such files have no name to be found by, and still fill the disk."""
+    sizes = {}
+    for link, path in processes.open_files():
+        if path.startswith((WORKSPACE, PACKAGES)) and path.endswith(" (deleted)"):
+            try:
+                found = os.stat(link)
+            except OSError:
+                continue
+            sizes[found.st_dev, found.st_ino] = found.st_blocks * 512
+    return sum(sizes.values())
+
+
+disk = Disk()

@@ -1,0 +1,1 @@
+"""Finding what changed in the workspace, keeping it, and bringing it back."""

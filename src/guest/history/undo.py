@@ -1,0 +1,131 @@
+"""Going back to a checkpoint."""
+
+from __future__ import annotations
+
+from ..core.channel import Call, Json
+from ..core.errors import Refusal
+from ..files.disk import disk
+from ..packages import moves
+from ..runs import interpreters
+from . import changes, watcher, workspace
+from .changes import Changes, Entry
+from .journal import Checkpoint, Move
+from .restore import restore
+
+
+async def checkpoints(call: Call) -> Json:
+    await workspace.loaded
+    async with workspace.lock:
+        await workspace.catch_up()
+    kept = workspace.journal.checkpoints
+    listed = [
+        {
+            "id": point.id,
+            "time": point.fields["time"],
+            "label": point.fields["label"],
+            "counts": changes.summary(point.changes)["counts"],
+        }
+        for point in reversed(kept[-call.args["limit"] :])
+    ]
+    return {"checkpoints": listed, "total": len(kept)}
+
+
+async def undo(call: Call) -> Json:
+    await workspace.loaded
+    async with workspace.lock:
+        workspace.require_idle("Undo")
+        # The full scan also finds what left no event, so that the undo can itself be undone.
+        await workspace.catch_up(everything=True)
+        target = _target(call.args.get("checkpoint"))
+        plan = _Plan(target)
+        notices = plan.warnings()
+        if call.args["preview"]:
+            made = plan.changes
+        else:
+            held = sorted((watcher.open_files() | watcher.mapped_files()) & plan.changes.keys())
+            if held:
+                notices.append(f"Still open in the session, on the old content, so reopen: {changes.names(held)}.")
+            workspace.journal.intend({"undo": target.id})
+            made = await plan.carry_out(notices)
+    if not call.args["preview"]:
+        await disk.measure_if_tight()
+    return {
+        "checkpoint": target.id,
+        "label": target.fields["label"],
+        "changes": changes.summary(made),
+        "packages": plan.packages,
+        "notices": notices + workspace.take_notices(),
+    }
+
+
+async def recover() -> None:
+    """After a crash: package moves that had begun are taken back, and an undo that had begun is done again."""
+    journal = workspace.journal
+    intents = journal.intents
+    for intent in reversed(intents):
+        moves.take_back(intent.get("moves", []))
+    begun = next((intent["undo"] for intent in intents if "undo" in intent), None)
+    if begun is None:
+        journal.intend(None)
+    else:
+        notices = ["An undo was interrupted, and has now been completed."]
+        await _Plan(_target(begun)).carry_out(notices)
+        for notice in notices:
+            workspace.notify(notice)
+    await moves.empty_attic(journal.checkpoints)
+
+
+def _target(wanted: int | None) -> Checkpoint:
+    journal = workspace.journal
+    found = journal.last_call() if wanted is None else next((p for p in journal.checkpoints if p.id == wanted), None)
+    if found:
+        return found
+    if not journal.checkpoints:
+        raise Refusal("nothing_to_undo", "No call has changed this session's files or packages.")
+    kept = f"{journal.checkpoints[0].id} to {journal.checkpoints[-1].id}"
+    raise Refusal("unknown_checkpoint", f"There is no checkpoint {wanted}. Those kept are {kept}.")
+
+
+class _Plan:
+    def __init__(self, target: Checkpoint) -> None:
+        journal = workspace.journal
+        self._label = f"undo to checkpoint {target.id}"
+        self._moves: list[Move] = []
+        self._attic_bytes = 0
+        wanted: dict[str, Entry | None] = {}
+        versions: dict[str, list[str | None]] = {}
+        for point in reversed(journal.checkpoints[journal.checkpoints.index(target) :]):
+            wanted.update({path: before for path, (before, _) in point.changes.items()})
+            self._moves += [(moved_to, source) for source, moved_to in reversed(point.moves)]
+            self._attic_bytes += point.fields.get("installed_bytes", 0)
+            for name, before, after in point.fields["packages"]:
+                versions.setdefault(name, [after, None])[1] = before
+        self.packages = [[name, *sides] for name, sides in sorted(versions.items()) if sides[0] != sides[1]]
+        differing = {path: entry for path, entry in wanted.items() if not changes.same(journal.state.get(path), entry)}
+        self._lost = sorted(path for path, entry in differing.items() if entry and entry.content is None)
+        self.changes: Changes = {
+            path: (journal.state.get(path), entry)
+            for path, entry in differing.items()
+            if not entry or entry.content is not None
+        }
+
+    def warnings(self) -> list[str]:
+        notices = []
+        if self._lost:
+            notices.append(f"Too large to have been kept, so not restored: {changes.names(self._lost)}.")
+        if destroyed := changes.unkept(self.changes, 0):
+            notices.append(f"Too large to keep, so this undo destroys for good: {changes.names(destroyed)}.")
+        return notices
+
+    async def carry_out(self, notices: list[str]) -> Changes:
+        journal = workspace.journal
+        wanted = {path: entry for path, (_, entry) in self.changes.items()}
+        if failed := await restore(workspace.scanner.root, journal.store, wanted):
+            notices.append(f"Could not be restored: {changes.names(failed)}.")
+        done = moves.carry_out(self._moves, journal, strict=False)
+        if len(done) < len(self._moves):
+            notices.append("Code had changed the packages' folder itself, so they are only partly restored.")
+        if done:
+            notices += await interpreters.packages_changed(moves.top_level_names(done))
+        fields = {"moves": done, "packages": self.packages, "attic_bytes": self._attic_bytes}
+        return await workspace.settle(self._label, workspace.new_call(), everything=True, **fields)

@@ -1,0 +1,24 @@
+"""Where things are inside the sandbox, and who owns them."""
+
+import sys
+
+USER = 1000
+# The installer is the same user in another group, which hides the mirror's token and the staging folder from user code.
+INSTALLER_GROUP = 1001
+
+WORKSPACE = "/workspace"
+# Spilled output and plots. They are in the workspace so that file tools can read them, but they are never changes.
+OWN_FOLDER = ".pymcp"
+HOME = "/tmp/home"
+
+# The whole volume, closed to user code. WORKSPACE and PACKAGES are two of its folders, mounted again.
+VOLUME = "/var/lib/pymcp"
+PACKAGES = "/packages"
+ABI = f"cp{sys.version_info[0]}{sys.version_info[1]}{sys.abiflags}"
+ENVIRONMENT = f"{PACKAGES}/{ABI}"
+SITE = f"lib/python{sys.version_info[0]}.{sys.version_info[1]}{'t' if 't' in sys.abiflags else ''}/site-packages"
+
+PROXY_PORT = 3128
+MIRROR_PORT = 3141
+
+MB = 1 << 20

@@ -1,0 +1,45 @@
+"""The system calls that the standard library lacks."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import struct
+
+# PyDLL keeps the interpreter lock through a call, which a raw fork and the wait for a dry run both rely on.
+libc = ctypes.PyDLL(None, use_errno=True)
+libc.syscall.restype = ctypes.c_long
+
+_ARM = os.uname().machine == "aarch64"
+_AUDIT_ARCH = 0xC00000B7 if _ARM else 0xC000003E
+_NUMBERS = {
+    "clone": (56, 220),
+    "fallocate": (285, 47),
+    "mount": (165, 40),
+    "unshare": (272, 97),
+    "msgget": (68, 186),
+}
+
+
+def number(call: str) -> int:
+    return _NUMBERS[call][_ARM]
+
+
+def checked(result: int, what: str) -> int:
+    if result == -1:
+        code = ctypes.get_errno()
+        raise OSError(code, os.strerror(code), what)
+    return result
+
+
+def refuse_calls(calls: list[str], code: int) -> None:
+    """Adds a seccomp filter under which these calls fail with the given errno, here and in all descendants."""
+    load, jump_if_equal, give = 0x20, 0x15, 0x06
+    allow, fail = 0x7FFF0000, 0x00050000 | code
+    steps = [(load, 0, 0, 4), (jump_if_equal, 0, len(calls) + 2, _AUDIT_ARCH), (load, 0, 0, 0)]
+    steps += [(jump_if_equal, len(calls) - index, 0, number(call)) for index, call in enumerate(calls)]
+    steps += [(give, 0, 0, allow), (give, 0, 0, fail)]
+    program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    set_seccomp, mode_filter = 22, 2
+    header = struct.pack("HP", len(steps), ctypes.addressof(program))
+    checked(libc.prctl(set_seccomp, mode_filter, header, 0, 0), "seccomp")

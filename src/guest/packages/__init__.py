@@ -1,0 +1,1 @@
+"""The session's own packages, layered on those of the image."""

@@ -1,0 +1,109 @@
+"""A scratch environment in which the installer works, so that the session's own is untouched until it has succeeded.
+
+It holds a stand-in for each package that the session already sees: the metadata, and no files. The installer takes
+those as installed, so it adds only what is missing, and what it replaces shows as a stand-in that has gone.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+
+from ..core.users import AsUser
+from ..files import tree
+from ..layout import ENVIRONMENT, INSTALLER_GROUP, PACKAGES, SITE, USER
+from . import distributions, environment
+from .distributions import Distribution
+from .environment import read_text, write_text
+
+_GATE = f"{PACKAGES}/.staging"
+ROOT = f"{_GATE}/work"
+ENV = f"{ROOT}/env"
+_STAND_IN = "PYMCP_STAND_IN"
+_WHEEL = "Wheel-Version: 1.0\nGenerator: pymcp\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+
+
+def as_installer() -> AsUser:
+    return AsUser(INSTALLER_GROUP)
+
+
+async def clear() -> None:
+    await tree.remove_path(_GATE)
+
+
+async def create(present: dict[str, Distribution]) -> None:
+    await clear()
+    os.mkdir(_GATE, 0o750)
+    os.chown(_GATE, 0, INSTALLER_GROUP)
+    os.mkdir(ROOT)
+    os.chown(ROOT, USER, INSTALLER_GROUP)
+    with as_installer():
+        os.mkdir(f"{ROOT}/tmp")
+        environment.create(ENV, with_image=False)
+        for each in present.values():
+            _stand_in(each)
+
+
+def _stand_in(real: Distribution) -> None:
+    name = f"{real.name.replace('-', '_')}-{real.version}.dist-info"
+    if "/" in name:
+        return
+    files = {
+        "METADATA": "\n".join([*real.headers, ""]),
+        "WHEEL": _WHEEL,
+        "direct_url.json": real.read("direct_url.json"),
+    }
+    files = {file: text for file, text in files.items() if text}
+    files["RECORD"] = "".join(f"{name}/{file},,\n" for file in (*files, "RECORD")) + f"{name}/{_STAND_IN},,\n"
+    os.mkdir(f"{ENV}/{SITE}/{name}")
+    for file, text in files.items():
+        write_text(f"{ENV}/{SITE}/{name}/{file}", text)
+
+
+def arrivals() -> dict[str, Distribution]:
+    """What the installer has put there."""
+    with as_installer():
+        staged = distributions.found_in(f"{ENV}/{SITE}")
+        return {name: each for name, each in staged.items() if _STAND_IN not in each.read("RECORD")}
+
+
+def copy_project(path: str, index: int) -> str:
+    """A build writes into its project, and a share is read-only."""
+    copy = f"{ROOT}/projects/{index}/{os.path.basename(path)}"
+    with as_installer():
+        shutil.copytree(path, copy, symlinks=True, ignore=shutil.ignore_patterns(".venv", "node_modules"))
+        for folder, _, _ in os.walk(copy):
+            os.chmod(folder, 0o755)
+    return copy
+
+
+def paths_to_move(staged: dict[str, Distribution], copies: dict[str, str]) -> list[str]:
+    """Also points scripts at the session's Python, and editable installs at their real projects."""
+    replacements = {ENV: ENVIRONMENT, **copies}
+    tops = set()
+    with as_installer():
+        for path in (path for each in staged.values() for path in each.files()):
+            in_site = path.startswith(f"{SITE}/")
+            tops.add(
+                "/".join(path.split("/")[: SITE.count("/") + 2])
+                if in_site
+                else path
+                if path.startswith("bin/")
+                else path.partition("/")[0]
+            )
+            if path.startswith("bin/") or (
+                copies and (path.count("/") == SITE.count("/") + 1 or path.endswith("direct_url.json"))
+            ):
+                _rewrite(f"{ENV}/{path}", replacements)
+        protected = {"lib", "bin", "pyvenv.cfg", "bin/python", "bin/python3"}
+        return sorted(top for top in tops - protected if os.path.lexists(f"{ENV}/{top}"))
+
+
+def _rewrite(path: str, replacements: dict[str, str]) -> None:
+    if not os.path.isfile(path) or os.path.getsize(path) > 1 << 20:
+        return
+    text = old = read_text(path)
+    for staged, real in replacements.items():
+        text = text.replace(staged, real)
+    if text != old and "\ufffd" not in text:
+        write_text(path, text)

@@ -1,0 +1,103 @@
+"""The few ways in which the runner differs from a plain `python`."""
+
+from __future__ import annotations
+
+import _frozen_importlib_external
+import builtins
+import os
+import sys
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+from ..layout import PACKAGES
+
+_standard_path: list[str] = []
+
+
+class standard_library:
+    """Imports of ours made in this block cannot be shadowed by a user's file, such as `token.py`."""
+
+    def __enter__(self) -> None:
+        self._path, sys.path = sys.path, [*_standard_path]
+
+    def __exit__(self, *_: object) -> None:
+        sys.path = self._path
+
+
+class _AfterImport:
+    """Calls a function on a module as soon as it has been imported."""
+
+    def __init__(self, hooks: dict[str, Callable[[Any], None]]) -> None:
+        self._hooks = hooks
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> Any:
+        spec = _frozen_importlib_external.PathFinder.find_spec(name, path) if name in self._hooks else None
+        if spec and spec.loader:
+            loader: Any = spec.loader
+            execute = loader.exec_module
+
+            def execute_then_hook(module: ModuleType) -> None:
+                execute(module)
+                self._hooks[name](module)
+
+            loader.exec_module = execute_then_hook
+        return spec
+
+
+def _fork_by_default(context: Any) -> None:
+    """From 3.14 on, workers would start afresh, and so lack the functions that a cell defined."""
+    context._default_context._default_context = context._concrete_contexts["fork"]
+
+
+def _show_figures(pyplot: Any) -> None:
+    from . import pictures
+
+    pictures.adopt(pyplot)
+
+
+def _show_images(module: Any) -> None:
+    module.Image.show = lambda image, title=None: display(image)
+
+
+def display(*values: object, **_: object) -> None:
+    """Shows each value as the last expression of a cell would be: as a picture, a table or its repr."""
+    from . import pictures
+    from . import values as rendering
+
+    for value in values:
+        if not pictures.show(value):
+            print(rendering.text(value))
+
+
+def _no_debugger(*_: object, **__: object) -> None:
+    print("breakpoint() is ignored: there is no terminal to debug from.", file=sys.stderr)
+
+
+def install() -> None:
+    _standard_path[:] = [entry for entry in sys.path if entry]
+    hooks = {"multiprocessing.context": _fork_by_default, "matplotlib.pyplot": _show_figures, "PIL.Image": _show_images}
+    sys.meta_path.insert(0, _AfterImport(hooks))
+    builtins.display = display  # type: ignore[attr-defined]
+    sys.breakpointhook = _no_debugger
+    # PYTHONUNBUFFERED has unbuffered C's stdout. For Python's, a line at a time keeps the order at half the calls.
+    for fd, name, errors in ((1, "stdout", "surrogateescape"), (2, "stderr", "backslashreplace")):
+        stream = open(fd, "w", buffering=1, encoding="utf-8", errors=errors, closefd=False)  # noqa: SIM115
+        stream.buffer.raw.name = f"<{name}>"  # type: ignore[attr-defined]
+        setattr(sys, name, stream)
+        setattr(sys, f"__{name}__", stream)
+    _keep_bytecode_out_of_the_workspace()
+    # The site module's own exit() closes stdin on its way.
+    builtins.exit = builtins.quit = lambda code=None: sys.exit(code)  # type: ignore[assignment]
+
+
+def _keep_bytecode_out_of_the_workspace() -> None:
+    """There it would show as a change, and go stale when a file is edited twice in one second."""
+    loader: Any = _frozen_importlib_external.SourceFileLoader
+    write = loader.set_data
+
+    def set_data(self: object, path: str, data: bytes, **options: object) -> None:
+        if os.fspath(path).startswith(PACKAGES):
+            write(self, path, data, **options)
+
+    loader.set_data = set_data

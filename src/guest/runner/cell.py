@@ -1,0 +1,150 @@
+"""Runs one piece of code in `__main__`."""
+
+from __future__ import annotations
+
+import _ast
+import _signal  # type: ignore[import-not-found]
+import builtins
+import json
+import linecache
+import os
+import resource
+import sys
+from types import CodeType, ModuleType
+from typing import Any
+
+from . import adapt, values
+from .surroundings import Surroundings
+from .wire import Json, Wire
+
+_COROUTINE = 0x80
+_SOURCES_KEPT = 2000
+
+namespace: dict[str, Any] = {}
+wire: Wire
+# Lasts from cell to cell, so that tasks and connections do.
+event_loop: Any = None
+_count = 0
+_interruptible = False
+_high_water = 0
+
+
+def prepare() -> None:
+    global namespace
+    module = ModuleType("__main__")
+    # The boot script's module is kept, as its globals would be cleared under it.
+    sys.modules["_pymcp.boot"], sys.modules["__main__"] = sys.modules["__main__"], module
+    namespace = module.__dict__
+    namespace["__builtins__"] = builtins
+    _signal.signal(_signal.SIGINT, _interrupt)
+
+
+def _interrupt(*_: object) -> None:
+    """An interrupt that comes a moment too late must not hit the runner itself."""
+    if _interruptible:
+        raise KeyboardInterrupt
+
+
+def run(request: Json, stdin: int | None, to: Wire) -> Json:
+    global wire, _interruptible
+    wire = to
+    report: Json = {}
+    pid = os.getpid()
+    with Surroundings(request, stdin, namespace):
+        try:
+            try:
+                _interruptible = True
+                value = _evaluate(request)
+                if value is not None and stdin is None and os.getpid() == pid:
+                    report = values.report(value, wire)
+            finally:
+                _interruptible = False
+        except SystemExit as stop:
+            report["exit_code"] = _exit_code(stop.code)
+        except BaseException as error:
+            from . import failures
+
+            report = failures.report(error, to_stderr=stdin is not None or os.getpid() != pid)
+        if "_pymcp.runner.pictures" in sys.modules and os.getpid() == pid:
+            sys.modules["_pymcp.runner.pictures"].end_of_cell()
+        flush()
+    if request["kind"] == "subprocess":
+        _signal.signal(_signal.SIGINT, _signal.default_int_handler)
+    elif _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
+        _signal.signal(_signal.SIGINT, _interrupt)
+    report["peak_bytes"] = _peak_memory()
+    return report
+
+
+def _evaluate(request: Json) -> object:
+    global _count
+    _count += 1
+    source: str = request["code"]
+    name = request.get("script_path") or f"<cell {_count}>"
+    linecache.cache[name] = (len(source), None, [f"{line}\n" for line in source.split("\n")], name)
+    linecache.cache.pop(f"<cell {_count - _SOURCES_KEPT}>", None)
+    if "globals" in request:
+        namespace.update(json.loads(request["globals"]))
+    flags = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    tree: Any = compile(source, name, "exec", flags | _ast.PyCF_ONLY_AST, dont_inherit=True)
+    last = tree.body.pop() if tree.body and isinstance(tree.body[-1], _ast.Expr) else None
+    # Both parts are compiled before either runs, so that a syntax error leaves nothing half done.
+    statements = compile(tree, name, "exec", flags, dont_inherit=True) if tree.body else None
+    expression = compile(_ast.Expression(last.value), name, "eval", flags, dont_inherit=True) if last else None
+    if statements:
+        _execute(statements)
+    return _execute(expression) if expression else None
+
+
+def _execute(code: CodeType) -> object:
+    global event_loop
+    result = eval(code, namespace)
+    if not code.co_flags & _COROUTINE:
+        return result
+    with adapt.standard_library():
+        import asyncio
+    if event_loop is None or event_loop.is_closed():
+        event_loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(event_loop)
+    task = event_loop.create_task(result)
+    try:
+        return event_loop.run_until_complete(task)
+    finally:
+        if not task.done():
+            # Interrupted. Left alone, the rest of this cell would run during the next await.
+            task.cancel()
+            event_loop.run_until_complete(asyncio.wait([task], timeout=0.5))
+        elif not task.cancelled():
+            task.exception()
+
+
+def _exit_code(code: object) -> int:
+    if code is None or isinstance(code, int):
+        return (code or 0) & 0xFF
+    print(code, file=sys.stderr)
+    return 1
+
+
+def flush() -> None:
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+        try:
+            stream.flush()  # type: ignore[union-attr]
+        except Exception:
+            continue
+
+
+def _peak_memory() -> int:
+    """The process's high-water mark if this cell raised it, and otherwise its size now."""
+    global _high_water
+    mark = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
+    if mark > _high_water:
+        _high_water = mark
+        return mark
+    try:
+        fd = os.open("/proc/self/statm", os.O_RDONLY)
+    except OSError:
+        return mark
+    try:
+        return int(os.read(fd, 100).split()[1]) * resource.getpagesize()
+    finally:
+        os.close(fd)

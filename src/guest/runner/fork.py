@@ -1,0 +1,123 @@
+"""Forks the interpreter into new namespaces for a dry run, and waits for the fork."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import os
+import signal
+import sys
+import warnings
+
+from .. import linux
+from ..layout import WORKSPACE
+from . import cell, view
+from .wire import Json, Wire
+
+_NEW_USER_AND_PIDS = 0x10000000 | 0x20000000
+_ALL_CHILDREN = 0x40000000
+
+
+def into_view(request: Json, fds: list[int], wire: Wire) -> Wire | None:
+    """Returns in the fork, with its own link, only once it is shut in. Returns None in the parent when it has ended."""
+    cell.flush()
+    # Python reseeds this generator in a fork, and a dry run should draw what the real run would.
+    random = sys.modules.get("random")
+    draws = random.getstate() if random and hasattr(random, "getstate") else None
+    try:
+        pid = _fork()
+    except OSError as error:
+        private = Wire(fds.pop(0))
+        private.mark = request["view"]["mark"]
+        private.send({"refused": f"the interpreter could not fork ({error.strerror})"})
+        private.socket.close()
+        pid = -1
+    if pid == 0:
+        if random and draws:
+            random.setstate(draws)
+        return _shut_in(request, fds, wire)
+    for fd in fds:
+        os.close(fd)
+    if pid > 0:
+        wire.send({"child": pid})
+    wire.send({"exit": _wait(pid) if pid > 0 else 1})
+    return None
+
+
+def _fork() -> int:
+    if len(os.listdir("/proc/self/task")) == 1:
+        return _raw_fork()
+    # Only libc's own fork runs the handlers by which BLAS and Arrow rebuild their thread pools.
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        pid = os.fork()
+    if pid:
+        return pid
+    try:
+        os.setsid()
+        # This one only waits. An interrupt is for the process below it.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        pid = _raw_fork()
+        if pid == 0:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            return 0
+        code = _wait(pid)
+        if code < 0:
+            if -code != signal.SIGKILL:
+                signal.signal(-code, signal.SIG_DFL)
+            os.kill(os.getpid(), -code)
+        os._exit(code)
+    except BaseException:
+        os._exit(1)
+
+
+def _raw_fork() -> int:
+    """One clone makes the process and both namespaces. With no exit signal, no SIGCHLD handler sees it."""
+    ctypes.pythonapi.PyOS_BeforeFork()
+    pid: int = linux.libc.syscall(linux.number("clone"), _NEW_USER_AND_PIDS, None, None, None, None)
+    (ctypes.pythonapi.PyOS_AfterFork_Child if pid == 0 else ctypes.pythonapi.PyOS_AfterFork_Parent)()
+    return linux.checked(pid, "clone")
+
+
+def _wait(pid: int) -> int:
+    """Holds the interpreter lock, so that the user's other threads stand still while the view is in use."""
+    status = ctypes.c_int()
+    while linux.libc.waitpid(pid, ctypes.byref(status), _ALL_CHILDREN) == -1:
+        if ctypes.get_errno() != errno.EINTR:
+            return 1
+    return os.waitstatus_to_exitcode(status.value)
+
+
+def _shut_in(request: Json, fds: list[int], inherited: Wire) -> Wire:
+    try:
+        inherited.socket.close()
+        private = Wire(fds[0])
+        private.mark = request["view"]["mark"]
+        try:
+            layers = view.enter(request["view"], {1: fds[1], 2: fds[2]}, keep={private.fd, *fds[3:]})
+        except (OSError, view.Unsafe) as error:
+            private.send({"refused": str(error)})
+            raise
+        private.send({"view": True}, layers)
+        for fd in layers:
+            os.close(fd)
+    except BaseException:
+        os._exit(1)
+    # The old loop's descriptors lead nowhere here. It is kept from the collector, which would try to close it.
+    _abandoned.append(cell.event_loop)
+    cell.event_loop = None
+    return private
+
+
+_abandoned: list[object] = []
+
+
+def run_shell(request: Json) -> int:
+    import subprocess
+
+    signal.signal(signal.SIGINT, lambda *_: None)
+    env = {**os.environ, **request.get("env", {})}
+    stdin = request.get("stdin", "").encode(errors="replace")
+    argv = [request["shell"], "-c", request["code"]]
+    code = subprocess.run(argv, input=stdin, env=env, cwd=request["cwd"] or WORKSPACE, check=False).returncode
+    return code if code >= 0 else 128 - code

@@ -1,0 +1,61 @@
+"""Requests to the runner that run no cell."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import site
+import sys
+from types import ModuleType
+from typing import Any
+
+from ..layout import ENVIRONMENT, SITE
+from . import adapt, cell, preloading
+from .surroundings import working_directory
+from .wire import Json
+
+_MAX_VARIABLES = 200
+_SITE = f"{ENVIRONMENT}/{SITE}"
+
+
+def variables(_: Json) -> Json:
+    names = [name for name in cell.namespace if isinstance(name, str) and not name.startswith("__")]
+    listed = [_describe(name, cell.namespace[name]) for name in names[:_MAX_VARIABLES]]
+    return {"variables": listed, "count": len(names), "cwd": working_directory()}
+
+
+def _describe(name: str, value: Any) -> Json:
+    """Never calls a repr that could be slow or have effects."""
+    kind = type(value)
+    if kind in (bool, float, complex, type(None)) or (kind is int and value.bit_length() < 200):
+        summary = repr(value)
+    elif kind in (str, bytes):
+        summary = repr(value[:60]) + (f" … length {len(value)}" if len(value) > 60 else "")
+    elif kind in (list, tuple, dict, set, frozenset):
+        summary = f"length {len(value)}"
+    elif kind is ModuleType:
+        summary = str(vars(value).get("__name__"))
+    elif str(kind.__module__).startswith(("numpy", "pandas", "polars", "torch")) and hasattr(kind, "shape"):
+        summary = f"shape {tuple(value.shape)}"
+    else:
+        summary = ""
+    return {"name": name[:100], "type": kind.__name__[:100], "summary": summary[:200]}
+
+
+def preload(request: Json) -> Json:
+    preloading.load(request["modules"])
+    return {}
+
+
+def packages_changed(request: Json) -> Json:
+    preloading.drop_unused(request["modules"])
+    importlib.invalidate_caches()
+    # An editable install works through a .pth file, which Python reads only at start.
+    for name in sorted(os.listdir(_SITE) if os.path.isdir(_SITE) else []):
+        if name in request["modules"] and name.endswith(".pth"):
+            with adapt.standard_library():
+                before = set(sys.path)
+                site.addpackage(_SITE, name, None)
+                added = [entry for entry in sys.path if entry not in before]
+            sys.path.extend(entry for entry in added if entry not in sys.path)
+    return {"stale": [name for name in request["modules"] if name in sys.modules]}

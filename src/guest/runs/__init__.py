@@ -1,0 +1,1 @@
+"""The supervisor's side of running user code."""

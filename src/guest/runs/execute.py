@@ -1,0 +1,152 @@
+"""The `run` and `stop` requests."""
+
+from __future__ import annotations
+
+import os
+import signal
+import stat
+import time
+
+from ..core import loop, processes
+from ..core.channel import Call, Json
+from ..core.config import config
+from ..core.errors import Refusal, refusal_for
+from ..files import guard
+from ..files.disk import disk
+from ..history import changes, workspace
+from ..layout import MB, WORKSPACE
+from . import interpreters, launch, output, source, watchdog
+from .review import review
+from .run import Run, active
+
+# Past its limit by this much, a session runs no code, or each call could add another overshoot.
+_DISK_MARGIN = 512 * MB
+# A run that is over sooner cannot have filled memory or disk.
+_BRIEF_SECS = 0.005
+
+
+async def run(call: Call) -> Json:
+    args = call.args
+    raw = args.get("streams")
+    sink = output.Passthrough(raw["output"]) if raw else output.Capture(call.id)
+    stdin = launch.Input(raw["input"]) if raw else None
+    this = Run(sink, dry=args.get("dry", False))
+    try:
+        _admit(this)
+        active[call.id] = this
+        return await _run(this, call, stdin)
+    finally:
+        active.pop(call.id, None)
+        this.ended.set(None)
+        if stdin:
+            stdin.close()
+        call.before_reply = await sink.finish()
+
+
+def _admit(this: Run) -> None:
+    if any(other.dry for other in active.values()):
+        raise Refusal("session_busy", "A dry run is going on in this session, and nothing else runs beside one.")
+    if this.dry:
+        workspace.require_idle("A dry run")
+
+
+async def _run(this: Run, call: Call, stdin: launch.Input | None) -> Json:
+    args = call.args
+    await workspace.loaded
+    if disk.used > disk.limit + _DISK_MARGIN and await disk.measure() > disk.limit + _DISK_MARGIN:
+        raise Refusal("disk_limit", f"No code runs until files are deleted. {disk.describe()}")
+    cell: Json = {key: args[key] for key in ("kind", "args", "stdin", "globals", "env", "script_path", "path", "last") if key in args}
+    cell["cwd"] = _folder(args["cwd"]) if "cwd" in args else None
+    if args["kind"] == "shell":
+        cell["code"] = args["code"]
+    elif held := _prepare_python(args, cell):
+        return {"held": held}
+    watchdog.quicken()
+    async with workspace.Activity(args["label"]) as activity:
+        result: Json = {}
+        if this.stop_reason:
+            this.ended.set(None)
+        elif this.dry:
+            from . import dry_run
+
+            result = await dry_run.run(this, cell, stdin)
+        else:
+            result = await launch.run(this, cell, stdin)
+        seconds = time.monotonic() - this.began
+        if this.stopped:
+            await this.stopped
+        if seconds > _BRIEF_SECS:
+            watchdog.look_at_memory(this)
+            await watchdog.check_disk(walk=False)
+    if activity.changes and not this.dry:
+        result["changes"] = changes.summary(activity.changes)
+    return {"ran": _outcome(this, result, seconds)}
+
+
+def _prepare_python(args: Json, cell: Json) -> Json | None:
+    """Fills in the text, which is then neither read again nor changed. Returns why it may not run yet, if so."""
+    code = cell["code"] = source.load(args)
+    inline = interpreters.lasting() if args["kind"] == "inline" else None
+    folders = [cell["cwd"] or WORKSPACE, *args.get("path", []), os.path.dirname(args.get("script_path", "/"))]
+    found, aliases = review(code, inline.aliases if inline else {}, folders)
+    if "script_path" in args:
+        from ..history.store import digest
+
+        found["digest"] = digest(code.encode(errors="replace"))
+        if args.get("digest", found["digest"]) != found["digest"]:
+            raise Refusal("file_changed", f"{guard.shown(args['script_path'])} changed after it was screened.")
+    if any(reason == "always" or reason in found for reason in args["hold"]):
+        return {**found, "code": code[:4000], "length": len(code)}
+    if inline and not args.get("dry"):
+        inline.aliases = aliases
+    return None
+
+
+def _folder(path: str) -> str:
+    try:
+        with guard.resolve(path) as place:
+            found = place.stat()
+    except OSError as error:
+        raise refusal_for(error, guard.shown(path)) from None
+    if not found or not stat.S_ISDIR(found.st_mode):
+        raise Refusal("not_a_directory", f"`cwd` is {guard.shown(path)}, which is not a folder.")
+    return place.path
+
+
+def _outcome(this: Run, result: Json, seconds: float) -> Json:
+    notices = this.notices + workspace.take_notices()
+    if this.memory_share > 0.8 and this.stop_reason != "memory":
+        notices.append(f"Memory use passed 80% of the session's {config.memory_mb} MB limit. Free what is not needed.")
+    if this.sink.spill_was_cut:
+        notices.append("The output was too long even for its file, which holds the beginning.")
+    if this.stop_reason == "disk":
+        result["disk"] = disk.describe()
+    elif disk.used > disk.limit:
+        notices.append(f"{disk.describe()} Delete files: code that writes more is stopped.")
+    optional = {
+        "stopped": this.stop_reason,
+        # Tells the host that a plain exit code may be the work of the kernel's memory killer.
+        "crowded": this.memory_share > 0.4 or None,
+        "images": this.images,
+        "output_path": this.sink.path,
+        "earlier": output.earlier.take(),
+        "earlier_exit": interpreters.take_unreported_exit(),
+        "notices": notices,
+    }
+    result.update({key: value for key, value in optional.items() if value is not None and value not in ("", [])})
+    return {**result, "report": this.report, "ms": seconds * 1000, "peak_bytes": this.peak_bytes}
+
+
+async def stop(call: Call) -> Json:
+    """Answers when the run's processes are gone, which may be before its checkpoint is made."""
+    this = active.get(call.args["run"])
+    if this and call.args["reason"] == "interrupt":
+        this.interrupt()
+    elif this:
+        stopped = this.stop(call.args["reason"])
+        await loop.first(stopped, loop.sleep(5))
+        if not stopped.done:
+            # Something forks faster than it can be listed. This reaches all of it in one step.
+            processes.send_signal([-1], signal.SIGKILL)
+            await stopped
+    return {}

@@ -1,0 +1,162 @@
+"""The Python processes that run user code: the session's lasting one, and a spare for the next fresh run."""
+
+from __future__ import annotations
+
+import marshal
+import os
+import signal
+import sys
+
+from ..core import loop, pipes, processes
+from ..core.channel import Json
+from ..core.config import config
+from ..layout import ENVIRONMENT
+from ..packages import environment
+from .link import Link
+from .output import Outlet
+
+_BOOT = (
+    "import marshal,os;f=marshal.loads(os.pread(4,1<<24,0));os.close(4);m={'__name__':'_pymcp.loader'};"
+    "exec(marshal.loads(f['loader.py']),m);m['start'](f,%r)"
+)
+
+
+def launch(python: list[str], entry: str, env: dict[str, str], fds: list[int]) -> processes.Process:
+    """Starts an entry of the `runner` package. It reads its code from descriptor 4."""
+    bundle = sys.meta_path[-1]
+    names = [name for name in bundle.files if name.startswith("runner/") or "/" not in name]  # type: ignore[attr-defined]
+    code = pipes.memory_file(marshal.dumps({n: bundle.compiled(n) for n in names if n != "supervisor.py"}))  # type: ignore[attr-defined]
+    try:
+        # Started in `/`, so that no module of the workspace shadows one that the runner needs.
+        return processes.Process([*python, "-c", _BOOT % f"runner.{entry}"], env, "/", [*fds, code])
+    finally:
+        os.close(code)
+
+
+class Interpreter:
+    def __init__(self, env: dict[str, str] | None = None, preload: list[str] | None = None) -> None:
+        environment.ensure()
+        self.outlet, self.link = Outlet(), Link()
+        self.used = False
+        self.generation = -1
+        # What the screen has learnt of this interpreter's names.
+        self.aliases: dict[str, str] = {}
+        nothing = os.open(os.devnull, os.O_RDONLY)
+        fds = [nothing, *self.outlet.child_ends, self.link.child_end]
+        self.process = launch([f"{ENVIRONMENT}/bin/python"], "main", {**environment.variables(), **(env or {})}, fds)
+        os.close(nothing)
+        # One slot, not a list of waiters, which would grow with every call of a long session.
+        self.on_exit: loop.Callback = lambda: None
+        self.process.exit.then(lambda: self.on_exit())
+        self.outlet.handed_over()
+        self.link.handed_over()
+        if preload:
+            self.link.send({"do": "preload", "modules": preload})
+
+    @property
+    def alive(self) -> bool:
+        return not self.process.exit.done
+
+    def retire(self) -> None:
+        if self.alive:
+            processes.send_signal([self.process.pid], signal.SIGKILL)
+        self.link.close()
+
+    async def ask(self, request: dict[str, object], seconds: float) -> dict[str, object]:
+        """For an idle interpreter. Empty if it does not answer in time."""
+        answer: loop.Future[dict[str, object]] = loop.Future()
+        self.link.send({**request, "mark": self.link.expect(answer.set)})
+        self.on_exit = lambda: answer.set({})
+        await loop.first(answer, loop.sleep(seconds if self.alive else 0))
+        return answer.value if answer.done else {}
+
+
+live: Interpreter
+# Held while the lasting interpreter has a request.
+busy = loop.Lock()
+_spare: Interpreter | None = None
+# The exit code of a lasting interpreter that died between two calls.
+_unreported_exit: int | None = None
+
+
+def start() -> None:
+    global live
+    live = Interpreter(preload=config.preload)
+
+
+def restart() -> None:
+    global live
+    live.retire()
+    live = Interpreter()
+
+
+def lasting() -> Interpreter:
+    global _unreported_exit
+    if not live.alive:
+        if live.used:
+            _unreported_exit = live.process.exit.value
+        restart()
+    return live
+
+
+def take_unreported_exit() -> int | None:
+    global _unreported_exit
+    code, _unreported_exit = _unreported_exit, None
+    return code
+
+
+def fresh(cell: Json) -> Interpreter:
+    """An interpreter that no code has touched. Variables that are read at start rule out one that has started."""
+    global _spare
+    env = cell.get("env", {})
+    if any(name.startswith(("PYTHON", "LD_", "LC_", "LANG", "TZ", "MALLOC_")) for name in env):
+        return Interpreter(env)
+    if cell.get("last") and live.alive and not live.used:
+        # The sandbox ends after this run, so its lasting interpreter will not be missed.
+        return live
+    taken, _spare = _spare, None
+    if taken and taken.alive:
+        return taken
+    if taken:
+        taken.retire()
+    return Interpreter()
+
+
+def release(interpreter: Interpreter) -> None:
+    """Ends a fresh interpreter. A session that wanted one may want another, which is started after the reply."""
+    interpreter.retire()
+    if interpreter is not live:
+        loop.later(0.02, _prepare_spare)
+
+
+def _prepare_spare() -> None:
+    global _spare
+    _spare = _spare or Interpreter()
+
+
+def discard_spare() -> None:
+    global _spare
+    if _spare:
+        _spare.retire()
+        _spare = None
+
+
+def idle_pids() -> set[int]:
+    return {each.process.pid for each in (live, _spare) if each and each.alive}
+
+
+async def packages_changed(modules: set[str]) -> list[str]:
+    """Returns a notice if the lasting interpreter holds an old version of one of these modules."""
+    discard_spare()
+    mend = "Call reset_session to load the new state (variables are lost), or use mode `subprocess`."
+    if busy.held:
+        return [f"The running job keeps the versions that it has already imported. {mend}"]
+    if not live.used:
+        restart()
+        return []
+    async with busy:
+        answer = await live.ask({"do": "packages_changed", "modules": sorted(modules)}, 5)
+    stale = answer.get("stale")
+    if not stale or not isinstance(stale, list):
+        return []
+    return [f"Already imported, so the interpreter keeps the old version of: {', '.join(map(str, stale[:20]))}. {mend}"]

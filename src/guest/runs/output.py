@@ -1,0 +1,243 @@
+"""What a run prints, on its way to the host."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import struct
+import time
+
+from ..core import channel, loop, pipes, processes
+from ..core.channel import Stream
+from ..core.config import config
+from ..core.errors import Refusal
+from ..files import guard
+from ..layout import MB, OWN_FOLDER, WORKSPACE
+
+STDOUT, STDERR, VALUE = 0, 1, 2
+# The host gets the first bytes of a stream whole. Past them it gets only the latest, so a flood costs it little.
+_WHOLE_BYTES = MB
+_TAIL_BYTES = 32 << 10
+_SPILL_BYTES = 64 * MB
+_SPILLS_KEPT = 20
+_EARLIER_BYTES = 2000
+_PIPE_BYTES = MB
+_OUTPUT_HEADER = struct.Struct(">BQ")
+
+
+class Capture:
+    """Output for a tool result. What is too long to show also goes to a file in the workspace."""
+
+    def __init__(self, call_id: int, *, spill: bool = True) -> None:
+        self._call_id = call_id
+        self._unsent = (bytearray(), bytearray())
+        self._totals = [0, 0, 0]
+        self._unspilled: list[bytes] | None = [] if spill else None
+        self._spill: int | None = None
+        self._spilled = 0
+        self.path: str | None = None
+
+    @property
+    def spill_was_cut(self) -> bool:
+        return self.path is not None and self._spilled < sum(self._totals)
+
+    def full(self, stream: int) -> loop.Future[None] | None:
+        return None
+
+    def add(self, stream: int, data: bytes) -> None:
+        if stream != VALUE:
+            if self._totals[stream] < _WHOLE_BYTES < self._totals[stream] + len(data):
+                head = _WHOLE_BYTES - self._totals[stream]
+                self.add(stream, data[:head])
+                self.flush()
+                data = data[head:]
+            self._unsent[stream].extend(data)
+            if self._totals[stream] > _WHOLE_BYTES:
+                del self._unsent[stream][:-_TAIL_BYTES]
+        self._totals[stream] += len(data)
+        if self._unspilled is not None:
+            self._unspilled.append(data)
+            if self._totals[stream] <= config.shown_bytes[stream]:
+                return
+            data, self._unspilled = b"".join(self._unspilled), None
+            self._open_spill()
+        self._write_spill(data)
+
+    def _open_spill(self) -> None:
+        path = (
+            f"{WORKSPACE}/{OWN_FOLDER}/output/{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}.txt"
+        )
+        try:
+            with guard.resolve(path, follow=False, make_parents=True) as place:
+                self._spill = place.open(os.O_WRONLY | os.O_CREAT | os.O_EXCL)
+                self.path = guard.shown(path)
+                if place.path == path:
+                    _prune(place.folder)
+        except (OSError, Refusal):
+            return
+
+    def _write_spill(self, data: bytes) -> None:
+        data = data[: min(_SPILL_BYTES, config.disk_mb * MB // 8) - self._spilled]
+        if self._spill is not None and data:
+            try:
+                pipes.write_file(self._spill, data)
+                self._spilled += len(data)
+            except OSError:
+                self._close_spill()
+
+    def _close_spill(self) -> None:
+        if self._spill is not None:
+            os.close(self._spill)
+            self._spill = None
+
+    def _frames(self) -> bytes:
+        frames = b""
+        for stream, unsent in enumerate(self._unsent):
+            if unsent:
+                header = _OUTPUT_HEADER.pack(stream, self._totals[stream] - len(unsent))
+                frames += channel.frame(channel.OUTPUT, self._call_id, header + unsent)
+                unsent.clear()
+        return frames
+
+    def flush(self) -> None:
+        channel.send(self._frames())
+
+    async def finish(self) -> bytes:
+        """The last frames, which go out in one write with the reply."""
+        self._close_spill()
+        return self._frames()
+
+
+def _prune(parent: int) -> None:
+    folder = os.open(".", os.O_RDONLY, dir_fd=parent)
+    try:
+        room = min(4 * _SPILL_BYTES, config.disk_mb * MB // 8)
+        for index, name in enumerate(sorted(os.listdir(folder), reverse=True)):
+            room -= os.stat(name, dir_fd=folder, follow_symlinks=False).st_size
+            if index >= _SPILLS_KEPT or (index > 1 and room < 0):
+                os.unlink(name, dir_fd=folder)
+    finally:
+        os.close(folder)
+
+
+class Passthrough:
+    """Output for the command line: every byte, at the pace of its reader."""
+
+    path = None
+    spill_was_cut = False
+
+    def __init__(self, stream_ids: list[int]) -> None:
+        self._streams = [Stream(id_) for id_ in stream_ids]
+        self._writes = [loop.spawn(self._write(None, stream, b"")) for stream in self._streams]
+
+    def full(self, stream: int) -> loop.Future[None] | None:
+        return None if self._writes[stream].done else self._writes[stream]
+
+    def add(self, stream: int, data: bytes) -> None:
+        if stream != VALUE:
+            self._writes[stream] = loop.spawn(self._write(self._writes[stream], self._streams[stream], data))
+
+    @staticmethod
+    async def _write(earlier: loop.Future[None] | None, stream: Stream, data: bytes) -> None:
+        if earlier:
+            await earlier
+        try:
+            await stream.write(data)
+        except Refusal:
+            return
+
+    def flush(self) -> None:
+        return
+
+    async def finish(self) -> bytes:
+        for stream, write in zip(self._streams, self._writes, strict=True):
+            await write
+            stream.end()
+            stream.close()
+        return b""
+
+
+Sink = Capture | Passthrough
+
+
+class Earlier:
+    """What threads and background processes printed while no call was listening."""
+
+    def __init__(self) -> None:
+        self._tail = bytearray()
+        self._total = 0
+
+    def add(self, data: bytes) -> None:
+        self._total += len(data)
+        self._tail.extend(data[-_EARLIER_BYTES:])
+        del self._tail[:-_EARLIER_BYTES]
+
+    def take(self) -> str:
+        cut = f"[{self._total - len(self._tail)} bytes cut]\n" if self._total > len(self._tail) else ""
+        text = cut + self._tail.decode(errors="replace")
+        self._tail, self._total = bytearray(), 0
+        return text
+
+
+earlier = Earlier()
+
+
+class Outlet:
+    """A stdout and a stderr pipe. They are read for as long as anyone holds them, so no child blocks or breaks."""
+
+    def __init__(self) -> None:
+        self.sink: Sink | None = None
+        self._ends: dict[int, int] = {}
+        self.child_ends: list[int] = []
+        self._reads = 0
+        for stream in (STDOUT, STDERR):
+            read_end, write_end = processes.user_pipe()
+            os.set_blocking(read_end, False)
+            fcntl.fcntl(read_end, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+            self._ends[stream] = read_end
+            self.child_ends.append(write_end)
+            self._listen(stream)
+
+    def handed_over(self) -> None:
+        for fd in self.child_ends:
+            os.close(fd)
+
+    def connect(self, sink: Sink | None) -> None:
+        """What is in the pipes by now still belongs to the sink before."""
+        for stream in (STDOUT, STDERR):
+            if stream in self._ends and _waiting(self._ends[stream]):
+                self._read(stream)
+        self.sink, self._reads = sink, 0
+
+    def _listen(self, stream: int) -> None:
+        if stream in self._ends:
+            loop.on_readable(self._ends[stream], lambda: self._on_readable(stream))
+
+    def _on_readable(self, stream: int) -> None:
+        size = self._read(stream)
+        self._reads += 1
+        pause = self.sink.full(stream) if self.sink else None
+        if not pause and self._reads > 20 and size < _PIPE_BYTES // 8:
+            # Waking for each line would slow a program that prints many.
+            pause = loop.sleep(0.005)
+        if pause and stream in self._ends:
+            loop.on_readable(self._ends[stream], None)
+            pause.then(lambda: self._listen(stream))
+
+    def _read(self, stream: int) -> int:
+        try:
+            data = os.read(self._ends[stream], max(1, _waiting(self._ends[stream])))
+        except BlockingIOError:
+            return 0
+        if not data:
+            pipes.close(self._ends.pop(stream))
+        elif self.sink:
+            self.sink.add(stream, data)
+        else:
+            earlier.add(data)
+        return len(data)
+
+
+def _waiting(fd: int) -> int:
+    count_unread = 0x541B
+    return int.from_bytes(fcntl.ioctl(fd, count_unread, b"\0\0\0\0"), "little")

@@ -1,0 +1,41 @@
+"""What the host must know of some code before it runs: what it would destroy, and what it needs installed."""
+
+from __future__ import annotations
+
+import re
+
+from ..core.channel import Json
+
+_WORD = re.compile(r"\w+")
+# Code that holds none of these words has nothing to find, and is not parsed.
+_TELLING_WORDS = frozenset(
+    ("import", "__import__", "os", "shutil", "subprocess", "unlink", "rmdir", "rmtree", "exec", "eval", "script")
+)
+_SCRIPT_BLOCK = re.compile(r"^# /// script[ \t]*\r?\n((?:#(?: .*|\r)?\n)*)# ///[ \t]*\r?$", re.MULTILINE)
+
+
+def review(code: str, aliases: dict[str, str], search_path: list[str]) -> tuple[Json, dict[str, str]]:
+    """The findings, empty if there are none, and the aliases that hold once the code has run."""
+    words = set(_WORD.findall(code))
+    # Python folds some other letters into ASCII ones in names.
+    if code.isascii() and words.isdisjoint(_TELLING_WORDS) and words.isdisjoint(aliases):
+        return {}, aliases
+
+    import ast
+
+    from . import imports, screen
+
+    found: Json = {}
+    try:
+        tree = ast.parse(code)
+        seen = screen.Screen(aliases)
+        seen.visit(tree)
+        found["findings"], aliases = seen.findings[:20], seen.aliases
+        found["imports"] = imports.missing(tree, search_path)
+    except (SyntaxError, ValueError):
+        return {}, aliases
+    except (RecursionError, MemoryError):
+        found["findings"] = [{"line": 1, "effect": "unknown", "call": "code nested too deeply to screen"}]
+    if "# /// script" in code and (block := _SCRIPT_BLOCK.search(code)):
+        found["script_block"] = "\n".join(line[2:] for line in block[1].splitlines())[:20_000]
+    return {key: value for key, value in found.items() if value}, aliases

@@ -1,0 +1,109 @@
+"""PID 1 of the sandbox: answers the host's requests."""
+
+from __future__ import annotations
+
+import errno
+import gc
+import marshal
+import os
+import sys
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from . import layout, linux
+from .core import channel, loop, processes, proof, relay, volume
+from .core.channel import Call, Json
+from .core.config import config
+from .core.errors import Refusal, refusal_for
+from .packages import environment
+
+Handler = Callable[[Call], Awaitable[Json]]
+
+# A module is imported at its first use, as most sessions need few of them.
+_OPERATIONS = {
+    "core.volume": ["claim", "touch"],
+    "runs.execute": ["run", "stop"],
+    "runs.state": ["variables", "reset", "usage"],
+    "runs.helpers": ["analyze", "picture"],
+    "files.reading": ["read", "list_folder", "survey"],
+    "files.writing": ["write", "make_folder", "delete"],
+    "files.archive": ["pack", "unpack"],
+    "history.undo": ["checkpoints", "undo"],
+    "packages.install": ["plan", "stage", "commit", "discard"],
+    "packages.uninstall": ["uninstall"],
+    "packages.distributions": ["packages"],
+}
+_handlers: dict[str, Handler] = {}
+
+
+def main() -> None:
+    os.umask(0o022)
+    processes.reap_children()
+    _handlers.update(hello=_hello, bytecode=_bytecode)
+    channel.listen(lambda call: loop.spawn(_answer(call)))
+    loop.run()
+
+
+async def _bytecode(call: Call) -> Json:
+    """The whole guest, compiled, for the host to send to later sandboxes of this image."""
+    bundle: Any = sys.meta_path[-1]
+    call.reply_body = marshal.dumps({file: bundle.compiled(file) for file in bundle.files})
+    return {}
+
+
+async def _hello(call: Call) -> Json:
+    vars(config).update(call.args["config"])
+    isolation = proof.isolation()
+    reply = {"isolation": isolation, "python": sys.version.split()[0], "abi": layout.ABI}
+    # Even starting the interpreter runs user code, from the session's packages.
+    if not isolation["gvisor"] or not isolation["seccomp"] or isolation["devices"]:
+        _OPERATIONS.clear()
+        return {**reply, "claim": None, "empty": False}
+    volume.prepare()
+    reply.update(volume.describe())
+    if not call.args["inspect_only"]:
+        reply["index_url"] = environment.default_index()
+        _open_for_work()
+    return reply
+
+
+def _open_for_work() -> None:
+    from .runs import interpreters
+
+    # fallocate would claim gigabytes between two looks of the disk watchdog. With this errno, libc writes instead.
+    linux.refuse_calls(["fallocate"], errno.EOPNOTSUPP)
+    relay.listen()
+    interpreters.start()
+
+    from .history import workspace
+    from .runs import watchdog
+
+    workspace.load()
+    watchdog.start()
+    _handler("run")
+    gc.freeze()
+
+
+def _handler(operation: str) -> Handler:
+    if operation not in _handlers:
+        module = next(name for name, operations in _OPERATIONS.items() if operation in operations)
+        _handlers[operation] = getattr(__import__(f"{__package__}.{module}", fromlist=[operation]), operation)
+    return _handlers[operation]
+
+
+async def _answer(call: Call) -> None:
+    try:
+        reply = channel.message({"ok": await _handler(call.args["op"])(call)}, call.reply_body)
+    except Exception as error:
+        refusal = _as_refusal(error, call)
+        reply = channel.message({"error": {"code": refusal.code, "message": str(refusal)[:8000]}})
+    channel.send(call.before_reply + channel.frame(channel.REPLY, call.id, reply))
+
+
+def _as_refusal(error: Exception, call: Call) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, OSError):
+        return refusal_for(error, call.args.get("path") or str(error.filename or "The sandbox"))
+    sys.excepthook(type(error), error, error.__traceback__)
+    return Refusal("internal_error", f"The supervisor failed in {call.args['op']}: {error!r}")
