@@ -1,0 +1,80 @@
+import { isUtf8 } from 'node:buffer';
+
+export const textEncodings = ['utf-8', 'utf-8-bom', 'utf-16le', 'utf-16be', 'windows-1252'] as const;
+export type TextEncoding = (typeof textEncodings)[number];
+
+// Node's own decoder reads this encoding as Latin-1 in some releases. Unassigned bytes keep their number.
+const WINDOWS_1252 = '€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ';
+
+/** Undefined for binary data. `head` is the start of the file; unless `whole`, it may end inside a character. */
+export function detectEncoding(head: Buffer, whole = true): TextEncoding | undefined {
+  if (head[0] === 0xef && head[1] === 0xbb && head[2] === 0xbf) return 'utf-8-bom';
+  if (head[0] === 0xff && head[1] === 0xfe) return 'utf-16le';
+  if (head[0] === 0xfe && head[1] === 0xff) return 'utf-16be';
+  if (head.includes(0)) return unmarkedUtf16(head);
+  if (isUtf8(whole ? head : head.subarray(0, wholeCharacters(head, 'utf-8')))) return 'utf-8';
+  const controls = head.filter((byte) => byte < 9 || (byte > 13 && byte < 27)).length;
+  return controls > head.length / 50 ? undefined : 'windows-1252';
+}
+
+/** Latin text in UTF-16 has a zero in every other byte, and none in the rest. */
+function unmarkedUtf16(head: Buffer): TextEncoding | undefined {
+  const units = Math.min(head.length, 4096) >> 1;
+  for (const [encoding, low] of [['utf-16le', 0], ['utf-16be', 1]] as const) {
+    let plain = 0;
+    for (let unit = 0; unit < units; unit++) {
+      const byte = head[2 * unit + low] ?? 0;
+      if (head[2 * unit + 1 - low] === 0 && (byte >= 32 || byte === 9 || byte === 10 || byte === 13)) plain++;
+    }
+    if (units > 1 && plain >= units * 0.9) return encoding;
+  }
+  return undefined;
+}
+
+export function markLength(head: Buffer, encoding: TextEncoding): number {
+  if (encoding === 'utf-8-bom') return head[0] === 0xef && head[1] === 0xbb ? 3 : 0;
+  return encoding.startsWith('utf-16') && head.length > 1 && [0xfffe, 0xfeff].includes(head.readUInt16BE(0)) ? 2 : 0;
+}
+
+/** How many of the bytes are left when a character that is cut off at the end is dropped. */
+export function wholeCharacters(bytes: Buffer, encoding: TextEncoding): number {
+  if (encoding === 'windows-1252') return bytes.length;
+  if (encoding.startsWith('utf-16')) {
+    const even = bytes.length & ~1;
+    const high = bytes[encoding === 'utf-16le' ? even - 1 : even - 2] ?? 0;
+    return (high & 0xfc) === 0xd8 ? even - 2 : even;
+  }
+  for (let back = 1; back <= 3 && back <= bytes.length; back++) {
+    const byte = bytes[bytes.length - back] ?? 0;
+    if (byte < 0x80) break;
+    if (byte >= 0xc0) return back < (byte >= 0xf0 ? 4 : byte >= 0xe0 ? 3 : 2) ? bytes.length - back : bytes.length;
+  }
+  return bytes.length;
+}
+
+export function decode(bytes: Buffer, encoding: TextEncoding): string {
+  if (encoding === 'windows-1252') {
+    return bytes.toString('latin1').replace(/[\x80-\x9f]/g, (char) => WINDOWS_1252.charAt(char.charCodeAt(0) - 0x80));
+  }
+  if (encoding === 'utf-16be') return Buffer.from(bytes.subarray(0, bytes.length & ~1)).swap16().toString('utf16le');
+  return bytes.toString(encoding === 'utf-16le' ? 'utf16le' : 'utf8');
+}
+
+/** Without a byte-order mark. Undefined if the encoding lacks one of the characters. */
+export function encode(text: string, encoding: TextEncoding): Buffer | undefined {
+  if (encoding === 'windows-1252') {
+    const narrow = text.replace(/[\u0100-\uffff]/g, (char) => {
+      const index = WINDOWS_1252.indexOf(char);
+      return index < 0 ? char : String.fromCharCode(0x80 + index);
+    });
+    return /[\u0100-\uffff]/.test(narrow) ? undefined : Buffer.from(narrow, 'latin1');
+  }
+  if (encoding === 'utf-16be') return Buffer.from(text, 'utf16le').swap16();
+  return Buffer.from(text, encoding === 'utf-16le' ? 'utf16le' : 'utf8');
+}
+
+/** A whole text file as people save it, with its line ends as LF. */
+export function decodeFile(bytes: Buffer): string {
+  const encoding = detectEncoding(bytes) ?? 'utf-8';
+  return decode(bytes.subarray(markLength(bytes, encoding)), encoding).replace(/\r\n?/g, '\n');
+}

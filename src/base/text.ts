@@ -1,0 +1,36 @@
+import { createHash } from 'node:crypto';
+import { stripVTControlCharacters } from 'node:util';
+
+export const MB = 1 << 20;
+
+export function sha256(content: string | Buffer): string {
+  return createHash('sha256').update(content).digest('hex');
+}
+
+export function formatBytes(bytes: number): string {
+  if (bytes < 1024) return `${bytes} bytes`;
+  const power = Math.min(3, Math.floor(Math.log2(bytes) / 10));
+  return `${Number((bytes / 1024 ** power).toFixed(1))} ${['', 'KB', 'MB', 'GB'][power]}`;
+}
+
+/** What a terminal would be left showing: no escape codes, and only the last state of a redrawn line. */
+export function asOnScreen(text: string): string {
+  const plain = text.includes('\x1b') ? stripVTControlCharacters(text) : text;
+  if (!plain.includes('\r')) return plain;
+  return plain
+    .split('\n')
+    .map((line) => line.split('\r').findLast((state) => state !== '') ?? '')
+    .join('\n');
+}
+
+/** For a terminal or a one-line log: no character of it can move the cursor or start a line. */
+export function printable(text: string): string {
+  // oxlint-disable-next-line no-control-regex
+  return text.replace(/[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, (char) => {
+    return `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  });
+}
+
+export function shorten(text: string, length: number): string {
+  return text.length <= length ? text : `${text.slice(0, length - 1).toWellFormed()}…`;
+}

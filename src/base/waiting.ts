@@ -1,0 +1,33 @@
+export interface Deferred<T> {
+  promise: Promise<T>;
+  resolve: (value: T) => void;
+  reject: (error: unknown) => void;
+}
+
+export function deferred<T = void>(): Deferred<T> {
+  const result = {} as Deferred<T>;
+  result.promise = new Promise<T>((resolve, reject) => Object.assign(result, { resolve, reject }));
+  return result;
+}
+
+/** The promise's value, or undefined if it takes longer than `ms`. The timer does not outlive it. */
+export function within<T>(ms: number, promise: Promise<T>): Promise<T | undefined> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(resolve, ms, undefined);
+    promise.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}
+
+/** Remembers a success. A failure is tried again by the next caller. */
+export function once<T>(make: () => Promise<T>): () => Promise<T> {
+  let result: Promise<T> | undefined;
+  return () => {
+    result ??= make().catch((error: unknown) => {
+      result = undefined;
+      throw error;
+    });
+    return result;
+  };
+}
+
+export function ignore(): void {}

@@ -1,0 +1,127 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import { messageOf, PymcpError } from '../base/errors.ts';
+import { packageJson } from '../base/package.ts';
+import { once, within } from '../base/waiting.ts';
+import type { Settings } from '../policy/settings.ts';
+import type { Backend, BackendFacts, Container, ContainerListener, SandboxSpec, Volume } from '../sandbox/backend.ts';
+import { removeContainer, runContainer } from './container.ts';
+import { type Engine, findEngine, statusOf, unlessGone } from './engine.ts';
+import { containerSpec, INSTALLATION_LABEL, SERVER_LABEL } from './spec.ts';
+
+const ENGINE_MS = 120_000;
+
+export class DockerBackend implements Backend {
+  readonly #settings: Settings;
+  readonly #labels: Record<string, string>;
+  readonly #ours: { label: string[] };
+  readonly #seccompProfile = JSON.stringify(packageJson('policies/seccomp.json'));
+  #engine: () => Promise<Engine>;
+
+  constructor(settings: Settings, server: string) {
+    this.#settings = settings;
+    this.#labels = { [INSTALLATION_LABEL]: settings.installation, [SERVER_LABEL]: server };
+    this.#ours = { label: [`${INSTALLATION_LABEL}=${settings.installation}`] };
+    this.#engine = once(() => findEngine(settings.env));
+  }
+
+  async createVolume(name: string): Promise<void> {
+    await this.#use(({ docker }) => docker.createVolume({ Name: name, Labels: this.#labels }));
+  }
+
+  async hasVolume(name: string): Promise<boolean> {
+    const found = await this.#use(({ docker }) => docker.getVolume(name).inspect().catch(unlessGone));
+    return found?.Labels?.[INSTALLATION_LABEL] === this.#settings.installation;
+  }
+
+  listVolumes(): Promise<Volume[]> {
+    return this.#use(async ({ docker }) => {
+      const filters = this.#ours;
+      const [{ Volumes }, running] = await Promise.all([docker.listVolumes({ filters }), docker.listContainers({ filters })]);
+      const used = new Set(running.flatMap((container) => container.Names));
+      return (Volumes ?? []).map(({ Name, Labels }) => ({ name: Name, inUse: used.has(`/${Name}`), server: Labels[SERVER_LABEL] ?? '' }));
+    });
+  }
+
+  removeVolume(name: string): Promise<void> {
+    return this.#use(async ({ docker }) => {
+      await docker.getVolume(name).remove().catch(async (error: unknown) => {
+        if (statusOf(error) !== 409) return unlessGone(error);
+        await removeContainer(docker.getContainer(name));
+        await docker.getVolume(name).remove().catch(unlessGone);
+      });
+    });
+  }
+
+  start(spec: SandboxSpec, listener: ContainerListener): Promise<Container> {
+    return this.#use(async ({ docker, runtime, info, enginePath }) => {
+      const { Mountpoint: mountpoint } = await docker.getVolume(spec.volume).inspect();
+      const place = { runtime, mountpoint, enginePath, engineCpus: info.NCPU, labels: this.#labels, seccompProfile: this.#seccompProfile };
+      return runContainer(docker, containerSpec(spec, place), listener).catch((error: unknown) => {
+        throw this.#explainStart(error, spec.image);
+      });
+    });
+  }
+
+  removeOrphans(isAlive: (server: string) => Promise<boolean>): Promise<void> {
+    return this.#use(async ({ docker }) => {
+      for (const { Id, Labels } of await docker.listContainers({ all: true, filters: this.#ours })) {
+        if (!(await isAlive(Labels[SERVER_LABEL] ?? ''))) await removeContainer(docker.getContainer(Id));
+      }
+    });
+  }
+
+  describe(image?: string): Promise<BackendFacts> {
+    return this.#use(async ({ docker, address, runtime, info }) => {
+      await docker.ping();
+      if (image && !(await docker.getImage(image).inspect().catch(unlessGone))) throw this.#missing(image);
+      return {
+        engine: `Docker ${info.ServerVersion} at ${address}`,
+        runtime,
+        runtimeVersion: await runscVersion(address, info, runtime),
+        memoryBytes: info.MemTotal,
+      };
+    });
+  }
+
+  /** An engine that has stopped answering is looked for anew, which also starts a private one that is down. */
+  async #use<T>(action: (engine: Engine) => Promise<T>, retry = true): Promise<T> {
+    const engine = await this.#engine();
+    try {
+      const done = await within(ENGINE_MS, action(engine).then((value) => ({ value })));
+      if (!done) throw new Error(`no answer in ${ENGINE_MS / 1000} s`);
+      return done.value;
+    } catch (error) {
+      if (error instanceof PymcpError) throw error;
+      if (statusOf(error) === undefined) {
+        this.#engine = once(() => findEngine(this.#settings.env));
+        if (retry && (error as NodeJS.ErrnoException).syscall === 'connect') return this.#use(action, false);
+      }
+      const message = `The engine at ${engine.address} failed: ${messageOf(error).trim()}`;
+      throw new PymcpError('engine_unavailable', message, 'Call again. If it persists, run `pymcp doctor` on the host.');
+    }
+  }
+
+  #explainStart(error: unknown, image: string): unknown {
+    const message = messageOf(error);
+    if (/no such image/i.test(message)) return this.#missing(image);
+    if (/python3/.test(message) && /no such file|not found/i.test(message)) {
+      return new PymcpError('not_in_image', `The image ${image} has no python3 on its PATH.`, 'Use an image with CPython 3.10 or later.');
+    }
+    return error;
+  }
+
+  #missing(image: string): PymcpError {
+    const mend = image.startsWith('pymcp-python:') ? undefined : 'Run `pymcp warmup` on the host to pull it, or load it into the engine.';
+    return new PymcpError('image_missing', `The engine does not have the image ${image}.`, mend);
+  }
+}
+
+/** Docker reports the version of its default runtime only, so the program is asked, if it is on this machine. */
+async function runscVersion(address: string, info: Engine['info'], runtime: string): Promise<string | undefined> {
+  const labelled = info.Labels?.find((label) => label.startsWith('pymcp.runsc='))?.slice('pymcp.runsc='.length);
+  const path = info.Runtimes?.[runtime]?.path;
+  if (labelled || !path || !address.startsWith('unix://') || !/(^|\/)runsc$/.test(path)) return labelled;
+  const { stdout } = await promisify(execFile)(path, ['--version'], { timeout: 5000 }).catch(() => ({ stdout: '' }));
+  return /^runsc version (\S*\d\S*)/.exec(stdout)?.[1];
+}

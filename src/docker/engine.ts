@@ -1,0 +1,117 @@
+import { execFile } from 'node:child_process';
+import { existsSync, readFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { basename, join } from 'node:path';
+import { promisify } from 'node:util';
+import Docker from 'dockerode';
+import { hasCode, messageOf, PymcpError } from '../base/errors.ts';
+import { within } from '../base/waiting.ts';
+import type { Environment } from '../policy/settings.ts';
+
+export const PRIVATE_ENGINE = 'unix:///run/pymcp/docker.sock';
+export const INSTALLED_SCRIPT = '/usr/local/lib/pymcp/engine.sh';
+
+export interface EngineInfo {
+  ServerVersion: string;
+  NCPU: number;
+  MemTotal: number;
+  MemoryLimit: boolean;
+  Runtimes?: Record<string, { path?: string }>;
+  Labels?: string[];
+}
+
+export interface Engine {
+  address: string;
+  docker: Docker;
+  info: EngineInfo;
+  /** The engine's name for gVisor. */
+  runtime: string;
+  enginePath: (hostPath: string) => string;
+}
+
+const ANSWER_MS = 10_000;
+
+/** The first engine that answers and has gVisor. The error lists what was tried. */
+export async function findEngine(env: Environment): Promise<Engine> {
+  const tried: string[] = [];
+  let answered = false;
+  for (const address of candidates(env)) {
+    try {
+      const { docker, info } = await reach(address, env);
+      answered = true;
+      return { address, docker, info, runtime: usableRuntime(info, env), enginePath: (path) => path };
+    } catch (error) {
+      tried.push(`${address} (${reason(error)})`);
+      // Whoever names an engine would not expect another to be used because theirs is down.
+      if (address === env.DOCKER_HOST && !answered) break;
+    }
+  }
+  if (!answered) throw new PymcpError('engine_unavailable', `No Docker engine answers. Tried: ${tried.join('; ')}.`);
+  throw new PymcpError('isolation_unproved', `No code was run: no engine can run gVisor. Tried: ${tried.join('; ')}.`);
+}
+
+export function candidates(env: Environment): string[] {
+  if (env.PYMCP_DOCKER_HOST) return [env.PYMCP_DOCKER_HOST];
+  const desktops = [join(homedir(), '.docker/run/docker.sock'), join(homedir(), '.docker/desktop/docker.sock'), join(homedir(), '.colima/default/docker.sock')];
+  const system = process.platform === 'win32' ? 'npipe:////./pipe/docker_engine' : 'unix:///var/run/docker.sock';
+  const all = [env.DOCKER_HOST, existsSync(INSTALLED_SCRIPT) && PRIVATE_ENGINE, system, ...desktops.filter((path) => existsSync(path)).map((path) => `unix://${path}`)];
+  return [...new Set(all.filter((address): address is string => Boolean(address)))];
+}
+
+export async function reach(address: string, env: Environment): Promise<{ docker: Docker; info: EngineInfo }> {
+  const docker = connect(address, env);
+  const ask = async (): Promise<EngineInfo> => {
+    const info = await within(ANSWER_MS, docker.info() as Promise<EngineInfo>);
+    if (!info) throw new Error(`no answer in ${ANSWER_MS / 1000} s`);
+    return info;
+  };
+  try {
+    return { docker, info: await ask() };
+  } catch (error) {
+    if (address !== PRIVATE_ENGINE || !hasCode(error, 'ENOENT', 'ECONNREFUSED')) throw error;
+    await startPrivateEngine();
+    return { docker, info: await ask() };
+  }
+}
+
+/** Without systemd, nothing else brings it back after a reboot. Set-up has allowed this one command. */
+async function startPrivateEngine(): Promise<void> {
+  const command = [...(process.getuid?.() === 0 ? [] : ['sudo', '-n']), INSTALLED_SCRIPT, 'start'];
+  await promisify(execFile)(command[0] ?? '', command.slice(1));
+}
+
+function connect(address: string, env: Environment): Docker {
+  const [, scheme, rest = ''] = /^(\w+):\/\/(.*)$/.exec(address) ?? [];
+  // dockerode falls back on DOCKER_HOST for whatever is left undefined.
+  if (scheme === 'unix' || scheme === 'npipe') return new Docker({ socketPath: rest, host: undefined, protocol: 'http' });
+  if (scheme !== 'tcp') throw new Error('only unix://, npipe:// and tcp:// addresses are supported');
+  const { hostname: host, port } = new URL(`http://${rest}`);
+  const folder = env.DOCKER_CERT_PATH;
+  const [ca, cert, key] = folder ? ['ca', 'cert', 'key'].map((name) => readFileSync(join(folder, `${name}.pem`))) : [];
+  return new Docker({ host, port: port || (folder ? 2376 : 2375), protocol: folder ? 'https' : 'http', ca, cert, key });
+}
+
+function usableRuntime(info: EngineInfo, env: Environment): string {
+  const runtimes = Object.entries(info.Runtimes ?? {});
+  const wanted = env.PYMCP_RUNTIME || 'runsc';
+  const named = runtimes.find(([name]) => name === wanted);
+  const found = named ?? (env.PYMCP_RUNTIME ? undefined : runtimes.find(([, { path = '' }]) => basename(path) === 'runsc'));
+  if (!found) throw new Error(`it has no runtime "${wanted}", only ${runtimes.map(([name]) => name).join(', ')}`);
+  if (!info.MemoryLimit) throw new Error('it cannot limit memory');
+  return found[0];
+}
+
+function reason(error: unknown): string {
+  if (hasCode(error, 'ENOENT')) return 'no such socket';
+  if (hasCode(error, 'EACCES')) return 'this user may not open the socket';
+  return hasCode(error, 'ECONNREFUSED') ? 'nothing listens there' : messageOf(error).trim();
+}
+
+export function statusOf(error: unknown): number | undefined {
+  return (error as { statusCode?: number } | undefined)?.statusCode;
+}
+
+/** For removals, where being gone already is success. */
+export function unlessGone(error: unknown): undefined {
+  if (statusOf(error) !== 404) throw error;
+}

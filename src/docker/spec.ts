@@ -1,0 +1,83 @@
+import type Docker from 'dockerode';
+import { MB } from '../base/text.ts';
+import type { SandboxSpec } from '../sandbox/backend.ts';
+
+export const INSTALLATION_LABEL = 'pymcp.installation';
+export const SERVER_LABEL = 'pymcp.server';
+
+export interface Placement {
+  runtime: string;
+  seccompProfile: string;
+  /** Where the engine keeps the volume. */
+  mountpoint: string;
+  engineCpus: number;
+  labels: Record<string, string>;
+  /** Where the engine sees a folder of this host. */
+  enginePath: (hostPath: string) => string;
+}
+
+/** For the supervisor alone, and inside gVisor: user code has none. docs/security.md gives the reason for each. */
+const CAPABILITIES = ['SETUID', 'SETGID', 'KILL', 'CHOWN', 'DAC_OVERRIDE', 'SYS_PTRACE'];
+// os.cpu_count() does not follow the CPU limit, and these libraries would start a thread for each core of the host.
+const THREAD_VARIABLES = ['OMP_NUM_THREADS', 'OPENBLAS_NUM_THREADS', 'MKL_NUM_THREADS', 'POLARS_MAX_THREADS', 'RAYON_NUM_THREADS'];
+
+export function containerSpec(spec: SandboxSpec, place: Placement): Docker.ContainerCreateOptions {
+  const { limits } = spec;
+  const cpus = Math.min(limits.cpus, place.engineCpus);
+  const limit = (Name: string, value: number): Docker.Ulimit => ({ Name, Soft: value, Hard: value });
+  return {
+    name: spec.volume,
+    Image: spec.image,
+    Entrypoint: spec.command,
+    Cmd: [],
+    User: '0:0',
+    WorkingDir: '/',
+    Hostname: 'sandbox',
+    Env: THREAD_VARIABLES.map((name) => `${name}=${Math.ceil(cpus)}`),
+    Labels: place.labels,
+    Healthcheck: { Test: ['NONE'] },
+    OpenStdin: true,
+    StdinOnce: true,
+    AttachStdin: true,
+    AttachStdout: true,
+    AttachStderr: true,
+    HostConfig: {
+      Runtime: place.runtime,
+      AutoRemove: true,
+      Init: false,
+      NetworkMode: 'none',
+      // Otherwise the host's resolvers and search domains would be copied in.
+      Dns: ['127.0.0.1'],
+      DnsSearch: ['.'],
+      ReadonlyRootfs: true,
+      CapDrop: ['ALL'],
+      CapAdd: CAPABILITIES,
+      SecurityOpt: ['no-new-privileges', `seccomp=${place.seccompProfile}`],
+      // Any other driver would copy every frame to the host's disk.
+      LogConfig: { Type: 'none', Config: {} },
+      Memory: limits.memory_mb * MB,
+      MemorySwap: limits.memory_mb * MB,
+      NanoCpus: Math.round(cpus * 1e9),
+      // Reaching this kills the whole sandbox, where nproc gives a clean error. It is only a backstop.
+      PidsLimit: limits.processes * 6 + 512,
+      Ulimits: [limit('nproc', limits.processes), limit('nofile', limits.open_files), limit('fsize', limits.disk_mb * MB), limit('core', 0)],
+      ShmSize: limits.shm_mb * MB,
+      Tmpfs: { '/tmp': `rw,exec,nosuid,nodev,mode=1777,size=${limits.tmp_mb}m` },
+      // User code sees two folders of the volume. Docker has no sub-path mounts before version 26, so they are binds.
+      Binds: [`${place.mountpoint}/workspace:/workspace`, `${place.mountpoint}/packages:/packages`],
+      Mounts: [
+        { Type: 'volume', Source: spec.volume, Target: '/var/lib/pymcp', VolumeOptions: { NoCopy: true } as Docker.MountSettings['VolumeOptions'] },
+        ...spec.shares.map(({ hostPath, path }) => ({
+          Type: 'bind' as const,
+          Source: place.enginePath(hostPath),
+          Target: path,
+          ReadOnly: true,
+          // A mount below the folder would come along writable.
+          BindOptions: { NonRecursive: true } as unknown as Docker.MountSettings['BindOptions'],
+        })),
+      ],
+      // Lets a stock runsc registration pass the proof on Docker 24 and later. Older engines ignore it.
+      ...{ Annotations: { 'dev.gvisor.flag.oci-seccomp': 'true' } },
+    },
+  };
+}

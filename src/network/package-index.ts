@@ -1,0 +1,110 @@
+import type { FileHandle } from 'node:fs/promises';
+import { join } from 'node:path';
+import { createGunzip } from 'node:zlib';
+import { messageOf, PymcpError } from '../base/errors.ts';
+import { MB, sha256 } from '../base/text.ts';
+import { ignore } from '../base/waiting.ts';
+import type { Secrets } from '../observe/secrets.ts';
+import type { Settings } from '../policy/settings.ts';
+import { FileCache } from './file-cache.ts';
+import { type HostNetwork, readHostNetwork } from './host-settings.ts';
+import { ACCEPT, type ListedFile, parsePage } from './simple-api.ts';
+import { type Answer, Upstream, UpstreamError } from './upstream.ts';
+
+export interface Listing {
+  index: URL;
+  files: ListedFile[];
+  /** Set if upstream failed and this is an earlier answer. */
+  staleBecause?: string;
+}
+
+interface StoredPage {
+  freshUntil: number;
+  files: ListedFile[];
+}
+
+const MAX_PAGE_BYTES = 64 * MB;
+const MAX_FRESH_SECS = 600;
+const FOREIGN_WHEEL = /-(win32|win_\w+|macosx_[\w.]+|android_\w+|ios_\w+)\.whl$/;
+
+/** The upstream indexes, behind a cache. */
+export class PackageIndex {
+  readonly #network: HostNetwork;
+  readonly #upstream: Upstream;
+  readonly #cache: FileCache;
+
+  constructor(settings: Settings, secrets: Secrets) {
+    this.#network = readHostNetwork(settings);
+    this.#upstream = new Upstream(this.#network);
+    this.#cache = new FileCache(join(settings.stateDir, 'cache', 'packages'), settings.packages.cache_mb * MB);
+    const { index, extraIndexes, httpProxy, httpsProxy } = this.#network;
+    for (const url of [index, ...extraIndexes, httpProxy, httpsProxy]) secrets.addFromUrl(url);
+  }
+
+  /** From the first index that has the project, so that a public namesake never stands in for a private one. */
+  async list(project: string, imageDefault: string | undefined, signal: AbortSignal): Promise<Listing | undefined> {
+    const main = this.#network.index ?? imageDefault;
+    if (!main) throw new PymcpError('index_unavailable', 'Neither the host nor the image names a package index', 'Set PYMCP_INDEX_URL.');
+    for (const address of [...this.#network.extraIndexes, main]) {
+      const index = new URL(address);
+      index.pathname = index.pathname.replace(/\/*$/, '/');
+      const listing = await this.#page(index, project, signal);
+      if (listing.files.length > 0) return listing;
+    }
+    return undefined;
+  }
+
+  async fetch(index: URL, file: Pick<ListedFile, 'url' | 'digest'>, maxBytes: number, signal: AbortSignal): Promise<FileHandle> {
+    const key = file.digest?.algorithm === 'sha256' ? file.digest.hex : sha256(`${file.url} ${file.digest?.hex}`);
+    const cached = await this.#cache.open(key);
+    if (cached) return cached;
+    const { body } = await this.#upstream.get(file.url, { index, signal });
+    return this.#cache.add(key, body, { digest: file.digest, maxBytes });
+  }
+
+  async #page(index: URL, project: string, signal: AbortSignal): Promise<Listing> {
+    const address = `${index.origin}${index.pathname}${project}/`;
+    const key = `page-${sha256(address)}`;
+    const stored = await this.#stored(key);
+    if (stored && stored.freshUntil > Date.now()) return { index, files: stored.files };
+    try {
+      const answer = await this.#upstream.get(address, { index, signal, headers: { accept: ACCEPT, 'accept-encoding': 'gzip' } });
+      const files = parsePage(await textOf(answer), answer.header('content-type'), answer.url).filter((file) => !FOREIGN_WHEEL.test(file.filename));
+      const control = answer.header('cache-control');
+      const freshSecs = /no-cache|no-store/.test(control) ? 0 : Math.min(MAX_FRESH_SECS, Number(/max-age=(\d+)/.exec(control)?.[1] ?? 0));
+      const page: StoredPage = { freshUntil: Date.now() + freshSecs * 1000, files };
+      await this.#cache.add(key, [Buffer.from(JSON.stringify(page))], { maxBytes: Infinity }).then((file) => file.close(), ignore);
+      return { index, files };
+    } catch (error) {
+      const status = error instanceof UpstreamError ? error.status : undefined;
+      if (status === 404 || status === 410) return { index, files: [] };
+      const isDown = status === undefined || status === 429 || status >= 500;
+      if (stored && isDown) return { index, files: stored.files, staleBecause: messageOf(error) };
+      throw error instanceof UpstreamError ? error : new UpstreamError(`${index.host} sent a page that cannot be read`);
+    }
+  }
+
+  async #stored(key: string): Promise<StoredPage | undefined> {
+    const file = await this.#cache.open(key);
+    try {
+      return file && (JSON.parse(await file.readFile('utf8')) as StoredPage);
+    } catch {
+      return undefined;
+    } finally {
+      await file?.close();
+    }
+  }
+}
+
+async function textOf({ body, header }: Answer): Promise<string> {
+  const content = header('content-encoding') === 'gzip' ? body.pipe(createGunzip()) : body;
+  body.on('error', (error) => content.destroy(error));
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of content as AsyncIterable<Buffer>) {
+    size += chunk.length;
+    if (size > MAX_PAGE_BYTES) throw new UpstreamError('a page of the index is too large', 413);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks).toString();
+}

@@ -1,0 +1,62 @@
+export interface CallSample {
+  principal: string;
+  tool: string;
+  status: string;
+  ms: number;
+}
+
+export interface ExecutionSample {
+  number: number;
+  time: number;
+  tool: string;
+  session: string | undefined;
+  status: string;
+  duration_ms: number;
+  peak_memory_mb: number | undefined;
+}
+
+export interface Tally {
+  callsByTool: Map<string, number>;
+  executionsByStatus: Map<string, number>;
+  executions: number;
+  /** The latest, oldest first. Percentiles and rates come from these. */
+  recent: ExecutionSample[];
+}
+
+export const RECENT_EXECUTIONS = 1000;
+
+/** Counts since the server started, kept apart by principal. */
+export class Metrics {
+  readonly started = Date.now();
+  onCall: (sample: CallSample) => void = () => {};
+  readonly #tallies = new Map<string, Tally>();
+
+  of(principal: string): Tally {
+    const tally = this.#tallies.get(principal) ?? { callsByTool: new Map(), executionsByStatus: new Map(), executions: 0, recent: [] };
+    this.#tallies.set(principal, tally);
+    return tally;
+  }
+
+  countCall(sample: CallSample): void {
+    increase(this.of(sample.principal).callsByTool, sample.tool);
+    this.onCall(sample);
+  }
+
+  countExecution(principal: string, sample: Omit<ExecutionSample, 'number' | 'time'>): void {
+    const tally = this.of(principal);
+    increase(tally.executionsByStatus, sample.status);
+    tally.recent.push({ ...sample, number: ++tally.executions, time: Date.now() });
+    if (tally.recent.length > RECENT_EXECUTIONS) tally.recent.shift();
+  }
+}
+
+function increase(counts: Map<string, number>, key: string): void {
+  counts.set(key, (counts.get(key) ?? 0) + 1);
+}
+
+/** By nearest rank. */
+export function percentiles(values: number[]): { p50: number; p95: number; p99: number; max: number } | undefined {
+  const sorted = values.toSorted((a, b) => a - b);
+  const at = (share: number): number => sorted[Math.ceil(sorted.length * share) - 1] ?? 0;
+  return sorted.length > 0 ? { p50: at(0.5), p95: at(0.95), p99: at(0.99), max: at(1) } : undefined;
+}

@@ -1,0 +1,18 @@
+import type { Settings } from './settings.ts';
+
+/** What a call is about to do, as far as confirmation is concerned. */
+export interface Act {
+  kind: 'execution' | 'install' | 'files';
+  destructive: boolean;
+  dryRun: boolean;
+}
+
+/** What must stand behind an act: nothing, the caller's `confirm: true`, or the person's own answer. */
+export type Requirement = 'nothing' | 'confirm' | 'person';
+
+export function requirementFor(mode: Settings['confirmation'], act: Act): Requirement {
+  if (mode === 'ask' && act.kind === 'execution') return 'person';
+  if (act.dryRun || !act.destructive) return 'nothing';
+  if (mode === 'ask') return 'person';
+  return mode === 'files' && act.kind !== 'files' ? 'nothing' : 'confirm';
+}

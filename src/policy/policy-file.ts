@@ -1,0 +1,45 @@
+import { readFileSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { isCollection, isMap, isNode, isScalar, LineCounter, parseDocument } from 'yaml';
+import { decodeFile } from '../base/encodings.ts';
+import { messageOf, PymcpError } from '../base/errors.ts';
+import { presets } from './schema.ts';
+
+export interface PolicyFile {
+  values: Record<string, unknown>;
+  /** Relative paths in the file start here. */
+  folder: string;
+  /** `file:line` of a key, or of the nearest one above it. */
+  locate: (path: PropertyKey[]) => string;
+}
+
+export function readPolicyFile(path: string): PolicyFile {
+  let text: string;
+  try {
+    text = decodeFile(readFileSync(path));
+  } catch (error) {
+    const message = `PYMCP_POLICY is "${path}", which is neither a preset (${presets.join(', ')}) nor a readable file`;
+    throw new PymcpError('invalid_setting', `${message}: ${messageOf(error)}`);
+  }
+  const lines = new LineCounter();
+  const document = parseDocument(text, { lineCounter: lines, prettyErrors: false, merge: true });
+  const at = (offset = 0): string => `${path}:${Math.max(1, lines.linePos(offset).line)}`;
+  const [problem] = document.errors;
+  if (problem) throw new PymcpError('invalid_setting', `${at(problem.pos[0])}: ${problem.message}`);
+  if (document.contents !== null && !isMap(document.contents)) {
+    throw new PymcpError('invalid_setting', `${at()}: a policy is a list of \`key: value\` lines.`);
+  }
+
+  const locate = (keys: PropertyKey[]): string => {
+    if (keys.length === 0) return at();
+    const parent = keys.length > 1 ? document.getIn(keys.slice(0, -1), true) : document.contents;
+    const last = keys.at(-1);
+    const node = isMap(parent)
+      ? parent.items.find(({ key }) => isScalar(key) && String(key.value) === last)?.key
+      : isCollection(parent) && parent.get(last, true);
+    return isNode(node) ? at(node.range?.[0]) : locate(keys.slice(0, -1));
+  };
+  // A heading with all its keys commented out is an empty value, and means nothing.
+  const values = document.toJS({ reviver: (key, value) => (value === null && key !== '' ? undefined : value) });
+  return { values: (values ?? {}) as Record<string, unknown>, folder: dirname(resolve(path)), locate };
+}

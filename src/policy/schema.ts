@@ -1,0 +1,127 @@
+import { z } from 'zod';
+import { parseHostRule } from './host-rules.ts';
+
+export const presets = ['default', 'strict', 'trusted'] as const;
+export const NAME = /^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$/;
+export const NAME_RULE = 'use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit';
+
+const name = z.string().regex(NAME, NAME_RULE);
+const text = z.string().min(1);
+const whole = (min: number, max: number, about: string) => z.int().min(min).max(max).describe(about);
+const list = (about: string, item: z.ZodString = text) => z.array(item).describe(about);
+const url = z.string().refine((value) => /^https?:\/\//i.test(value) && URL.canParse(value), 'give an http or https URL');
+const hostRule = z.string().refine(parseHostRule, 'write `host`, `host:port`, `*.domain` or `host@CIDR`, with no scheme or path');
+const shares = list('Host folders that code can read, each at /mnt/<its name>.');
+const allowHosts = list('Hosts that code may reach.', hostRule);
+
+const limits = {
+  memory_mb: [whole(128, 1 << 22, 'Memory for each session, in MB.'), 2048],
+  cpus: [z.number().min(0.1).max(1024).describe('CPU cores for each session.'), 2],
+  disk_mb: [whole(16, 1 << 24, 'Files and packages of each session, in MB.'), 4096],
+  processes: [whole(16, 8192, 'Processes and threads in each session.'), 256],
+  open_files: [whole(512, 1 << 20, 'Open files for each process.'), 1024],
+  tmp_mb: [whole(8, 1 << 20, 'Size of /tmp, in MB. It counts as memory.'), 512],
+  shm_mb: [whole(8, 1 << 20, 'Size of /dev/shm, in MB. It counts as memory.'), 256],
+  history_mb: [whole(1, 1 << 24, 'What undo keeps of earlier states, in MB.'), 1024],
+  history_file_mb: [whole(1, 1 << 20, 'The largest file that undo keeps, in MB.'), 256],
+  host_floor_mb: [whole(0, 1 << 30, "The host's free space, in MB, below which sessions may not write."), 512],
+} as const;
+
+type LimitName = keyof typeof limits;
+
+function limitFields<T>(wrap: (schema: z.ZodNumber, fallback: number) => T): Record<LimitName, T> {
+  const entries = Object.entries(limits).map(([key, [schema, fallback]]) => [key, wrap(schema, fallback)]);
+  return Object.fromEntries(entries) as Record<LimitName, T>;
+}
+
+/** A policy file, and the shape into which the environment and the flags are merged. */
+export const policySchema = z.strictObject({
+  version: z.literal(1).default(1).describe('The format of this file.'),
+  preset: z.enum(presets).default('default').describe('What this file starts from.'),
+  confirmation: z
+    .enum(['destructive', 'ask', 'files'])
+    .describe('What is gated: destructive calls; those and all executions, by asking the person; or only file and session tools.')
+    .optional(),
+  system_access: z.boolean().default(false).describe('Offer the shell, and paths in the sandbox outside the workspace.'),
+  structured_output: z.boolean().default(true).describe('False for clients that drop images beside structured content.'),
+  image: text.default('pymcp-python:latest').describe("The default environment's image."),
+  environments: z
+    .record(name, z.strictObject({ image: text, description: text.optional() }))
+    .default({})
+    .describe('More environments by name, each with an `image` that has CPython 3.10 or later, and a `description`.'),
+  shares: shares.default([]),
+  outbox: text.optional().describe('The host folder that export_file writes to on stdio.'),
+  limits: z.strictObject(limitFields((schema, fallback) => schema.default(fallback))).prefault({}),
+  sessions: z
+    .strictObject({
+      max: whole(1, 100_000, "Live sandboxes at most. By default, one for each 512 MB of the host's memory.").optional(),
+      pool_size: whole(0, 1000, 'Sandboxes kept ready. By default 1 on stdio and 4 on HTTP.').optional(),
+      preload: list('Modules that a pooled sandbox imports while it waits.', z.string().regex(/^[\w.]+$/, 'give a module name')).default([
+        'numpy',
+        'pandas',
+        'matplotlib.pyplot',
+      ]),
+      queue: whole(0, 10_000, 'Calls of one principal that may wait for a sandbox.').default(32),
+      queue_secs: whole(1, 3600, 'How long such a call waits, in seconds.').default(30),
+      idle_secs: whole(1, 2_000_000, 'When an idle container goes, in seconds.').default(1800),
+      retention_days: z.number().positive().max(36_500).default(30).describe('When an unused workspace goes, in days.'),
+    })
+    .prefault({}),
+  packages: z
+    .strictObject({
+      index_url: url.optional().describe("The package index. By default the host's pip or uv setting, else that of the image's pip."),
+      allow: list('If set, the only packages that may be installed. `*` matches any text.').optional(),
+      deny: list('Packages that may not be installed, as dependencies either. `*` matches any text.').default([]),
+      trusted: list('Packages that need no confirmation, beside those in policies/packages.json.').default([]),
+      source_builds: z.boolean().default(true).describe("Whether a package's build code may run."),
+      cache_mb: whole(1, 1 << 24, "The size of the host's package cache, in MB.").default(2048),
+    })
+    .prefault({}),
+  network: z
+    .strictObject({
+      allow_hosts: allowHosts.default([]),
+      ca_file: text.optional().describe('Extra root certificates, as PEM, for the host and for code.'),
+      pass_env: list('Host variables that code may read.', z.string().regex(/^[A-Za-z_]\w*$/, 'give a variable name')).default([]),
+      max_connections: whole(1, 100, 'Connections that a session may have open.').default(32),
+      max_mb: whole(1, 1 << 24, 'What a sandbox may send and receive in all, in MB.').default(4096),
+    })
+    .prefault({}),
+  elicitation_secs: whole(1, 3600, 'How long a question to the person waits for its answer, in seconds.').default(50),
+  http: z
+    .strictObject({
+      public_url: url.optional().describe('The address at which clients reach the server through a proxy.'),
+      allowed_hosts: list('Host names to accept, beside loopback and that of `public_url`.').default([]),
+      allowed_origins: list('Origins of web pages that may call the server.', url).default([]),
+      requests_per_minute: whole(1, 10_000_000, 'Requests of one principal in a minute.').default(6000),
+      max_body_mb: whole(1, 256, 'The largest JSON request, in MB.').default(16),
+      slow_secs: whole(1, 600, 'How long a client may take over its headers or fall silent in a body, in seconds.').default(20),
+      drain_secs: whole(0, 3600, 'How long running work may go on after SIGTERM, in seconds.').default(25),
+      link_secs: whole(1, 86_400, 'How long a link of export_file works, in seconds.').default(600),
+    })
+    .prefault({}),
+  audit: z
+    .strictObject({
+      code: z.enum(['hash', 'text']).default('hash').describe("Whether the trail holds the code's text beside its hash."),
+      stderr: z.boolean().default(false).describe('Also write each line to stderr, for a collector.'),
+      file_mb: z.number().min(0.01).max(10_000).default(32).describe('The size at which a new file is begun, in MB.'),
+      files: whole(2, 10_000, 'How many files are kept.').default(16),
+    })
+    .prefault({}),
+  principals: z
+    .record(
+      z.string().regex(/^(\*|[A-Za-z0-9][\w.@-]{0,63})$/, "give a principal's name, or * for all"),
+      z.strictObject({
+        operator: z.boolean().optional().describe("May list, stop and delete anyone's sessions, and read all metrics."),
+        max_live: whole(1, 100_000, 'Live sandboxes. By default half of `sessions.max` on HTTP.').optional(),
+        max_sessions: whole(1, 1_000_000, 'Stored sessions. By default 200 on HTTP.').optional(),
+        limits: z.strictObject(limitFields((schema) => schema.optional())).optional(),
+        allow_hosts: allowHosts.optional(),
+        shares: shares.optional(),
+      }),
+    )
+    .default({})
+    .describe('What differs for each principal, by name. `*` stands for all.'),
+});
+
+export type Policy = z.output<typeof policySchema>;
+export type Limits = Policy['limits'];

@@ -1,0 +1,165 @@
+import { readFileSync, realpathSync, statSync } from 'node:fs';
+import { homedir, totalmem } from 'node:os';
+import { basename, dirname, join, resolve } from 'node:path';
+import type { z } from 'zod';
+import { decodeFile } from '../base/encodings.ts';
+import { messageOf, PymcpError } from '../base/errors.ts';
+import { packageJson } from '../base/package.ts';
+import { MB, sha256 } from '../base/text.ts';
+import type { PolicyFile } from './policy-file.ts';
+import { NAME, NAME_RULE, type Policy, policySchema, presets } from './schema.ts';
+import { parseVariable, policyVariables } from './variables.ts';
+
+export type Environment = Record<string, string | undefined>;
+type Values = Record<string, unknown>;
+
+export interface Flags {
+  /** Whether this process serves several principals over HTTP. */
+  http?: boolean;
+  shares?: string[];
+  outbox?: string;
+}
+
+export interface Settings extends Policy {
+  confirmation: NonNullable<Policy['confirmation']>;
+  sessions: Policy['sessions'] & { max: number; pool_size: number };
+  multiTenant: boolean;
+  stateDir: string;
+  installation: string;
+  logLevel: string;
+  caCertificates: string;
+  /** The values of `network.pass_env`. */
+  passedEnv: Record<string, string>;
+  /** For the few readers of other tools' settings: proxies, pip, Docker, tokens. */
+  env: Environment;
+}
+
+/** A flag beats the environment, which beats the policy file, which beats its preset. */
+export async function loadSettings(env: Environment, flags: Flags = {}): Promise<Settings> {
+  const chosen = env.PYMCP_POLICY?.trim() || 'default';
+  const isPreset = (presets as readonly string[]).includes(chosen.toLowerCase());
+  const file = isPreset ? undefined : (await import('./policy-file.ts')).readPolicyFile(chosen);
+  const given = file?.values ?? { preset: chosen.toLowerCase() };
+  const preset = packageJson<Record<string, { policy: Values }>>('policies/presets.json')[(given.preset as string) ?? 'default'];
+  const values = merge(preset?.policy ?? {}, given);
+  const origins = new Map<string, string>();
+  const override = (key: string, value: unknown, origin: string): void => {
+    const [head = '', tail] = key.split('.');
+    Object.assign(values, merge(values, { [head]: tail ? { [tail]: value } : value }));
+    origins.set(key, origin);
+  };
+  for (const [variable, [key, kind]] of Object.entries(policyVariables)) {
+    const text = env[variable]?.trim();
+    if (text) override(key, parseVariable(variable, text, kind), variable);
+  }
+  if (flags.shares?.length) override('shares', flags.shares, '--share');
+  if (flags.outbox) override('outbox', flags.outbox, '--outbox');
+
+  const parsed = policySchema.safeParse(values);
+  if (!parsed.success) throw new PymcpError('invalid_setting', parsed.error.issues.map((issue) => explain(issue, origins, file)).join('\n'));
+  const locate = (key: string, path: string): string => {
+    return resolve(origins.has(key) || !file ? '.' : file.folder, path.replace(/^~(?=$|[\\/])/, homedir()));
+  };
+  return complete(parsed.data, env, flags, locate);
+}
+
+function merge(base: Values, over: Values): Values {
+  const isSection = (value: unknown): value is Values => typeof value === 'object' && value !== null && !Array.isArray(value);
+  const merged = Object.entries(over).map(([key, value]) => {
+    const below = base[key];
+    return [key, isSection(below) && isSection(value) ? merge(below, value) : value];
+  });
+  return { ...base, ...Object.fromEntries(merged) };
+}
+
+function explain(issue: z.core.$ZodIssue, origins: Map<string, string>, file: PolicyFile | undefined): string {
+  const key = issue.path.filter((part) => typeof part === 'string').join('.');
+  if (issue.code === 'unrecognized_keys') {
+    const unknown = issue.keys.map((name) => `${file?.locate([...issue.path, name])}: unknown key \`${key ? `${key}.` : ''}${name}\`.`);
+    return `${unknown.join('\n')} docs/settings.md lists the keys.`;
+  }
+  const message = issue.code === 'invalid_key' ? issue.issues[0]?.message : issue.message;
+  return `${origins.get(key) ?? `${file?.locate(issue.path)}: \`${key}\``}: ${message}`;
+}
+
+function complete(policy: Policy, env: Environment, flags: Flags, locate: (key: string, path: string) => string): Settings {
+  const stateDir = realPath(resolve(env.PYMCP_STATE_DIR || defaultStateDir(env)));
+  const installation = env.PYMCP_INSTALLATION || sha256(stateDir).slice(0, 12);
+  if (!NAME.test(installation)) throw new PymcpError('invalid_setting', `PYMCP_INSTALLATION: ${NAME_RULE}.`);
+  oneOf(env, 'PYMCP_BACKEND', ['docker']);
+  const principals = Object.entries(policy.principals).map(([name, own]) => {
+    return [name, { ...own, ...(own.shares && { shares: sharedFolders(own.shares.map((path) => locate('principals', path))) }) }];
+  });
+  const { ca_file: caFile, pass_env: passed } = policy.network;
+  return {
+    ...policy,
+    confirmation: policy.confirmation ?? 'destructive',
+    shares: sharedFolders(policy.shares.map((path) => locate('shares', path))),
+    outbox: policy.outbox && locate('outbox', policy.outbox),
+    principals: Object.fromEntries(principals),
+    sessions: {
+      ...policy.sessions,
+      max: policy.sessions.max ?? Math.max(2, Math.floor(totalmem() / (512 * MB))),
+      pool_size: policy.sessions.pool_size ?? (flags.http ? 4 : 1),
+    },
+    multiTenant: flags.http ?? false,
+    stateDir,
+    installation,
+    logLevel: oneOf(env, 'PYMCP_LOG_LEVEL', ['info', 'error', 'warn', 'debug']),
+    caCertificates: caFile ? readCertificates(locate('network.ca_file', caFile)) : '',
+    passedEnv: Object.fromEntries(passed.map((name) => [name, requireVariable(env, name)])),
+    env,
+  };
+}
+
+function oneOf(env: Environment, variable: string, allowed: [string, ...string[]]): string {
+  const value = env[variable]?.toLowerCase() || allowed[0];
+  if (allowed.includes(value)) return value;
+  throw new PymcpError('invalid_setting', `${variable} is "${env[variable]}", and must be one of: ${allowed.join(', ')}.`);
+}
+
+function defaultStateDir(env: Environment): string {
+  if (process.platform === 'darwin') return join(homedir(), 'Library', 'Application Support', 'pymcp');
+  if (process.platform === 'win32') return join(env.LOCALAPPDATA ?? homedir(), 'pymcp');
+  return join(env.XDG_STATE_HOME || join(homedir(), '.local', 'state'), 'pymcp');
+}
+
+/** The same whether or not the folder exists, since the installation's name follows from it. */
+function realPath(path: string): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return join(realPath(dirname(path)), basename(path));
+  }
+}
+
+function sharedFolders(paths: string[]): string[] {
+  const folders = [...new Set(paths)];
+  for (const folder of folders) {
+    if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory() || basename(folder) === '') {
+      throw new PymcpError('invalid_setting', `The share ${folder} is not a folder with a name.`);
+    }
+    const twin = folders.find((other) => other !== folder && basename(other) === basename(folder));
+    if (twin) {
+      const message = `The shares ${folder} and ${twin} would both be /mnt/${basename(folder)}.`;
+      throw new PymcpError('invalid_setting', message, 'Share one of them through a link with another name.');
+    }
+  }
+  return folders;
+}
+
+function readCertificates(path: string): string {
+  try {
+    const text = decodeFile(readFileSync(path));
+    if (!text.includes('-----BEGIN CERTIFICATE-----')) throw new Error('it holds no PEM certificate');
+    return text;
+  } catch (error) {
+    throw new PymcpError('invalid_setting', `PYMCP_CA_FILE is ${path}: ${messageOf(error)}`);
+  }
+}
+
+function requireVariable(env: Environment, name: string): string {
+  const value = env[name];
+  if (value === undefined) throw new PymcpError('invalid_setting', `PYMCP_PASS_ENV names ${name}, which is not set.`);
+  return value;
+}

@@ -1,0 +1,102 @@
+import { decodeMessage, encodeFrame, encodeMessage, type Frame, FrameDecoder, Kind, Violation } from './frames.ts';
+import { ChannelStream } from './stream.ts';
+
+export type Service = 'proxy' | 'mirror';
+export type OutputListener = (stream: 0 | 1, offset: number, data: Buffer) => void;
+
+export interface Reply {
+  value: unknown;
+  body: Buffer;
+}
+
+interface Pending {
+  resolve: (reply: Reply) => void;
+  reject: (error: Error) => void;
+  onOutput: OutputListener | undefined;
+}
+
+const MAX_STREAMS = 256;
+
+/** Requests and streams over one pair of pipes. Everything that arrives is checked before it is acted on. */
+export class Channel {
+  onConnection: (service: Service, stream: ChannelStream) => void = (_, stream) => stream.destroy();
+  readonly #write: (bytes: Buffer) => void;
+  readonly #decoder = new FrameDecoder();
+  readonly #pending = new Map<number, Pending>();
+  readonly #streams = new Map<number, ChannelStream>();
+  #lastRequest = 0;
+  #lastStream = -1;
+  #lastGuestStream = 0;
+  #closed: Error | undefined;
+
+  constructor(write: (bytes: Buffer) => void) {
+    this.#write = write;
+  }
+
+  request(message: object, body?: Buffer, onOutput?: OutputListener): { id: number; reply: Promise<Reply> } {
+    const id = ++this.#lastRequest;
+    const reply = new Promise<Reply>((resolve, reject) => {
+      if (this.#closed) return reject(this.#closed);
+      this.#pending.set(id, { resolve, reject, onOutput });
+      this.#write(encodeFrame(Kind.Request, id, ...encodeMessage(message, body)));
+    });
+    return { id, reply };
+  }
+
+  /** Write to it only after the request that names it has been sent. */
+  openStream(): ChannelStream {
+    this.#lastStream += 2;
+    return this.#stream(this.#lastStream);
+  }
+
+  /** Throws a Violation, after which the channel must be closed. */
+  receive(chunk: Buffer): void {
+    for (const frame of this.#closed ? [] : this.#decoder.push(chunk)) this.#dispatch(frame);
+  }
+
+  close(reason: Error): void {
+    this.#closed ??= reason;
+    for (const pending of this.#pending.values()) pending.reject(reason);
+    this.#pending.clear();
+    for (const stream of this.#streams.values()) stream.destroy(reason);
+  }
+
+  #dispatch(frame: Frame): void {
+    const { kind, id, payload } = frame;
+    if (kind === Kind.Request) throw new Violation('the guest sent a request');
+    if (kind === Kind.Open) return this.#accept(id, payload.toString('latin1', 0, 16));
+    // A stream that this side has closed may still have frames on their way.
+    if (kind !== Kind.Reply && kind !== Kind.Output) return this.#streams.get(id)?.receive(frame);
+    const pending = this.#pending.get(id);
+    if (!pending) throw new Violation('a frame names a request that is not open');
+    if (kind === Kind.Reply) {
+      const reply = decodeMessage(payload);
+      this.#pending.delete(id);
+      return pending.resolve(reply);
+    }
+    const stream = payload[0];
+    if (!pending.onOutput || payload.length < 9 || (stream !== 0 && stream !== 1)) throw new Violation('output is malformed');
+    pending.onOutput(stream, Number(payload.readBigUInt64BE(1)), payload.subarray(9));
+  }
+
+  #accept(id: number, service: string): void {
+    if (id % 2 !== 0 || id <= this.#lastGuestStream) throw new Violation('a stream has a wrong number');
+    if (service !== 'proxy' && service !== 'mirror') throw new Violation('a stream asks for an unknown service');
+    this.#lastGuestStream = id;
+    const stream = this.#stream(id);
+    if (this.#streams.size > MAX_STREAMS) stream.destroy();
+    else this.onConnection(service, stream);
+  }
+
+  #stream(id: number): ChannelStream {
+    const stream = new ChannelStream(id, {
+      send: (kind, _, payload) => {
+        if (!this.#closed) this.#write(payload ? encodeFrame(kind, id, payload) : encodeFrame(kind, id));
+      },
+      forget: () => this.#streams.delete(id),
+    });
+    this.#streams.set(id, stream);
+    if (this.#closed) stream.destroy(this.#closed);
+    return stream;
+  }
+}

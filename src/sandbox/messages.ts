@@ -1,0 +1,217 @@
+import { z } from 'zod';
+import type { GuardedPath } from '../fs-guard/path.ts';
+
+// The host trusts nothing from the guest: every string and list has a bound.
+const text = (max: number) => z.string().max(max);
+const list = <T extends z.ZodType>(item: T, max: number) => z.array(item).max(max);
+const size = z.number().min(0).max(Number.MAX_SAFE_INTEGER);
+const path = text(40_000);
+const notices = list(text(5000), 50);
+const kind = z.enum(['file', 'directory', 'link', 'other']);
+const counts = z.object({ created: size, modified: size, deleted: size });
+const changes = z.object({ created: list(path, 100), modified: list(path, 100), deleted: list(path, 100), counts });
+const distribution = z.object({ name: text(200), version: text(100) });
+const distributions = list(distribution, 5000);
+const stopped = z.enum(['timeout', 'cancelled', 'memory', 'disk']).optional();
+const nothing = z.object({});
+const installStep = z.object({
+  exit: z.int(),
+  stopped,
+  disk: text(500).optional(),
+  installed: distributions.default([]),
+  removed: distributions.default([]),
+});
+
+/** What the user's own process says of its code. It may be a lie, so a bad one is dropped and nobody is killed. */
+const report = z
+  .object({
+    result: text(8000).optional(),
+    cut: z.boolean().optional(),
+    json: z.unknown().optional(),
+    exception: z.object({ type: text(500), message: text(4000), traceback: text(10_000), module: text(400).optional() }).optional(),
+    exit_code: z.int().optional(),
+    peak_bytes: size.optional(),
+  })
+  .catch({});
+
+const held = z.object({
+  findings: list(z.object({ line: z.int(), effect: z.enum(['deletes', 'starts', 'unknown']), call: text(200) }), 20).default([]),
+  imports: list(text(200), 1000).default([]),
+  script_block: text(40_000).optional(),
+  digest: text(64).optional(),
+  code: text(8000),
+  length: size,
+});
+
+const ran = z.object({
+  report,
+  ms: size,
+  peak_bytes: size,
+  exit: z.int().optional(),
+  stopped,
+  disk: text(500).optional(),
+  state_lost: z.boolean().optional(),
+  crowded: z.boolean().optional(),
+  changes: changes.optional(),
+  diffs: list(z.object({ path, diff: text(4000) }), 10).optional(),
+  room: z.object({ scratch: size, memory: size }).optional(),
+  images: list(z.object({ path: text(600), data: text(1_000_000) }), 100).optional(),
+  output_path: text(200).optional(),
+  earlier: text(5000).optional(),
+  earlier_exit: z.int().optional(),
+  notices: notices.optional(),
+});
+
+export const replies = {
+  hello: z.object({
+    isolation: z.object({ gvisor: z.boolean(), seccomp: z.boolean(), devices: list(text(50), 50), kernel: text(100) }),
+    python: text(50),
+    abi: text(20),
+    claim: z.object({ owner: text(100), name: text(100), environment: text(100), created: size, last_used: size }).nullable(),
+    empty: z.boolean(),
+    index_url: text(2000).nullish(),
+  }),
+  bytecode: nothing,
+  claim: nothing,
+  touch: nothing,
+  run: z.object({ held: held.optional(), ran: ran.optional() }),
+  stop: nothing,
+  reset: nothing,
+  variables: z
+    .object({
+      variables: list(z.object({ name: text(200), type: text(200), summary: text(400) }), 200).optional(),
+      count: size.optional(),
+      cwd: path.optional(),
+    })
+    .catch({}),
+  usage: z.object({ memory_bytes: size, disk_bytes: size, history_bytes: size, host_free_bytes: size, processes: size }),
+  analyze: z.object({
+    compiles: z.boolean(),
+    count: size,
+    unavailable: list(text(20), 4),
+    findings: list(
+      z.object({ check: text(20), rule: text(50), line: z.int(), column: z.int(), severity: text(20), message: text(600) }),
+      200,
+    ),
+    complexity: z
+      .object({
+        maintainability_index: z.number(),
+        functions: list(z.object({ name: text(400), line: z.int(), cyclomatic: z.int(), rank: text(1) }), 200),
+      })
+      .optional(),
+  }),
+  picture: z.object({ data: text(1_000_000) }),
+  read: z.object({ size, version: text(100) }),
+  list_folder: z.object({
+    entries: list(z.object({ path, type: kind, size, modified: z.number() }), 1000),
+    next: text(80_000).optional(),
+  }),
+  survey: z.object({
+    type: kind,
+    count: size,
+    bytes: size,
+    entries: list(z.object({ path, type: kind, size }), 100),
+    unkept: list(path, 100),
+  }),
+  write: z.object({ exists: z.boolean(), size, notices }),
+  make_folder: z.object({ notices }),
+  delete: z.object({ changes, notices }),
+  pack: z.object({ skipped: list(path, 100) }),
+  unpack: z.object({ files: size, bytes: size, notices }),
+  checkpoints: z.object({ checkpoints: list(z.object({ id: size, time: size, label: text(1000), counts }), 200), total: size }),
+  undo: z.object({
+    checkpoint: size,
+    label: text(1000),
+    changes,
+    packages: list(z.tuple([text(200), text(100).nullable(), text(100).nullable()]), 5000),
+    notices,
+  }),
+  packages: z.object({ packages: list(distribution.extend({ in_image: z.boolean() }), 5000) }),
+  plan: installStep,
+  stage: installStep,
+  commit: z.object({ notices }),
+  discard: nothing,
+  uninstall: z.object({ removed: distributions, notices }),
+};
+
+export const envelope = z.object({
+  ok: z.unknown().optional(),
+  error: z.object({ code: text(50), message: text(20_000) }).optional(),
+});
+
+export type Operation = keyof typeof replies;
+export type ReplyTo<O extends Operation> = z.output<(typeof replies)[O]>;
+export type Hello = ReplyTo<'hello'>;
+export type Held = z.output<typeof held>;
+export type Ran = z.output<typeof ran>;
+export type Changes = z.output<typeof changes>;
+export type Distribution = z.output<typeof distribution>;
+export type Claim = Omit<NonNullable<Hello['claim']>, 'last_used'>;
+export type StopReason = 'timeout' | 'cancelled';
+
+/** Why the guest is to answer with its review instead of running the code. */
+export type HoldReason = 'always' | 'findings' | 'imports' | 'script_block';
+
+export interface RunRequest {
+  kind: 'inline' | 'subprocess' | 'shell';
+  label: string;
+  hold: HoldReason[];
+  code?: string;
+  script_path?: GuardedPath;
+  /** Of the script as it was reviewed. */
+  digest?: string;
+  args?: string[];
+  stdin?: string;
+  /** JSON text. */
+  globals?: string;
+  env?: Record<string, string>;
+  cwd?: GuardedPath;
+  /** More folders to import from. */
+  path?: GuardedPath[];
+  dry?: boolean;
+  /** The sandbox ends after this run. */
+  last?: boolean;
+  streams?: { input: number; output: [number, number] };
+}
+
+export interface InstallRequest {
+  label: string;
+  token: string;
+  requirements: string[];
+  paths: { path: GuardedPath; extras: string; editable: boolean }[];
+  constraints: string[];
+  upgrade: string[];
+  build: boolean;
+}
+
+type Empty = Record<string, never>;
+
+export interface Requests {
+  hello: { config: object; inspect_only: boolean };
+  bytecode: Empty;
+  claim: { claim: Claim };
+  touch: Empty;
+  run: RunRequest;
+  stop: { run: number; reason: StopReason | 'interrupt' };
+  reset: Empty;
+  variables: Empty;
+  usage: Empty;
+  analyze: { code?: string; script_path?: GuardedPath; checks: string[] };
+  picture: { path: GuardedPath };
+  read: { path: GuardedPath; offset: number; length: number };
+  list_folder: { path: GuardedPath; recursive: boolean; limit: number; after: string };
+  survey: { path: GuardedPath; follow: boolean };
+  write: { path: GuardedPath; label: string; mode: 'create' | 'replace' | 'append'; version?: string };
+  make_folder: { path: GuardedPath; label: string };
+  delete: { path: GuardedPath; label: string; recursive: boolean };
+  pack: { path: GuardedPath; stream: number };
+  unpack: { path: GuardedPath; label: string; stream: number };
+  checkpoints: { limit: number };
+  undo: { checkpoint?: number; preview: boolean };
+  packages: Empty;
+  plan: InstallRequest;
+  stage: InstallRequest;
+  commit: { label: string };
+  discard: Empty;
+  uninstall: { names: string[]; label: string; preview: boolean };
+}

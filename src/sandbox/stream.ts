@@ -1,0 +1,84 @@
+import { Duplex } from 'node:stream';
+import { ignore } from '../base/waiting.ts';
+import { type Frame, Kind, uint32, Violation } from './frames.ts';
+
+/** What either side may send ahead of the other's reading. It bounds memory, and the wait of an interrupt. */
+export const WINDOW_BYTES = 2 << 20;
+const CHUNK_BYTES = 256 << 10;
+
+export interface StreamHost {
+  send: (kind: number, id: number, payload?: Buffer) => void;
+  forget: (id: number) => void;
+}
+
+/** Bytes in both directions over the channel, with flow control. */
+export class ChannelStream extends Duplex {
+  readonly id: number;
+  readonly #host: StreamHost;
+  #credit = WINDOW_BYTES;
+  #owed = 0;
+  #blocked: (() => void) | undefined;
+  #sentEnd = false;
+  #heardEnd = false;
+  #aborted = false;
+
+  constructor(id: number, host: StreamHost) {
+    super({ highWaterMark: CHUNK_BYTES });
+    this.id = id;
+    this.#host = host;
+    // A guest may abort a stream that nobody is listening to yet.
+    this.on('error', ignore);
+  }
+
+  receive({ kind, payload }: Frame): void {
+    if (kind === Kind.Credit) {
+      if (payload.length !== 4) throw new Violation('a credit is malformed');
+      this.#credit += payload.readUInt32BE(0);
+      if (this.#credit > WINDOW_BYTES) throw new Violation('more credit was given than data was sent');
+      this.#blocked?.();
+    } else if (kind === Kind.Abort) {
+      this.#aborted = true;
+      this.destroy(new Error('The sandbox broke off the stream.'));
+    } else if (this.#heardEnd) {
+      throw new Violation('a stream went on after its end');
+    } else if (kind === Kind.End) {
+      this.#heardEnd = true;
+      this.push(null);
+    } else {
+      this.#owed += payload.length;
+      if (this.#owed > WINDOW_BYTES) throw new Violation('a stream sent more than its window');
+      // A small slice would keep the whole of a large read alive.
+      if (this.push(payload.length < 4096 ? Buffer.from(payload) : payload)) this._read();
+    }
+  }
+
+  override _read(): void {
+    if (this.#owed < WINDOW_BYTES / 4 || this.readableLength > WINDOW_BYTES) return;
+    this.#host.send(Kind.Credit, this.id, uint32(this.#owed));
+    this.#owed = 0;
+  }
+
+  override _write(chunk: Buffer, encoding: BufferEncoding, done: () => void): void {
+    let rest = chunk;
+    while (rest.length > 0 && this.#credit > 0) {
+      const size = Math.min(rest.length, this.#credit, CHUNK_BYTES);
+      this.#credit -= size;
+      this.#host.send(Kind.Data, this.id, rest.subarray(0, size));
+      rest = rest.subarray(size);
+    }
+    this.#blocked = rest.length > 0 ? () => this._write(rest, encoding, done) : undefined;
+    if (rest.length === 0) done();
+  }
+
+  override _final(done: () => void): void {
+    this.#sentEnd = true;
+    this.#host.send(Kind.End, this.id);
+    done();
+  }
+
+  override _destroy(error: Error | null, done: (error: Error | null) => void): void {
+    if (!this.#aborted && !(this.#sentEnd && this.#heardEnd)) this.#host.send(Kind.Abort, this.id);
+    this.#host.forget(this.id);
+    done(error);
+  }
+}

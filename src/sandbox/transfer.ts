@@ -1,0 +1,41 @@
+import { PassThrough, type Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import { PymcpError } from '../base/errors.ts';
+import type { GuardedPath } from '../fs-guard/path.ts';
+import { type Entry, packArchive } from '../fs-guard/repack.ts';
+import type { ReplyTo } from './messages.ts';
+import type { Sandbox } from './sandbox.ts';
+
+// The pace is the other party's, whose own connection has its time limits.
+const TRANSFER_MS = 6 * 3600_000;
+
+/** Puts the entries at `path`, which the entry named `.` stands for. */
+export async function upload(sandbox: Sandbox, path: GuardedPath, entries: AsyncIterable<Entry> | Iterable<Entry>, label: string): Promise<ReplyTo<'unpack'>> {
+  const stream = sandbox.channel.openStream();
+  const reply = sandbox.call('unpack', { path, label, stream: stream.id }, { deadlineMs: TRANSFER_MS });
+  let ownFault: unknown;
+  pipeline(packArchive(entries), stream).catch((error: unknown) => {
+    if (error instanceof PymcpError) ownFault = error;
+  });
+  try {
+    return await reply;
+  } catch (error) {
+    throw ownFault ?? error;
+  } finally {
+    stream.destroy();
+  }
+}
+
+/** Hands `consume` the tar stream of what stands at `path`. The stream fails with the guest's own reason. */
+export async function download<T>(sandbox: Sandbox, path: GuardedPath, consume: (archive: Readable) => Promise<T>): Promise<{ result: T; skipped: string[] }> {
+  const stream = sandbox.channel.openStream();
+  const reply = sandbox.call('pack', { path, stream: stream.id }, { deadlineMs: TRANSFER_MS });
+  const archive = stream.pipe(new PassThrough({ highWaterMark: 256 << 10 }));
+  reply.catch((error: unknown) => archive.destroy(error as Error));
+  try {
+    const result = await consume(archive);
+    return { result, skipped: (await reply).skipped };
+  } finally {
+    stream.destroy();
+  }
+}

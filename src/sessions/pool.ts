@@ -1,0 +1,97 @@
+import { isDeepStrictEqual } from 'node:util';
+import { ignore } from '../base/waiting.ts';
+import type { Sandbox } from '../sandbox/sandbox.ts';
+import type { Launcher, Shape } from './launcher.ts';
+
+export interface PoolOptions {
+  shape: Shape;
+  size: number;
+  preload: string[];
+  /** How many sandboxes the cap leaves room for. */
+  room: () => number;
+}
+
+interface Entry {
+  starting: Promise<Sandbox>;
+  ready: boolean;
+}
+
+// A replacement would compete for the CPU with the call that emptied its place.
+const REFILL_DELAY_MS = 400;
+
+/** Sandboxes that have started and served nobody. One that is taken never comes back. */
+export class Pool {
+  readonly #launcher: Launcher;
+  readonly #options: PoolOptions;
+  readonly #leaving = new Set<Promise<void>>();
+  #entries: Entry[] = [];
+  #timer: NodeJS.Timeout | undefined;
+  #closed = false;
+
+  constructor(launcher: Launcher, options: PoolOptions) {
+    this.#launcher = launcher;
+    this.#options = options;
+  }
+
+  get ready(): number {
+    return this.#entries.filter((entry) => entry.ready).length;
+  }
+
+  /** From the pool if it has one of this shape, and started on the spot if not. */
+  async take(shape: Shape): Promise<Sandbox> {
+    const fits = isDeepStrictEqual(shape, this.#options.shape);
+    const entry = fits ? (this.#entries.find((each) => each.ready) ?? this.#entries[0]) : undefined;
+    this.#entries = this.#entries.filter((each) => each !== entry);
+    this.trim();
+    const pooled = await entry?.starting;
+    if (pooled?.lost) this.#leave(Promise.resolve(pooled));
+    const sandbox = pooled && !pooled.lost ? pooled : await this.#launcher.fresh(shape);
+    this.fillSoon();
+    return sandbox;
+  }
+
+  fill(): void {
+    const { shape, size, preload, room } = this.#options;
+    while (!this.#closed && this.#entries.length < Math.min(size, room())) {
+      const entry: Entry = { starting: this.#launcher.fresh(shape, preload), ready: false };
+      this.#entries.push(entry);
+      // A failure is not retried here. The next call meets it, and can report it.
+      const watch = async (): Promise<void> => {
+        const sandbox = await entry.starting;
+        entry.ready = true;
+        await sandbox.ended;
+      };
+      void watch().catch(ignore).then(() => this.#drop(entry));
+    }
+  }
+
+  fillSoon(): void {
+    this.#timer ??= setTimeout(() => {
+      this.#timer = undefined;
+      this.fill();
+    }, REFILL_DELAY_MS).unref();
+  }
+
+  /** Gives up sandboxes that the cap has no room for. */
+  trim(): void {
+    for (const entry of this.#entries.slice(Math.max(0, this.#options.room()))) this.#drop(entry);
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    for (const entry of this.#entries) this.#drop(entry);
+    await Promise.all(this.#leaving);
+  }
+
+  #drop(entry: Entry): void {
+    if (!this.#entries.includes(entry)) return;
+    this.#entries = this.#entries.filter((each) => each !== entry);
+    this.#leave(entry.starting);
+  }
+
+  #leave(starting: Promise<Sandbox>): void {
+    const leaving = starting.then((sandbox) => this.#launcher.discard(sandbox)).catch(ignore);
+    this.#leaving.add(leaving);
+    void leaving.then(() => this.#leaving.delete(leaving));
+  }
+}

@@ -1,0 +1,155 @@
+import type { Duplex } from 'node:stream';
+import type { PymcpError } from '../base/errors.ts';
+import { ignore } from '../base/waiting.ts';
+import type { Profile } from '../policy/profile.ts';
+import type { Sandbox } from '../sandbox/sandbox.ts';
+import type { Capacity, Tenant } from './capacity.ts';
+import type { Job } from './job.ts';
+import { Turns } from './turns.ts';
+
+/** What a session needs from those who manage it. */
+export interface SessionHost {
+  capacity: Capacity;
+  idleMs: number;
+  /** Starts a sandbox on the session's volume. `resumed` says that the volume had been used before. */
+  start(session: Session): Promise<{ sandbox: Sandbox; resumed: boolean }>;
+  /** Notes the time of last use, in the record and on the volume. */
+  touch(session: Session, sandbox: Sandbox | undefined): Promise<void>;
+  /** Called when the last user has let go. */
+  onIdle(session: Session): void;
+}
+
+const TOUCH_MS = 60_000;
+const MAX_NOTICES = 10;
+const RESTARTED = 'The sandbox was restarted: variables are gone, files are kept.';
+
+/** A name, a volume, and a sandbox for as long as it is in use or not long idle. */
+export class Session implements Tenant {
+  readonly profile: Profile;
+  /** Undefined for an ephemeral run. */
+  readonly name: string | undefined;
+  readonly environment: string;
+  readonly interpreter = new Turns("the session's interpreter");
+  readonly installer = new Turns("the session's packages");
+  readonly jobs = new Set<Job>();
+  /** Requirements that are known to be met, so that asking again costs nothing. */
+  readonly satisfied = new Set<string>();
+  /** The mirror of the install that is running. */
+  mirror: { accept(connection: Duplex): void } | undefined;
+  /** Variables have gone, and no inline execution has said so yet. */
+  stateLost = false;
+  lastUsed = Date.now();
+  readonly #host: SessionHost;
+  #notices: string[] = [];
+  #sandbox: Sandbox | undefined;
+  #starting: Promise<Sandbox> | undefined;
+  #stopping: Promise<void> | undefined;
+  #users = 0;
+  #touched = Date.now();
+  #idleTimer: NodeJS.Timeout | undefined;
+  #closedBy: PymcpError | undefined;
+  #lossIsReported = false;
+
+  constructor(host: SessionHost, profile: Profile, name: string | undefined, environment: string) {
+    this.#host = host;
+    this.profile = profile;
+    this.name = name;
+    this.environment = environment;
+  }
+
+  get live(): Sandbox | undefined {
+    return this.#sandbox?.lost ? undefined : this.#sandbox;
+  }
+
+  get idleSince(): number | undefined {
+    return this.#users === 0 ? this.lastUsed : undefined;
+  }
+
+  /** Keeps the session from being idle until the result is called. */
+  retain(): () => void {
+    this.#users++;
+    return () => {
+      this.lastUsed = Date.now();
+      if (--this.#users > 0) return;
+      if (this.live) this.#idleTimer = this.#idleTimer?.refresh() ?? setTimeout(() => this.#onIdleTimer(), this.#host.idleMs).unref();
+      if (this.lastUsed - this.#touched > TOUCH_MS) void this.#touch();
+      this.#host.onIdle(this);
+    };
+  }
+
+  /** The running sandbox, started if need be. The caller has retained the session. */
+  sandbox(): Promise<Sandbox> {
+    if (this.#closedBy) return Promise.reject(this.#closedBy);
+    if (this.live) return Promise.resolve(this.live);
+    this.#starting ??= this.#start().finally(() => {
+      this.#starting = undefined;
+    });
+    return this.#starting;
+  }
+
+  /** For the next result of this session. */
+  notify(notice: string): void {
+    if (!this.#notices.includes(notice) && this.#notices.length < MAX_NOTICES) this.#notices.push(notice);
+  }
+
+  takeNotices(): string[] {
+    return this.#notices.length > 0 ? this.#notices.splice(0) : [];
+  }
+
+  /** A result has told of the sandbox's end, so the next need not. */
+  markLossReported(): void {
+    this.#lossIsReported = true;
+  }
+
+  giveWay(): Promise<void> {
+    return this.#stop().catch(ignore);
+  }
+
+  /** Stops its work and its sandbox for good. Later calls on this object fail with `reason`. */
+  async close(reason: PymcpError): Promise<void> {
+    this.#closedBy ??= reason;
+    for (const job of this.jobs) job.cancel();
+    await this.#starting?.catch(ignore);
+    await this.#stop();
+  }
+
+  async #start(): Promise<Sandbox> {
+    await this.#stop().catch(ignore);
+    await this.#host.capacity.admit(this);
+    try {
+      if (this.#closedBy) throw this.#closedBy;
+      const { sandbox, resumed } = await this.#host.start(this);
+      if (resumed && !this.#lossIsReported) {
+        this.notify(RESTARTED);
+        this.stateLost = true;
+      }
+      this.#lossIsReported = false;
+      this.#sandbox = sandbox;
+      void sandbox.ended.then(() => (this.#sandbox === sandbox ? this.#stop() : undefined)).catch(ignore);
+      return sandbox;
+    } catch (error) {
+      this.#host.capacity.release(this);
+      throw error;
+    }
+  }
+
+  async #stop(): Promise<void> {
+    const sandbox = this.#sandbox;
+    this.#sandbox = undefined;
+    clearTimeout(this.#idleTimer);
+    this.#idleTimer = undefined;
+    if (sandbox) {
+      this.#stopping = this.#touch(sandbox).then(() => sandbox.close()).finally(() => this.#host.capacity.release(this));
+    }
+    await this.#stopping;
+  }
+
+  #onIdleTimer(): void {
+    if (this.#users === 0) void this.giveWay();
+  }
+
+  #touch(sandbox = this.live): Promise<void> {
+    this.#touched = Date.now();
+    return this.#host.touch(this, sandbox).catch(ignore);
+  }
+}

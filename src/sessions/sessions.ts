@@ -1,0 +1,264 @@
+import { messageOf, PymcpError } from '../base/errors.ts';
+import { ignore, once } from '../base/waiting.ts';
+import type { Audit } from '../observe/audit.ts';
+import type { Log } from '../observe/log.ts';
+import type { PackageRules } from '../policy/package-rules.ts';
+import { DEFAULT_ENVIRONMENT, imageOf, type Profile, profileFor } from '../policy/profile.ts';
+import type { Settings } from '../policy/settings.ts';
+import type { Backend } from '../sandbox/backend.ts';
+import { Capacity } from './capacity.ts';
+import { serveConnections } from './connections.ts';
+import { Launcher } from './launcher.ts';
+import { Pool } from './pool.ts';
+import { Registry, type SessionRecord, sessionKey } from './registry.ts';
+import { Session, type SessionHost } from './session.ts';
+import { Sweep } from './sweep.ts';
+import { Volumes } from './volumes.ts';
+
+export interface SessionsContext {
+  settings: Settings;
+  server: string;
+  backend: Backend;
+  rules: PackageRules;
+  audit: Audit;
+  log: Log;
+}
+
+export interface SessionSummary {
+  owner: string;
+  name: string;
+  state: 'busy' | 'idle' | 'stopped' | 'held';
+  environment: string;
+  last_used: string;
+  expires: string;
+}
+
+const DAY_MS = 86_400_000;
+const SWEEP_MS = 600_000;
+
+/** Every session that this server holds, and the way to those that it does not. */
+export class Sessions {
+  readonly launcher: Launcher;
+  readonly pool: Pool;
+  readonly capacity: Capacity;
+  readonly #context: SessionsContext;
+  readonly #registry: Registry;
+  readonly #volumes: Volumes;
+  readonly #sweep: Sweep;
+  readonly #host: SessionHost;
+  readonly #held = new Map<string, Session>();
+  readonly #ephemeral = new Set<Session>();
+  /** One change at a time for each name: taking hold of it, stopping it, deleting it. */
+  readonly #changing = new Map<string, Promise<unknown>>();
+  readonly #background = new Set<Promise<unknown>>();
+  /** The names that the index had at the last recovery. If one goes missing, the index is in doubt again. */
+  #known = new Map<string, string>();
+  #recovered = once(() => this.#recover());
+  #sweepTimer: NodeJS.Timeout | undefined;
+  #closed: PymcpError | undefined;
+
+  constructor(context: SessionsContext) {
+    const { settings, backend, log } = context;
+    const { pool_size: size, preload, max, idle_secs, retention_days } = settings.sessions;
+    const { limits, shares } = profileFor(settings, '*');
+    this.#context = context;
+    this.#registry = new Registry(settings.stateDir, context.server);
+    this.capacity = new Capacity(settings.sessions);
+    this.launcher = new Launcher(settings, backend, this.#registry, context.rules);
+    this.pool = new Pool(this.launcher, { shape: { image: settings.image, limits, shares }, size, preload, room: () => max - this.capacity.size });
+    this.#volumes = new Volumes(this.launcher, this.#registry, this.pool);
+    this.#sweep = new Sweep({ launcher: this.launcher, registry: this.#registry, log, retentionMs: retention_days * DAY_MS });
+    this.#host = {
+      capacity: this.capacity,
+      idleMs: idle_secs * 1000,
+      start: (session) => this.#start(session),
+      touch: (session, sandbox) => this.#volumes.touch(session, sandbox),
+      onIdle: (session) => this.#onIdle(session),
+    };
+  }
+
+  /** Fills the pool and begins the sweeps. Nothing is started before this. */
+  warm(): void {
+    if (this.#sweepTimer || this.#closed) return;
+    const every = Math.max(1000, Math.min(SWEEP_MS, this.#context.settings.sessions.retention_days * DAY_MS));
+    this.#sweepTimer = setInterval(() => this.#inBackground(this.#sweepAll(true)), every).unref();
+    this.pool.fill();
+    this.#inBackground(this.#sweepAll(false));
+  }
+
+  /** The named session, made if it is new. With `mustExist`, a new name is an error. */
+  async open(profile: Profile, name: string, options: { environment?: string; mustExist?: boolean } = {}): Promise<Session> {
+    if (this.#closed) throw this.#closed;
+    const key = sessionKey(profile.principal, name);
+    const ready = this.#changing.has(key) ? undefined : this.#held.get(key);
+    const session = ready ?? (await this.#change(key, () => this.#held.get(key) ?? this.#takeHold(profile, name, options)));
+    if (options.environment !== undefined && options.environment !== session.environment) {
+      imageOf(this.#context.settings, options.environment);
+      throw new PymcpError('environment_mismatch', `The session ${name} was made in the environment "${session.environment}", and stays in it.`);
+    }
+    return session;
+  }
+
+  /** It is removed, with its volume, when its last user lets go. */
+  ephemeral(profile: Profile, environment = DEFAULT_ENVIRONMENT): Session {
+    if (this.#closed) throw this.#closed;
+    imageOf(this.#context.settings, environment);
+    const session = new Session(this.#host, profile, undefined, environment);
+    this.#ephemeral.add(session);
+    return session;
+  }
+
+  /** Most recently used first. Without an owner, everyone's. */
+  async list(owner?: string): Promise<SessionSummary[]> {
+    await this.#recovered().catch(ignore);
+    const records = new Map(this.#registry.all().map((record) => [sessionKey(record.owner, record.name), record]));
+    for (const [key, session] of this.#held) {
+      const record = this.#volumes.recordOf(session);
+      if (record) records.set(key, { ...record, last_used: session.lastUsed });
+    }
+    const wanted = [...records].filter(([, record]) => owner === undefined || record.owner === owner);
+    return Promise.all(wanted.sort(([, a], [, b]) => b.last_used - a.last_used).map(([key, record]) => this.#summary(key, record)));
+  }
+
+  /** Ends its container and its jobs, and lets another server take it. With `remove`, its volume goes too. */
+  stop(session: Session, options: { remove?: boolean } = {}): Promise<void> {
+    const key = sessionKey(session.profile.principal, session.name ?? '');
+    return this.#change(key, async () => {
+      if (this.#held.get(key) !== session) return;
+      try {
+        await session.close(new PymcpError('sandbox_lost', `The session ${session.name} was ${options.remove ? 'deleted' : 'stopped'}.`));
+        if (options.remove) {
+          await this.#volumes.remove(session);
+          this.#known.delete(key);
+        }
+      } finally {
+        this.#letGo(key);
+      }
+    });
+  }
+
+  get busy(): boolean {
+    return [...this.#held.values(), ...this.#ephemeral].some((session) => session.idleSince === undefined);
+  }
+
+  async close(): Promise<void> {
+    const reason = new PymcpError('shutting_down', 'The server is shutting down.');
+    this.#closed = reason;
+    clearInterval(this.#sweepTimer);
+    const named = [...this.#held].map(([key, session]) => session.close(reason).finally(() => this.#letGo(key)));
+    await Promise.allSettled([...named, ...[...this.#ephemeral].map((session) => this.#dispose(session)), this.pool.close()]);
+    await Promise.allSettled(this.#background);
+  }
+
+  async #takeHold(profile: Profile, name: string, options: { environment?: string; mustExist?: boolean }): Promise<Session> {
+    const key = sessionKey(profile.principal, name);
+    if (!this.#registry.read(key)) {
+      if (this.#known.has(key)) this.#recovered = once(() => this.#recover());
+      await this.#recovered();
+    }
+    if (!(await this.#registry.hold(key))) throw new PymcpError('session_held', `Another pymcp server holds the session ${name}.`);
+    try {
+      const record = this.#registry.read(key);
+      if (!record) this.#admitNew(profile, name, options);
+      const session = new Session(this.#host, profile, name, record?.environment ?? options.environment ?? DEFAULT_ENVIRONMENT);
+      if (record) {
+        this.#volumes.attach(session, record);
+        session.lastUsed = record.last_used;
+      }
+      this.#held.set(key, session);
+      this.#known.set(key, profile.principal);
+      return session;
+    } catch (error) {
+      this.#registry.release(key);
+      throw error;
+    }
+  }
+
+  #admitNew(profile: Profile, name: string, options: { environment?: string; mustExist?: boolean }): void {
+    if (options.mustExist) throw new PymcpError('unknown_session', `There is no session "${name}".`);
+    imageOf(this.#context.settings, options.environment ?? DEFAULT_ENVIRONMENT);
+    if (profile.maxSessions === Infinity) return;
+    if ([...this.#known.values()].filter((owner) => owner === profile.principal).length >= profile.maxSessions) {
+      throw new PymcpError('quota_exceeded', `This caller already has ${profile.maxSessions} sessions, which is its limit.`);
+    }
+  }
+
+  async #start(session: Session): ReturnType<SessionHost['start']> {
+    const { settings, audit } = this.#context;
+    const { limits, shares } = session.profile;
+    const started = await this.#volumes.start(session, { image: imageOf(settings, session.environment), limits, shares });
+    serveConnections(started.sandbox, session, settings, audit);
+    return started;
+  }
+
+  #onIdle(session: Session): void {
+    if (session.name === undefined) return this.#inBackground(this.#dispose(session));
+    this.capacity.wake();
+    // A session whose sandbox never started was never made.
+    if (!this.#volumes.recordOf(session)) this.#inBackground(this.stop(session, { remove: true }));
+  }
+
+  async #dispose(session: Session): Promise<void> {
+    await session.close(new PymcpError('sandbox_lost', 'The ephemeral run has ended.'));
+    await this.#volumes.remove(session);
+    this.#ephemeral.delete(session);
+  }
+
+  #letGo(key: string): void {
+    this.#held.delete(key);
+    this.#registry.release(key);
+  }
+
+  async #summary(key: string, { owner, name, environment, last_used }: SessionRecord): Promise<SessionSummary> {
+    const session = this.#held.get(key);
+    const elsewhere = !session && (await this.#registry.holderOf(key));
+    const state = elsewhere ? 'held' : !session?.live ? 'stopped' : session.idleSince === undefined ? 'busy' : 'idle';
+    const expires = new Date(last_used + this.#context.settings.sessions.retention_days * DAY_MS).toISOString();
+    return { owner, name, state, environment, last_used: new Date(last_used).toISOString(), expires };
+  }
+
+  async #recover(): Promise<void> {
+    const abandoned = await this.#sweep.recover();
+    const stored = this.#registry.all().map(({ owner, name }): [string, string] => [sessionKey(owner, name), owner]);
+    this.#known = new Map([...stored, ...[...this.#held].map(([key, { profile }]): [string, string] => [key, profile.principal])]);
+    const clear = async (): Promise<void> => {
+      for (const volume of abandoned) if (!this.#closed) await this.#sweep.examine(volume);
+    };
+    this.#inBackground(clear());
+  }
+
+  async #sweepAll(again: boolean): Promise<void> {
+    await (again ? this.#recover() : this.#recovered());
+    for (const record of this.#registry.all().filter((each) => this.#sweep.isDue(each))) {
+      const key = sessionKey(record.owner, record.name);
+      await this.#change(key, async () => {
+        const session = this.#held.get(key);
+        if (this.#closed || (session && (session.live || session.idleSince === undefined))) return;
+        if (!session && !(await this.#registry.hold(key))) return;
+        try {
+          await session?.close(new PymcpError('sandbox_lost', `The session ${record.name} has expired.`));
+          await this.#sweep.expire(record);
+        } finally {
+          this.#letGo(key);
+        }
+      }).catch((error: unknown) => this.#report(error));
+    }
+    if (again) this.pool.fill();
+  }
+
+  #change<T>(key: string, action: () => T | Promise<T>): Promise<T> {
+    const result = (this.#changing.get(key) ?? Promise.resolve()).then(action);
+    const settled = result.catch(ignore).then(() => this.#changing.get(key) === settled && this.#changing.delete(key));
+    this.#changing.set(key, settled);
+    return result;
+  }
+
+  #inBackground(work: Promise<unknown>): void {
+    const watched = work.catch((error: unknown) => this.#report(error)).finally(() => this.#background.delete(watched));
+    this.#background.add(watched);
+  }
+
+  #report(error: unknown): void {
+    this.#context.log.warn('Clean-up failed, and will be tried again.', { reason: messageOf(error) });
+  }
+}

@@ -1,0 +1,95 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf } from '../base/errors.ts';
+import type { Log } from '../observe/log.ts';
+import type { Hello } from '../sandbox/messages.ts';
+import type { Launcher } from './launcher.ts';
+import { type Registry, type SessionRecord, sessionKey } from './registry.ts';
+
+/** The name in the claim of an ephemeral run's volume. */
+export const EPHEMERAL = '';
+
+export interface SweepContext {
+  launcher: Launcher;
+  registry: Registry;
+  log: Log;
+  retentionMs: number;
+}
+
+/**
+ * Brings the index and the volumes back into step. A volume is removed only on its own word, read in a sandbox: that it
+ * is unclaimed and empty, an ephemeral run's, or unused for the retention time. The index alone never decides.
+ */
+export class Sweep {
+  readonly #context: SweepContext;
+
+  constructor(context: SweepContext) {
+    this.#context = context;
+  }
+
+  /** Gives a record to each workspace that has lost its own. Returns the spare volumes of servers that have gone. */
+  async recover(): Promise<string[]> {
+    const { launcher, registry } = this.#context;
+    await launcher.backend.removeOrphans((server) => registry.isAlive(server));
+    const spareBefore = registry.spares();
+    const volumes = await launcher.backend.listVolumes();
+    const [indexed, spare] = [this.#indexed(), new Set([...spareBefore, ...registry.spares()])];
+    const unknown = volumes.filter(({ name, inUse }) => !inUse && !indexed.has(name));
+    await Promise.all(unknown.filter(({ name }) => !spare.has(name)).map(({ name }) => this.examine(name)));
+    const abandoned = [];
+    for (const { name, server } of unknown) if (spare.has(name) && !(await registry.isAlive(server))) abandoned.push(name);
+    return abandoned;
+  }
+
+  async examine(volume: string): Promise<void> {
+    const { launcher, registry, log } = this.#context;
+    const key = sessionKey('', volume);
+    try {
+      // Another server may be at the same work. Its result is then in the index.
+      for (let waited = 0; !(await registry.hold(key)); waited++) {
+        if (waited > 300) return;
+        await sleep(100);
+      }
+      if (this.#indexed().has(volume) || !(await launcher.backend.hasVolume(volume))) return;
+      const { claim, empty } = await launcher.inspect(volume);
+      if (claim && claim.name !== EPHEMERAL) this.#adopt(volume, claim);
+      else if (claim || empty) await launcher.removeVolume(volume);
+      else log.warn('A volume has files but no claim, and is left alone.', { volume });
+    } catch (error) {
+      log.warn('A volume could not be examined, and is left alone.', { volume, reason: messageOf(error) });
+    } finally {
+      registry.release(key);
+    }
+  }
+
+  isDue(record: SessionRecord): boolean {
+    return record.last_used + this.#context.retentionMs < Date.now();
+  }
+
+  /** The caller holds the session. */
+  async expire(record: SessionRecord): Promise<void> {
+    const { launcher, registry, log } = this.#context;
+    const key = sessionKey(record.owner, record.name);
+    if (!(await launcher.backend.hasVolume(record.volume))) return registry.remove(key);
+    const { claim } = await launcher.inspect(record.volume);
+    if (claim?.owner !== record.owner || claim.name !== record.name) return registry.remove(key);
+    const truth = { ...record, last_used: claim.last_used };
+    if (!this.isDue(truth)) return registry.write(truth);
+    await launcher.removeVolume(record.volume);
+    registry.remove(key);
+    log.info('An unused session has expired.', { principal: record.owner, session: record.name });
+  }
+
+  #adopt(volume: string, claim: NonNullable<Hello['claim']>): void {
+    const { registry, log } = this.#context;
+    const taken = registry.read(sessionKey(claim.owner, claim.name));
+    const name = taken ? `${claim.name.slice(0, 44)}-recovered-${volume.slice(-6)}` : claim.name;
+    // Its time starts anew: whoever lost the index could not see that it was about to expire.
+    registry.write({ ...claim, name, volume, last_used: Date.now() });
+    registry.unmarkSpare(volume);
+    log.info('A session was recovered from its volume.', { principal: claim.owner, session: name });
+  }
+
+  #indexed(): Set<string> {
+    return new Set(this.#context.registry.all().map((record) => record.volume));
+  }
+}

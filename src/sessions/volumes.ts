@@ -1,0 +1,86 @@
+import { ignore } from '../base/waiting.ts';
+import type { Sandbox } from '../sandbox/sandbox.ts';
+import type { Launcher, Shape } from './launcher.ts';
+import type { Pool } from './pool.ts';
+import { type Registry, type SessionRecord, sessionKey } from './registry.ts';
+import type { Session } from './session.ts';
+import { EPHEMERAL } from './sweep.ts';
+
+/** Ties a session to its volume. */
+export class Volumes {
+  readonly #launcher: Launcher;
+  readonly #registry: Registry;
+  readonly #pool: Pool;
+  /** The records of sessions that this server holds. They stand even if the state folder is lost meanwhile. */
+  readonly #records = new WeakMap<Session, SessionRecord>();
+
+  constructor(launcher: Launcher, registry: Registry, pool: Pool) {
+    this.#launcher = launcher;
+    this.#registry = registry;
+    this.#pool = pool;
+  }
+
+  recordOf(session: Session): SessionRecord | undefined {
+    return this.#records.get(session);
+  }
+
+  attach(session: Session, record: SessionRecord): void {
+    this.#records.set(session, record);
+  }
+
+  async start(session: Session, shape: Shape): Promise<{ sandbox: Sandbox; resumed: boolean }> {
+    const record = this.#records.get(session);
+    this.#pool.trim();
+    const resumed = record && (await this.#resume(session, record, shape));
+    if (resumed) return { sandbox: resumed, resumed: true };
+    if (record) session.notify("This session's volume is no longer in the engine, so it starts with an empty workspace.");
+    const sandbox = await this.#pool.take(shape);
+    const claim = { owner: session.profile.principal, name: session.name ?? EPHEMERAL, environment: session.environment, created: Date.now() };
+    const fresh = { ...claim, volume: sandbox.volume, last_used: claim.created };
+    try {
+      // Labels cannot change, so the claim goes into the volume, before the first byte of the user's.
+      await sandbox.call('claim', { claim });
+      if (session.name !== undefined) {
+        this.#registry.write(fresh);
+        this.#registry.unmarkSpare(sandbox.volume);
+      }
+    } catch (error) {
+      await this.#launcher.discard(sandbox).catch(ignore);
+      throw error;
+    }
+    this.#records.set(session, fresh);
+    return { sandbox, resumed: false };
+  }
+
+  async touch(session: Session, sandbox: Sandbox | undefined): Promise<void> {
+    const record = this.#records.get(session);
+    if (!record || session.name === undefined) return;
+    record.last_used = session.lastUsed;
+    this.#registry.write(record);
+    if (sandbox && !sandbox.lost) await sandbox.call('touch', {}, { deadlineMs: 10_000 });
+  }
+
+  /** The session has been closed. */
+  async remove(session: Session): Promise<void> {
+    const record = this.#records.get(session);
+    if (!record) return;
+    if (await this.#launcher.backend.hasVolume(record.volume)) await this.#launcher.removeVolume(record.volume);
+    this.#records.delete(session);
+    if (session.name !== undefined) this.#registry.remove(sessionKey(record.owner, record.name));
+  }
+
+  async #resume(session: Session, record: SessionRecord, shape: Shape): Promise<Sandbox | undefined> {
+    if (!(await this.#launcher.backend.hasVolume(record.volume))) return undefined;
+    const sandbox = await this.#launcher.resume(record.volume, shape);
+    // A damaged record must not open another principal's files.
+    if (sandbox.hello.claim?.owner !== session.profile.principal) {
+      await sandbox.close();
+      return undefined;
+    }
+    const { owner, name, environment, created } = record;
+    if (sandbox.hello.claim.name !== name) await sandbox.call('claim', { claim: { owner, name, environment, created } });
+    session.lastUsed = Date.now();
+    await this.touch(session, sandbox);
+    return sandbox;
+  }
+}
