@@ -3,7 +3,7 @@
 # It has its own socket and data folder, no bridge and no firewall rules, and it never touches another Docker.
 #
 #   engine.sh install UID RUNTIME RUNSC   install what is missing, let UID use the engine, start it
-#                                         RUNSC is a runsc binary, `debian` for Debian's build, or `keep`
+#                                         RUNSC is a binary, a release's .tar.bz2, `debian` or `keep`
 #   engine.sh start | stop | grant        what their names say; `grant` opens the socket to the listed users
 #   engine.sh base SUITE                  write a Debian base image, as a tar stream, to stdout
 #   engine.sh units DIR                   write the systemd units to DIR
@@ -80,8 +80,13 @@ install_runsc() {
   if [ "$source" = debian ]; then
     fetch_debian_runsc "$LIB/staging"
     source=$LIB/staging/root/usr/bin/runsc
+  elif [[ $source == *.tar.bz2 ]]; then
+    has bzip2 || apt_install bzip2
+    mkdir "$LIB/staging/release"
+    tar -xjf "$source" --no-same-owner -C "$LIB/staging/release"
+    source=$LIB/staging/release/runsc
   fi
-  "$source" --version 2>/dev/null | grep -q '^runsc version' || fail "$source is not a runsc binary for this machine."
+  [[ $("$source" --version 2>/dev/null) == 'runsc version'* ]] || fail "$source is not a runsc binary for this machine."
   install -m 0755 "$source" "$LIB/staging/runtime/runsc"
   local helpers
   helpers=$(dirname "$(readlink -f "$source")")/gvisor-bin

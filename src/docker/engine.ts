@@ -7,6 +7,7 @@ import Docker from 'dockerode';
 import { hasCode, messageOf, PymcpError } from '../base/errors.ts';
 import { within } from '../base/waiting.ts';
 import type { Environment } from '../policy/settings.ts';
+import { reachNested } from './nested.ts';
 
 export const PRIVATE_ENGINE = 'unix:///run/pymcp/docker.sock';
 export const INSTALLED_SCRIPT = '/usr/local/lib/pymcp/engine.sh';
@@ -26,7 +27,10 @@ export interface Engine {
   info: EngineInfo;
   /** The engine's name for gVisor. */
   runtime: string;
+  /** Where the engine sees a folder of this host. */
   enginePath: (hostPath: string) => string;
+  /** The Docker at `address`, if the engine itself runs in a container of it. */
+  outer?: Docker;
 }
 
 const ANSWER_MS = 10_000;
@@ -39,6 +43,11 @@ export async function findEngine(env: Environment): Promise<Engine> {
     try {
       const { docker, info } = await reach(address, env);
       answered = true;
+      const nested = await reachNested(docker);
+      if (nested) {
+        const inner = await reach(`unix://${nested.socketPath}`, env);
+        return { address, ...inner, runtime: usableRuntime(inner.info, env), enginePath: nested.enginePath, outer: docker };
+      }
       return { address, docker, info, runtime: usableRuntime(info, env), enginePath: (path) => path };
     } catch (error) {
       tried.push(`${address} (${reason(error)})`);

@@ -3,7 +3,7 @@ ARG BASE
 
 FROM ${BASE} AS build
 LABEL pymcp.scratch=true
-COPY host/ /host/
+COPY images/host/ /host/
 RUN . /host/settings.sh \
  && mkdir /added \
  && pip install --break-system-packages --no-cache-dir --progress-bar off --root-user-action ignore --root /added \

@@ -1,0 +1,46 @@
+import { homedir } from 'node:os';
+import { type Engine, findEngine, unlessGone } from '../docker/engine.ts';
+import { ENGINE_CONTAINER, nestedPath } from '../docker/nested.ts';
+import type { Settings } from '../policy/settings.ts';
+import type { Builder } from './builder.ts';
+import { recipeOf } from './images.ts';
+import { say } from './terminal.ts';
+
+const IMAGE = 'pymcp-engine:latest';
+
+export const ENGINE_CONTAINER_PLAN = `Your Docker has no gVisor. Set-up will run a second engine, with gVisor, in a container of it:
+  - the container ${ENGINE_CONTAINER} is privileged, which is as good as root where your Docker runs. It has no network.
+  - it can read your home folder and the folders in PYMCP_SHARES, so that \`--share\` works. Code sees only what you share.
+  - images and workspaces are in the volume ${ENGINE_CONTAINER}.`;
+
+/** Route 3. The container is made anew, and its volume stays. With `refresh`, the image gets the latest runsc. */
+export async function installEngineContainer(builder: Builder, address: string, settings: Settings, refresh: boolean): Promise<Engine> {
+  const { docker } = builder;
+  const recipe = recipeOf(['Dockerfile', 'engine/start.sh', 'engine/daemon.json', 'engine/install-runsc.sh']);
+  if (refresh || (await builder.inspect(IMAGE))?.Config.Labels?.['pymcp.recipe'] !== recipe) {
+    const base = await builder.debianBase();
+    await builder.build({ tag: IMAGE, dockerfile: 'images/Dockerfile', target: 'engine', base, labels: { 'pymcp.recipe': recipe } });
+  }
+  say(`starting the container ${ENGINE_CONTAINER}`);
+  await docker.getContainer(ENGINE_CONTAINER).remove({ force: true }).catch(unlessGone);
+  await docker.createContainer({
+    name: ENGINE_CONTAINER,
+    Image: IMAGE,
+    // Set-up loads the sandbox image itself, with the packages that were baked in.
+    Env: ['PYMCP_LOAD_IMAGE=false'],
+    HostConfig: {
+      Privileged: true,
+      NetworkMode: 'none',
+      RestartPolicy: { Name: 'unless-stopped' },
+      Mounts: [
+        { Type: 'volume', Source: ENGINE_CONTAINER, Target: '/var/lib/docker' },
+        ...visibleFolders(settings).map((Source) => ({ Type: 'bind' as const, Source, Target: nestedPath(Source), ReadOnly: true })),
+      ],
+    },
+  });
+  return findEngine({ ...settings.env, PYMCP_DOCKER_HOST: address });
+}
+
+function visibleFolders(settings: Settings): string[] {
+  return [...new Set([homedir(), ...settings.shares, ...Object.values(settings.principals).flatMap(({ shares }) => shares ?? [])])];
+}
