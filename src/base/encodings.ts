@@ -78,3 +78,13 @@ export function decodeFile(bytes: Buffer): string {
   const encoding = detectEncoding(bytes) ?? 'utf-8';
   return decode(bytes.subarray(markLength(bytes, encoding)), encoding).replace(/\r\n?/g, '\n');
 }
+
+/** Python source, which may also name its encoding in one of its first two lines. */
+export function decodeSource(bytes: Buffer): string {
+  const named = /^(?:.*\n)?[ \t\f]*#.*?coding[:=][ \t]*([\w.-]+)/.exec(bytes.toString('latin1', 0, 1000).replaceAll('\r', ''))?.[1];
+  try {
+    return named && !/^(utf|cp1252|latin.?1$)/i.test(named) ? new TextDecoder(named.replace(/^euc_/, 'euc-')).decode(bytes) : decodeFile(bytes);
+  } catch {
+    return decodeFile(bytes);
+  }
+}

@@ -34,3 +34,7 @@ export function printable(text: string): string {
 export function shorten(text: string, length: number): string {
   return text.length <= length ? text : `${text.slice(0, length - 1).toWellFormed()}…`;
 }
+
+export function printableLines(text: string): string {
+  return text.split('\n').map((line) => printable(line.replaceAll('\t', '    '))).join('\n');
+}

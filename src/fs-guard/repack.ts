@@ -1,10 +1,10 @@
 import { Readable } from 'node:stream';
-import tar, { type Headers } from 'tar-stream';
+import tar, { type Header } from 'tar-stream';
 import { messageOf, PymcpError } from '../base/errors.ts';
 import { entryComponents } from './archive-names.ts';
 
 export interface Entry {
-  header: Headers;
+  header: Partial<Header> & { name: string };
   content?: AsyncIterable<Buffer> | Buffer[];
 }
 

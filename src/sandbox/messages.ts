@@ -112,6 +112,7 @@ export const replies = {
     bytes: size,
     entries: list(z.object({ path, type: kind, size }), 100),
     unkept: list(path, 100),
+    as_deleted: changes,
   }),
   write: z.object({ exists: z.boolean(), size, notices }),
   make_folder: z.object({ notices }),
@@ -171,7 +172,8 @@ export interface RunRequest {
   dry?: boolean;
   /** The sandbox ends after this run. */
   last?: boolean;
-  streams?: { input: number; output: [number, number] };
+  /** The command line's own. With `output`, the code behaves as under `python`: no value, and tracebacks on stderr. */
+  streams?: { input: number; output?: [number, number] };
 }
 
 export interface InstallRequest {

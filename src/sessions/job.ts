@@ -83,6 +83,12 @@ export class Job {
   }
 }
 
+/** The guest's word is not taken for what the data is. */
+export function pictureOf(data: string): Picture | undefined {
+  const mimeType = data.startsWith('iVBORw0KGg') ? 'image/png' : data.startsWith('/9j/') ? 'image/jpeg' : undefined;
+  return mimeType && { data: Buffer.from(data, 'base64').toString('base64'), mimeType };
+}
+
 export function failedOutcome(error: unknown): Outcome {
   return { status: 'failed', error: asPymcpError(error).fields };
 }

@@ -21,7 +21,7 @@ export interface SessionHost {
 
 const TOUCH_MS = 60_000;
 const MAX_NOTICES = 10;
-const RESTARTED = 'The sandbox was restarted: variables are gone, files are kept.';
+export const RESTARTED = 'The sandbox was restarted: variables are gone, files are kept.';
 
 /** A name, a volume, and a sandbox for as long as it is in use or not long idle. */
 export class Session implements Tenant {
@@ -96,9 +96,9 @@ export class Session implements Tenant {
     return this.#notices.length > 0 ? this.#notices.splice(0) : [];
   }
 
-  /** A result has told of the sandbox's end, so the next need not. */
-  markLossReported(): void {
-    this.#lossIsReported = true;
+  /** A result has told of this sandbox's end, so the next need not. */
+  markLossReported(sandbox: Sandbox): void {
+    if (!this.live || this.live === sandbox) this.#lossIsReported = true;
   }
 
   giveWay(): Promise<void> {

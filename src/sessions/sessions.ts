@@ -6,6 +6,7 @@ import type { PackageRules } from '../policy/package-rules.ts';
 import { DEFAULT_ENVIRONMENT, imageOf, type Profile, profileFor } from '../policy/profile.ts';
 import type { Settings } from '../policy/settings.ts';
 import type { Backend } from '../sandbox/backend.ts';
+import type { Sandbox } from '../sandbox/sandbox.ts';
 import { Capacity } from './capacity.ts';
 import { serveConnections } from './connections.ts';
 import { Launcher } from './launcher.ts';
@@ -106,6 +107,11 @@ export class Sessions {
     const session = new Session(this.#host, profile, undefined, environment);
     this.#ephemeral.add(session);
     return session;
+  }
+
+  /** For a look that is not to count as use. */
+  liveSandbox(owner: string, name: string): Sandbox | undefined {
+    return this.#held.get(sessionKey(owner, name))?.live;
   }
 
   /** Most recently used first. Without an owner, everyone's. */
@@ -248,7 +254,7 @@ export class Sessions {
 
   #change<T>(key: string, action: () => T | Promise<T>): Promise<T> {
     const result = (this.#changing.get(key) ?? Promise.resolve()).then(action);
-    const settled = result.catch(ignore).then(() => this.#changing.get(key) === settled && this.#changing.delete(key));
+    const settled: Promise<unknown> = result.catch(ignore).then(() => this.#changing.get(key) === settled && this.#changing.delete(key));
     this.#changing.set(key, settled);
     return result;
   }

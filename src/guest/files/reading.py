@@ -8,7 +8,7 @@ import stat
 from ..core import loop
 from ..core.channel import Call, Json
 from ..core.errors import Refusal
-from ..history import workspace
+from ..history import changes, workspace
 from ..layout import OWN_FOLDER, WORKSPACE
 from . import guard, tree
 
@@ -77,8 +77,13 @@ async def survey(call: Call) -> Json:
         if not found:
             raise FileNotFoundError(2, "not found")
         result: Json = {"type": kind(found), "count": 0, "bytes": 0, "entries": [], "unkept": []}
+        # As `changes` lists them: a folder only if nothing is in it.
+        leaves: list[str] = []
 
         def add(path: str, item: os.stat_result) -> None:
+            if leaves and leaves[-1].endswith("/") and guard.shown(path).startswith(leaves[-1]):
+                leaves.pop()
+            leaves.append(guard.shown(path) + "/" * stat.S_ISDIR(item.st_mode))
             size = item.st_size if stat.S_ISREG(item.st_mode) else 0
             result["count"] += 1
             result["bytes"] += size
@@ -92,4 +97,4 @@ async def survey(call: Call) -> Json:
             for item in tree.walk(place.folder, place.name):
                 add(f"{place.path}/{item.path}", item.stat)
                 await loop.breathe()
-    return result
+    return {**result, "as_deleted": changes.listing([], [], leaves)}

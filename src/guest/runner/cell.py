@@ -55,7 +55,7 @@ def run(request: Json, stdin: int | None, to: Wire) -> Json:
             try:
                 _interruptible = True
                 value = _evaluate(request)
-                if value is not None and stdin is None and os.getpid() == pid:
+                if value is not None and not request["plain"] and os.getpid() == pid:
                     report = values.report(value, wire)
             finally:
                 _interruptible = False
@@ -64,7 +64,7 @@ def run(request: Json, stdin: int | None, to: Wire) -> Json:
         except BaseException as error:
             from . import failures
 
-            report = failures.report(error, to_stderr=stdin is not None or os.getpid() != pid)
+            report = failures.report(error, to_stderr=request["plain"] or os.getpid() != pid)
         if "_pymcp.runner.pictures" in sys.modules and os.getpid() == pid:
             sys.modules["_pymcp.runner.pictures"].end_of_cell()
         flush()

@@ -27,8 +27,8 @@ _BRIEF_SECS = 0.005
 
 async def run(call: Call) -> Json:
     args = call.args
-    raw = args.get("streams")
-    sink = output.Passthrough(raw["output"]) if raw else output.Capture(call.id)
+    raw = args.get("streams", {})
+    sink = output.Passthrough(raw["output"]) if "output" in raw else output.Capture(call.id)
     stdin = launch.Input(raw["input"]) if raw else None
     this = Run(sink, dry=args.get("dry", False))
     try:
@@ -57,6 +57,7 @@ async def _run(this: Run, call: Call, stdin: launch.Input | None) -> Json:
         raise Refusal("disk_limit", f"No code runs until files are deleted. {disk.describe()}")
     cell: Json = {key: args[key] for key in ("kind", "args", "stdin", "globals", "env", "script_path", "path", "last") if key in args}
     cell["cwd"] = _folder(args["cwd"]) if "cwd" in args else None
+    cell["plain"] = "output" in args.get("streams", ())
     if args["kind"] == "shell":
         cell["code"] = args["code"]
     elif held := _prepare_python(args, cell):

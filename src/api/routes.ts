@@ -1,0 +1,43 @@
+import type { RequestListener } from 'node:http';
+import { PymcpError } from '../base/errors.ts';
+import { unescapePart } from '../observe/secrets.ts';
+import { LOCAL } from '../policy/profile.ts';
+import type { Runtime } from '../runtime/runtime.ts';
+import { getArchive, getFile, putArchive, putFile } from './files.ts';
+import { feedRun, startRun } from './runs.ts';
+import { listSessions, stopSession } from './sessions.ts';
+import { sendError, type Visit } from './visit.ts';
+
+type Handler = (visit: Visit, ...parts: string[]) => Promise<void>;
+
+const SESSION = '/api/sessions/([A-Za-z0-9][\\w.-]{0,63})';
+
+/** The same on the control socket and on HTTP. docs/http.md describes them. */
+const routes: [method: string, path: string, handler: Handler][] = [
+  ['GET', '/api/sessions', listSessions],
+  ['POST', `${SESSION}/stop`, (visit, name) => stopSession(visit, name, false)],
+  ['DELETE', SESSION, (visit, name) => stopSession(visit, name, true)],
+  ['GET', `${SESSION}/files/(.+)`, getFile],
+  ['PUT', `${SESSION}/files/(.+)`, putFile],
+  ['GET', `${SESSION}/archive`, getArchive],
+  ['PUT', `${SESSION}/archive`, putArchive],
+  ['POST', '/api/runs', startRun],
+  ['POST', '/api/runs/(\\w+)/(files|stdin|answer|interrupt)', feedRun],
+];
+
+export async function route(visit: Visit): Promise<void> {
+  for (const [method, path, handler] of routes) {
+    const match = method === visit.request.method && new RegExp(`^${path}$`).exec(visit.url.pathname);
+    if (match) return handler(visit, ...match.slice(1).map(unescapePart));
+  }
+  throw new PymcpError('not_found', 'There is no such route.', 'MCP is at /mcp. docs/http.md lists the other routes.');
+}
+
+/** The socket's folder admits only its owner, who is the operator. */
+export function controlListener(runtime: Runtime): RequestListener {
+  const profile = { ...runtime.profile(LOCAL), operator: true };
+  return (request, response) => {
+    const answer = async (): Promise<void> => route({ runtime, profile, request, response, url: new URL(request.url ?? '', 'http://control') });
+    answer().catch((error: unknown) => sendError(response, error));
+  };
+}

@@ -1,0 +1,97 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { Readable } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
+import { asPymcpError, type ErrorCode, PymcpError } from '../base/errors.ts';
+import { MB } from '../base/text.ts';
+import type { Profile } from '../policy/profile.ts';
+import { Call, type CommonArguments } from '../runtime/call.ts';
+import type { Runtime } from '../runtime/runtime.ts';
+
+/** A request whose principal is known, on the control socket or on HTTP. */
+export interface Visit {
+  runtime: Runtime;
+  profile: Profile;
+  request: IncomingMessage;
+  response: ServerResponse;
+  url: URL;
+  /** Where the client reaches this server. Absent on the control socket. */
+  origin?: string;
+}
+
+const STATUSES: Partial<Record<ErrorCode, number>> = {
+  unauthorized: 401,
+  forbidden: 403,
+  path_outside_workspace: 403,
+  not_found: 404,
+  unknown_session: 404,
+  unknown_job: 404,
+  transfer_aborted: 408,
+  session_held: 409,
+  session_busy: 409,
+  too_large: 413,
+  rate_limited: 429,
+  internal_error: 500,
+  disk_limit: 507,
+};
+
+export function sendJson(response: ServerResponse, status: number, value: object): void {
+  response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(value));
+}
+
+export function sendError(response: ServerResponse, error: unknown): void {
+  const failure = asPymcpError(error);
+  const { fields } = failure;
+  if (response.headersSent) return void response.destroy();
+  if (failure.code === 'unauthorized') response.setHeader('www-authenticate', 'Bearer realm="pymcp"');
+  if (fields.retryable) response.setHeader('retry-after', '1');
+  // What is left of the body is not waited for.
+  if (!response.req.complete) response.setHeader('connection', 'close');
+  sendJson(response, STATUSES[failure.code] ?? (fields.retryable ? 503 : 400), { status: 'failed', error: fields });
+}
+
+/** The body, which fails if the client falls silent in it. Time that the server takes to use it does not count. */
+export function bodyOf({ request, runtime }: Visit, maxBytes = Infinity): Readable {
+  const { slow_secs } = runtime.settings.http;
+  const tooLarge = (): PymcpError => new PymcpError('too_large', `The request is larger than ${maxBytes / MB} MB.`, 'Upload files by the file routes.');
+  if (Number(request.headers['content-length']) > maxBytes) throw tooLarge();
+  let size = 0;
+  const body = new Readable({
+    highWaterMark: MB,
+    read: () => {
+      silence.refresh();
+      request.resume();
+    },
+  });
+  const silence = setTimeout(() => {
+    if (!request.isPaused()) body.destroy(new PymcpError('transfer_aborted', `The client sent nothing for ${slow_secs} s.`));
+  }, slow_secs * 1000);
+  request.on('data', (chunk: Buffer) => {
+    silence.refresh();
+    size += chunk.length;
+    if (size > maxBytes) body.destroy(tooLarge());
+    else if (!body.destroyed && !body.push(chunk)) request.pause();
+  });
+  request.once('end', () => body.push(null));
+  request.once('close', () => {
+    clearTimeout(silence);
+    if (!request.complete) body.destroy(new PymcpError('transfer_aborted', 'The client broke off its request.'));
+  });
+  return body.once('close', () => request.resume());
+}
+
+export async function readJson(visit: Visit): Promise<unknown> {
+  const text = (await buffer(bodyOf(visit, visit.runtime.settings.http.max_body_mb * MB))).toString();
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new PymcpError('invalid_argument', 'The body of the request is not JSON.');
+  }
+}
+
+/** Whoever sends a request of their own has confirmed it. Where the policy has a person asked, `approved` has their answers. */
+export function callFor(visit: Visit, name: string, args: CommonArguments, approved = new Set<string>()): Call {
+  const gone = new AbortController();
+  visit.response.once('close', () => gone.abort());
+  const caller = { profile: visit.profile, via: 'cli', defaultSession: { name: 'default' }, signal: gone.signal, approved } as const;
+  return new Call(visit.runtime, caller, name, { ...args, confirm: true });
+}

@@ -1,0 +1,119 @@
+import { type Command, CommanderError, InvalidArgumentError, Option, program } from 'commander';
+import { asPymcpError, PymcpError } from '../base/errors.ts';
+import { version } from '../base/package.ts';
+import { printableLines } from '../base/text.ts';
+import { NAME, NAME_RULE } from '../policy/schema.ts';
+import { say } from '../setup/terminal.ts';
+
+/** What `run` and `exec` exit with when the fault is not the program's. */
+const OWN_FAILURE = 125;
+
+const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+function between(min: number, max: number): (text: string) => number {
+  return (text) => {
+    if (/^\d+(\.\d+)?$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
+    throw new InvalidArgumentError(`Give a number from ${min} to ${max}.`);
+  };
+}
+
+function name(text: string): string {
+  if (NAME.test(text)) return text;
+  throw new InvalidArgumentError(`For a name, ${NAME_RULE}.`);
+}
+
+function mode(about: string, ...more: string[]): Option {
+  return new Option('--mode <mode>', about).choices(['stdio', 'http', 'sse', ...more]);
+}
+
+function withServer(command: Command, ...modes: string[]): Command {
+  return command
+    .addOption(mode('stdio works on this machine; http and sse go through a running server', ...modes))
+    .option('--port <port>', "that server's port (default: 3001)", between(1, 65_535))
+    .option('--url <url>', "that server's address; PYMCP_TOKEN is its token");
+}
+
+function withRunOptions(command: Command): Command {
+  return withServer(command, 'warmup')
+    .argument('[args...]', "the program's arguments, after --")
+    .option('--requirements <file>', 'install these first')
+    .option('--pythonpath <dir>', 'a folder to import from (repeatable)', collect)
+    .option('--session <name>', "use this session's files and packages; without it, nothing is kept", name)
+    .option('--environment <name>', 'for a new session', name)
+    .option('--timeout <secs>', 'stop the program after this long', between(1, 86_400))
+    .option('--dry-run', 'run it on a private copy, and report what it would change')
+    .option('--json', 'print the execution as JSON');
+}
+
+/** A subcommand's module is loaded only when it runs. Its function returns the exit code. */
+function loading<A extends unknown[]>(load: () => Promise<{ main: (...args: A) => Promise<number | undefined> }>): (...args: A) => Promise<void> {
+  return async (...args) => {
+    process.exitCode = (await (await load()).main(...args)) ?? 0;
+  };
+}
+
+program.name('pymcp').description("An MCP server that runs an agent's Python in gVisor.").version(version).exitOverride();
+program
+  .command('serve')
+  .description('serve MCP')
+  .addOption(mode('the transport; sse serves http too').default('stdio'))
+  .option('--host <host>', 'the address to listen on', '127.0.0.1')
+  .option('--port <port>', 'the port to listen on', between(0, 65_535), 3001)
+  .option('--session <name>', 'the default session', name)
+  .option('--share <dir>', 'show a folder, read-only, at /mnt/<its name> (repeatable)', collect)
+  .option('--outbox <dir>', 'where export_file puts results')
+  .action(loading(() => import('./serve.ts')));
+withRunOptions(program.command('run').description('run a Python file in the sandbox').argument('[file]', 'the script, or - for stdin')).action(loading(() => import('./run.ts')));
+withRunOptions(program.command('exec').description('run Python code in the sandbox').argument('[code]', 'the code')).action(loading(() => import('./exec.ts')));
+program
+  .command('setup')
+  .description('find or install an engine with gVisor, and build the image')
+  .option('--yes', 'agree to what it will install')
+  .option('--runsc <path>', "the runsc to install, or `latest` for gVisor's current release")
+  .option('--packages <names...>', 'bake these into the default image; `none` takes them out')
+  .action(loading(() => import('./setup.ts')));
+program.command('warmup').description('ready the images and run a trivial program').action(loading(() => import('./warmup.ts')));
+program.command('doctor').description('check each link from the engine to running code').option('--json', 'print JSON').action(loading(() => import('./doctor.ts')));
+program
+  .command('config')
+  .description("print a client's configuration")
+  .argument('<client>', 'claude-desktop, claude-code, cursor, vscode, codex or gemini')
+  .option('--write', "merge it into the client's file, after a backup")
+  .option('--share <dir>', 'as for serve (repeatable)', collect)
+  .option('--outbox <dir>', 'as for serve')
+  .action(loading(() => import('./config.ts')));
+withServer(program.command('cp').description('copy files and folders into or out of a session'))
+  .argument('<source>', 'PATH or SESSION:PATH')
+  .argument('<destination>', 'SESSION:PATH or PATH')
+  .action(loading(() => import('./cp.ts')));
+withServer(program.command('sessions').description('list, stop or delete sessions'))
+  .argument('[action]', 'stop or delete; without it, they are listed')
+  .argument('[names...]', 'the sessions')
+  .option('--principal <name>', "another principal's, for an operator")
+  .option('--json', 'print JSON')
+  .action(loading(() => import('./sessions.ts')));
+program
+  .command('audit')
+  .description('search the audit trail, and print JSON lines, oldest first')
+  .argument('[text]', 'only lines that hold this')
+  .option('--principal <name>', "only this principal's")
+  .option('--session <name>', "only this session's")
+  .option('--tool <name>', "only this tool's")
+  .option('--event <kind>', 'call, confirmation, install, transfer, login or egress')
+  .option('--outcome <word>', 'such as ok, failed or refused')
+  .option('--since <time>', 'ISO 8601, or a span such as 30m, 12h or 7d')
+  .option('--limit <count>', 'only the latest', between(1, 1e9))
+  .action(loading(() => import('./audit.ts')));
+program.command('token').description("print the local HTTP server's token").action(loading(() => import('./token.ts')));
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  const isProgram = ['run', 'exec'].includes(process.argv[2] ?? '');
+  if (error instanceof PymcpError) say(`${printableLines(error.message)}\n${error.nextStep}`);
+  else if (!(error instanceof CommanderError)) say(printableLines(asPymcpError(error).message));
+  process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? 0 : isProgram ? OWN_FAILURE : 1;
+}
+// An open stdin or a timer of a library must not keep the process, and a pipe must not lose its last bytes.
+await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((resolve) => stream.on('error', resolve).write('', resolve))));
+process.exit();

@@ -1,0 +1,27 @@
+import { PymcpError } from '../base/errors.ts';
+import { findEngine } from '../docker/engine.ts';
+import { environmentsOf, LOCAL } from '../policy/profile.ts';
+import { loadSettings, type Settings } from '../policy/settings.ts';
+import { checkPython } from '../runtime/health.ts';
+import { probe } from '../runtime/probe.ts';
+import { ensureImages } from '../setup/images.ts';
+import { agreement } from '../setup/setup.ts';
+import { say } from '../setup/terminal.ts';
+import { withRuntime } from './local.ts';
+
+export async function main(): Promise<undefined> {
+  const settings = await loadSettings(process.env);
+  await ensureImages(await findEngine(settings.env), settings, { agree: agreement(false) });
+  await prove(settings);
+}
+
+/** Runs a trivial program in each environment. */
+export function prove(settings: Settings): Promise<void> {
+  return withRuntime(settings, async (runtime) => {
+    for (const name of environmentsOf(settings).keys()) {
+      const { ok, detail, next_step } = await probe(runtime, runtime.profile(LOCAL), name, checkPython);
+      if (!ok) throw new PymcpError('not_in_image', `${name}: ${detail}`, next_step);
+      say(`${name}: ${detail}`);
+    }
+  });
+}

@@ -1,0 +1,148 @@
+import { hasCode, PymcpError } from '../base/errors.ts';
+import { shorten } from '../base/text.ts';
+import { shownPath } from '../fs-guard/path.ts';
+import type { Wanted } from '../packages/requirements-file.ts';
+import type { Call } from '../runtime/call.ts';
+import type { Held, HoldReason, ReplyTo, RunRequest } from '../sandbox/messages.ts';
+import type { Sandbox } from '../sandbox/sandbox.ts';
+import type { Job, Outcome } from '../sessions/job.ts';
+import type { Session } from '../sessions/session.ts';
+import { type Supervised, supervise } from '../sessions/supervise.ts';
+import { runAsJob } from './as-job.ts';
+import { type Ending, outcomeOfLoss, outcomeOfRun } from './outcome.ts';
+
+export interface Execution {
+  request: Omit<RunRequest, 'label' | 'hold' | 'dry' | 'last' | 'digest' | 'streams'>;
+  /** To install first. */
+  dependencies?: Wanted;
+  timeoutSecs: number;
+  waitSecs: number;
+  /** For the command line: opens the program's streams, just before it starts. */
+  attach?: (sandbox: Sandbox) => { streams: RunRequest['streams']; onStart: (run: number) => void };
+}
+
+const PAUSES: HoldReason[] = ['findings', 'imports', 'script_block'];
+
+/** Runs Python or a shell command: screen, gate, install, run. */
+export function execute(call: Call, execution: Execution): Promise<Outcome> {
+  const { kind, code, script_path: script } = execution.request;
+  if (code !== undefined) call.noteCode(code);
+  const summary = script ? shownPath(script) : (code ?? '').slice(0, 2000).trim().replace(/\s+/g, ' ');
+  return runAsJob(call, {
+    kind: kind === 'shell' ? 'shell' : 'python',
+    summary,
+    waitSecs: execution.waitSecs,
+    run: async (job, session) => {
+      try {
+        if (kind === 'inline') await session.interpreter.take(job);
+        const outcome = await new Steps(call, session, job, execution).run();
+        const { status, duration_ms, peak_memory_mb } = outcome as Outcome & { duration_ms?: number; peak_memory_mb?: number };
+        if (duration_ms !== undefined) {
+          call.runtime.metrics.countExecution(job.principal, { tool: call.tool, session: session.name, status, duration_ms, peak_memory_mb });
+        }
+        return outcome;
+      } finally {
+        session.interpreter.leave(job);
+      }
+    },
+  });
+}
+
+class Steps {
+  readonly #call: Call;
+  readonly #session: Session;
+  readonly #job: Job;
+  readonly #execution: Execution;
+  #running: Supervised<'run'> | undefined;
+  #began = Date.now();
+
+  constructor(call: Call, session: Session, job: Job, execution: Execution) {
+    this.#call = call;
+    this.#session = session;
+    this.#job = job;
+    this.#execution = execution;
+  }
+
+  async run(): Promise<Outcome> {
+    const { request, dependencies, waitSecs, attach } = this.#execution;
+    if (request.kind === 'shell') {
+      await this.#session.sandbox();
+      this.#gate(true, `Would run the shell command:\n${excerpt(request.code ?? '')}`);
+    }
+    if (this.#job.cancelled) return { status: 'cancelled' };
+    const sandbox = await this.#session.sandbox();
+    // Most code has nothing to confirm or install, and runs in the same round trip in which it is screened.
+    const reviewFirst = dependencies || attach || request.script_path || waitSecs === 0 || !this.#call.isCleared(this.#act(false));
+    try {
+      const first = await this.#send(sandbox, request.kind === 'shell' ? [] : reviewFirst ? ['always'] : PAUSES);
+      const stop = first.held && (await this.#prepare(sandbox, first.held));
+      if (stop) return stop;
+      const { ran } = first.held ? await this.#send(sandbox, [], first.held.digest) : first;
+      if (!ran) throw new PymcpError('internal_error', 'The sandbox neither ran the code nor said why.');
+      return await outcomeOfRun(ran, this.#ending(sandbox));
+    } catch (error) {
+      if (!hasCode(error, 'sandbox_lost')) throw error;
+      return outcomeOfLoss(error, this.#running?.stopReason, this.#ending(sandbox));
+    }
+  }
+
+  /** Returns an outcome if the code is not to run after all. */
+  async #prepare(sandbox: Sandbox, held: Held): Promise<Outcome | undefined> {
+    const { dependencies } = this.#execution;
+    if (held.digest) this.#call.details.code_sha256 = held.digest;
+    if (held.digest && this.#call.runtime.settings.audit.code === 'text') this.#call.details.code = held.code;
+    const destructive = held.findings.length > 0 && this.#session.name !== undefined;
+    this.#gate(destructive, this.#preview(held));
+    if (dependencies || held.imports.length > 0 || held.script_block !== undefined) {
+      const { provide } = await import('./dependencies.ts');
+      const review = async (): Promise<string[]> => (await this.#send(sandbox, ['always'], held.digest)).held?.imports ?? [];
+      const stop = await provide({ call: this.#call, session: this.#session, sandbox, job: this.#job }, { held, given: dependencies, review });
+      if (stop) return stop;
+    }
+    return this.#job.cancelled ? { status: 'cancelled' } : undefined;
+  }
+
+  #preview({ findings, code, length, digest }: Held): string {
+    const { script_path: script } = this.#execution.request;
+    const effects = { deletes: 'deletes files', starts: 'starts a program', unknown: 'may do anything' };
+    const found = findings.map(({ line, effect, call }) => `Line ${line} ${effects[effect]} (${call}).`);
+    const what = script ? `the script ${shownPath(script)} (SHA-256 ${digest?.slice(0, 12)})` : 'this Python';
+    // The model has its own code before it. The person does not.
+    const text = this.#call.runtime.settings.confirmation === 'ask' ? `\n${excerpt(script ? code : (this.#execution.request.code ?? ''), length)}` : '';
+    return `Would ${this.#call.dryRun ? 'try, without effect,' : 'run'} ${what}. ${found.join(' ')}`.trim() + text;
+  }
+
+  #act(destructive: boolean): { kind: 'execution'; destructive: boolean; dryRun: boolean } {
+    return { kind: 'execution', destructive, dryRun: this.#call.dryRun };
+  }
+
+  #gate(destructive: boolean, preview: string): void {
+    this.#call.gate(this.#act(destructive), preview);
+  }
+
+  #send(sandbox: Sandbox, hold: HoldReason[], digest?: string): Promise<ReplyTo<'run'>> {
+    const { request, timeoutSecs, attach } = this.#execution;
+    const willRun = !hold.includes('always');
+    const attached = willRun ? attach?.(sandbox) : undefined;
+    const label = `${this.#call.tool}: ${shorten(this.#job.summary, 60)}`;
+    const dry = this.#call.dryRun || undefined;
+    const last = this.#session.name === undefined || undefined;
+    this.#began = Date.now();
+    this.#running = supervise(sandbox, this.#job, 'run', { ...request, label, hold, digest, dry, last, streams: attached?.streams }, timeoutSecs * 1000);
+    attached?.onStart(this.#running.id);
+    if (willRun) this.#job.markUnderWay();
+    return this.#running.reply;
+  }
+
+  #ending(sandbox: Sandbox): Ending {
+    const { request, timeoutSecs } = this.#execution;
+    const plain = this.#call.caller.via === 'cli';
+    return { session: this.#session, sandbox, job: this.#job, kind: request.kind, dryRun: this.#call.dryRun, plain, timeoutSecs, began: this.#began };
+  }
+}
+
+const EXCERPT = 4000;
+
+function excerpt(code: string, length = code.length): string {
+  return length <= EXCERPT ? code : `${code.slice(0, EXCERPT)}\n[${length - EXCERPT} more characters are not shown, and would run too]`;
+}

@@ -1,0 +1,33 @@
+import { asPymcpError } from '../base/errors.ts';
+import { shorten } from '../base/text.ts';
+import { type Difference, install, InstallCancelled, type Order } from '../packages/install.ts';
+import { type Call, NeedsAnswer, NeedsConfirmation } from '../runtime/call.ts';
+import type { Sandbox } from '../sandbox/sandbox.ts';
+import { failedOutcome, type Job, type Outcome } from '../sessions/job.ts';
+import type { Session } from '../sessions/session.ts';
+
+export interface Place {
+  call: Call;
+  session: Session;
+  sandbox: Sandbox;
+  job: Job;
+}
+
+/** An install behind the call's gate, and in its audit trail. A failure is returned, as its log belongs with it. */
+export async function installFor(place: Place, order: Order, onUnderWay: () => void): Promise<Difference | Outcome> {
+  const { call, ...rest } = place;
+  const { runtime } = call;
+  const asked = order.requirements.slice(0, 100).map(({ text }) => shorten(text, 200));
+  const note = (outcome: string, more: object): void => runtime.audit.note(call.entry('install', outcome, { asked, ...more }));
+  try {
+    const context = { ...rest, index: await runtime.index(), rules: runtime.rules, onUnderWay };
+    const difference = await install({ ...context, gate: (act, preview) => call.gate(act, preview), isCleared: (act) => call.isCleared(act) }, order);
+    note('ok', { installed: difference.installed, removed: difference.removed });
+    return difference;
+  } catch (error) {
+    if (error instanceof NeedsConfirmation || error instanceof NeedsAnswer) throw error;
+    const cancelled = error instanceof InstallCancelled;
+    note(cancelled ? 'cancelled' : 'failed', { error: cancelled ? undefined : asPymcpError(error).code });
+    return cancelled ? { status: 'cancelled' } : failedOutcome(error);
+  }
+}

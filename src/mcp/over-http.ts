@@ -1,0 +1,123 @@
+import { randomUUID } from 'node:crypto';
+import type { ServerResponse } from 'node:http';
+import { NodeStreamableHTTPServerTransport, toNodeHandler, toWebRequest } from '@modelcontextprotocol/node';
+import { createMcpHandler, isInitializeRequest, isLegacyRequest, type Server, type Transport } from '@modelcontextprotocol/server';
+import { readJson, type Visit } from '../api/visit.ts';
+import type { Runtime } from '../runtime/runtime.ts';
+import { createServer } from './server.ts';
+
+interface Conversation<T> {
+  principal: string;
+  transport: T;
+  /** Requests and streams that are open on it. */
+  open: number;
+  lastUsed: number;
+}
+
+type SseTransport = import('@modelcontextprotocol/sdk/server/sse.js').SSEServerTransport;
+
+const CONVERSATIONS_FOR_EACH = 256;
+const IDLE_MS = 6 * 3600_000;
+const KEEP_ALIVE_MS = 15_000;
+
+/**
+ * MCP over HTTP. Clients of 2026-07-28 send each request on its own. Older ones get a protocol session, which their
+ * cancellations and answers need. No sandbox hangs on one.
+ */
+export class McpOverHttp {
+  readonly #runtime: Runtime;
+  readonly #stateless: ReturnType<typeof toNodeHandler>;
+  readonly #streamable = new Map<string, Conversation<NodeStreamableHTTPServerTransport>>();
+  readonly #sse = new Map<string, Conversation<SseTransport>>();
+  readonly #defaults = new Map<string, { name: string }>();
+  readonly #defaultName: string;
+
+  constructor(runtime: Runtime, defaultSession = 'default') {
+    this.#runtime = runtime;
+    this.#defaultName = defaultSession;
+    const handler = createMcpHandler(({ era, authInfo }) => this.#server(era, authInfo?.clientId ?? '', authInfo?.extra?.origin as string));
+    this.#stateless = toNodeHandler(handler);
+    setInterval(() => this.#expire(), 600_000).unref();
+  }
+
+  async streamable(visit: Visit): Promise<void> {
+    const { request, response, profile, origin } = visit;
+    const body = request.method === 'POST' ? await readJson(visit) : undefined;
+    const id = request.headers['mcp-session-id'];
+    const mayBeStateful = typeof id === 'string' || isInitializeRequest(body);
+    if (!mayBeStateful || !(await isLegacyRequest(await toWebRequest(request, body), body))) {
+      const auth = { token: '', clientId: profile.principal, scopes: [], extra: { origin } };
+      return this.#stateless(Object.assign(request, { auth }), response, body);
+    }
+    const conversation = typeof id === 'string' ? this.#streamable.get(id) : await this.#begin(visit);
+    if (conversation?.principal !== profile.principal) return unknownConversation(response);
+    track(conversation, response);
+    await conversation.transport.handleRequest(request, response, body);
+  }
+
+  /** `GET /sse` of the HTTP+SSE transport. */
+  async openSse({ response, profile, origin }: Visit): Promise<void> {
+    const { SSEServerTransport } = await import('@modelcontextprotocol/sdk/server/sse.js');
+    const transport = new SSEServerTransport(`${new URL(origin ?? '').pathname.replace(/\/$/, '')}/messages`, response);
+    const beat = setInterval(() => response.write(':\n\n'), KEEP_ALIVE_MS);
+    makeRoom(this.#sse, profile.principal);
+    this.#sse.set(transport.sessionId, { principal: profile.principal, transport, open: 1, lastUsed: Date.now() });
+    response.setHeader('x-accel-buffering', 'no').once('close', () => {
+      clearInterval(beat);
+      this.#sse.delete(transport.sessionId);
+    });
+    await this.#server('legacy', profile.principal, origin).connect(transport as unknown as Transport);
+  }
+
+  async postSse(visit: Visit): Promise<void> {
+    const conversation = this.#sse.get(visit.url.searchParams.get('sessionId') ?? '');
+    if (conversation?.principal !== visit.profile.principal) return unknownConversation(visit.response);
+    conversation.lastUsed = Date.now();
+    await conversation.transport.handlePostMessage(visit.request, visit.response, await readJson(visit));
+  }
+
+  #server(era: 'legacy' | 'modern', principal: string, origin: string | undefined): Server {
+    const own = this.#defaults.get(principal) ?? { name: this.#defaultName };
+    this.#defaults.set(principal, own);
+    return createServer(this.#runtime, { era, profile: this.#runtime.profile(principal), via: 'http', origin, defaultSession: () => own });
+  }
+
+  async #begin({ profile: { principal }, origin }: Visit): Promise<Conversation<NodeStreamableHTTPServerTransport>> {
+    const transport = new NodeStreamableHTTPServerTransport({
+      sessionIdGenerator: randomUUID,
+      onsessioninitialized: (id) => {
+        makeRoom(this.#streamable, principal);
+        this.#streamable.set(id, conversation);
+      },
+    });
+    const conversation: Conversation<NodeStreamableHTTPServerTransport> = { principal, transport, open: 0, lastUsed: Date.now() };
+    const server = this.#server('legacy', principal, origin);
+    server.onclose = () => this.#streamable.delete(transport.sessionId ?? '');
+    await server.connect(transport);
+    return conversation;
+  }
+
+  #expire(): void {
+    for (const { open, lastUsed, transport } of this.#streamable.values()) if (open === 0 && lastUsed < Date.now() - IDLE_MS) void transport.close();
+  }
+}
+
+function track(conversation: Conversation<unknown>, response: ServerResponse): void {
+  conversation.open++;
+  response.once('close', () => {
+    conversation.open--;
+    conversation.lastUsed = Date.now();
+  });
+}
+
+/** A principal's new conversation can push out only its own, and the least used of them. */
+function makeRoom(all: Map<string, Conversation<{ close(): Promise<void> }>>, principal: string): void {
+  const own = [...all.values()].filter((each) => each.principal === principal);
+  if (own.length >= CONVERSATIONS_FOR_EACH) void own.sort((a, b) => a.open - b.open || a.lastUsed - b.lastUsed)[0]?.transport.close();
+}
+
+/** Another principal's is as unknown as one that has expired. The client then begins anew. */
+function unknownConversation(response: ServerResponse): void {
+  const error = { jsonrpc: '2.0', id: null, error: { code: -32_001, message: 'Session not found' } };
+  response.writeHead(404, { 'content-type': 'application/json' }).end(JSON.stringify(error));
+}

@@ -1,0 +1,147 @@
+import { hasCode, PymcpError } from '../base/errors.ts';
+import { randomName } from '../base/files.ts';
+import { sha256, shorten } from '../base/text.ts';
+import { type GuardedPath, guardPath } from '../fs-guard/path.ts';
+import type { AuditEntry } from '../observe/audit.ts';
+import { type Act, requirementFor } from '../policy/gate.ts';
+import type { Profile } from '../policy/profile.ts';
+import type { Sandbox } from '../sandbox/sandbox.ts';
+import type { Picture } from '../sessions/job.ts';
+import type { Session } from '../sessions/session.ts';
+import type { Runtime } from './runtime.ts';
+
+/** Who is calling, and what the way they came by can do. */
+export interface Caller {
+  profile: Profile;
+  via: 'stdio' | 'http' | 'cli';
+  /** Shared by the caller's calls. It is renamed if another server holds it. */
+  defaultSession: { name: string };
+  signal: AbortSignal;
+  /** The questions to which the person has said yes, for this call alone. */
+  approved: { has(question: string): boolean };
+  onProgress?: (text: string) => void;
+  /** Where the caller reaches this server, on HTTP. */
+  origin?: string;
+}
+
+/** The arguments that mean the same for every tool. */
+export interface CommonArguments {
+  session?: string;
+  environment?: string;
+  ephemeral?: boolean;
+  confirm?: boolean;
+  dry_run?: boolean;
+}
+
+/** Nothing was done. The message says what would be. */
+export class NeedsConfirmation extends Error {}
+
+/** Nothing was done. The message is a question for the person, after whose yes the call is made again. */
+export class NeedsAnswer extends Error {}
+
+/** One call: its session, its gate and its line in the audit trail. */
+export class Call {
+  readonly runtime: Runtime;
+  readonly caller: Caller;
+  readonly tool: string;
+  readonly notices: string[] = [];
+  readonly pictures: Picture[] = [];
+  /** What the audit trail says of it, beside who and which tool. */
+  readonly details: Record<string, unknown> = {};
+  /** Once the session is open. */
+  opened: Session | undefined;
+  readonly #args: CommonArguments;
+  #release: (() => void) | undefined;
+
+  constructor(runtime: Runtime, caller: Caller, tool: string, args: CommonArguments) {
+    this.runtime = runtime;
+    this.caller = caller;
+    this.tool = tool;
+    this.#args = args;
+  }
+
+  get dryRun(): boolean {
+    return this.#args.dry_run ?? false;
+  }
+
+  path(text: string): GuardedPath {
+    this.details.path ??= shorten(text, 500);
+    return guardPath(text, this.caller.profile.roots);
+  }
+
+  /** It is not idle until this call ends. */
+  async session(options: { mustExist?: boolean } = {}): Promise<Session> {
+    if (!this.opened) {
+      this.opened = await this.#open(options.mustExist ?? false);
+      this.#release = this.opened.retain();
+    }
+    return this.opened;
+  }
+
+  async sandbox(): Promise<Sandbox> {
+    return (await this.session()).sandbox();
+  }
+
+  /** Whether `gate` would let the act pass whatever its preview. */
+  isCleared(act: Act): boolean {
+    const needed = requirementFor(this.runtime.settings.confirmation, act);
+    return needed === 'nothing' || (needed === 'confirm' && this.#args.confirm === true);
+  }
+
+  /** The one gate. It returns only if the act may go ahead, and by then the audit trail has it. */
+  gate(act: Act, preview: string): void {
+    const needed = requirementFor(this.runtime.settings.confirmation, act);
+    if (needed === 'confirm' && !this.#args.confirm) throw new NeedsConfirmation(preview);
+    if (needed === 'person') {
+      const place = this.opened?.name ? `the session ${this.opened.name}` : 'a sandbox of its own';
+      const question = `Allow ${this.tool} in ${place}? ${preview}`;
+      if (!this.caller.approved.has(question)) throw new NeedsAnswer(question);
+    }
+    if (needed === 'person' || (act.destructive && !act.dryRun)) {
+      const by = { nothing: 'policy', confirm: 'confirm', person: 'person' }[needed];
+      this.runtime.audit.require(this.entry('confirmation', 'allowed', { by }));
+    }
+  }
+
+  /** For the file and session tools. True if the call is a dry run, and is to stop here. */
+  gateDestruction(preview: string): boolean {
+    this.gate({ kind: 'files', destructive: true, dryRun: this.dryRun }, preview);
+    return this.dryRun;
+  }
+
+  noteCode(code: string): void {
+    this.details.code_sha256 = sha256(code);
+    if (this.runtime.settings.audit.code === 'text') this.details.code = shorten(code, 100_000);
+  }
+
+  entry(event: AuditEntry['event'], outcome: string, more?: object): AuditEntry {
+    const { profile, via } = this.caller;
+    const dry_run = this.dryRun || undefined;
+    return { event, principal: profile.principal, via, session: this.opened?.name, tool: this.tool, dry_run, ...this.details, ...more, outcome };
+  }
+
+  end(): void {
+    this.#release?.();
+    this.#release = undefined;
+  }
+
+  async #open(mustExist: boolean): Promise<Session> {
+    const { session: asked, environment, ephemeral } = this.#args;
+    const { profile, defaultSession } = this.caller;
+    if (this.runtime.draining) throw new PymcpError('shutting_down', 'The server is shutting down, and begins no new work.');
+    const sessions = await this.runtime.sessions();
+    if (ephemeral) {
+      if (asked !== undefined) this.notices.push('`session` is not used: an ephemeral run has a sandbox of its own.');
+      return sessions.ephemeral(profile, environment);
+    }
+    const name = asked === 'new' && !mustExist ? `session-${randomName(5)}` : (asked ?? defaultSession.name);
+    try {
+      return await sessions.open(profile, name, { environment, mustExist });
+    } catch (error) {
+      if (asked !== undefined || !hasCode(error, 'session_held')) throw error;
+      if (defaultSession.name === name) defaultSession.name = `${name.slice(0, 53)}-${randomName(5)}`;
+      this.notices.push(`Another server holds the default session ${name}, so this one uses ${defaultSession.name}, which starts empty.`);
+      return sessions.open(profile, defaultSession.name, { environment });
+    }
+  }
+}

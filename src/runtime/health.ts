@@ -1,0 +1,101 @@
+import { accessSync, constants } from 'node:fs';
+import { asPymcpError } from '../base/errors.ts';
+import { formatBytes, MB } from '../base/text.ts';
+import { DEFAULT_ENVIRONMENT, type Profile } from '../policy/profile.ts';
+import type { BackendFacts } from '../sandbox/backend.ts';
+import type { Sandbox } from '../sandbox/sandbox.ts';
+import { Job } from '../sessions/job.ts';
+import { supervise } from '../sessions/supervise.ts';
+import { probe } from './probe.ts';
+import type { Runtime } from './runtime.ts';
+
+/** One that is `ok` and has a `next_step` is a warning. */
+export interface Check {
+  name: string;
+  ok: boolean;
+  detail: string;
+  next_step?: string;
+}
+
+export type Health = {
+  healthy: boolean;
+  isolation: { runtime?: string; version?: string; seccomp: boolean };
+  checks: Check[];
+};
+
+const CHAIN = ['engine', 'image', 'isolation', 'python', 'packages', 'disk', 'memory'];
+const PREINSTALLED = ['numpy', 'pandas', 'matplotlib', 'openpyxl', 'pyarrow', 'uv', 'ruff', 'radon'];
+const OLD_RUNSC_DAYS = 180;
+
+/** Follows the chain from the engine to running code, as far as it holds. */
+export async function checkHealth(runtime: Runtime, profile: Profile): Promise<Health> {
+  const checks: Check[] = [];
+  let facts: BackendFacts | undefined;
+  try {
+    const { backend } = (await runtime.sessions()).launcher;
+    facts = await backend.describe();
+    checks.push({ name: 'engine', ok: true, detail: facts.engine });
+    await backend.describe(runtime.settings.image);
+    checks.push({ name: 'image', ok: true, detail: runtime.settings.image });
+    const known = facts;
+    await probe(runtime, profile, DEFAULT_ENVIRONMENT, async (sandbox) => {
+      checks.push(isolation(known));
+      checks.push(await checkPython(sandbox));
+      checks.push(await packages(sandbox, runtime.settings.image));
+      checks.push(await disk(sandbox, profile), memory(known, profile));
+    });
+  } catch (error) {
+    const { message, nextStep } = asPymcpError(error);
+    const [broken = '', ...rest] = CHAIN.slice(checks.length);
+    checks.push({ name: broken, ok: false, detail: message, next_step: nextStep });
+    checks.push(...rest.map((name) => ({ name, ok: false, detail: 'Not checked.', next_step: `Mend the ${broken} first.` })));
+  }
+  checks.push(configuration(runtime));
+  const seccomp = checks.some(({ name, ok }) => name === 'isolation' && ok);
+  return { healthy: checks.every(({ ok }) => ok), isolation: { runtime: facts?.runtime, version: facts && (facts.runtimeVersion ?? 'unknown'), seccomp }, checks };
+}
+
+function isolation({ runtimeVersion }: BackendFacts): Check {
+  const detail = `gVisor ${runtimeVersion ?? 'of unknown version'}; seccomp binds; no network device.`;
+  const [, year, month, day] = /(20\d\d)(\d\d)(\d\d)/.exec(runtimeVersion ?? '') ?? [];
+  const days = Math.floor((Date.now() - Date.parse(`${year}-${month}-${day}`)) / 86_400_000);
+  if (!(days > OLD_RUNSC_DAYS)) return { name: 'isolation', ok: true, detail };
+  return { name: 'isolation', ok: true, detail: `${detail} This runsc is ${days} days old.`, next_step: 'Update it, for its security fixes: `pymcp setup --runsc latest`.' };
+}
+
+export async function checkPython(sandbox: Sandbox): Promise<Check> {
+  const job = new Job('python', '', '');
+  const { ran } = await supervise(sandbox, job, 'run', { kind: 'inline', label: 'health_check', hold: [], code: '6 * 7' }, 30_000).reply;
+  if (ran?.report.result === '42') return { name: 'python', ok: true, detail: `CPython ${sandbox.hello.python} runs code.` };
+  const said = job.output[1].read(0, 1000, { final: true, mask: (text) => text }).text;
+  return { name: 'python', ok: false, detail: `A trivial program failed: ${said}`, next_step: 'Use an image with a whole CPython 3.10 or later.' };
+}
+
+async function packages(sandbox: Sandbox, image: string): Promise<Check> {
+  const present = new Set((await sandbox.call('packages', {})).packages.map(({ name }) => name));
+  const missing = PREINSTALLED.filter((name) => !present.has(name));
+  const detail = `${present.size} preinstalled${missing.length > 0 ? `, without ${missing.join(', ')}` : ''}.`;
+  const ok = missing.length === 0 || !image.startsWith('pymcp-python:');
+  return { name: 'packages', ok, detail, next_step: ok ? undefined : 'Remove the image, and run `pymcp setup`.' };
+}
+
+async function disk(sandbox: Sandbox, { limits }: Profile): Promise<Check> {
+  const free = (await sandbox.call('usage', {})).host_free_bytes;
+  const detail = `${formatBytes(free)} free; sessions cannot write below ${limits.host_floor_mb} MB.`;
+  const tight = free < (limits.host_floor_mb + limits.disk_mb) * MB;
+  return { name: 'disk', ok: free > limits.host_floor_mb * MB, detail, next_step: tight ? "Free space on the engine's disk, or delete sessions." : undefined };
+}
+
+function memory({ memoryBytes }: BackendFacts, { limits }: Profile): Check {
+  const detail = `The engine has ${formatBytes(memoryBytes)}; a session may use ${limits.memory_mb} MB.`;
+  return { name: 'memory', ok: true, detail, next_step: memoryBytes < limits.memory_mb * MB ? 'Lower PYMCP_MEMORY_MB, or that limit cannot bind.' : undefined };
+}
+
+function configuration({ settings }: Runtime): Check {
+  try {
+    accessSync(settings.stateDir, constants.W_OK);
+  } catch {
+    return { name: 'configuration', ok: false, detail: 'The state folder cannot be written.', next_step: 'Set PYMCP_STATE_DIR to one that can.' };
+  }
+  return { name: 'configuration', ok: true, detail: `Preset ${settings.preset}; shell ${settings.system_access ? 'on' : 'off'}; ${settings.sessions.max} live sandboxes at most.` };
+}

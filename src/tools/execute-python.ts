@@ -1,0 +1,34 @@
+import { z } from 'zod';
+import { execute } from '../execution/execute.ts';
+import { parseRequirement } from '../packages/requirement.ts';
+import { defineTool } from './define.ts';
+import { executionFields, executionOf, jsonValues, processText, runOptions, sourceFields, sourceOf } from './run-options.ts';
+
+export const executePython = defineTool({
+  name: 'execute_python',
+  title: 'Run Python',
+  description:
+    'Runs Python in a sandbox, for computing, data work and plots. Variables and files last from call to call. ' +
+    'Returns the output, the value of a last bare expression, figures as images, and the files that changed. Top-level await works. ' +
+    'Well-known imports are installed first. There is no network but for hosts that the operator allows. ' +
+    'Code that deletes files or starts programs needs `confirm`; `dry_run` shows the effect of any code without keeping it, and undo reverses changes to files. ' +
+    'After `raised`, correct the code: what ran before the error stands. After `running`, call get_job.',
+  effect: 'destroys',
+  idempotent: false,
+  openWorld: true,
+  input: {
+    ...sourceFields,
+    mode: z.enum(['inline', 'subprocess']).optional().describe('`inline` (default) keeps variables. `subprocess` is a fresh interpreter.'),
+    args: z.array(processText).max(1000).optional().describe('Command-line arguments.'),
+    globals: jsonValues.optional().describe('Variables to set first.'),
+    dependencies: z.array(z.string()).max(200).optional().describe('Packages to install first.'),
+    ...runOptions,
+  },
+  output: executionFields,
+  run(args, call) {
+    const request = { kind: args.mode ?? 'inline', ...sourceOf(args, call), args: args.args, globals: args.globals && JSON.stringify(args.globals) };
+    const requirements = args.dependencies?.map((text) => parseRequirement(text)) ?? [];
+    const dependencies = requirements.length > 0 ? { requirements, constraints: [], notices: [] } : undefined;
+    return execute(call, { ...executionOf(args, call, request), dependencies });
+  },
+});

@@ -1,0 +1,19 @@
+import { execute } from '../execution/execute.ts';
+import { defineTool } from './define.ts';
+import { executionFields, executionOf, processText, runOptions } from './run-options.ts';
+
+export const executeShell = defineTool({
+  name: 'execute_shell',
+  title: 'Run a shell command',
+  description:
+    "Runs a shell command in the session's sandbox, never on the host: for programs that are awkward to call from Python. " +
+    'It can delete files, so it needs `confirm`, or `dry_run` to see its effect without keeping it. ' +
+    'After `raised`, read `stderr` and `exit_code`. After `running`, call get_job.',
+  effect: 'destroys',
+  idempotent: false,
+  openWorld: true,
+  offered: (settings) => settings.system_access,
+  input: { command: processText.refine((text) => Buffer.byteLength(text) <= 120_000, 'is longer than 120,000 bytes').describe('The command line.'), ...runOptions },
+  output: executionFields,
+  run: (args, call) => execute(call, executionOf(args, call, { kind: 'shell', code: args.command })),
+});

@@ -1,0 +1,19 @@
+import { z } from 'zod';
+import { defineTool } from './define.ts';
+
+export const healthCheck = defineTool({
+  name: 'health_check',
+  title: 'Check the server',
+  description:
+    'Checks the engine, the image, the isolation, Python, packages, disk, memory and configuration, in a fresh sandbox. ' +
+    "Call it when other calls fail for no fault of theirs. It changes nothing. Tell the user each failed check's `next_step`.",
+  effect: 'reads',
+  idempotent: true,
+  input: {},
+  output: {
+    healthy: z.boolean(),
+    isolation: z.object({ runtime: z.string().optional(), version: z.string().optional(), seccomp: z.boolean().describe('Whether the profile was proved to bind.') }),
+    checks: z.array(z.object({ name: z.string(), ok: z.boolean(), detail: z.string(), next_step: z.string().optional() })),
+  },
+  run: async (_, { runtime, caller }) => (await import('../runtime/health.ts')).checkHealth(runtime, caller.profile),
+});

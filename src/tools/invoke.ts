@@ -1,0 +1,75 @@
+import { type ErrorFields, hasCode, messageOf, PymcpError } from '../base/errors.ts';
+import { outside } from '../fs-guard/path.ts';
+import { Call, type Caller, type CommonArguments, NeedsAnswer, NeedsConfirmation } from '../runtime/call.ts';
+import type { Runtime } from '../runtime/runtime.ts';
+import { failedOutcome, type Outcome, type Picture } from '../sessions/job.ts';
+import { readArguments } from './arguments.ts';
+import type { Tool } from './define.ts';
+
+export interface Result {
+  fields: Outcome;
+  pictures: Picture[];
+}
+
+/** The person must be asked. After a yes, the call is made again in the same session. */
+export interface Question {
+  text: string;
+  session: string | undefined;
+  /** Ends the call after any other answer. */
+  refuse: (error: PymcpError) => Result;
+}
+
+/** All that happens around every handler: arguments, refusals, notices, masking, audit and metrics. */
+export async function invoke(runtime: Runtime, caller: Caller, tool: Tool, given: Record<string, unknown>): Promise<Result | Question> {
+  const began = performance.now();
+  const common: CommonArguments = {};
+  const call = new Call(runtime, caller, tool.name, common);
+  try {
+    const args = Object.assign(common, readArguments(tool, given));
+    return conclude(call, { status: 'ok', ...(await tool.run(args, call)) }, began);
+  } catch (error) {
+    if (!(error instanceof NeedsAnswer)) return conclude(call, refusal(call, error), began);
+    const refuse = (why: PymcpError): Result => {
+      runtime.audit.note(call.entry('confirmation', why.code.replace('confirmation_', '')));
+      return conclude(call, failedOutcome(why), began);
+    };
+    return { text: runtime.passedSecrets.mask(error.message).toWellFormed(), session: call.opened?.name, refuse };
+  } finally {
+    call.end();
+  }
+}
+
+function refusal(call: Call, error: unknown): Outcome {
+  if (error instanceof NeedsConfirmation) return { status: 'needs_confirmation', preview: error.message };
+  if (!(error instanceof PymcpError)) call.runtime.log.error('A call failed.', { tool: call.tool, stack: (error as Error).stack });
+  // The guest, which finds the links that lead outside, does not word the way in.
+  const bare = hasCode(error, 'path_outside_workspace') && !messageOf(error).includes('The workspace is');
+  return failedOutcome(bare ? outside(messageOf(error), call.caller.profile.roots) : error);
+}
+
+/** Also for the command line's runs, which are no tool calls. */
+export function conclude(call: Call, outcome: Outcome, began: number): Result {
+  const { runtime, caller, opened, tool } = call;
+  const { status } = outcome;
+  const notices = [...(opened?.takeNotices() ?? []), ...call.notices];
+  if (status === 'needs_confirmation') notices.push('Nothing was done. Call again with `dry_run: true` to see more, or `confirm: true` to go ahead.');
+  const dry_run = call.dryRun || undefined;
+  const all = { status, session: opened?.name, dry_run, ...(outcome as object), notices: notices.length > 0 ? [...new Set(notices)] : undefined };
+  const ms = performance.now() - began;
+  // After the answer is on its way. What destroys is in the trail already, by the gate.
+  setImmediate(() => {
+    const error = (outcome.error as ErrorFields | undefined)?.code;
+    runtime.audit.note(call.entry('call', status, { error, ms: Math.round(ms) }));
+    runtime.metrics.countCall({ principal: caller.profile.principal, tool, status, ms });
+  });
+  return { fields: runtime.passedSecrets.maskAll(wellFormed(all) as Outcome), pictures: call.pictures };
+}
+
+/** Also drops what is undefined. Python's strings can hold a lone surrogate, which some clients cannot parse. */
+function wellFormed(value: unknown): unknown {
+  if (typeof value === 'string') return value.toWellFormed();
+  if (typeof value !== 'object' || value === null) return value;
+  if (Array.isArray(value)) return value.map(wellFormed);
+  const entries = Object.entries(value).filter(([, item]) => item !== undefined);
+  return Object.fromEntries(entries.map(([key, item]) => [key.toWellFormed(), wellFormed(item)]));
+}

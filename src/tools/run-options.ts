@@ -1,0 +1,65 @@
+import { z } from 'zod';
+import { PymcpError } from '../base/errors.ts';
+import { MB } from '../base/text.ts';
+import { DEFAULT_WAIT_SECS } from '../execution/as-job.ts';
+import type { Execution } from '../execution/execute.ts';
+import type { GuardedPath } from '../fs-guard/path.ts';
+import type { Call } from '../runtime/call.ts';
+import { asJob, changes, flag, gated, inSession, megabytes, path, waitSecs } from './fields.ts';
+
+/** For what becomes an argument or a variable of a process. */
+export const processText = z.string().max(100_000).refine((text) => !text.includes('\0') && text.isWellFormed(), 'holds a NUL or half a character');
+
+export const sourceFields = {
+  code: z.string().max(4 * MB).optional().describe('Python source.'),
+  script_path: path('A Python file, in place of `code`.').optional(),
+};
+
+export const runOptions = {
+  stdin: z.string().max(8 * MB).optional().describe('Text for standard input.'),
+  cwd: path('The working folder, for this call.').optional(),
+  env: z.record(z.string().regex(/^[A-Za-z_]\w*$/, 'is not a variable name'), processText).optional().describe('Environment variables, for this call.'),
+  timeout_secs: z.number().min(1).max(86_400).optional().describe('Seconds until it is stopped. Default 300, or 3600 in the background.'),
+  wait_secs: waitSecs(`${DEFAULT_WAIT_SECS}`),
+  background: flag('Answer at once, with a job.'),
+  ephemeral: flag('Run in an empty sandbox of its own, and keep nothing.'),
+  ...inSession,
+  dry_run: flag('Really run it, on a private copy of variables and files, and report the changes.'),
+  confirm: gated.confirm,
+};
+
+const anyJson = z.unknown().meta({ anyOf: ['object', 'array', 'string', 'number', 'boolean', 'null'].map((type) => ({ type })) });
+export const jsonValues = z.record(z.string(), anyJson);
+
+export const executionFields = {
+  stdout: z.string(),
+  stderr: z.string(),
+  result: z.string().describe('The repr of a last bare expression.'),
+  result_json: anyJson.meta({ ...anyJson.meta(), description: 'The same, where it has a small JSON form.' }),
+  exception: z.object({ type: z.string(), message: z.string(), traceback: z.string() }),
+  exit_code: z.int().min(0).describe('128 plus the number, after a signal.'),
+  images: z.array(z.string()).describe('The paths of the originals.'),
+  changes,
+  diffs: z.array(z.object({ path: z.string(), diff: z.string() })).describe('Of text files that a dry run changed.'),
+  earlier_output: z.string().describe('What threads and background processes printed between calls.'),
+  state_lost: z.boolean().describe('The variables of earlier calls are gone.'),
+  peak_memory_mb: megabytes,
+  output_path: z.string().describe('The whole of cut output, for read_file.'),
+  log: z.string().describe("The installer's, if dependencies could not be installed."),
+  ...asJob,
+};
+
+export function sourceOf(args: { code?: string; script_path?: string }, call: Call): { code?: string; script_path?: GuardedPath } {
+  if ((args.code === undefined) === (args.script_path === undefined)) {
+    throw new PymcpError('invalid_argument', 'Give exactly one of `code` and `script_path`.');
+  }
+  return args.script_path === undefined ? { code: args.code } : { script_path: call.path(args.script_path) };
+}
+
+export function executionOf(args: z.output<z.ZodObject<typeof runOptions>>, call: Call, request: Execution['request']): Execution {
+  return {
+    request: { ...request, stdin: args.stdin, env: args.env, cwd: args.cwd === undefined ? undefined : call.path(args.cwd) },
+    timeoutSecs: args.timeout_secs ?? (args.background ? 3600 : 300),
+    waitSecs: args.wait_secs ?? (args.background ? 0 : DEFAULT_WAIT_SECS),
+  };
+}

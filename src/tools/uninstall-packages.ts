@@ -1,0 +1,46 @@
+import { z } from 'zod';
+import { PymcpError } from '../base/errors.ts';
+import { parseRequirement } from '../packages/requirement.ts';
+import { Job } from '../sessions/job.ts';
+import { defineTool } from './define.ts';
+import { distributions, gated, inSession } from './fields.ts';
+import { listed } from './previews.ts';
+
+export const uninstallPackages = defineTool({
+  name: 'uninstall_packages',
+  title: 'Uninstall packages',
+  description:
+    'Removes packages that were installed in the session, but not their dependencies. It needs `confirm`, and undo reverses it. ' +
+    "If one is not installed, or is part of the environment's image, none is removed.",
+  effect: 'destroys',
+  idempotent: true,
+  input: { packages: z.array(z.string()).min(1).max(500).describe('Names.'), ...inSession, ...gated },
+  output: { removed: distributions },
+  async run({ packages }, call) {
+    const names = packages.map(nameOf);
+    const session = await call.session();
+    const sandbox = await session.sandbox();
+    const label = `uninstall ${listed(names).slice(0, 200)}`;
+    const turn = new Job('install', call.caller.profile.principal, label);
+    try {
+      await session.installer.take(turn);
+      const planned = await sandbox.call('uninstall', { names, label, preview: true });
+      const preview = `Would remove ${listed(planned.removed.map(({ name, version }) => `${name} ${version}`))}.`;
+      call.gate({ kind: 'files', destructive: true, dryRun: call.dryRun }, preview);
+      const { removed, notices } = call.dryRun ? planned : await sandbox.call('uninstall', { names, label, preview: false });
+      call.notices.push(...notices);
+      if (call.dryRun) return { removed, preview };
+      session.satisfied.clear();
+      call.runtime.audit.note(call.entry('install', 'ok', { removed }));
+      return { removed };
+    } finally {
+      session.installer.leave(turn);
+    }
+  },
+});
+
+function nameOf(text: string): string {
+  const requirement = parseRequirement(text);
+  if (requirement.kind === 'named') return requirement.name;
+  throw new PymcpError('invalid_argument', "`packages` takes a package's name, not its path or URL.");
+}
