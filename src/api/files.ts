@@ -12,7 +12,11 @@ import { download, upload } from '../sandbox/transfer.ts';
 import { bodyOf, callFor, sendJson, type Visit } from './visit.ts';
 
 // What comes out of a sandbox must never be shown as a page of this server.
-const DOWNLOAD_HEADERS = { 'x-content-type-options': 'nosniff', 'content-security-policy': 'sandbox', 'cache-control': 'no-store' };
+const DOWNLOAD_HEADERS = {
+  'x-content-type-options': 'nosniff',
+  'content-security-policy': 'sandbox',
+  'cache-control': 'no-store',
+};
 
 /** A file as it is, and a folder as a tar stream. */
 export function getFile(visit: Visit, session: string, path: string): Promise<void> {
@@ -26,7 +30,9 @@ export function getArchive(visit: Visit, session: string): Promise<void> {
 export function putFile(visit: Visit, session: string, path: string): Promise<void> {
   const size = Number(visit.request.headers['content-length']);
   if (!Number.isSafeInteger(size)) throw new PymcpError('invalid_argument', 'An upload needs a Content-Length.');
-  return receive(visit, session, path, (body) => [{ header: { name: '.', type: 'file', size, mode: 0o644, mtime: new Date() }, content: body }]);
+  return receive(visit, session, path, (body) => [
+    { header: { name: '.', type: 'file', size, mode: 0o644, mtime: new Date() }, content: body },
+  ]);
 }
 
 /** With `name`, a `path` that is a folder gets the copy under that name, as with `cp`. */
@@ -42,39 +48,81 @@ function send(visit: Visit, session: string, path: string, asArchive: boolean): 
     const found = await sandbox.call('survey', { path: source, follow: true });
     if (found.type === 'other') throw new PymcpError('not_a_file', `${shownPath(source)} is a pipe, socket or device.`);
     const plain = !asArchive && found.type === 'file';
-    const name = encodeURIComponent(posix.basename(source) + (plain ? '' : '.tar')).replace(/['()*]/g, (char) => `%${char.charCodeAt(0).toString(16)}`);
-    const headers = { ...DOWNLOAD_HEADERS, 'content-disposition': `attachment; filename*=UTF-8''${name}`, 'pymcp-size': found.bytes };
+    const name = encodeURIComponent(posix.basename(source) + (plain ? '' : '.tar')).replace(
+      /['()*]/g,
+      (char) => `%${char.charCodeAt(0).toString(16)}`,
+    );
+    const headers = {
+      ...DOWNLOAD_HEADERS,
+      'content-disposition': `attachment; filename*=UTF-8''${name}`,
+      'pymcp-size': found.bytes,
+    };
     await download(sandbox, source, async (archive) => {
-      if (!plain) return pipeline(archive, response.writeHead(200, { ...headers, 'content-type': 'application/x-tar' }));
+      if (!plain)
+        return pipeline(archive, response.writeHead(200, { ...headers, 'content-type': 'application/x-tar' }));
       for await (const { header, content = [] } of checkedEntries(archive)) {
-        await pipeline(content, response.writeHead(200, { ...headers, 'content-type': 'application/octet-stream', 'content-length': header.size }));
+        await pipeline(
+          content,
+          response.writeHead(200, {
+            ...headers,
+            'content-type': 'application/octet-stream',
+            'content-length': header.size,
+          }),
+        );
       }
     });
     return found.bytes;
   });
 }
 
-function receive(visit: Visit, session: string, path: string, entriesOf: (body: Readable) => AsyncIterable<Entry> | Entry[]): Promise<void> {
+function receive(
+  visit: Visit,
+  session: string,
+  path: string,
+  entriesOf: (body: Readable) => AsyncIterable<Entry> | Entry[],
+): Promise<void> {
   return transfer(visit, session, 'in', async (call) => {
     const asked = call.path(path);
     const { disk_mb } = visit.profile.limits;
-    if (Number(visit.request.headers['content-length']) > disk_mb * MB) throw new PymcpError('disk_limit', `It is larger than the session's ${disk_mb} MB disk limit.`);
+    if (Number(visit.request.headers['content-length']) > disk_mb * MB)
+      throw new PymcpError('disk_limit', `It is larger than the session's ${disk_mb} MB disk limit.`);
     const sandbox = await call.sandbox();
     const name = entryComponents(visit.url.searchParams.get('name') ?? '').join('/');
-    const target = name && (path.endsWith('/') || (await isFolder(sandbox, asked))) ? call.path(`${asked}/${name}`) : asked;
+    const target =
+      name && (path.endsWith('/') || (await isFolder(sandbox, asked))) ? call.path(`${asked}/${name}`) : asked;
     // It may replace files.
     call.runtime.audit.require(call.entry('transfer', 'begun', { direction: 'in' }));
-    const { files, bytes, notices } = await upload(sandbox, target, entriesOf(bodyOf(visit)), `upload: ${shownPath(target).slice(0, 200)}`);
-    sendJson(visit.response, 200, { status: 'ok', session: call.opened?.name, path: shownPath(target), files, size: bytes, notices });
+    const { files, bytes, notices } = await upload(
+      sandbox,
+      target,
+      entriesOf(bodyOf(visit)),
+      `upload: ${shownPath(target).slice(0, 200)}`,
+    );
+    sendJson(visit.response, 200, {
+      status: 'ok',
+      session: call.opened?.name,
+      path: shownPath(target),
+      files,
+      size: bytes,
+      notices,
+    });
     return bytes;
   });
 }
 
 async function isFolder(sandbox: Sandbox, path: GuardedPath): Promise<boolean> {
-  return sandbox.call('read', { path, offset: 0, length: 0 }).then(() => false, (error: unknown) => hasCode(error, 'is_a_directory'));
+  return sandbox.call('read', { path, offset: 0, length: 0 }).then(
+    () => false,
+    (error: unknown) => hasCode(error, 'is_a_directory'),
+  );
 }
 
-async function transfer(visit: Visit, session: string, direction: 'in' | 'out', move: (call: Call) => Promise<number>): Promise<void> {
+async function transfer(
+  visit: Visit,
+  session: string,
+  direction: 'in' | 'out',
+  move: (call: Call) => Promise<number>,
+): Promise<void> {
   const call = callFor(visit, direction === 'in' ? 'upload' : 'download', { session });
   try {
     call.runtime.audit.note(call.entry('transfer', 'ok', { direction, bytes: await move(call) }));

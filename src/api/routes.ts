@@ -37,7 +37,8 @@ export async function route(visit: Visit): Promise<void> {
 export function controlListener(runtime: Runtime): RequestListener {
   const profile = { ...runtime.profile(LOCAL), operator: true };
   return (request, response) => {
-    const answer = async (): Promise<void> => route({ runtime, profile, request, response, url: new URL(request.url ?? '', 'http://control') });
+    const answer = async (): Promise<void> =>
+      route({ runtime, profile, request, response, url: new URL(request.url ?? '', 'http://control') });
     answer().catch((error: unknown) => sendError(response, error));
   };
 }

@@ -8,11 +8,17 @@ export const UPLOADS = '/uploads';
 
 /** The body of `POST /api/runs`. */
 export const runOrder = z.strictObject({
-  code: z.string().max(4 * MB).optional(),
+  code: z
+    .string()
+    .max(4 * MB)
+    .optional(),
   script: z.string().optional(),
   args: z.array(processText).max(10_000).default([]),
   pythonpath: z.array(z.string()).max(100).default([]),
-  requirements: z.array(z.object({ text: z.string(), editable: z.boolean().default(false) })).max(2000).default([]),
+  requirements: z
+    .array(z.object({ text: z.string(), editable: z.boolean().default(false) }))
+    .max(2000)
+    .default([]),
   constraints: z.array(z.string()).max(2000).default([]),
   /** The run waits for `POST /api/runs/ID/files`. */
   upload: z.boolean().default(false),

@@ -26,7 +26,8 @@ const runs = new Map<string, Run>();
 export async function startRun(visit: Visit): Promise<void> {
   const parsed = runOrder.safeParse(await readJson(visit));
   if (!parsed.success) throw new PymcpError('invalid_argument', z.prettifyError(parsed.error));
-  if ((parsed.data.code === undefined) === (parsed.data.script === undefined)) throw new PymcpError('invalid_argument', 'Give one of `code` and `script`.');
+  if ((parsed.data.code === undefined) === (parsed.data.script === undefined))
+    throw new PymcpError('invalid_argument', 'Give one of `code` and `script`.');
   const run = new Run(visit, parsed.data);
   const beat = setInterval(() => visit.response.write('\n'), KEEP_ALIVE_MS);
   runs.set(run.id, run);
@@ -41,7 +42,8 @@ export async function startRun(visit: Visit): Promise<void> {
 /** What goes to a run travels in requests of its own, as proxies do not carry one request both ways at once. */
 export async function feedRun(visit: Visit, id: string, what: string): Promise<void> {
   const run = runs.get(id);
-  if (run?.principal !== visit.profile.principal) throw new PymcpError('unknown_job', 'There is no such run, or it has ended.');
+  if (run?.principal !== visit.profile.principal)
+    throw new PymcpError('unknown_job', 'There is no such run, or it has ended.');
   if (what === 'files') await run.receiveFiles(visit);
   else if (what === 'stdin') await run.receiveInput(await buffer(bodyOf(visit, 2 * MB)));
   else if (what === 'answer') run.awaiting('answer').resolve((await readJson(visit)) === true);
@@ -69,7 +71,12 @@ class Run {
     this.principal = visit.profile.principal;
     this.#visit = visit;
     this.#order = order;
-    this.#call = callFor(visit, 'run', { session, environment, dry_run, ephemeral: session === undefined }, this.#approved);
+    this.#call = callFor(
+      visit,
+      'run',
+      { session, environment, dry_run, ephemeral: session === undefined },
+      this.#approved,
+    );
     visit.response.once('close', () => this.#awaited?.word.resolve(false));
   }
 
@@ -82,7 +89,9 @@ class Run {
       await Promise.all(this.#outputs);
       this.#input?.destroy();
       if (this.#order.upload && this.#order.session !== undefined) {
-        await this.#call.opened?.live?.call('delete', { path: this.#folder, label: 'run', recursive: true }).catch(ignore);
+        await this.#call.opened?.live
+          ?.call('delete', { path: this.#folder, label: 'run', recursive: true })
+          .catch(ignore);
       }
       this.#send({ result: conclude(this.#call, outcome, began).fields });
     } finally {
@@ -98,7 +107,10 @@ class Run {
 
   async receiveFiles(visit: Visit): Promise<void> {
     const awaited = this.awaiting('files');
-    await upload(await this.#call.sandbox(), this.#folder, checkedEntries(bodyOf(visit)), 'run').then(() => awaited.resolve(true), awaited.reject);
+    await upload(await this.#call.sandbox(), this.#folder, checkedEntries(bodyOf(visit)), 'run').then(
+      () => awaited.resolve(true),
+      awaited.reject,
+    );
   }
 
   /** Answers once the program's pipe has room, which paces the sender. Nothing stands for the end. */
@@ -113,7 +125,8 @@ class Run {
     const execution = this.#execution();
     await this.#call.sandbox();
     if (!this.#order.upload) this.#send({ run: this.id });
-    else if (!(await this.#hear('files', { run: this.id }))) throw new PymcpError('transfer_aborted', "The program's files did not arrive.");
+    else if (!(await this.#hear('files', { run: this.id })))
+      throw new PymcpError('transfer_aborted', "The program's files did not arrive.");
     for (;;) {
       try {
         return await execute(this.#call, execution);
@@ -127,7 +140,11 @@ class Run {
 
   #declined(): PymcpError {
     this.#call.runtime.audit.note(this.#call.entry('confirmation', 'declined'));
-    return new PymcpError('confirmation_declined', 'The policy has a person confirm this, and none did. Nothing ran.', 'Run it from a terminal, and answer yes.');
+    return new PymcpError(
+      'confirmation_declined',
+      'The policy has a person confirm this, and none did. Nothing ran.',
+      'Run it from a terminal, and answer yes.',
+    );
   }
 
   async #hear(what: 'files' | 'answer', event: RunEvent): Promise<boolean | undefined> {
@@ -141,14 +158,21 @@ class Run {
 
   #execution(): Execution {
     const { code, script, args, pythonpath, requirements, constraints, timeout_secs } = this.#order;
-    const placed = (path: string): GuardedPath => guardPath(isWithin(path, UPLOADS) ? this.#folder + path.slice(UPLOADS.length) : path, this.#visit.profile.roots);
+    const placed = (path: string): GuardedPath =>
+      guardPath(isWithin(path, UPLOADS) ? this.#folder + path.slice(UPLOADS.length) : path, this.#visit.profile.roots);
     const wanted = requirements.map(({ text, editable }): Requirement => {
       const requirement = parseRequirement(text, editable);
       return requirement.kind === 'path' ? { ...requirement, path: placed(requirement.path) } : requirement;
     });
     const limits = constraints.flatMap((text) => (parseRequirement(text).kind === 'path' ? [] : text));
     return {
-      request: { kind: 'subprocess', code, script_path: script === undefined ? undefined : placed(script), args, path: pythonpath.map(placed) },
+      request: {
+        kind: 'subprocess',
+        code,
+        script_path: script === undefined ? undefined : placed(script),
+        args,
+        path: pythonpath.map(placed),
+      },
       dependencies: wanted.length > 0 ? { requirements: wanted, constraints: limits, notices: [] } : undefined,
       timeoutSecs: timeout_secs,
       waitSecs: Infinity,
@@ -187,5 +211,7 @@ class Run {
 async function drained(stream: NodeJS.EventEmitter): Promise<void> {
   const settled = new AbortController();
   const { signal } = settled;
-  await Promise.race([once(stream, 'drain', { signal }), once(stream, 'close', { signal })]).finally(() => settled.abort());
+  await Promise.race([once(stream, 'drain', { signal }), once(stream, 'close', { signal })]).finally(() =>
+    settled.abort(),
+  );
 }

@@ -12,7 +12,9 @@ export async function stopSession(visit: Visit, name: string, remove: boolean): 
   const { runtime, profile, url } = visit;
   const owner = url.searchParams.get('principal') ?? profile.principal;
   requireRight(profile, owner);
-  const call = callFor({ ...visit, profile: runtime.profile(owner) }, remove ? 'sessions delete' : 'sessions stop', { session: name });
+  const call = callFor({ ...visit, profile: runtime.profile(owner) }, remove ? 'sessions delete' : 'sessions stop', {
+    session: name,
+  });
   try {
     const session = await call.session({ mustExist: true });
     runtime.audit.require(call.entry('call', 'begun', { principal: profile.principal, owner }));
@@ -24,5 +26,6 @@ export async function stopSession(visit: Visit, name: string, remove: boolean): 
 }
 
 function requireRight(profile: Visit['profile'], owner: string | undefined): void {
-  if (!profile.operator && owner !== profile.principal) throw new PymcpError('forbidden', "Only an operator may reach another principal's sessions.");
+  if (!profile.operator && owner !== profile.principal)
+    throw new PymcpError('forbidden', "Only an operator may reach another principal's sessions.");
 }

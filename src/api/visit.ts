@@ -52,7 +52,8 @@ export function sendError(response: ServerResponse, error: unknown): void {
 /** The body, which fails if the client falls silent in it. Time that the server takes to use it does not count. */
 export function bodyOf({ request, runtime }: Visit, maxBytes = Infinity): Readable {
   const { slow_secs } = runtime.settings.http;
-  const tooLarge = (): PymcpError => new PymcpError('too_large', `The request is larger than ${maxBytes / MB} MB.`, 'Upload files by the file routes.');
+  const tooLarge = (): PymcpError =>
+    new PymcpError('too_large', `The request is larger than ${maxBytes / MB} MB.`, 'Upload files by the file routes.');
   if (Number(request.headers['content-length']) > maxBytes) throw tooLarge();
   let size = 0;
   const body = new Readable({
@@ -63,7 +64,8 @@ export function bodyOf({ request, runtime }: Visit, maxBytes = Infinity): Readab
     },
   });
   const silence = setTimeout(() => {
-    if (!request.isPaused()) body.destroy(new PymcpError('transfer_aborted', `The client sent nothing for ${slow_secs} s.`));
+    if (!request.isPaused())
+      body.destroy(new PymcpError('transfer_aborted', `The client sent nothing for ${slow_secs} s.`));
   }, slow_secs * 1000);
   request.on('data', (chunk: Buffer) => {
     silence.refresh();
@@ -92,6 +94,12 @@ export async function readJson(visit: Visit): Promise<unknown> {
 export function callFor(visit: Visit, name: string, args: CommonArguments, approved = new Set<string>()): Call {
   const gone = new AbortController();
   visit.response.once('close', () => gone.abort());
-  const caller = { profile: visit.profile, via: 'cli', defaultSession: { name: 'default' }, signal: gone.signal, approved } as const;
+  const caller = {
+    profile: visit.profile,
+    via: 'cli',
+    defaultSession: { name: 'default' },
+    signal: gone.signal,
+    approved,
+  } as const;
   return new Call(visit.runtime, caller, name, { ...args, confirm: true });
 }

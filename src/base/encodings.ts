@@ -20,7 +20,10 @@ export function detectEncoding(head: Buffer, whole = true): TextEncoding | undef
 /** Latin text in UTF-16 has a zero in every other byte, and none in the rest. */
 function unmarkedUtf16(head: Buffer): TextEncoding | undefined {
   const units = Math.min(head.length, 4096) >> 1;
-  for (const [encoding, low] of [['utf-16le', 0], ['utf-16be', 1]] as const) {
+  for (const [encoding, low] of [
+    ['utf-16le', 0],
+    ['utf-16be', 1],
+  ] as const) {
     let plain = 0;
     for (let unit = 0; unit < units; unit++) {
       const byte = head[2 * unit + low] ?? 0;
@@ -56,7 +59,10 @@ export function decode(bytes: Buffer, encoding: TextEncoding): string {
   if (encoding === 'windows-1252') {
     return bytes.toString('latin1').replace(/[\x80-\x9f]/g, (char) => WINDOWS_1252.charAt(char.charCodeAt(0) - 0x80));
   }
-  if (encoding === 'utf-16be') return Buffer.from(bytes.subarray(0, bytes.length & ~1)).swap16().toString('utf16le');
+  if (encoding === 'utf-16be')
+    return Buffer.from(bytes.subarray(0, bytes.length & ~1))
+      .swap16()
+      .toString('utf16le');
   return bytes.toString(encoding === 'utf-16le' ? 'utf16le' : 'utf8');
 }
 
@@ -81,9 +87,13 @@ export function decodeFile(bytes: Buffer): string {
 
 /** Python source, which may also name its encoding in one of its first two lines. */
 export function decodeSource(bytes: Buffer): string {
-  const named = /^(?:.*\n)?[ \t\f]*#.*?coding[:=][ \t]*([\w.-]+)/.exec(bytes.toString('latin1', 0, 1000).replaceAll('\r', ''))?.[1];
+  const named = /^(?:.*\n)?[ \t\f]*#.*?coding[:=][ \t]*([\w.-]+)/.exec(
+    bytes.toString('latin1', 0, 1000).replaceAll('\r', ''),
+  )?.[1];
   try {
-    return named && !/^(utf|cp1252|latin.?1$)/i.test(named) ? new TextDecoder(named.replace(/^euc_/, 'euc-')).decode(bytes) : decodeFile(bytes);
+    return named && !/^(utf|cp1252|latin.?1$)/i.test(named)
+      ? new TextDecoder(named.replace(/^euc_/, 'euc-')).decode(bytes)
+      : decodeFile(bytes);
   } catch {
     return decodeFile(bytes);
   }

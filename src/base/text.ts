@@ -36,5 +36,8 @@ export function shorten(text: string, length: number): string {
 }
 
 export function printableLines(text: string): string {
-  return text.split('\n').map((line) => printable(line.replaceAll('\t', '    '))).join('\n');
+  return text
+    .split('\n')
+    .map((line) => printable(line.replaceAll('\t', '    ')))
+    .join('\n');
 }

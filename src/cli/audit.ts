@@ -25,7 +25,10 @@ export async function main(text: string | undefined, { since, limit, ...wanted }
   let latest: string[] = [];
   process.stdout.on('error', () => process.exit(0));
   for await (const { line, entry } of entriesIn(auditFolder((await loadSettings(process.env)).stateDir))) {
-    const matches = String(entry.time) >= from && line.includes(text ?? '') && Object.entries(wanted).every(([key, value]) => entry[key] === value);
+    const matches =
+      String(entry.time) >= from &&
+      line.includes(text ?? '') &&
+      Object.entries(wanted).every(([key, value]) => entry[key] === value);
     if (!matches) continue;
     if (limit === undefined) await print(line);
     else if (latest.push(line) > 2 * limit) latest = latest.slice(-limit);
@@ -53,7 +56,15 @@ async function* entriesIn(folder: string): AsyncGenerator<{ line: string; entry:
 
 function startOf(since: string): string {
   const [, amount, unit = ''] = /^(\d{1,5})([smhd])$/.exec(since) ?? [];
-  const time = amount ? Date.now() - Number(amount) * 1000 * ({ s: 1, m: 60, h: 3600, d: 86_400 }[unit] ?? 0) : /^\d{4}-/.test(since) ? Date.parse(since) : Number.NaN;
-  if (Number.isNaN(time)) throw new PymcpError('invalid_argument', `--since ${since} is neither an ISO 8601 time nor a span such as 30m, 12h or 7d.`);
+  const time = amount
+    ? Date.now() - Number(amount) * 1000 * ({ s: 1, m: 60, h: 3600, d: 86_400 }[unit] ?? 0)
+    : /^\d{4}-/.test(since)
+      ? Date.parse(since)
+      : Number.NaN;
+  if (Number.isNaN(time))
+    throw new PymcpError(
+      'invalid_argument',
+      `--since ${since} is neither an ISO 8601 time nor a span such as 30m, 12h or 7d.`,
+    );
   return new Date(time).toISOString();
 }

@@ -10,7 +10,8 @@ import { entriesOf, statOf } from './host-files.ts';
 
 const WALK = { skip: /^(\.git|\.hg|\.venv|venv|node_modules|__pycache__|\.env|\.mypy_cache|\.tox)$/, follow: true };
 // Only the first part of each name matters: a package goes whole.
-const IMPORT = /(?:^|[;:])[ \t]*(?:from[ \t]+([\p{ID_Continue}]+)|import[ \t]+((?:[^\n#;\\]|\\\n)+))|import_module\(\s*['"](\w+)/gmu;
+const IMPORT =
+  /(?:^|[;:])[ \t]*(?:from[ \t]+([\p{ID_Continue}]+)|import[ \t]+((?:[^\n#;\\]|\\\n)+))|import_module\(\s*['"](\w+)/gmu;
 
 /** The files of this machine that a program needs, and where the sandbox will have them. */
 export class Bundle {
@@ -27,10 +28,13 @@ export class Bundle {
       if (taken.has(name) || !statSync(source, { throwIfNoEntry: false })) return;
       taken.add(name);
       const entries = [...entriesOf(source, `script/${name}`, WALK)];
-      const code = entries.filter(({ header }) => header.type === 'file' && (header.name.endsWith('.py') || source === script));
+      const code = entries.filter(
+        ({ header }) => header.type === 'file' && (header.name.endsWith('.py') || source === script),
+      );
       if (code.length > 0) this.entries.push(...entries);
       for (const { header } of code) {
-        for (const module of importsOf(join(dirname(script), header.name.slice('script/'.length)))) [`${module}.py`, module].forEach(take);
+        for (const module of importsOf(join(dirname(script), header.name.slice('script/'.length))))
+          [`${module}.py`, module].forEach(take);
       }
     };
     take(basename(script));
@@ -45,10 +49,15 @@ export class Bundle {
 
   /** Wheels and projects that it names by path go along. */
   async addRequirements(file: string): Promise<Pick<RunOrder, 'requirements' | 'constraints'>> {
-    const wanted = await readRequirements(file.replaceAll(sep, '/'), async (path) => (statOf(path), readFileSync(path)));
+    const wanted = await readRequirements(
+      file.replaceAll(sep, '/'),
+      async (path) => (statOf(path), readFileSync(path)),
+    );
     for (const notice of wanted.notices) say(notice);
     // The copy goes when the run ends, so it cannot be installed in place.
-    const requirements = wanted.requirements.map((each) => ({ text: each.kind === 'path' ? this.add(each.path) + each.extras : each.text }));
+    const requirements = wanted.requirements.map((each) => ({
+      text: each.kind === 'path' ? this.add(each.path) + each.extras : each.text,
+    }));
     return { requirements, constraints: wanted.constraints };
   }
 }

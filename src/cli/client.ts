@@ -40,7 +40,13 @@ export class Client {
       const request = this.#send(new URL(path, this.#base), { ...this.#options, method, signal }, resolve);
       request.on('error', (error) => {
         const where = this.#options.socketPath ? 'that holds the session' : `at ${this.#base.origin}`;
-        reject(new PymcpError('engine_unavailable', `The server ${where} does not answer: ${messageOf(error)}`, 'Check that it runs, and `--url` or `--port`.'));
+        reject(
+          new PymcpError(
+            'engine_unavailable',
+            `The server ${where} does not answer: ${messageOf(error)}`,
+            'Check that it runs, and `--url` or `--port`.',
+          ),
+        );
       });
       if (!(body instanceof Readable)) return void request.end(body);
       body.on('error', (error) => {
@@ -52,7 +58,9 @@ export class Client {
     if (response.statusCode === 200) return response;
     const answer = await text(response).catch(() => '');
     const { error } = (/^\{/.test(answer) ? JSON.parse(answer) : {}) as { error?: ErrorFields };
-    throw error ? errorOf(error) : new PymcpError('internal_error', `The server answered ${response.statusCode}.`, 'Check `--url`.');
+    throw error
+      ? errorOf(error)
+      : new PymcpError('internal_error', `The server answered ${response.statusCode}.`, 'Check `--url`.');
   }
 
   async json<T>(method: string, path: string, body?: Body, signal?: AbortSignal): Promise<T> {
@@ -65,13 +73,19 @@ export function errorOf({ code, message, next_step }: ErrorFields): PymcpError {
 }
 
 /** Reaches the server that the options name, or else the one that holds the session, or else is one itself. */
-export async function withClient<T>(options: ServerOptions, session: string | undefined, use: (client: Client) => Promise<T>): Promise<T> {
+export async function withClient<T>(
+  options: ServerOptions,
+  session: string | undefined,
+  use: (client: Client) => Promise<T>,
+): Promise<T> {
   const settings = await loadSettings(process.env);
   if (options.url !== undefined || options.port !== undefined || options.mode === 'http' || options.mode === 'sse') {
     return use(await remote(options, settings));
   }
-  const local = (server: string, own: boolean): Client => new Client(new URL('http://control/'), { socketPath: controlSocket(settings.stateDir, server) }, own);
-  const holder = session && (await new Registry(settings.stateDir, '').holderOf(sessionKey(options.principal ?? LOCAL, session)));
+  const local = (server: string, own: boolean): Client =>
+    new Client(new URL('http://control/'), { socketPath: controlSocket(settings.stateDir, server) }, own);
+  const holder =
+    session && (await new Registry(settings.stateDir, '').holderOf(sessionKey(options.principal ?? LOCAL, session)));
   if (holder) return use(local(holder, false));
   return withRuntime(settings, async (runtime) => {
     await runtime.sessions();

@@ -9,18 +9,35 @@ import { say } from '../setup/terminal.ts';
 const LEFT_OUT = /TOKEN|INDEX_URL|RUNSC_URL|PASS_ENV/;
 const PATHS = /^PYMCP_(STATE_DIR|CA_FILE)$/;
 
-export async function main(name: string, options: { write?: boolean; share?: string[]; outbox?: string }): Promise<undefined> {
+export async function main(
+  name: string,
+  options: { write?: boolean; share?: string[]; outbox?: string },
+): Promise<undefined> {
   const client = clientNamed(name, process.env);
   const { shares, outbox, preset } = await loadSettings(process.env, { shares: options.share, outbox: options.outbox });
-  const folders = [...(options.share || process.env.PYMCP_SHARES ? shares : []).flatMap((share) => ['--share', share]), ...(options.outbox && outbox ? ['--outbox', outbox] : [])];
+  const folders = [
+    ...(options.share || process.env.PYMCP_SHARES ? shares : []).flatMap((share) => ['--share', share]),
+    ...(options.outbox && outbox ? ['--outbox', outbox] : []),
+  ];
   // A desktop client has neither this shell's PATH nor its variables, and starts in another folder.
   const env = Object.keys({ ...policyVariables, ...otherVariables }).flatMap((variable) => {
     const value = process.env[variable];
     if (!value || variable === 'PYMCP_SHARES') return [];
     if (LEFT_OUT.test(variable)) return (say(`${variable} is left out: add it yourself if the server needs it`), []);
-    return [[variable, PATHS.test(variable) || (variable === 'PYMCP_POLICY' && value.toLowerCase() !== preset) ? resolve(value) : value]];
+    return [
+      [
+        variable,
+        PATHS.test(variable) || (variable === 'PYMCP_POLICY' && value.toLowerCase() !== preset)
+          ? resolve(value)
+          : value,
+      ],
+    ];
   });
-  const launch: Launch = { command: process.execPath, args: [packagePath('bin/pymcp.js'), 'serve', ...folders], ...(env.length > 0 && { env: Object.fromEntries(env) }) };
+  const launch: Launch = {
+    command: process.execPath,
+    args: [packagePath('bin/pymcp.js'), 'serve', ...folders],
+    ...(env.length > 0 && { env: Object.fromEntries(env) }),
+  };
   if (options.write) {
     const backup = writeMerged(client, launch);
     say(`wrote ${client.file}${backup ? `, after a backup to ${backup}` : ''}. Restart the client.`);

@@ -19,7 +19,12 @@ export async function main(source: string, destination: string, options: ServerO
   const [from, to] = [inside(source), inside(destination)];
   if (from && !to) await withClient(options, from.session, (client) => copyOut(client, from, destination));
   else if (to && !from) await withClient(options, to.session, (client) => copyIn(client, source, to));
-  else throw new PymcpError('invalid_argument', 'Exactly one side must be SESSION:PATH.', 'Write a local name that holds a colon as ./NAME.');
+  else
+    throw new PymcpError(
+      'invalid_argument',
+      'Exactly one side must be SESSION:PATH.',
+      'Write a local name that holds a colon as ./NAME.',
+    );
 }
 
 function inside(text: string): Inside | undefined {
@@ -37,9 +42,17 @@ async function copyIn(client: Client, source: string, { session, path }: Inside)
   if (entries.length === 0) throw new PymcpError('not_a_file', `${source} is a pipe, socket or device.`);
   const bar = new ProgressBar(entries.reduce((sum, { header }) => sum + (header.size ?? 0), 0));
   let sent = 0;
-  const archive = packArchive(entries).pause().on('data', (chunk: Buffer) => bar.show((sent += chunk.length)));
+  const archive = packArchive(entries)
+    .pause()
+    .on('data', (chunk: Buffer) => bar.show((sent += chunk.length)));
   const query = new URLSearchParams({ path, name: meansContents(source) ? '' : basename(resolve(source)) });
-  const done = await client.json<Inside & { files: number; size: number; notices: string[] }>('PUT', `api/sessions/${session}/archive?${query}`, archive).finally(() => bar.clear());
+  const done = await client
+    .json<Inside & { files: number; size: number; notices: string[] }>(
+      'PUT',
+      `api/sessions/${session}/archive?${query}`,
+      archive,
+    )
+    .finally(() => bar.clear());
   for (const notice of done.notices) say(printable(notice));
   say(`copied ${done.files} file(s), ${formatBytes(done.size)}, to ${printable(`${done.session}:${done.path}`)}`);
 }
@@ -48,10 +61,18 @@ async function copyOut(client: Client, { session, path }: Inside, destination: s
   const name = meansContents(path) ? '' : entryComponents(posix.basename(path)).join('');
   const isFolder = statSync(destination, { throwIfNoEntry: false })?.isDirectory();
   // The user's own link to a folder is followed. No other link is.
-  const target = isFolder ? join(realpathSync(destination), name) : /[\\/]$/.test(destination) ? resolve(destination, name) : resolve(destination);
+  const target = isFolder
+    ? join(realpathSync(destination), name)
+    : /[\\/]$/.test(destination)
+      ? resolve(destination, name)
+      : resolve(destination);
   const response = await client.open('GET', `api/sessions/${session}/archive?${new URLSearchParams({ path })}`);
   const bar = new ProgressBar(Number(response.headers['pymcp-size']));
-  const done = await extractArchive(response, { destination: () => target, onProgress: (bytes) => bar.show(bytes) }).finally(() => bar.clear());
-  if (done.skipped.length > 0) say(`left out, as links that lead outside the copy: ${printable(done.skipped.join(', '))}`);
+  const done = await extractArchive(response, {
+    destination: () => target,
+    onProgress: (bytes) => bar.show(bytes),
+  }).finally(() => bar.clear());
+  if (done.skipped.length > 0)
+    say(`left out, as links that lead outside the copy: ${printable(done.skipped.join(', '))}`);
   say(`copied ${done.files} file(s), ${formatBytes(done.bytes)}, to ${target}`);
 }

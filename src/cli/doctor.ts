@@ -6,7 +6,10 @@ import { checkHealth, type Health } from '../runtime/health.ts';
 import { withRuntime } from './local.ts';
 
 export async function main(options: { json?: boolean }): Promise<number> {
-  const health = await loadSettings(process.env).then((settings) => withRuntime(settings, (runtime) => checkHealth(runtime, runtime.profile(LOCAL))), misconfigured);
+  const health = await loadSettings(process.env).then(
+    (settings) => withRuntime(settings, (runtime) => checkHealth(runtime, runtime.profile(LOCAL))),
+    misconfigured,
+  );
   const lines = health.checks.map(({ name, ok, detail, next_step }) => {
     const verdict = ok ? (next_step ? 'warn' : 'ok') : detail === 'Not checked.' ? '-' : 'FAIL';
     return `${verdict.padEnd(5)}${name.padEnd(14)}${detail}${next_step && verdict !== '-' ? `\n${' '.repeat(19)}${next_step}` : ''}`;
@@ -17,5 +20,9 @@ export async function main(options: { json?: boolean }): Promise<number> {
 
 function misconfigured(error: unknown): Health {
   const { message, nextStep } = asPymcpError(error);
-  return { healthy: false, isolation: { seccomp: false }, checks: [{ name: 'configuration', ok: false, detail: message, next_step: nextStep }] };
+  return {
+    healthy: false,
+    isolation: { seccomp: false },
+    checks: [{ name: 'configuration', ok: false, detail: message, next_step: nextStep }],
+  };
 }

@@ -22,7 +22,13 @@ export function* entriesOf(path: string, name: string, walk: Walk = {}, found = 
   } else if (found.isDirectory()) {
     yield { header: { ...header, type: 'directory' } };
     for (const child of readdirSync(path).sort()) {
-      if (!walk.skip?.test(child)) yield* entriesOf(join(path, child), name === '.' ? child : `${name}/${child}`, walk, lstatSync(join(path, child)));
+      if (!walk.skip?.test(child))
+        yield* entriesOf(
+          join(path, child),
+          name === '.' ? child : `${name}/${child}`,
+          walk,
+          lstatSync(join(path, child)),
+        );
     }
   }
 }
@@ -31,7 +37,11 @@ export function statOf(path: string): Stats {
   try {
     return statSync(path);
   } catch (error) {
-    throw new PymcpError('not_found', `${path} cannot be read: ${messageOf(error).replace(/^\w+: |, \w+ '.*$/g, '')}.`, 'Check the path.');
+    throw new PymcpError(
+      'not_found',
+      `${path} cannot be read: ${messageOf(error).replace(/^\w+: |, \w+ '.*$/g, '')}.`,
+      'Check the path.',
+    );
   }
 }
 

@@ -46,13 +46,19 @@ function withRunOptions(command: Command): Command {
 }
 
 /** A subcommand's module is loaded only when it runs. Its function returns the exit code. */
-function loading<A extends unknown[]>(load: () => Promise<{ main: (...args: A) => Promise<number | undefined> }>): (...args: A) => Promise<void> {
+function loading<A extends unknown[]>(
+  load: () => Promise<{ main: (...args: A) => Promise<number | undefined> }>,
+): (...args: A) => Promise<void> {
   return async (...args) => {
     process.exitCode = (await (await load()).main(...args)) ?? 0;
   };
 }
 
-program.name('pymcp').description("An MCP server that runs an agent's Python in gVisor.").version(version).exitOverride();
+program
+  .name('pymcp')
+  .description("An MCP server that runs an agent's Python in gVisor.")
+  .version(version)
+  .exitOverride();
 program
   .command('serve')
   .description('serve MCP')
@@ -63,8 +69,15 @@ program
   .option('--share <dir>', 'show a folder, read-only, at /mnt/<its name> (repeatable)', collect)
   .option('--outbox <dir>', 'where export_file puts results')
   .action(loading(() => import('./serve.ts')));
-withRunOptions(program.command('run').description('run a Python file in the sandbox').argument('[file]', 'the script, or - for stdin')).action(loading(() => import('./run.ts')));
-withRunOptions(program.command('exec').description('run Python code in the sandbox').argument('[code]', 'the code')).action(loading(() => import('./exec.ts')));
+withRunOptions(
+  program
+    .command('run')
+    .description('run a Python file in the sandbox')
+    .argument('[file]', 'the script, or - for stdin'),
+).action(loading(() => import('./run.ts')));
+withRunOptions(
+  program.command('exec').description('run Python code in the sandbox').argument('[code]', 'the code'),
+).action(loading(() => import('./exec.ts')));
 program
   .command('setup')
   .description('find or install an engine with gVisor, and build the image')
@@ -72,8 +85,15 @@ program
   .option('--runsc <path>', "the runsc to install, or `latest` for gVisor's current release")
   .option('--packages <names...>', 'bake these into the default image; `none` takes them out')
   .action(loading(() => import('./setup.ts')));
-program.command('warmup').description('ready the images and run a trivial program').action(loading(() => import('./warmup.ts')));
-program.command('doctor').description('check each link from the engine to running code').option('--json', 'print JSON').action(loading(() => import('./doctor.ts')));
+program
+  .command('warmup')
+  .description('ready the images and run a trivial program')
+  .action(loading(() => import('./warmup.ts')));
+program
+  .command('doctor')
+  .description('check each link from the engine to running code')
+  .option('--json', 'print JSON')
+  .action(loading(() => import('./doctor.ts')));
 program
   .command('config')
   .description("print a client's configuration")
@@ -104,7 +124,10 @@ program
   .option('--since <time>', 'ISO 8601, or a span such as 30m, 12h or 7d')
   .option('--limit <count>', 'only the latest', between(1, 1e9))
   .action(loading(() => import('./audit.ts')));
-program.command('token').description("print the local HTTP server's token").action(loading(() => import('./token.ts')));
+program
+  .command('token')
+  .description("print the local HTTP server's token")
+  .action(loading(() => import('./token.ts')));
 
 try {
   await program.parseAsync();
@@ -115,5 +138,9 @@ try {
   process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? 0 : isProgram ? OWN_FAILURE : 1;
 }
 // An open stdin or a timer of a library must not keep the process, and a pipe must not lose its last bytes.
-await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((resolve) => stream.on('error', resolve).write('', resolve))));
+await Promise.all(
+  [process.stdout, process.stderr].map(
+    (stream) => new Promise((resolve) => stream.on('error', resolve).write('', resolve)),
+  ),
+);
 process.exit();

@@ -37,12 +37,21 @@ interface Finished {
 const EXIT_CODES: Record<string, number> = { timeout: 124, failed: 125, cancelled: 130, out_of_memory: 137 };
 
 /** What `run` and `exec` share. Returns the exit code. */
-export async function runProgram(source: (bundle: Bundle) => Promise<Pick<RunOrder, 'code' | 'script'>>, args: string[], options: ProgramOptions): Promise<number | undefined> {
+export async function runProgram(
+  source: (bundle: Bundle) => Promise<Pick<RunOrder, 'code' | 'script'>>,
+  args: string[],
+  options: ProgramOptions,
+): Promise<number | undefined> {
   if (options.mode === 'warmup') return (await import('./warmup.ts')).main();
   try {
     const bundle = new Bundle();
     const notFolder = options.pythonpath?.find((path) => !statOf(path).isDirectory());
-    if (notFolder) throw new PymcpError('not_a_directory', `--pythonpath ${notFolder} is not a folder.`, 'Name the folder that holds the modules.');
+    if (notFolder)
+      throw new PymcpError(
+        'not_a_directory',
+        `--pythonpath ${notFolder} is not a folder.`,
+        'Name the folder that holds the modules.',
+      );
     const order: RunOrder = {
       ...(await source(bundle)),
       ...(options.requirements !== undefined && (await bundle.addRequirements(options.requirements))),
@@ -68,7 +77,8 @@ async function follow(client: Client, order: RunOrder, bundle: Bundle): Promise<
   const leaving = new AbortController();
   let run = '';
   let interruptible = false;
-  const post = (what: string, body?: Parameters<Client['json']>[2]): Promise<unknown> => client.json('POST', `api/runs/${run}/${what}`, body, leaving.signal);
+  const post = (what: string, body?: Parameters<Client['json']>[2]): Promise<unknown> =>
+    client.json('POST', `api/runs/${run}/${what}`, body, leaving.signal);
   const leave = (signal: keyof typeof constants.signals): void => leaving.abort(128 + constants.signals[signal]);
   // The first Ctrl-C is the program's to handle, as under `python`. The second ends it.
   process.on('SIGINT', () => {
@@ -86,11 +96,19 @@ async function follow(client: Client, order: RunOrder, bundle: Bundle): Promise<
       if (event.stderr) await write(process.stderr, event.stderr);
       run = event.run ?? run;
       if (event.run && order.upload) await post('files', packArchive(bundle.entries));
-      if (event.question) await post('answer', JSON.stringify(client.own || ((await askYesOrNo(`${printableLines(event.question)}\n`)) ?? false)));
+      if (event.question)
+        await post(
+          'answer',
+          JSON.stringify(client.own || ((await askYesOrNo(`${printableLines(event.question)}\n`)) ?? false)),
+        );
       interruptible ||= event.started ?? false;
       if (event.started) forwardInput(post).catch(ignore);
     }
-    throw new PymcpError('sandbox_lost', 'The server went away before the program ended.', 'Check whether it took effect, then run it again.');
+    throw new PymcpError(
+      'sandbox_lost',
+      'The server went away before the program ended.',
+      'Check whether it took effect, then run it again.',
+    );
   } catch (error) {
     if (leaving.signal.aborted) return leaving.signal.reason as number;
     throw error;
@@ -141,5 +159,9 @@ function describeDryRun(changes: Changes, diffs: Finished['diffs'] = []): string
     const more = changes.counts[kind] - changes[kind].length;
     return [...changes[kind], ...(more > 0 ? [`and ${more} more`] : [])].map((path) => `  ${kind.padEnd(8)} ${path}`);
   });
-  return [`dry run: nothing was changed. A real run would have${lines.length > 0 ? '' : ' changed no file.'}`, ...lines, ...diffs.map(({ diff }) => diff)].join('\n');
+  return [
+    `dry run: nothing was changed. A real run would have${lines.length > 0 ? '' : ' changed no file.'}`,
+    ...lines,
+    ...diffs.map(({ diff }) => diff),
+  ].join('\n');
 }

@@ -16,7 +16,9 @@ export async function main({ mode, host, port, session, share, outbox }: Options
     for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP']) process.once(signal, () => resolve());
   });
   // One session's fault must not end the others.
-  process.on('unhandledRejection', (error) => runtime.log.error('A background step failed.', { stack: (error as Error)?.stack }));
+  process.on('unhandledRejection', (error) =>
+    runtime.log.error('A background step failed.', { stack: (error as Error)?.stack }),
+  );
   process.stderr.on('error', () => {});
   if (mode === 'stdio') {
     const { serveOnStdio } = await import('../mcp/stdio.ts');

@@ -37,26 +37,43 @@ export class DockerBackend implements Backend {
   listVolumes(): Promise<Volume[]> {
     return this.#use(async ({ docker }) => {
       const filters = this.#ours;
-      const [{ Volumes }, running] = await Promise.all([docker.listVolumes({ filters }), docker.listContainers({ filters })]);
+      const [{ Volumes }, running] = await Promise.all([
+        docker.listVolumes({ filters }),
+        docker.listContainers({ filters }),
+      ]);
       const used = new Set(running.flatMap((container) => container.Names));
-      return (Volumes ?? []).map(({ Name, Labels }) => ({ name: Name, inUse: used.has(`/${Name}`), server: Labels[SERVER_LABEL] ?? '' }));
+      return (Volumes ?? []).map(({ Name, Labels }) => ({
+        name: Name,
+        inUse: used.has(`/${Name}`),
+        server: Labels[SERVER_LABEL] ?? '',
+      }));
     });
   }
 
   removeVolume(name: string): Promise<void> {
     return this.#use(async ({ docker }) => {
-      await docker.getVolume(name).remove().catch(async (error: unknown) => {
-        if (statusOf(error) !== 409) return unlessGone(error);
-        await removeContainer(docker.getContainer(name));
-        await docker.getVolume(name).remove().catch(unlessGone);
-      });
+      await docker
+        .getVolume(name)
+        .remove()
+        .catch(async (error: unknown) => {
+          if (statusOf(error) !== 409) return unlessGone(error);
+          await removeContainer(docker.getContainer(name));
+          await docker.getVolume(name).remove().catch(unlessGone);
+        });
     });
   }
 
   start(spec: SandboxSpec, listener: ContainerListener): Promise<Container> {
     return this.#use(async ({ docker, runtime, info, enginePath }) => {
       const { Mountpoint: mountpoint } = await docker.getVolume(spec.volume).inspect();
-      const place = { runtime, mountpoint, enginePath, engineCpus: info.NCPU, labels: this.#labels, seccompProfile: this.#seccompProfile };
+      const place = {
+        runtime,
+        mountpoint,
+        enginePath,
+        engineCpus: info.NCPU,
+        labels: this.#labels,
+        seccompProfile: this.#seccompProfile,
+      };
       return runContainer(docker, containerSpec(spec, place), listener).catch((error: unknown) => {
         throw this.#explainStart(error, spec.image);
       });
@@ -88,7 +105,10 @@ export class DockerBackend implements Backend {
   async #use<T>(action: (engine: Engine) => Promise<T>, retry = true): Promise<T> {
     const engine = await this.#engine();
     try {
-      const done = await within(ENGINE_MS, action(engine).then((value) => ({ value })));
+      const done = await within(
+        ENGINE_MS,
+        action(engine).then((value) => ({ value })),
+      );
       if (!done) throw new Error(`no answer in ${ENGINE_MS / 1000} s`);
       return done.value;
     } catch (error) {
@@ -98,7 +118,11 @@ export class DockerBackend implements Backend {
         if (retry && (error as NodeJS.ErrnoException).syscall === 'connect') return this.#use(action, false);
       }
       const message = `The engine at ${engine.address} failed: ${messageOf(error).trim()}`;
-      throw new PymcpError('engine_unavailable', message, 'Call again. If it persists, run `pymcp doctor` on the host.');
+      throw new PymcpError(
+        'engine_unavailable',
+        message,
+        'Call again. If it persists, run `pymcp doctor` on the host.',
+      );
     }
   }
 
@@ -106,13 +130,19 @@ export class DockerBackend implements Backend {
     const message = messageOf(error);
     if (/no such image/i.test(message)) return this.#missing(image);
     if (/python3/.test(message) && /no such file|not found/i.test(message)) {
-      return new PymcpError('not_in_image', `The image ${image} has no python3 on its PATH.`, 'Use an image with CPython 3.10 or later.');
+      return new PymcpError(
+        'not_in_image',
+        `The image ${image} has no python3 on its PATH.`,
+        'Use an image with CPython 3.10 or later.',
+      );
     }
     return error;
   }
 
   #missing(image: string): PymcpError {
-    const mend = image.startsWith('pymcp-python:') ? undefined : 'Run `pymcp warmup` on the host to pull it, or load it into the engine.';
+    const mend = image.startsWith('pymcp-python:')
+      ? undefined
+      : 'Run `pymcp warmup` on the host to pull it, or load it into the engine.';
     return new PymcpError('image_missing', `The engine does not have the image ${image}.`, mend);
   }
 }

@@ -10,7 +10,11 @@ import { statusOf, unlessGone } from './engine.ts';
 const REMOVAL_MS = 30_000;
 
 /** Attaches first and starts second, so that no byte is lost. */
-export async function runContainer(docker: Docker, options: Docker.ContainerCreateOptions, listener: ContainerListener): Promise<Container> {
+export async function runContainer(
+  docker: Docker,
+  options: Docker.ContainerCreateOptions,
+  listener: ContainerListener,
+): Promise<Container> {
   const container = await docker.createContainer(options).catch(async (error: unknown) => {
     if (statusOf(error) !== 409) throw error;
     await removeContainer(docker.getContainer(options.name ?? ''));
@@ -21,8 +25,14 @@ export async function runContainer(docker: Docker, options: Docker.ContainerCrea
     // Without the empty body, dockerode sends these options to the container's stdin.
     const attachment = { stream: true, stdin: true, stdout: true, stderr: true, hijack: true, _body: Buffer.alloc(0) };
     socket = (await container.attach(attachment)) as unknown as Duplex;
-    socket.on('data', demultiplexer((stream, bytes) => (stream === 1 ? listener.onStdout(bytes) : listener.onStderr(bytes))));
-    socket.on('error', ignore).once('end', () => listener.onClose()).once('close', () => listener.onClose());
+    socket.on(
+      'data',
+      demultiplexer((stream, bytes) => (stream === 1 ? listener.onStdout(bytes) : listener.onStderr(bytes))),
+    );
+    socket
+      .on('error', ignore)
+      .once('end', () => listener.onClose())
+      .once('close', () => listener.onClose());
     const [{ Image: imageId }] = await Promise.all([container.inspect(), container.start()]);
     const attached = socket;
     return {

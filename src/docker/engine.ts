@@ -46,7 +46,13 @@ export async function findEngine(env: Environment): Promise<Engine> {
       const nested = await reachNested(docker);
       if (nested) {
         const inner = await reach(`unix://${nested.socketPath}`, env);
-        return { address, ...inner, runtime: usableRuntime(inner.info, env), enginePath: nested.enginePath, outer: docker };
+        return {
+          address,
+          ...inner,
+          runtime: usableRuntime(inner.info, env),
+          enginePath: nested.enginePath,
+          outer: docker,
+        };
       }
       return { address, docker, info, runtime: usableRuntime(info, env), enginePath: (path) => path };
     } catch (error) {
@@ -61,9 +67,18 @@ export async function findEngine(env: Environment): Promise<Engine> {
 
 export function candidates(env: Environment): string[] {
   if (env.PYMCP_DOCKER_HOST) return [env.PYMCP_DOCKER_HOST];
-  const desktops = [join(homedir(), '.docker/run/docker.sock'), join(homedir(), '.docker/desktop/docker.sock'), join(homedir(), '.colima/default/docker.sock')];
+  const desktops = [
+    join(homedir(), '.docker/run/docker.sock'),
+    join(homedir(), '.docker/desktop/docker.sock'),
+    join(homedir(), '.colima/default/docker.sock'),
+  ];
   const system = process.platform === 'win32' ? 'npipe:////./pipe/docker_engine' : 'unix:///var/run/docker.sock';
-  const all = [env.DOCKER_HOST, existsSync(INSTALLED_SCRIPT) && PRIVATE_ENGINE, system, ...desktops.filter((path) => existsSync(path)).map((path) => `unix://${path}`)];
+  const all = [
+    env.DOCKER_HOST,
+    existsSync(INSTALLED_SCRIPT) && PRIVATE_ENGINE,
+    system,
+    ...desktops.filter((path) => existsSync(path)).map((path) => `unix://${path}`),
+  ];
   return [...new Set(all.filter((address): address is string => Boolean(address)))];
 }
 
@@ -92,7 +107,8 @@ async function startPrivateEngine(): Promise<void> {
 function connect(address: string, env: Environment): Docker {
   const [, scheme, rest = ''] = /^(\w+):\/\/(.*)$/.exec(address) ?? [];
   // dockerode falls back on DOCKER_HOST for whatever is left undefined.
-  if (scheme === 'unix' || scheme === 'npipe') return new Docker({ socketPath: rest, host: undefined, protocol: 'http' });
+  if (scheme === 'unix' || scheme === 'npipe')
+    return new Docker({ socketPath: rest, host: undefined, protocol: 'http' });
   if (scheme !== 'tcp') throw new Error('only unix://, npipe:// and tcp:// addresses are supported');
   const { hostname: host, port } = new URL(`http://${rest}`);
   const folder = env.DOCKER_CERT_PATH;
@@ -104,7 +120,8 @@ function usableRuntime(info: EngineInfo, env: Environment): string {
   const runtimes = Object.entries(info.Runtimes ?? {});
   const wanted = env.PYMCP_RUNTIME || 'runsc';
   const named = runtimes.find(([name]) => name === wanted);
-  const found = named ?? (env.PYMCP_RUNTIME ? undefined : runtimes.find(([, { path = '' }]) => basename(path) === 'runsc'));
+  const found =
+    named ?? (env.PYMCP_RUNTIME ? undefined : runtimes.find(([, { path = '' }]) => basename(path) === 'runsc'));
   if (!found) throw new Error(`it has no runtime "${wanted}", only ${runtimes.map(([name]) => name).join(', ')}`);
   if (!info.MemoryLimit) throw new Error('it cannot limit memory');
   return found[0];

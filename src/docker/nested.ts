@@ -32,14 +32,19 @@ export async function reachNested(outer: Docker): Promise<NestedEngine | undefin
   if (!found) return undefined;
   if (!found.State.Running) await container.start();
   for (const deadline = Date.now() + READY_MS; found.State.Health?.Status !== 'healthy'; await sleep(200)) {
-    if (Date.now() > deadline) throw new Error(`its container ${ENGINE_CONTAINER} is not ready: see \`docker logs ${ENGINE_CONTAINER}\``);
+    if (Date.now() > deadline)
+      throw new Error(`its container ${ENGINE_CONTAINER} is not ready: see \`docker logs ${ENGINE_CONTAINER}\``);
     found = await container.inspect();
   }
   const mounted = found.Mounts.map(({ Destination }) => Destination);
   const enginePath = (hostPath: string): string => {
     if (mounted.some((root) => isWithin(nestedPath(hostPath), root))) return nestedPath(hostPath);
     const mend = 'Run `pymcp setup` again with that folder in PYMCP_SHARES.';
-    throw new PymcpError('invalid_setting', `The engine runs in a container that cannot see the share ${hostPath}.`, mend);
+    throw new PymcpError(
+      'invalid_setting',
+      `The engine runs in a container that cannot see the share ${hostPath}.`,
+      mend,
+    );
   };
   return { socketPath: await listen(container), enginePath };
 }
@@ -62,7 +67,10 @@ async function relay(container: Docker.Container, local: Socket): Promise<void> 
   const exec = await container.exec({ Cmd: command, AttachStdin: true, AttachStdout: true });
   const remote: Duplex = await exec.start({ hijack: true, stdin: true });
   (remote as Socket).unref();
-  remote.on('data', demultiplexer((_, bytes) => local.write(bytes) || remote.pause()));
+  remote.on(
+    'data',
+    demultiplexer((_, bytes) => local.write(bytes) || remote.pause()),
+  );
   remote.on('error', () => local.destroy()).on('end', () => local.end());
   local.on('drain', () => remote.resume()).on('close', () => remote.destroy());
   if (local.destroyed) remote.destroy();

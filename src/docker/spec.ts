@@ -19,7 +19,13 @@ export interface Placement {
 /** For the supervisor alone, and inside gVisor: user code has none. docs/security.md gives the reason for each. */
 const CAPABILITIES = ['SETUID', 'SETGID', 'KILL', 'CHOWN', 'DAC_OVERRIDE', 'SYS_PTRACE'];
 // os.cpu_count() does not follow the CPU limit, and these libraries would start a thread for each core of the host.
-const THREAD_VARIABLES = ['OMP_NUM_THREADS', 'OPENBLAS_NUM_THREADS', 'MKL_NUM_THREADS', 'POLARS_MAX_THREADS', 'RAYON_NUM_THREADS'];
+const THREAD_VARIABLES = [
+  'OMP_NUM_THREADS',
+  'OPENBLAS_NUM_THREADS',
+  'MKL_NUM_THREADS',
+  'POLARS_MAX_THREADS',
+  'RAYON_NUM_THREADS',
+];
 
 export function containerSpec(spec: SandboxSpec, place: Placement): Docker.ContainerCreateOptions {
   const { limits } = spec;
@@ -60,13 +66,23 @@ export function containerSpec(spec: SandboxSpec, place: Placement): Docker.Conta
       NanoCpus: Math.round(cpus * 1e9),
       // Reaching this kills the whole sandbox, where nproc gives a clean error. It is only a backstop.
       PidsLimit: limits.processes * 6 + 512,
-      Ulimits: [limit('nproc', limits.processes), limit('nofile', limits.open_files), limit('fsize', limits.disk_mb * MB), limit('core', 0)],
+      Ulimits: [
+        limit('nproc', limits.processes),
+        limit('nofile', limits.open_files),
+        limit('fsize', limits.disk_mb * MB),
+        limit('core', 0),
+      ],
       ShmSize: limits.shm_mb * MB,
       Tmpfs: { '/tmp': `rw,exec,nosuid,nodev,mode=1777,size=${limits.tmp_mb}m` },
       // User code sees two folders of the volume. Docker has no sub-path mounts before version 26, so they are binds.
       Binds: [`${place.mountpoint}/workspace:/workspace`, `${place.mountpoint}/packages:/packages`],
       Mounts: [
-        { Type: 'volume', Source: spec.volume, Target: '/var/lib/pymcp', VolumeOptions: { NoCopy: true } as Docker.MountSettings['VolumeOptions'] },
+        {
+          Type: 'volume',
+          Source: spec.volume,
+          Target: '/var/lib/pymcp',
+          VolumeOptions: { NoCopy: true } as Docker.MountSettings['VolumeOptions'],
+        },
         ...spec.shares.map(({ hostPath, path }) => ({
           Type: 'bind' as const,
           Source: place.enginePath(hostPath),

@@ -5,7 +5,10 @@ const COMPARED_CHARACTERS = 200;
 /** A sentence that quotes the lines most like the text that was not found, or nothing if none is like it. */
 export function nearestText(text: string, wanted: string): string {
   const wantedLines = wanted.split(/\r?\n/);
-  const anchor = Math.max(0, wantedLines.findIndex((line) => line.trim() !== ''));
+  const anchor = Math.max(
+    0,
+    wantedLines.findIndex((line) => line.trim() !== ''),
+  );
   const pairs = pairsOf(wantedLines[anchor] ?? '');
   const lines = text.split(/\r?\n/);
   let best = { score: 0, index: -1 };

@@ -29,14 +29,23 @@ export function replaceIn(content: Buffer, edit: Edit, name: string): Edited {
   const before = decode(content.subarray(start, end), encoding);
   const needle = encode(edit.oldText, encoding);
   const { spans, literal } = needle ? find(text, units(needle)) : { spans: [], literal: true };
-  if (spans.length === 0) throw new PymcpError('no_match', `\`old_text\` is not in ${name}.${nearestText(before, edit.oldText)}`);
+  if (spans.length === 0)
+    throw new PymcpError('no_match', `\`old_text\` is not in ${name}.${nearestText(before, edit.oldText)}`);
   if (spans.length > 1 && !edit.all) {
     const lines = spans.slice(0, 10).map(([from]) => text.slice(0, from).split('\n').length);
-    throw new PymcpError('ambiguous_match', `\`old_text\` is in ${name} ${spans.length} times, at lines ${lines.join(', ')}${spans.length > 10 ? ' and on' : ''}.`);
+    throw new PymcpError(
+      'ambiguous_match',
+      `\`old_text\` is in ${name} ${spans.length} times, at lines ${lines.join(', ')}${spans.length > 10 ? ' and on' : ''}.`,
+    );
   }
   const replacement = units(encodeNew(edit.newText, encoding, name));
   const edited = bytesOf(splice(text, spans, replacement, literal));
-  return { content: Buffer.concat([content.subarray(0, start), edited, content.subarray(end)]), before, after: decode(edited, encoding), count: spans.length };
+  return {
+    content: Buffer.concat([content.subarray(0, start), edited, content.subarray(end)]),
+    before,
+    after: decode(edited, encoding),
+    count: spans.length,
+  };
 }
 
 type Span = [from: number, to: number];
@@ -56,20 +65,24 @@ function find(text: string, needle: string): { spans: Span[]; literal: boolean }
 
 function occurrences(text: string, needle: string): Span[] {
   const spans: Span[] = [];
-  for (let at = text.indexOf(needle); at >= 0; at = text.indexOf(needle, at + needle.length)) spans.push([at, at + needle.length]);
+  for (let at = text.indexOf(needle); at >= 0; at = text.indexOf(needle, at + needle.length))
+    spans.push([at, at + needle.length]);
   return spans;
 }
 
 const MAX_EDITED_UNITS = 16 << 20;
 
 function splice(text: string, spans: Span[], replacement: string, literal: boolean): string {
-  if (text.length + spans.length * replacement.length > MAX_EDITED_UNITS) throw new PymcpError('too_large', 'The file would grow past 16 MB.');
+  if (text.length + spans.length * replacement.length > MAX_EDITED_UNITS)
+    throw new PymcpError('too_large', 'The file would grow past 16 MB.');
   const lastLineEnd = text.lastIndexOf('\n');
   let [done, lineEnd, result] = [0, -1, ''];
   for (const [from, to] of spans) {
     if (lineEnd < from) lineEnd = from > lastLineEnd ? lastLineEnd : text.indexOf('\n', from);
     const keep = literal || lineEnd < 0;
-    result += text.slice(done, from) + (keep ? replacement : replacement.replace(/\r?\n/g, text[lineEnd - 1] === '\r' ? '\r\n' : '\n'));
+    result +=
+      text.slice(done, from) +
+      (keep ? replacement : replacement.replace(/\r?\n/g, text[lineEnd - 1] === '\r' ? '\r\n' : '\n'));
     done = to;
   }
   return result + text.slice(done);
@@ -78,5 +91,9 @@ function splice(text: string, spans: Span[], replacement: string, literal: boole
 function encodeNew(text: string, encoding: TextEncoding, name: string): Buffer {
   const bytes = encode(text, encoding);
   if (bytes) return bytes;
-  throw new PymcpError('invalid_argument', `${name} is in ${encoding}, which lacks a character of \`new_text\`.`, 'Write the whole file anew as utf-8.');
+  throw new PymcpError(
+    'invalid_argument',
+    `${name} is in ${encoding}, which lacks a character of \`new_text\`.`,
+    'Write the whole file anew as utf-8.',
+  );
 }

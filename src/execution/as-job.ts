@@ -30,7 +30,8 @@ export async function runAsJob(call: Call, work: Work): Promise<Outcome> {
   const waitMs = work.waitSecs * 1000;
   if (waitMs === Infinity) await job.done;
   // What would be refused is refused now, and not as a job.
-  else if (!(await within(waitMs, job.done))) await within(Math.max(0, DEFAULT_WAIT_SECS * 1000 - waitMs), job.underWay);
+  else if (!(await within(waitMs, job.done)))
+    await within(Math.max(0, DEFAULT_WAIT_SECS * 1000 - waitMs), job.underWay);
   caller.signal.removeEventListener('abort', cancel);
   stopWatching();
   if (question.asked) throw question.asked;

@@ -26,23 +26,36 @@ export async function provide(place: Place, { held, given, review }: Needs): Pro
   job.notices.push(...(given?.notices ?? []));
   if (call.dryRun) {
     const skipped = [...declared, ...behind(held.imports)].map(({ text }) => text);
-    if (skipped.length > 0) job.notices.push(`A dry run installs nothing. A real run would first see to: ${skipped.join(', ')}.`);
+    if (skipped.length > 0)
+      job.notices.push(`A dry run installs nothing. A real run would first see to: ${skipped.join(', ')}.`);
     return undefined;
   }
   // A declared package may itself provide a missing import, so those come first.
   const failure = await installQuietly(place, declared, given?.constraints ?? []);
   if (failure) return failure;
-  return installQuietly(place, behind(declared.length > 0 && held.imports.length > 0 ? await review() : held.imports), []);
+  return installQuietly(
+    place,
+    behind(declared.length > 0 && held.imports.length > 0 ? await review() : held.imports),
+    [],
+  );
 }
 
 /** The installer's log is kept out of the program's output. */
-async function installQuietly(place: Place, requirements: Requirement[], constraints: string[]): Promise<Outcome | undefined> {
+async function installQuietly(
+  place: Place,
+  requirements: Requirement[],
+  constraints: string[],
+): Promise<Outcome | undefined> {
   const { session, job } = place;
   if (requirements.length === 0) return undefined;
   const step = new Job('install', job.principal, job.summary);
   job.onCancel = () => step.cancel();
   if (job.cancelled) step.cancel();
-  const done = await installFor({ ...place, job: step }, { requirements, constraints, upgrade: false, dryRun: false }, () => job.markUnderWay());
+  const done = await installFor(
+    { ...place, job: step },
+    { requirements, constraints, upgrade: false, dryRun: false },
+    () => job.markUnderWay(),
+  );
   job.notices.push(...step.notices);
   if ('status' in done) {
     job.notices.push('The code did not run, as its dependencies could not be installed.');

@@ -36,9 +36,18 @@ export function execute(call: Call, execution: Execution): Promise<Outcome> {
       try {
         if (kind === 'inline') await session.interpreter.take(job);
         const outcome = await new Steps(call, session, job, execution).run();
-        const { status, duration_ms, peak_memory_mb } = outcome as Outcome & { duration_ms?: number; peak_memory_mb?: number };
+        const { status, duration_ms, peak_memory_mb } = outcome as Outcome & {
+          duration_ms?: number;
+          peak_memory_mb?: number;
+        };
         if (duration_ms !== undefined) {
-          call.runtime.metrics.countExecution(job.principal, { tool: call.tool, session: session.name, status, duration_ms, peak_memory_mb });
+          call.runtime.metrics.countExecution(job.principal, {
+            tool: call.tool,
+            session: session.name,
+            status,
+            duration_ms,
+            peak_memory_mb,
+          });
         }
         return outcome;
       } finally {
@@ -72,7 +81,8 @@ class Steps {
     if (this.#job.cancelled) return { status: 'cancelled' };
     const sandbox = await this.#session.sandbox();
     // Most code has nothing to confirm or install, and runs in the same round trip in which it is screened.
-    const reviewFirst = dependencies || attach || request.script_path || waitSecs === 0 || !this.#call.isCleared(this.#act(false));
+    const reviewFirst =
+      dependencies || attach || request.script_path || waitSecs === 0 || !this.#call.isCleared(this.#act(false));
     try {
       const first = await this.#send(sandbox, request.kind === 'shell' ? [] : reviewFirst ? ['always'] : PAUSES);
       const stop = first.held && (await this.#prepare(sandbox, first.held));
@@ -95,8 +105,12 @@ class Steps {
     this.#gate(destructive, this.#preview(held));
     if (dependencies || held.imports.length > 0 || held.script_block !== undefined) {
       const { provide } = await import('./dependencies.ts');
-      const review = async (): Promise<string[]> => (await this.#send(sandbox, ['always'], held.digest)).held?.imports ?? [];
-      const stop = await provide({ call: this.#call, session: this.#session, sandbox, job: this.#job }, { held, given: dependencies, review });
+      const review = async (): Promise<string[]> =>
+        (await this.#send(sandbox, ['always'], held.digest)).held?.imports ?? [];
+      const stop = await provide(
+        { call: this.#call, session: this.#session, sandbox, job: this.#job },
+        { held, given: dependencies, review },
+      );
       if (stop) return stop;
     }
     return this.#job.cancelled ? { status: 'cancelled' } : undefined;
@@ -108,7 +122,10 @@ class Steps {
     const found = findings.map(({ line, effect, call }) => `Line ${line} ${effects[effect]} (${call}).`);
     const what = script ? `the script ${shownPath(script)} (SHA-256 ${digest?.slice(0, 12)})` : 'this Python';
     // The model has its own code before it. The person does not.
-    const text = this.#call.runtime.settings.confirmation === 'ask' ? `\n${excerpt(script ? code : (this.#execution.request.code ?? ''), length)}` : '';
+    const text =
+      this.#call.runtime.settings.confirmation === 'ask'
+        ? `\n${excerpt(script ? code : (this.#execution.request.code ?? ''), length)}`
+        : '';
     return `Would ${this.#call.dryRun ? 'try, without effect,' : 'run'} ${what}. ${found.join(' ')}`.trim() + text;
   }
 
@@ -128,7 +145,13 @@ class Steps {
     const dry = this.#call.dryRun || undefined;
     const last = this.#session.name === undefined || undefined;
     this.#began = Date.now();
-    this.#running = supervise(sandbox, this.#job, 'run', { ...request, label, hold, digest, dry, last, streams: attached?.streams }, timeoutSecs * 1000);
+    this.#running = supervise(
+      sandbox,
+      this.#job,
+      'run',
+      { ...request, label, hold, digest, dry, last, streams: attached?.streams },
+      timeoutSecs * 1000,
+    );
     attached?.onStart(this.#running.id);
     if (willRun) this.#job.markUnderWay();
     return this.#running.reply;
@@ -137,12 +160,23 @@ class Steps {
   #ending(sandbox: Sandbox): Ending {
     const { request, timeoutSecs } = this.#execution;
     const plain = this.#call.caller.via === 'cli';
-    return { session: this.#session, sandbox, job: this.#job, kind: request.kind, dryRun: this.#call.dryRun, plain, timeoutSecs, began: this.#began };
+    return {
+      session: this.#session,
+      sandbox,
+      job: this.#job,
+      kind: request.kind,
+      dryRun: this.#call.dryRun,
+      plain,
+      timeoutSecs,
+      began: this.#began,
+    };
   }
 }
 
 const EXCERPT = 4000;
 
 function excerpt(code: string, length = code.length): string {
-  return length <= EXCERPT ? code : `${code.slice(0, EXCERPT)}\n[${length - EXCERPT} more characters are not shown, and would run too]`;
+  return length <= EXCERPT
+    ? code
+    : `${code.slice(0, EXCERPT)}\n[${length - EXCERPT} more characters are not shown, and would run too]`;
 }

@@ -18,10 +18,14 @@ export async function installFor(place: Place, order: Order, onUnderWay: () => v
   const { call, ...rest } = place;
   const { runtime } = call;
   const asked = order.requirements.slice(0, 100).map(({ text }) => shorten(text, 200));
-  const note = (outcome: string, more: object): void => runtime.audit.note(call.entry('install', outcome, { asked, ...more }));
+  const note = (outcome: string, more: object): void =>
+    runtime.audit.note(call.entry('install', outcome, { asked, ...more }));
   try {
     const context = { ...rest, index: await runtime.index(), rules: runtime.rules, onUnderWay };
-    const difference = await install({ ...context, gate: (act, preview) => call.gate(act, preview), isCleared: (act) => call.isCleared(act) }, order);
+    const difference = await install(
+      { ...context, gate: (act, preview) => call.gate(act, preview), isCleared: (act) => call.isCleared(act) },
+      order,
+    );
     note('ok', { installed: difference.installed, removed: difference.removed });
     return difference;
   } catch (error) {

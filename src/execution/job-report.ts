@@ -14,7 +14,11 @@ const QUIET_TICKS = 20;
 export function parseCursor(text: string): Cursor {
   const [, stdout, stderr] = /^(\d{1,15})\.(\d{1,15})$/.exec(text) ?? [];
   if (stdout && stderr) return [Number(stdout), Number(stderr)];
-  throw new PymcpError('invalid_argument', '`cursor` is not one that get_job gave.', 'Pass a `next_cursor`, or leave it out.');
+  throw new PymcpError(
+    'invalid_argument',
+    '`cursor` is not one that get_job gave.',
+    'Pass a `next_cursor`, or leave it out.',
+  );
 }
 
 /** The job as a result: its outcome or `running`, with its output from the cursor on. */
@@ -26,7 +30,8 @@ export function reportOf(call: Call, job: Job, from: Cursor): Outcome {
   const truncated = stdout.cut || stderr.cut || outcome.truncated === true;
   call.pictures.push(...job.pictures);
   call.notices.push(...job.notices);
-  if (!job.outcome) call.notices.push('It goes on as a job. Call get_job for more output and the outcome, or cancel_job.');
+  if (!job.outcome)
+    call.notices.push('It goes on as a job. Call get_job for more output and the outcome, or cancel_job.');
   return {
     ...(job.kind === 'install' ? { log: stdout.text } : { stdout: stdout.text, stderr: stderr.text }),
     ...outcome,
@@ -45,12 +50,16 @@ export function watchOutput(call: Call, job: Job, from = START): () => void {
   let quiet = 0;
   const timer = setInterval(() => {
     const parts = job.output.map((log, stream) => {
-      const { text, end } = log.read(seen[stream] ?? 0, 2000, { final: false, mask: (each) => call.runtime.passedSecrets.mask(each) });
+      const { text, end } = log.read(seen[stream] ?? 0, 2000, {
+        final: false,
+        mask: (each) => call.runtime.passedSecrets.mask(each),
+      });
       seen[stream] = end;
       return text;
     });
     quiet = parts.some(Boolean) ? 0 : quiet + 1;
-    if (quiet % QUIET_TICKS === 0) onProgress(parts.join('') || `Running for ${Math.round((Date.now() - job.started) / 1000)} s.`);
+    if (quiet % QUIET_TICKS === 0)
+      onProgress(parts.join('') || `Running for ${Math.round((Date.now() - job.started) / 1000)} s.`);
   }, PROGRESS_MS);
   return () => clearInterval(timer);
 }

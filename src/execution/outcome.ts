@@ -63,7 +63,8 @@ export async function outcomeOfLoss(error: unknown, asked: StopReason | undefine
 }
 
 function statusOf(stopped: Ran['stopped'], exit: number, disk: string | undefined): Outcome {
-  if (stopped === 'disk') return failedOutcome(new PymcpError('disk_limit', `The code was stopped for writing too much. ${disk}`));
+  if (stopped === 'disk')
+    return failedOutcome(new PymcpError('disk_limit', `The code was stopped for writing too much. ${disk}`));
   return { status: stopped === 'memory' ? 'out_of_memory' : (stopped ?? (exit === 0 ? 'ok' : 'raised')) };
 }
 
@@ -78,10 +79,14 @@ function ranOutOfMemory({ report, exit, crowded }: Ran, { sandbox, kind, began }
 
 function stopNotice(stopped: Ran['stopped'], { session, timeoutSecs, plain }: Ending): string[] {
   if (stopped === 'timeout') {
-    return [`Stopped at the timeout of ${timeoutSecs} s.${plain ? '' : ' For long work, raise `timeout_secs` and pass `background`.'}`];
+    return [
+      `Stopped at the timeout of ${timeoutSecs} s.${plain ? '' : ' For long work, raise `timeout_secs` and pass `background`.'}`,
+    ];
   }
   const limit = session.profile.limits.memory_mb;
-  return stopped === 'memory' ? [`Out of memory: the limit is ${limit} MB (PYMCP_MEMORY_MB). Work in smaller parts.`] : [];
+  return stopped === 'memory'
+    ? [`Out of memory: the limit is ${limit} MB (PYMCP_MEMORY_MB). Work in smaller parts.`]
+    : [];
 }
 
 function explain(ran: Ran, stopped: Ran['stopped'], ending: Ending): string[] {
@@ -89,16 +94,23 @@ function explain(ran: Ran, stopped: Ran['stopped'], ending: Ending): string[] {
   const { type, message, module } = ran.report.exception ?? {};
   if (ran.room && (stopped === 'memory' || message?.includes('No space left'))) {
     const { memory, scratch } = ran.room;
-    notices.push(`A dry run has less room than a real one: ${formatBytes(memory)} of memory and ${formatBytes(scratch)} for files.`);
+    notices.push(
+      `A dry run has less room than a real one: ${formatBytes(memory)} of memory and ${formatBytes(scratch)} for files.`,
+    );
   }
   if (ending.plain) return notices;
-  if (ran.earlier_exit !== undefined) notices.push(`The interpreter had ended between calls, ${cause(ran.earlier_exit)}. ${VARIABLES_GONE}`);
-  if (ran.state_lost) notices.push(`The interpreter ${stopped ? 'was killed' : `ended ${cause(ran.exit ?? 0)}`}. ${VARIABLES_GONE}`);
+  if (ran.earlier_exit !== undefined)
+    notices.push(`The interpreter had ended between calls, ${cause(ran.earlier_exit)}. ${VARIABLES_GONE}`);
+  if (ran.state_lost)
+    notices.push(`The interpreter ${stopped ? 'was killed' : `ended ${cause(ran.exit ?? 0)}`}. ${VARIABLES_GONE}`);
   else if (!stopped && (ran.exit ?? 0) < 0) notices.push(`The process ended ${cause(ran.exit ?? 0)}.`);
-  if (type === 'EOFError' && message?.includes('reading a line')) notices.push('Nobody is typing here. Pass the input as `stdin`.');
-  if (module) notices.push(`No package is guessed for the import ${module}. If you know its real name, call install_packages.`);
+  if (type === 'EOFError' && message?.includes('reading a line'))
+    notices.push('Nobody is typing here. Pass the input as `stdin`.');
+  if (module)
+    notices.push(`No package is guessed for the import ${module}. If you know its real name, call install_packages.`);
   const unshown = ran.images?.filter(({ data }) => data === '').length;
-  if (unshown) notices.push(`${unshown} more picture(s) did not fit in this result. read_file shows each path in \`images\`.`);
+  if (unshown)
+    notices.push(`${unshown} more picture(s) did not fit in this result. read_file shows each path in \`images\`.`);
   return notices;
 }
 

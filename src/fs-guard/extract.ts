@@ -43,7 +43,10 @@ export async function extractArchive(archive: Readable, options: Extraction): Pr
       } else if (type === 'file') {
         const content = entry as unknown as Readable;
         await replace(root, components, async (temporary) => {
-          const file = createWriteStream(temporary, { flags: 'wx', mode: ((entry.header.mode ?? 0o644) & 0o755) | 0o600 });
+          const file = createWriteStream(temporary, {
+            flags: 'wx',
+            mode: ((entry.header.mode ?? 0o644) & 0o755) | 0o600,
+          });
           await pipeline(counted(content, result, options), file);
           if (entry.header.mtime) utimesSync(temporary, new Date(), entry.header.mtime);
         });
@@ -82,7 +85,8 @@ async function replace(root: string, components: string[], make: (path: string) 
   if (components.length > 0) makeFolders(root, components.slice(0, -1));
   else mkdirSync(dirname(root), { recursive: true });
   const path = join(root, ...components);
-  if (lstatSync(path, { throwIfNoEntry: false })?.isDirectory()) throw inTheWay(path, 'is a folder, where the copy has a file');
+  if (lstatSync(path, { throwIfNoEntry: false })?.isDirectory())
+    throw inTheWay(path, 'is a folder, where the copy has a file');
   const temporary = join(dirname(path), `.pymcp-partial-${randomName()}`);
   try {
     await make(temporary);

@@ -17,7 +17,9 @@ export function packArchive(entries: AsyncIterable<Entry> | Iterable<Entry>): Re
         const sink = pack.entry(header, (error) => (error ? reject(error) : resolve()));
         sink.on('error', reject);
         if (header.type === 'file') {
-          Readable.from(content ?? []).on('error', reject).pipe(sink as unknown as NodeJS.WritableStream);
+          Readable.from(content ?? [])
+            .on('error', reject)
+            .pipe(sink as unknown as NodeJS.WritableStream);
         }
       });
     }
@@ -42,6 +44,8 @@ export async function* checkedEntries(archive: Readable): AsyncGenerator<Entry> 
       entry.resume();
     }
   } catch (error) {
-    throw error instanceof PymcpError ? error : new PymcpError('transfer_aborted', `Not a whole tar stream: ${messageOf(error)}`);
+    throw error instanceof PymcpError
+      ? error
+      : new PymcpError('transfer_aborted', `Not a whole tar stream: ${messageOf(error)}`);
   }
 }

@@ -50,11 +50,17 @@ export class FrontDoor {
     const url = new URL(`http://server${request.url?.startsWith('/') ? request.url : '/'}`);
     if (listedPage && answerPage(request, response)) return;
     if (url.pathname === '/healthz') return sendJson(response, 200, { status: 'ok' });
-    if (url.pathname === '/readyz') return (await this.#isReady()) ? sendJson(response, 200, { status: 'ok' }) : sendJson(response, 503, { status: 'unavailable' });
+    if (url.pathname === '/readyz')
+      return (await this.#isReady())
+        ? sendJson(response, 200, { status: 'ok' })
+        : sendJson(response, 503, { status: 'unavailable' });
     const secret = /^\/links\/(\w+)(\/|$)/.exec(url.pathname)?.[1];
     const link = secret === undefined || request.method !== 'GET' ? undefined : runtime.links.find(secret);
     const { authorization } = request.headers;
-    const principal = link && authorization === undefined && this.#tokens.has(link.principal) ? link.principal : this.#tokens.principalOf(authorization);
+    const principal =
+      link && authorization === undefined && this.#tokens.has(link.principal)
+        ? link.principal
+        : this.#tokens.principalOf(authorization);
     if (principal === undefined) throw this.#refuseLogin(request, secret !== undefined);
     const visit: Visit = { runtime, profile: runtime.profile(principal), request, response, url, origin };
     this.#admit(visit);
@@ -75,9 +81,13 @@ export class FrontDoor {
     const count = (step: number): void => void this.#open.set(principal, (this.#open.get(principal) ?? 0) + step);
     // A program's input is paced by the program.
     if (!/^\/api\/runs\/\w+\/stdin$/.test(url.pathname) && !this.#rate.allows(principal)) {
-      throw new PymcpError('rate_limited', `A principal may make ${this.#runtime.settings.http.requests_per_minute} requests a minute.`);
+      throw new PymcpError(
+        'rate_limited',
+        `A principal may make ${this.#runtime.settings.http.requests_per_minute} requests a minute.`,
+      );
     }
-    if ((this.#open.get(principal) ?? 0) >= OPEN_FOR_EACH) throw new PymcpError('rate_limited', `A principal may have ${OPEN_FOR_EACH} requests open.`);
+    if ((this.#open.get(principal) ?? 0) >= OPEN_FOR_EACH)
+      throw new PymcpError('rate_limited', `A principal may have ${OPEN_FOR_EACH} requests open.`);
     count(1);
     response.once('close', () => count(-1));
   }
@@ -85,13 +95,25 @@ export class FrontDoor {
   #refuseLogin(request: IncomingMessage, byLink: boolean): PymcpError {
     this.#prometheus.failedLogins.inc();
     if (this.#logins.allows('')) {
-      const reason = byLink ? 'unknown link' : request.headers.authorization === undefined ? 'no token' : 'unknown token';
-      this.#runtime.audit.note({ event: 'login', outcome: 'refused', reason, address: request.socket.remoteAddress, repeats: this.#unauditedLogins || undefined });
+      const reason = byLink
+        ? 'unknown link'
+        : request.headers.authorization === undefined
+          ? 'no token'
+          : 'unknown token';
+      this.#runtime.audit.note({
+        event: 'login',
+        outcome: 'refused',
+        reason,
+        address: request.socket.remoteAddress,
+        repeats: this.#unauditedLogins || undefined,
+      });
       this.#unauditedLogins = 0;
     } else {
       this.#unauditedLogins++;
     }
-    return byLink ? new PymcpError('unauthorized', 'This link has expired.', 'Export the file again.') : new PymcpError('unauthorized', 'The request has no valid token.');
+    return byLink
+      ? new PymcpError('unauthorized', 'This link has expired.', 'Export the file again.')
+      : new PymcpError('unauthorized', 'The request has no valid token.');
   }
 
   /** Anyone can ask, so the engine is asked at most once a second. */
@@ -112,6 +134,11 @@ function answerPage(request: IncomingMessage, response: ServerResponse): boolean
   response.setHeader('access-control-expose-headers', 'mcp-session-id, www-authenticate');
   if (request.method !== 'OPTIONS') return false;
   const headers = request.headers['access-control-request-headers'] ?? '';
-  response.writeHead(204, { 'access-control-allow-methods': 'GET, POST, PUT, DELETE', 'access-control-allow-headers': headers }).end();
+  response
+    .writeHead(204, {
+      'access-control-allow-methods': 'GET, POST, PUT, DELETE',
+      'access-control-allow-headers': headers,
+    })
+    .end();
   return true;
 }

@@ -20,20 +20,34 @@ export async function serveOnHttp(runtime: Runtime, options: HttpOptions): Promi
   const door = new FrontDoor(runtime, options);
   const answering = new Set<ServerResponse>();
   // An upload may take hours, so a body is bounded by its silences and not by its length in time.
-  const timeouts = { headersTimeout: slow_secs * 1000, requestTimeout: 0, keepAliveTimeout: 65_000, connectionsCheckingInterval: 1000 };
+  const timeouts = {
+    headersTimeout: slow_secs * 1000,
+    requestTimeout: 0,
+    keepAliveTimeout: 65_000,
+    connectionsCheckingInterval: 1000,
+  };
   const server = createServer(timeouts, (request, response) => {
     if (request.method !== 'GET') answering.add(response.once('close', () => answering.delete(response)));
     door.answer(request, response).catch((error: unknown) => {
-      if (!(error instanceof PymcpError) && !response.destroyed) runtime.log.error('A request failed.', { reason: messageOf(error) });
+      if (!(error instanceof PymcpError) && !response.destroyed)
+        runtime.log.error('A request failed.', { reason: messageOf(error) });
       sendError(response, error);
     });
   });
   server.maxConnections = MAX_CONNECTIONS;
-  await new Promise<void>((resolve, reject) => server.on('error', reject).listen(options.port, options.host, resolve)).catch((error: unknown) => {
-    throw new PymcpError('invalid_setting', `Cannot listen on ${options.host}:${options.port}: ${messageOf(error)}`, 'Choose another `--port` or `--host`.');
+  await new Promise<void>((resolve, reject) =>
+    server.on('error', reject).listen(options.port, options.host, resolve),
+  ).catch((error: unknown) => {
+    throw new PymcpError(
+      'invalid_setting',
+      `Cannot listen on ${options.host}:${options.port}: ${messageOf(error)}`,
+      'Choose another `--port` or `--host`.',
+    );
   });
   const { port } = server.address() as AddressInfo;
-  runtime.log.info('Listening.', { url: `http://${options.host.includes(':') ? `[${options.host}]` : options.host}:${port}/mcp` });
+  runtime.log.info('Listening.', {
+    url: `http://${options.host.includes(':') ? `[${options.host}]` : options.host}:${port}/mcp`,
+  });
   runtime.warm();
 
   return async () => {

@@ -20,7 +20,11 @@ export function parsePairs(text: string, source: string): { pairs: Pair[]; probl
   const pairs: Pair[] = [];
   const problems: string[] = [];
   for (const [index, line] of text.split('\n').entries()) {
-    for (const entry of line.replace(/(^|\s)#.*/, '').split(',').map((each) => each.trim()).filter(Boolean)) {
+    for (const entry of line
+      .replace(/(^|\s)#.*/, '')
+      .split(',')
+      .map((each) => each.trim())
+      .filter(Boolean)) {
       const [, principal, token] = PAIR.exec(entry) ?? [];
       if (principal && token) pairs.push({ principal, token });
       else problems.push(`${source}:${index + 1}: write \`principal:token\`, with no space in either.`);
@@ -33,7 +37,9 @@ export function parsePairs(text: string, source: string): { pairs: Pair[]; probl
 export function ownToken(settings: Settings): string {
   const { PYMCP_TOKEN: given, PYMCP_TOKENS: listed = '' } = settings.env;
   const { pairs } = given ? { pairs: [] } : parsePairs(`${listed}\n${readTextIfThere(tokenFile(settings)) ?? ''}`, '');
-  const token = given?.trim() || (pairs.find(({ principal }) => principal === LOCAL) ?? (pairs.length === 1 ? pairs[0] : undefined))?.token;
+  const token =
+    given?.trim() ||
+    (pairs.find(({ principal }) => principal === LOCAL) ?? (pairs.length === 1 ? pairs[0] : undefined))?.token;
   if (token && /^[\x21-\x7e]+$/.test(token)) return token;
   throw new PymcpError('unauthorized', 'There is no token to send.', "Set PYMCP_TOKEN to one of the server's tokens.");
 }

@@ -33,7 +33,10 @@ export class Tokens {
     this.#refresh();
     const token = /^Bearer +(\S+) *$/i.exec(authorization ?? '')?.[1];
     const digest = digestOf(token ?? '');
-    return this.#known.reduce<string | undefined>((found, each) => (timingSafeEqual(each.digest, digest) ? each.principal : found), undefined);
+    return this.#known.reduce<string | undefined>(
+      (found, each) => (timingSafeEqual(each.digest, digest) ? each.principal : found),
+      undefined,
+    );
   }
 
   has(principal: string): boolean {
@@ -42,8 +45,12 @@ export class Tokens {
   }
 
   #generate(file: string): void {
-    if (this.#runtime.settings.env.PYMCP_TOKENS_FILE) throw new PymcpError('invalid_setting', `PYMCP_TOKENS_FILE is ${file}, which does not exist.`);
-    writeWhole(file, `# pymcp tokens, format 1: one principal:token to a line. A change takes effect at once.\n${LOCAL}:${randomName(24)}\n`);
+    if (this.#runtime.settings.env.PYMCP_TOKENS_FILE)
+      throw new PymcpError('invalid_setting', `PYMCP_TOKENS_FILE is ${file}, which does not exist.`);
+    writeWhole(
+      file,
+      `# pymcp tokens, format 1: one principal:token to a line. A change takes effect at once.\n${LOCAL}:${randomName(24)}\n`,
+    );
     this.#runtime.log.info('A token was generated. `pymcp token` prints it.', { file });
   }
 
@@ -64,11 +71,19 @@ export class Tokens {
       listed = { pairs: [], problems: [`The token file cannot be read: ${messageOf(error)}`] };
     }
     const pairs = [...this.#fixed, ...listed.pairs];
-    const shared = pairs.filter(({ principal, token }) => pairs.some((other) => other.token === token && other.principal !== principal));
+    const shared = pairs.filter(({ principal, token }) =>
+      pairs.some((other) => other.token === token && other.principal !== principal),
+    );
     for (const { token } of pairs) this.#runtime.secrets.add(token);
     const weak = pairs.filter(({ token }) => token.length < SHORT).map(({ principal }) => principal);
-    if (weak.length > 0) this.#runtime.log.warn(`A token of fewer than ${SHORT} characters can be guessed.`, { principals: weak });
-    this.#known = pairs.filter((pair) => !shared.includes(pair)).map(({ principal, token }) => ({ principal, digest: digestOf(token) }));
-    return [...listed.problems, ...(shared.length > 0 ? [`${shared.map(({ principal }) => principal).join(' and ')} have the same token.`] : [])];
+    if (weak.length > 0)
+      this.#runtime.log.warn(`A token of fewer than ${SHORT} characters can be guessed.`, { principals: weak });
+    this.#known = pairs
+      .filter((pair) => !shared.includes(pair))
+      .map(({ principal, token }) => ({ principal, digest: digestOf(token) }));
+    return [
+      ...listed.problems,
+      ...(shared.length > 0 ? [`${shared.map(({ principal }) => principal).join(' and ')} have the same token.`] : []),
+    ];
   }
 }

@@ -1,4 +1,9 @@
-import { type InputRequiredResult, inputRequired, inputResponse, type ServerContext } from '@modelcontextprotocol/server';
+import {
+  type InputRequiredResult,
+  inputRequired,
+  inputResponse,
+  type ServerContext,
+} from '@modelcontextprotocol/server';
 import { PymcpError } from '../base/errors.ts';
 import { randomName } from '../base/files.ts';
 import { sha256 } from '../base/text.ts';
@@ -26,7 +31,10 @@ interface Open {
 
 const OPEN_FOR_EACH = 100;
 const KEY = 'confirmation';
-const FORM = { type: 'object', properties: { confirm: { type: 'boolean', title: 'Go ahead', default: true } } } as const;
+const FORM = {
+  type: 'object',
+  properties: { confirm: { type: 'boolean', title: 'Go ahead', default: true } },
+} as const;
 
 /** Clients of 2026-07-28 answer by calling again. What they were asked is kept here, and is good for one answer. */
 const open = new Map<string, Open>();
@@ -44,7 +52,10 @@ export async function converse(exchange: Exchange): Promise<Result | InputRequir
     if ('fields' in outcome) return outcome;
     question = outcome;
     if (!exchange.canAsk) {
-      refusal = new PymcpError('confirmation_unavailable', 'The policy has a person confirm this, and the client cannot ask one. Nothing was done.');
+      refusal = new PymcpError(
+        'confirmation_unavailable',
+        'The policy has a person confirm this, and the client cannot ask one. Nothing was done.',
+      );
     } else if (exchange.era === 'modern') {
       return askByReturning(exchange, question, approved);
     } else {
@@ -55,16 +66,31 @@ export async function converse(exchange: Exchange): Promise<Result | InputRequir
 
 async function askAndWait({ context, waitMs }: Exchange, { text }: Question): Promise<PymcpError | undefined> {
   const options = { timeout: waitMs, signal: context.mcpReq.signal, relatedRequestId: context.mcpReq.id };
-  const answer = await context.mcpReq.send({ method: 'elicitation/create', params: { message: text, requestedSchema: FORM } }, options).catch(() => undefined);
+  const answer = await context.mcpReq
+    .send({ method: 'elicitation/create', params: { message: text, requestedSchema: FORM } }, options)
+    .catch(() => undefined);
   return judge(answer, waitMs);
 }
 
-function askByReturning({ principal, subject, waitMs }: Exchange, question: Question, approved: Set<string>): InputRequiredResult {
+function askByReturning(
+  { principal, subject, waitMs }: Exchange,
+  question: Question,
+  approved: Set<string>,
+): InputRequiredResult {
   const own = [...open].filter(([, each]) => each.principal === principal);
   for (const [old] of own.slice(0, 1 - OPEN_FOR_EACH)) open.delete(old);
   const requestState = randomName(16);
-  open.set(requestState, { principal, subject: sha256(JSON.stringify(subject)), question, approved, deadline: Date.now() + waitMs });
-  return inputRequired({ requestState, inputRequests: { [KEY]: inputRequired.elicit({ message: question.text, requestedSchema: FORM }) } });
+  open.set(requestState, {
+    principal,
+    subject: sha256(JSON.stringify(subject)),
+    question,
+    approved,
+    deadline: Date.now() + waitMs,
+  });
+  return inputRequired({
+    requestState,
+    inputRequests: { [KEY]: inputRequired.elicit({ message: question.text, requestedSchema: FORM }) },
+  });
 }
 
 function takeOpen({ context, principal, subject }: Exchange): Open | undefined {
@@ -80,8 +106,18 @@ function judgeReturned({ context, waitMs }: Exchange, { deadline }: Open): Pymcp
   return judge(answer.kind === 'elicit' && Date.now() <= deadline ? answer : undefined, waitMs);
 }
 
-function judge(answer: { action: string; content?: Record<string, unknown> } | undefined, waitMs: number): PymcpError | undefined {
-  if (!answer) return new PymcpError('confirmation_unanswered', `The person did not answer within ${waitMs / 1000} s. Nothing was done.`);
+function judge(
+  answer: { action: string; content?: Record<string, unknown> } | undefined,
+  waitMs: number,
+): PymcpError | undefined {
+  if (!answer)
+    return new PymcpError(
+      'confirmation_unanswered',
+      `The person did not answer within ${waitMs / 1000} s. Nothing was done.`,
+    );
   if (answer.action === 'accept' && answer.content?.confirm !== false) return undefined;
-  return new PymcpError('confirmation_declined', `The person ${answer.action === 'cancel' ? 'dismissed the question' : 'declined'}. Nothing was done.`);
+  return new PymcpError(
+    'confirmation_declined',
+    `The person ${answer.action === 'cancel' ? 'dismissed the question' : 'declined'}. Nothing was done.`,
+  );
 }

@@ -1,7 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import type { ServerResponse } from 'node:http';
 import { NodeStreamableHTTPServerTransport, toNodeHandler, toWebRequest } from '@modelcontextprotocol/node';
-import { createMcpHandler, isInitializeRequest, isLegacyRequest, type Server, type Transport } from '@modelcontextprotocol/server';
+import {
+  createMcpHandler,
+  isInitializeRequest,
+  isLegacyRequest,
+  type Server,
+  type Transport,
+} from '@modelcontextprotocol/server';
 import { readJson, type Visit } from '../api/visit.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { createServer } from './server.ts';
@@ -35,7 +41,9 @@ export class McpOverHttp {
   constructor(runtime: Runtime, defaultSession = 'default') {
     this.#runtime = runtime;
     this.#defaultName = defaultSession;
-    const handler = createMcpHandler(({ era, authInfo }) => this.#server(era, authInfo?.clientId ?? '', authInfo?.extra?.origin as string));
+    const handler = createMcpHandler(({ era, authInfo }) =>
+      this.#server(era, authInfo?.clientId ?? '', authInfo?.extra?.origin as string),
+    );
     this.#stateless = toNodeHandler(handler);
     setInterval(() => this.#expire(), 600_000).unref();
   }
@@ -79,7 +87,13 @@ export class McpOverHttp {
   #server(era: 'legacy' | 'modern', principal: string, origin: string | undefined): Server {
     const own = this.#defaults.get(principal) ?? { name: this.#defaultName };
     this.#defaults.set(principal, own);
-    return createServer(this.#runtime, { era, profile: this.#runtime.profile(principal), via: 'http', origin, defaultSession: () => own });
+    return createServer(this.#runtime, {
+      era,
+      profile: this.#runtime.profile(principal),
+      via: 'http',
+      origin,
+      defaultSession: () => own,
+    });
   }
 
   async #begin({ profile: { principal }, origin }: Visit): Promise<Conversation<NodeStreamableHTTPServerTransport>> {
@@ -90,7 +104,12 @@ export class McpOverHttp {
         this.#streamable.set(id, conversation);
       },
     });
-    const conversation: Conversation<NodeStreamableHTTPServerTransport> = { principal, transport, open: 0, lastUsed: Date.now() };
+    const conversation: Conversation<NodeStreamableHTTPServerTransport> = {
+      principal,
+      transport,
+      open: 0,
+      lastUsed: Date.now(),
+    };
     const server = this.#server('legacy', principal, origin);
     server.onclose = () => this.#streamable.delete(transport.sessionId ?? '');
     await server.connect(transport);
@@ -98,7 +117,8 @@ export class McpOverHttp {
   }
 
   #expire(): void {
-    for (const { open, lastUsed, transport } of this.#streamable.values()) if (open === 0 && lastUsed < Date.now() - IDLE_MS) void transport.close();
+    for (const { open, lastUsed, transport } of this.#streamable.values())
+      if (open === 0 && lastUsed < Date.now() - IDLE_MS) void transport.close();
   }
 }
 
@@ -113,7 +133,8 @@ function track(conversation: Conversation<unknown>, response: ServerResponse): v
 /** A principal's new conversation can push out only its own, and the least used of them. */
 function makeRoom(all: Map<string, Conversation<{ close(): Promise<void> }>>, principal: string): void {
   const own = [...all.values()].filter((each) => each.principal === principal);
-  if (own.length >= CONVERSATIONS_FOR_EACH) void own.sort((a, b) => a.open - b.open || a.lastUsed - b.lastUsed)[0]?.transport.close();
+  if (own.length >= CONVERSATIONS_FOR_EACH)
+    void own.sort((a, b) => a.open - b.open || a.lastUsed - b.lastUsed)[0]?.transport.close();
 }
 
 /** Another principal's is as unknown as one that has expired. The client then begins anew. */

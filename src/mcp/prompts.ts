@@ -36,8 +36,19 @@ export const prompts: Prompt[] = templates.map(({ text: _, ...prompt }) => promp
 
 export function getPrompt(name: string, args: Record<string, string> = {}): GetPromptResult {
   const template = templates.find((each) => each.name === name);
-  if (!template) throw new ProtocolError(ProtocolErrorCode.InvalidParams, `There is no such prompt. There are: ${prompts.map((each) => each.name).join(', ')}.`);
+  if (!template)
+    throw new ProtocolError(
+      ProtocolErrorCode.InvalidParams,
+      `There is no such prompt. There are: ${prompts.map((each) => each.name).join(', ')}.`,
+    );
   const missing = template.arguments?.find((argument) => argument.required && !args[argument.name]);
-  if (missing) throw new ProtocolError(ProtocolErrorCode.InvalidParams, `The prompt ${name} needs the argument \`${missing.name}\`.`);
-  return { description: template.description, messages: [{ role: 'user', content: { type: 'text', text: template.text(args) } }] };
+  if (missing)
+    throw new ProtocolError(
+      ProtocolErrorCode.InvalidParams,
+      `The prompt ${name} needs the argument \`${missing.name}\`.`,
+    );
+  return {
+    description: template.description,
+    messages: [{ role: 'user', content: { type: 'text', text: template.text(args) } }],
+  };
 }

@@ -7,7 +7,10 @@ import type { Result } from '../tools/invoke.ts';
 /** Some clients show the model only the text and some only the fields, so each says everything. */
 export function toolResult({ fields, pictures }: Result, structured: boolean): CallToolResult {
   return {
-    content: [{ type: 'text', text: textOf(fields) }, ...pictures.map((picture) => ({ type: 'image' as const, ...picture }))],
+    content: [
+      { type: 'text', text: textOf(fields) },
+      ...pictures.map((picture) => ({ type: 'image' as const, ...picture })),
+    ],
     ...(structured && { structuredContent: fields }),
     isError: fields.status !== 'ok' && fields.status !== 'running',
   };
@@ -22,7 +25,8 @@ const plain = (text: string): string => text;
 const SECTIONS: Record<string, Section> = {
   error: ({ code, message, next_step }: ErrorFields) => `Error (${code}): ${message}\nNext step: ${next_step}`,
   preview: plain,
-  earlier_output: (text: string) => text && `${block('earlier output, from between calls')(text.trimEnd())}\n--- end ---`,
+  earlier_output: (text: string) =>
+    text && `${block('earlier output, from between calls')(text.trimEnd())}\n--- end ---`,
   stdout: plain,
   stderr: block('stderr'),
   result: (text: string) => (text.includes('\n') ? `=>\n${text}` : `=> ${text}`),
@@ -42,7 +46,10 @@ export function textOf(fields: Outcome): string {
     if (key in SECTIONS || saysNothing(key, value)) continue;
     if (typeof value !== 'object') brief.push(`${key}: ${String(value as string)}`);
     else if (key === 'notices') parts.push(...(value as string[]).map((notice) => `Notice: ${notice}`));
-    else parts.push(`${key}:${Array.isArray(value) && value.length > 0 ? value.map((item) => `\n${JSON.stringify(item)}`).join('') : ` ${JSON.stringify(value)}`}`);
+    else
+      parts.push(
+        `${key}:${Array.isArray(value) && value.length > 0 ? value.map((item) => `\n${JSON.stringify(item)}`).join('') : ` ${JSON.stringify(value)}`}`,
+      );
   }
   const body = parts.map((part) => (part === '' || part.endsWith('\n') ? part : `${part}\n`)).join('');
   return `${body}[${brief.join(', ')}]`;

@@ -1,5 +1,11 @@
 import { posix } from 'node:path';
-import { type ListResourcesResult, ProtocolError, ProtocolErrorCode, type ReadResourceResult, ResourceNotFoundError } from '@modelcontextprotocol/server';
+import {
+  type ListResourcesResult,
+  ProtocolError,
+  ProtocolErrorCode,
+  type ReadResourceResult,
+  ResourceNotFoundError,
+} from '@modelcontextprotocol/server';
 import { decode, detectEncoding, markLength } from '../base/encodings.ts';
 import { asPymcpError, hasCode, PymcpError } from '../base/errors.ts';
 import { MB } from '../base/text.ts';
@@ -11,7 +17,12 @@ import type { Runtime } from '../runtime/runtime.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 
 export const resourceTemplates = [
-  { uriTemplate: 'workspace://{session}/{+path}', name: 'workspace', title: 'Workspace files', description: "A file of a session's workspace, of up to 1 MB, or a folder's entries." },
+  {
+    uriTemplate: 'workspace://{session}/{+path}',
+    name: 'workspace',
+    title: 'Workspace files',
+    description: "A file of a session's workspace, of up to 1 MB, or a folder's entries.",
+  },
 ];
 
 const MAX_BYTES = MB;
@@ -40,7 +51,8 @@ function typeOf(path: string): string | undefined {
 /** Each session's workspace as a folder, and the files of those that are live. Listing starts no sandbox. */
 export async function listResources(runtime: Runtime, { profile }: Caller, cursor = ''): Promise<ListResourcesResult> {
   const [, from = '', after] = /^([\w.-]+):((?:[0-9a-f]{2})*)$/.exec(cursor) ?? [];
-  if (cursor && after === undefined) throw new ProtocolError(ProtocolErrorCode.InvalidParams, 'That cursor is not one of this server.');
+  if (cursor && after === undefined)
+    throw new ProtocolError(ProtocolErrorCode.InvalidParams, 'That cursor is not one of this server.');
   const sessions = await runtime.sessions();
   const names = (await sessions.list(profile.principal)).map(({ name }) => name).filter((name) => name >= from);
   const resources: ListResourcesResult['resources'] = [];
@@ -49,9 +61,18 @@ export async function listResources(runtime: Runtime, { profile }: Caller, curso
     if (resources.length >= PAGE) return { resources, nextCursor: `${name}:` };
     if (!resumed) resources.push({ uri: uriOf(name, ''), name: `${name}/`, mimeType: 'text/uri-list' });
     const request = { path: WORKSPACE as GuardedPath, recursive: true, limit: PAGE, after: resumed };
-    const page = await sessions.liveSandbox(profile.principal, name)?.call('list_folder', request).catch(() => undefined);
+    const page = await sessions
+      .liveSandbox(profile.principal, name)
+      ?.call('list_folder', request)
+      .catch(() => undefined);
     for (const { path, type, size } of page?.entries ?? []) {
-      if (type === 'file') resources.push({ uri: uriOf(name, path), name: runtime.passedSecrets.mask(path.toWellFormed()), size, mimeType: typeOf(path) });
+      if (type === 'file')
+        resources.push({
+          uri: uriOf(name, path),
+          name: runtime.passedSecrets.mask(path.toWellFormed()),
+          size,
+          mimeType: typeOf(path),
+        });
     }
     if (page?.next) return { resources, nextCursor: `${name}:${page.next}` };
   }
@@ -70,7 +91,11 @@ export async function readResource(runtime: Runtime, caller: Caller, uri: string
       if (hasCode(error, 'is_a_directory')) return readFolder(sandbox, session, file);
       throw error;
     });
-    return { contents: [{ uri, ...('text' in content ? { ...content, text: runtime.passedSecrets.mask(content.text) } : content) }] };
+    return {
+      contents: [
+        { uri, ...('text' in content ? { ...content, text: runtime.passedSecrets.mask(content.text) } : content) },
+      ],
+    };
   } catch (error) {
     const { code, message, nextStep } = asPymcpError(error);
     outcome = 'failed';
@@ -86,14 +111,25 @@ type Content = { mimeType: string } & ({ text: string } | { blob: string });
 
 async function readFile(sandbox: Sandbox, path: GuardedPath): Promise<Content> {
   const { body, size } = await sandbox.call('read', { path, offset: 0, length: MAX_BYTES });
-  if (size > MAX_BYTES) throw new PymcpError('too_large', `${shownPath(path)} is larger than 1 MB.`, 'Use read_file, export_file or `pymcp cp`.');
+  if (size > MAX_BYTES)
+    throw new PymcpError(
+      'too_large',
+      `${shownPath(path)} is larger than 1 MB.`,
+      'Use read_file, export_file or `pymcp cp`.',
+    );
   const encoding = /^(image\/(png|jpeg)|application\/pdf)$/.test(typeOf(path) ?? '') ? undefined : detectEncoding(body);
   if (!encoding) return { mimeType: typeOf(path) ?? 'application/octet-stream', blob: body.toString('base64') };
-  return { mimeType: typeOf(path) ?? 'text/plain', text: decode(body.subarray(markLength(body, encoding)), encoding).toWellFormed() };
+  return {
+    mimeType: typeOf(path) ?? 'text/plain',
+    text: decode(body.subarray(markLength(body, encoding)), encoding).toWellFormed(),
+  };
 }
 
 async function readFolder(sandbox: Sandbox, session: string, path: GuardedPath): Promise<Content> {
   const { entries, next } = await sandbox.call('list_folder', { path, recursive: false, limit: 1000, after: '' });
   const lines = entries.map((entry) => uriOf(session, entry.path) + (entry.type === 'directory' ? '/' : ''));
-  return { mimeType: 'text/uri-list', text: [...lines, ...(next ? ['# There are more: list_directory gives them all.'] : [])].join('\r\n') };
+  return {
+    mimeType: 'text/uri-list',
+    text: [...lines, ...(next ? ['# There are more: list_directory gives them all.'] : [])].join('\r\n'),
+  };
 }

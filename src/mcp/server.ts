@@ -40,14 +40,28 @@ const catalogues = new WeakMap<Settings, { byName: Map<string, Tool>; listed?: L
 /** One for each connection, and on HTTP for each request. All that lasts is in the runtime. */
 export function createServer(runtime: Runtime, connection: Connection): Server {
   const { settings } = runtime;
-  const catalogue = catalogues.get(settings) ?? { byName: new Map(offeredTools(settings).map((tool) => [tool.name, tool])) };
+  const catalogue = catalogues.get(settings) ?? {
+    byName: new Map(offeredTools(settings).map((tool) => [tool.name, tool])),
+  };
   catalogues.set(settings, catalogue);
-  const server = new Server({ name: 'pymcp', version }, { capabilities: { tools: {}, resources: {}, prompts: {} }, instructions: INSTRUCTIONS });
-  const told = <T>(context: ServerContext, key: string): T | undefined => (context.mcpReq.envelope as Record<string, T> | undefined)?.[key];
+  const server = new Server(
+    { name: 'pymcp', version },
+    { capabilities: { tools: {}, resources: {}, prompts: {} }, instructions: INSTRUCTIONS },
+  );
+  const told = <T>(context: ServerContext, key: string): T | undefined =>
+    (context.mcpReq.envelope as Record<string, T> | undefined)?.[key];
   const callerOf = (context: ServerContext): Caller => {
     const client = told<Implementation>(context, CLIENT_INFO_META_KEY) ?? server.getClientVersion();
     const { profile, via, origin } = connection;
-    return { profile, via, origin, defaultSession: connection.defaultSession(client?.name), signal: context.mcpReq.signal, approved: NOBODY, onProgress: progressOf(context) };
+    return {
+      profile,
+      via,
+      origin,
+      defaultSession: connection.defaultSession(client?.name),
+      signal: context.mcpReq.signal,
+      approved: NOBODY,
+      onProgress: progressOf(context),
+    };
   };
 
   server.setRequestHandler('tools/list', () => {
@@ -65,17 +79,26 @@ export function createServer(runtime: Runtime, connection: Connection): Server {
     const answer = await converse({
       context,
       era: connection.era,
-      canAsk: abilities?.elicitation !== undefined && (abilities.elicitation.form !== undefined || abilities.elicitation.url === undefined),
+      canAsk:
+        abilities?.elicitation !== undefined &&
+        (abilities.elicitation.form !== undefined || abilities.elicitation.url === undefined),
       waitMs: settings.elicitation_secs * 1000,
       principal: caller.profile.principal,
       subject: [name, given],
-      attempt: (approved, session) => invoke(runtime, { ...caller, approved }, tool, session === undefined ? given : { ...given, session }),
+      attempt: (approved, session) =>
+        invoke(runtime, { ...caller, approved }, tool, session === undefined ? given : { ...given, session }),
     });
-    return 'fields' in answer ? toolResult(answer as Parameters<typeof toolResult>[0], settings.structured_output) : answer;
+    return 'fields' in answer
+      ? toolResult(answer as Parameters<typeof toolResult>[0], settings.structured_output)
+      : answer;
   });
-  server.setRequestHandler('resources/list', ({ params }, context) => listResources(runtime, callerOf(context), params?.cursor));
+  server.setRequestHandler('resources/list', ({ params }, context) =>
+    listResources(runtime, callerOf(context), params?.cursor),
+  );
   server.setRequestHandler('resources/templates/list', () => ({ resourceTemplates }));
-  server.setRequestHandler('resources/read', ({ params }, context) => readResource(runtime, callerOf(context), params.uri));
+  server.setRequestHandler('resources/read', ({ params }, context) =>
+    readResource(runtime, callerOf(context), params.uri),
+  );
   server.setRequestHandler('prompts/list', () => ({ prompts }));
   server.setRequestHandler('prompts/get', ({ params }) => getPrompt(params.name, params.arguments));
   return server;
@@ -88,13 +111,22 @@ function listed(tool: Tool, settings: Settings): ListToolsResult['tools'][number
 }
 
 function unknownTool(name: string): ProtocolError {
-  const why = name === 'execute_shell' ? 'It is offered only when the server has MCP_ALLOW_SYSTEM_ACCESS=true.' : 'tools/list names those that exist.';
-  return new ProtocolError(ProtocolErrorCode.InvalidParams, `There is no tool ${JSON.stringify(shorten(name, 80))}. ${why}`);
+  const why =
+    name === 'execute_shell'
+      ? 'It is offered only when the server has MCP_ALLOW_SYSTEM_ACCESS=true.'
+      : 'tools/list names those that exist.';
+  return new ProtocolError(
+    ProtocolErrorCode.InvalidParams,
+    `There is no tool ${JSON.stringify(shorten(name, 80))}. ${why}`,
+  );
 }
 
 function progressOf({ mcpReq }: ServerContext): Caller['onProgress'] {
   const progressToken = mcpReq._meta?.progressToken;
   if (progressToken === undefined) return undefined;
   let progress = 0;
-  return (message) => void mcpReq.notify({ method: 'notifications/progress', params: { progressToken, progress: ++progress, message } }).catch(ignore);
+  return (message) =>
+    void mcpReq
+      .notify({ method: 'notifications/progress', params: { progressToken, progress: ++progress, message } })
+      .catch(ignore);
 }

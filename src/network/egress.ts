@@ -52,26 +52,42 @@ export class Egress {
       client.write('HTTP/1.1 200 Connection established\r\n\r\n');
       client.unshift(head);
       upstream.on('error', () => client.destroy()).on('close', () => client.end());
-      client.on('data', (chunk: Buffer) => this.#spend(chunk.length, upstream)).pipe(upstream).pipe(client);
+      client
+        .on('data', (chunk: Buffer) => this.#spend(chunk.length, upstream))
+        .pipe(upstream)
+        .pipe(client);
     } catch (error) {
       const body = `${messageOf(error)}\n`;
       const status = error instanceof Refused ? error.status : 502;
-      client.resume().end(`HTTP/1.1 ${status} Refused by pymcp\r\nContent-Length: ${Buffer.byteLength(body)}\r\n\r\n${body}`);
+      client
+        .resume()
+        .end(`HTTP/1.1 ${status} Refused by pymcp\r\nContent-Length: ${Buffer.byteLength(body)}\r\n\r\n${body}`);
     }
   }
 
   async #forward(message: IncomingMessage, response: ServerResponse): Promise<void> {
     const fail = (error: unknown): void => {
       if (response.headersSent) return void response.destroy();
-      response.writeHead(error instanceof Refused ? error.status : 502, { 'content-type': 'text/plain', connection: 'close' });
+      response.writeHead(error instanceof Refused ? error.status : 502, {
+        'content-type': 'text/plain',
+        connection: 'close',
+      });
       response.end(`${messageOf(error)}\n`);
     };
     try {
       const url = URL.canParse(message.url ?? '') ? new URL(message.url ?? '') : undefined;
-      const upstream = await this.#dial(url?.protocol === 'http:' ? parseTarget(`${url.hostname}:${url.port || 80}`) : undefined, response);
+      const upstream = await this.#dial(
+        url?.protocol === 'http:' ? parseTarget(`${url.hostname}:${url.port || 80}`) : undefined,
+        response,
+      );
       // The Host header is the one that was checked, or it could pick another site at the same address.
       const headers = { ...endToEnd(message), host: url?.host, connection: 'close' };
-      const onward = request({ createConnection: () => upstream, method: message.method, path: `${url?.pathname}${url?.search}`, headers });
+      const onward = request({
+        createConnection: () => upstream,
+        method: message.method,
+        path: `${url?.pathname}${url?.search}`,
+        headers,
+      });
       onward.on('error', fail).on('response', (answer) => {
         try {
           response.writeHead(answer.statusCode ?? 502, endToEnd(answer));
@@ -96,7 +112,10 @@ export class Egress {
       socket = await connectToAny(await this.#addresses(target, name), target.port);
     } catch (error) {
       this.#open--;
-      const why = error instanceof Refused ? error.message : `${name} is allowed, but the host could not reach it: ${messageOf(error)}.`;
+      const why =
+        error instanceof Refused
+          ? error.message
+          : `${name} is allowed, but the host could not reach it: ${messageOf(error)}.`;
       this.#options.onDecision(name, why);
       throw new Refused(error instanceof Refused ? error.status : 502, why);
     }
@@ -114,16 +133,27 @@ export class Egress {
     const { rules, limits } = this.#options;
     const matching = rulesFor(rules, target);
     if (matching.length === 0) {
-      throw new Refused(403, `The sandbox may not reach ${shorten(name, 200)}. The operator can allow it in PYMCP_ALLOW_HOSTS.`);
+      throw new Refused(
+        403,
+        `The sandbox may not reach ${shorten(name, 200)}. The operator can allow it in PYMCP_ALLOW_HOSTS.`,
+      );
     }
     if (this.#open > limits.max_connections) {
-      throw new Refused(429, `${name} was refused: a session may have ${limits.max_connections} connections open (network.max_connections).`);
+      throw new Refused(
+        429,
+        `${name} was refused: a session may have ${limits.max_connections} connections open (network.max_connections).`,
+      );
     }
     if (this.#bytes > limits.max_mb * MB) throw new Refused(429, this.#spent());
-    const found = isIP(target.host) ? [target.host] : (await lookup(target.host, { all: true })).map(({ address }) => address);
+    const found = isIP(target.host)
+      ? [target.host]
+      : (await lookup(target.host, { all: true })).map(({ address }) => address);
     const allowed = found.filter((address) => mayConnect(matching, address));
     if (allowed.length > 0) return allowed;
-    throw new Refused(403, `${name} resolves to an address that is not public. The operator can allow its range in PYMCP_ALLOW_HOSTS, as ${name}@CIDR.`);
+    throw new Refused(
+      403,
+      `${name} resolves to an address that is not public. The operator can allow its range in PYMCP_ALLOW_HOSTS, as ${name}@CIDR.`,
+    );
   }
 
   #spend(bytes: number, socket: Socket): void {
@@ -147,10 +177,12 @@ async function connectToAny([host, ...others]: string[], port: number): Promise<
     return await new Promise<Socket>((resolve, reject) => {
       const socket = connect({ host, port, noDelay: true }).on('error', ignore).once('error', reject);
       const timer = setTimeout(() => socket.destroy(new Error('no answer in time')), CONNECT_MS);
-      socket.once('close', () => clearTimeout(timer)).once('connect', () => {
-        clearTimeout(timer);
-        resolve(socket);
-      });
+      socket
+        .once('close', () => clearTimeout(timer))
+        .once('connect', () => {
+          clearTimeout(timer);
+          resolve(socket);
+        });
     });
   } catch (error) {
     if (others.length === 0) throw error;

@@ -27,7 +27,11 @@ export class FileCache {
     return file;
   }
 
-  async add(key: string, content: AsyncIterable<Buffer> | Buffer[], check: { digest?: Digest; maxBytes: number }): Promise<FileHandle> {
+  async add(
+    key: string,
+    content: AsyncIterable<Buffer> | Buffer[],
+    check: { digest?: Digest; maxBytes: number },
+  ): Promise<FileHandle> {
     await mkdir(this.#folder, { recursive: true, mode: 0o700 });
     const temporary = join(this.#folder, `partial-${randomName()}`);
     const hash = createHash(check.digest?.algorithm ?? 'sha256');
@@ -59,9 +63,18 @@ export class FileCache {
     if (this.#bytes !== undefined) this.#bytes += added;
     if (this.#bytes !== undefined && this.#bytes <= this.#maxBytes) return;
     const paths = namesIn(this.#folder).map((name) => join(this.#folder, name));
-    const found = await Promise.all(paths.map((path) => stat(path).then(({ size, mtimeMs }) => [{ path, size, mtimeMs }], () => [])));
+    const found = await Promise.all(
+      paths.map((path) =>
+        stat(path).then(
+          ({ size, mtimeMs }) => [{ path, size, mtimeMs }],
+          () => [],
+        ),
+      ),
+    );
     // A partial file is still being written, unless a crash left it long ago.
-    const files = found.flat().filter(({ path, mtimeMs }) => !/partial-\w+$/.test(path) || mtimeMs < Date.now() - 3600_000);
+    const files = found
+      .flat()
+      .filter(({ path, mtimeMs }) => !/partial-\w+$/.test(path) || mtimeMs < Date.now() - 3600_000);
     let bytes = files.reduce((sum, file) => sum + file.size, 0);
     for (const file of files.sort((a, b) => a.mtimeMs - b.mtimeMs)) {
       if (bytes <= this.#maxBytes) break;

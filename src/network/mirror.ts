@@ -22,7 +22,8 @@ const MAX_PROJECTS = 1000;
 
 /** `/simple/PROJECT/` or `/simple/PROJECT/FILE`. Nothing else is served. */
 export function parseMirrorPath(path: string): { project: string; filename: string } | undefined {
-  const [, project, filename = ''] = /^\/simple\/([a-z0-9](?:[\w.-]{0,126}[a-z0-9])?)\/([\w.+!%-]{0,800})$/i.exec(path) ?? [];
+  const [, project, filename = ''] =
+    /^\/simple\/([a-z0-9](?:[\w.-]{0,126}[a-z0-9])?)\/([\w.+!%-]{0,800})$/i.exec(path) ?? [];
   return project ? { project: normalName(project), filename: unescapePart(filename) } : undefined;
 }
 
@@ -41,7 +42,9 @@ export class Mirror {
   readonly #server = createServer((request, response) => {
     this.#answer(request, response).catch((error: unknown) => {
       if (response.headersSent) return void response.destroy();
-      this.failures.add(`${parseMirrorPath(request.url ?? '')?.filename || request.url?.split('/')[2]}: ${messageOf(error)}`);
+      this.failures.add(
+        `${parseMirrorPath(request.url ?? '')?.filename || request.url?.split('/')[2]}: ${messageOf(error)}`,
+      );
       // The host has retried already. With a 5xx the installer would do so again.
       response.writeHead(424).end();
     });
@@ -63,12 +66,14 @@ export class Mirror {
   }
 
   async #answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const refuse = (status: number, headers = {}): void => void response.writeHead(status, { ...headers, 'content-length': 0 }).end();
+    const refuse = (status: number, headers = {}): void =>
+      void response.writeHead(status, { ...headers, 'content-length': 0 }).end();
     if (!this.#isAuthorized(request)) return refuse(401, { 'www-authenticate': 'Basic realm="install"' });
     if (request.method !== 'GET' && request.method !== 'HEAD') return refuse(405);
     const asked = parseMirrorPath(request.url ?? '');
     if (!asked) return refuse(404);
-    if (++this.#requests > MAX_REQUESTS || this.#listings.size > MAX_PROJECTS) throw new Error('the install made too many requests');
+    if (++this.#requests > MAX_REQUESTS || this.#listings.size > MAX_PROJECTS)
+      throw new Error('the install made too many requests');
     if (!this.#options.rules.isAllowed(asked.project)) {
       if (this.denied.size < 20) this.denied.add(asked.project);
       return refuse(404);
@@ -83,10 +88,21 @@ export class Mirror {
     if (!file || (file.filename !== asked.filename && !file.metadata)) return refuse(404);
     // A HEAD asks whether ranges are served. They are not: a file is verified whole.
     if (request.method === 'HEAD') return void response.end();
-    const described = { url: file.url.replace(/(?=\?)|$/, '.metadata'), digest: file.metadata === true ? undefined : file.metadata };
+    const described = {
+      url: file.url.replace(/(?=\?)|$/, '.metadata'),
+      digest: file.metadata === true ? undefined : file.metadata,
+    };
     const { index, maxFileBytes } = this.#options;
-    const content = await index.fetch(listing.index, file.filename === asked.filename ? file : described, maxFileBytes, this.#closed.signal);
-    response.writeHead(200, { 'content-type': 'application/octet-stream', 'content-length': (await content.stat()).size });
+    const content = await index.fetch(
+      listing.index,
+      file.filename === asked.filename ? file : described,
+      maxFileBytes,
+      this.#closed.signal,
+    );
+    response.writeHead(200, {
+      'content-type': 'application/octet-stream',
+      'content-length': (await content.stat()).size,
+    });
     await pipeline(content.createReadStream({ start: 0, highWaterMark: 256 << 10 }), response);
   }
 
@@ -101,7 +117,8 @@ export class Mirror {
     const load = async (): Promise<Listing | undefined> => {
       const listing = await index.list(project, imageDefault, this.#closed.signal);
       if (!listing) return undefined;
-      if (listing.staleBecause) this.notices.add(`The index is down (${listing.staleBecause}), so the host's cache was used.`);
+      if (listing.staleBecause)
+        this.notices.add(`The index is down (${listing.staleBecause}), so the host's cache was used.`);
       const wheels = listing.files.filter(({ filename }) => filename.endsWith('.whl'));
       if (wheels.length < listing.files.length) this.withSources.add(project);
       return rules.sourceBuilds ? listing : { ...listing, files: wheels };

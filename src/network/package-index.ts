@@ -44,7 +44,12 @@ export class PackageIndex {
   /** From the first index that has the project, so that a public namesake never stands in for a private one. */
   async list(project: string, imageDefault: string | undefined, signal: AbortSignal): Promise<Listing | undefined> {
     const main = this.#network.index ?? imageDefault;
-    if (!main) throw new PymcpError('index_unavailable', 'Neither the host nor the image names a package index', 'Set PYMCP_INDEX_URL.');
+    if (!main)
+      throw new PymcpError(
+        'index_unavailable',
+        'Neither the host nor the image names a package index',
+        'Set PYMCP_INDEX_URL.',
+      );
     for (const address of [...this.#network.extraIndexes, main]) {
       const index = new URL(address);
       index.pathname = index.pathname.replace(/\/*$/, '/');
@@ -54,7 +59,12 @@ export class PackageIndex {
     return undefined;
   }
 
-  async fetch(index: URL, file: Pick<ListedFile, 'url' | 'digest'>, maxBytes: number, signal: AbortSignal): Promise<FileHandle> {
+  async fetch(
+    index: URL,
+    file: Pick<ListedFile, 'url' | 'digest'>,
+    maxBytes: number,
+    signal: AbortSignal,
+  ): Promise<FileHandle> {
     const key = file.digest?.algorithm === 'sha256' ? file.digest.hex : sha256(`${file.url} ${file.digest?.hex}`);
     const cached = await this.#cache.open(key);
     if (cached) return cached;
@@ -68,12 +78,22 @@ export class PackageIndex {
     const stored = await this.#stored(key);
     if (stored && stored.freshUntil > Date.now()) return { index, files: stored.files };
     try {
-      const answer = await this.#upstream.get(address, { index, signal, headers: { accept: ACCEPT, 'accept-encoding': 'gzip' } });
-      const files = parsePage(await textOf(answer), answer.header('content-type'), answer.url).filter((file) => !FOREIGN_WHEEL.test(file.filename));
+      const answer = await this.#upstream.get(address, {
+        index,
+        signal,
+        headers: { accept: ACCEPT, 'accept-encoding': 'gzip' },
+      });
+      const files = parsePage(await textOf(answer), answer.header('content-type'), answer.url).filter(
+        (file) => !FOREIGN_WHEEL.test(file.filename),
+      );
       const control = answer.header('cache-control');
-      const freshSecs = /no-cache|no-store/.test(control) ? 0 : Math.min(MAX_FRESH_SECS, Number(/max-age=(\d+)/.exec(control)?.[1] ?? 0));
+      const freshSecs = /no-cache|no-store/.test(control)
+        ? 0
+        : Math.min(MAX_FRESH_SECS, Number(/max-age=(\d+)/.exec(control)?.[1] ?? 0));
       const page: StoredPage = { freshUntil: Date.now() + freshSecs * 1000, files };
-      await this.#cache.add(key, [Buffer.from(JSON.stringify(page))], { maxBytes: Infinity }).then((file) => file.close(), ignore);
+      await this.#cache
+        .add(key, [Buffer.from(JSON.stringify(page))], { maxBytes: Infinity })
+        .then((file) => file.close(), ignore);
       return { index, files };
     } catch (error) {
       const status = error instanceof UpstreamError ? error.status : undefined;

@@ -102,7 +102,8 @@ function strongest(offered: Record<string, string>): Digest | undefined {
 /** The HTML form, which every installer reads. Links lead back to the mirror, and tell nothing of upstream. */
 export function renderPage(files: ListedFile[]): string {
   const escape = (text: string): string => text.replace(/[&<>"]/g, (char) => `&#${char.charCodeAt(0)};`);
-  const attribute = (name: string, value: string | undefined): string => (value === undefined ? '' : ` ${name}="${escape(value)}"`);
+  const attribute = (name: string, value: string | undefined): string =>
+    value === undefined ? '' : ` ${name}="${escape(value)}"`;
   const spelt = ({ algorithm, hex }: Digest): string => `${algorithm}=${hex}`;
   const links = files.map((file) => {
     const described = file.metadata === true ? 'true' : file.metadata && spelt(file.metadata);

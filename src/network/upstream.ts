@@ -36,25 +36,45 @@ export class Upstream {
     const tls = { secureContext: createSecureContext({ ca: [...rootCertificates, network.certificates] }) };
     const { httpProxy = '', httpsProxy = '', noProxy = '' } = network;
     const timeouts = { connectTimeout: 10_000, headersTimeout: 60_000, bodyTimeout: 60_000 };
-    this.#agent = new EnvHttpProxyAgent({ httpProxy, httpsProxy, noProxy, proxyTunnel: false, connect: tls, requestTls: tls, proxyTls: tls, ...timeouts });
+    this.#agent = new EnvHttpProxyAgent({
+      httpProxy,
+      httpsProxy,
+      noProxy,
+      proxyTunnel: false,
+      connect: tls,
+      requestTls: tls,
+      proxyTls: tls,
+      ...timeouts,
+    });
   }
 
   /** `index` lends its credentials to requests for its own origin, and to no other. */
-  async get(address: string, options: { index?: URL; headers?: Record<string, string>; signal?: AbortSignal } = {}): Promise<Answer> {
+  async get(
+    address: string,
+    options: { index?: URL; headers?: Record<string, string>; signal?: AbortSignal } = {},
+  ): Promise<Answer> {
     let url = new URL(address);
     for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
       if (!/^https?:$/.test(url.protocol)) throw new UpstreamError(`a link leads to a ${url.protocol} address`, 400);
       const lender = url.username ? url : options.index?.origin === url.origin ? options.index : undefined;
-      const login = lender?.username && Buffer.from(`${unescapePart(lender.username)}:${unescapePart(lender.password)}`).toString('base64');
-      const headers = { ...options.headers, 'user-agent': `pymcp/${version}`, ...(login && { authorization: `Basic ${login}` }) };
+      const login =
+        lender?.username &&
+        Buffer.from(`${unescapePart(lender.username)}:${unescapePart(lender.password)}`).toString('base64');
+      const headers = {
+        ...options.headers,
+        'user-agent': `pymcp/${version}`,
+        ...(login && { authorization: `Basic ${login}` }),
+      };
       const plain = url.origin + url.pathname + url.search;
       const { statusCode, headers: answered, body } = await this.#attempt(plain, headers, options.signal);
       const header = (name: string): string => String(answered[name] ?? '');
       if (statusCode === 200) return { url: plain, header, body };
       await body.dump();
-      if (![301, 302, 303, 307, 308].includes(statusCode)) throw new UpstreamError(`${url.host} answered ${statusCode}`, statusCode);
+      if (![301, 302, 303, 307, 308].includes(statusCode))
+        throw new UpstreamError(`${url.host} answered ${statusCode}`, statusCode);
       const next = new URL(header('location'), plain);
-      if (url.protocol === 'https:' && next.protocol === 'http:') throw new UpstreamError(`${url.host} redirects from https to http`, 400);
+      if (url.protocol === 'https:' && next.protocol === 'http:')
+        throw new UpstreamError(`${url.host} redirects from https to http`, 400);
       url = next;
     }
     throw new UpstreamError(`${url.host} redirects in a circle`, 400);
@@ -70,7 +90,9 @@ export class Upstream {
         pause = Math.min(LONGEST_PAUSE_MS, Number(answer.headers['retry-after']) * 1000 || pause);
       } catch (error) {
         if (attempt === ATTEMPTS || signal?.aborted) {
-          throw new UpstreamError(`${new URL(url).host} cannot be reached: ${messageOf(error) || (error as { code?: string }).code}`);
+          throw new UpstreamError(
+            `${new URL(url).host} cannot be reached: ${messageOf(error) || (error as { code?: string }).code}`,
+          );
         }
       }
       await sleep(pause);

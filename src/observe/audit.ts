@@ -26,7 +26,9 @@ export function auditFolder(stateDir: string): string {
 
 /** Oldest first. */
 export function auditFiles(folder: string): string[] {
-  return namesIn(folder).filter((name) => /^\d{8}\.jsonl$/.test(name)).sort();
+  return namesIn(folder)
+    .filter((name) => /^\d{8}\.jsonl$/.test(name))
+    .sort();
 }
 
 /**
@@ -69,7 +71,10 @@ export class Audit {
       this.#failing = false;
     } catch (error) {
       this.#close();
-      throw new PymcpError('audit_unavailable', `The audit trail cannot be written, so nothing was done: ${messageOf(error)}`);
+      throw new PymcpError(
+        'audit_unavailable',
+        `The audit trail cannot be written, so nothing was done: ${messageOf(error)}`,
+      );
     }
   }
 
@@ -85,7 +90,8 @@ export class Audit {
       this.#close();
       this.#fd = openSync(join(folder, `${String(number).padStart(8, '0')}.jsonl`), 'a', 0o600);
       if (!isUsable(this.#fd)) continue;
-      for (const old of auditFiles(folder).slice(0, -this.#settings.audit.files)) rmSync(join(folder, old), { force: true });
+      for (const old of auditFiles(folder).slice(0, -this.#settings.audit.files))
+        rmSync(join(folder, old), { force: true });
       return this.#fd;
     }
   }

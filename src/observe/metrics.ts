@@ -32,7 +32,12 @@ export class Metrics {
   readonly #tallies = new Map<string, Tally>();
 
   of(principal: string): Tally {
-    const tally = this.#tallies.get(principal) ?? { callsByTool: new Map(), executionsByStatus: new Map(), executions: 0, recent: [] };
+    const tally = this.#tallies.get(principal) ?? {
+      callsByTool: new Map(),
+      executionsByStatus: new Map(),
+      executions: 0,
+      recent: [],
+    };
     this.#tallies.set(principal, tally);
     return tally;
   }

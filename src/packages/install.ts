@@ -72,7 +72,8 @@ export async function install(context: InstallContext, order: Order): Promise<Di
 }
 
 export function describeDifference({ installed, removed, unresolved }: Difference): string {
-  const listed = (all: Distribution[]): string => all.map(({ name, version }) => `${name} ${version}`.trim()).join(', ');
+  const listed = (all: Distribution[]): string =>
+    all.map(({ name, version }) => `${name} ${version}`.trim()).join(', ');
   const parts = [
     installed.length > 0 && `install ${listed(installed)}`,
     removed.length > 0 && `replace ${listed(removed)}`,
@@ -98,7 +99,8 @@ class Install {
   requireAllowed(): void {
     const { requirements } = this.#order;
     this.#refuseDenied(requirements.flatMap((each) => (each.kind !== 'path' && each.name) || []));
-    if (requirements.some(needsBuilding)) this.#requireBuilds(requirements.filter(needsBuilding).map(({ text }) => text));
+    if (requirements.some(needsBuilding))
+      this.#requireBuilds(requirements.filter(needsBuilding).map(({ text }) => text));
   }
 
   async plan(): Promise<Difference> {
@@ -108,7 +110,8 @@ class Install {
     if (step && this.#wantsBuild(step)) {
       this.#requireBuilds([]);
       const alone = rest().length > 1 && rest().length <= MAX_SEPARATE_PLANS;
-      for (const each of rest()) if (!alone || this.#wantsBuild(await this.#step('plan', [each], false))) unresolved.push(each);
+      for (const each of rest())
+        if (!alone || this.#wantsBuild(await this.#step('plan', [each], false))) unresolved.push(each);
       step = rest().length > 0 ? await this.#step('plan', rest(), false) : undefined;
     }
     return { ...(step ? this.#difference(step) : NOTHING), unresolved: unresolved.map(({ text }) => text) };
@@ -119,7 +122,8 @@ class Install {
     const { requirements } = this.#order;
     if (isCleared(DESTRUCTIVE)) onUnderWay();
     // Nothing is downloaded only to be refused, unless the names give reason to expect that it will not be.
-    else if (!requirements.every((each) => each.kind === 'named' && rules.isTrusted(each.name))) this.#clear(await this.plan());
+    else if (!requirements.every((each) => each.kind === 'named' && rules.isTrusted(each.name)))
+      this.#clear(await this.plan());
     let step = requirements.some(needsBuilding) ? undefined : await this.#step('stage', requirements, false);
     if (!step || this.#wantsBuild(step)) {
       this.#requireBuilds([]);
@@ -150,7 +154,10 @@ class Install {
     const direct = this.#order.requirements.filter(({ kind }) => kind !== 'named').map(({ text }) => text);
     const outside = difference.installed.length + difference.unresolved.length > 0 ? [...direct, ...strangers] : [];
     if (this.#cleared || outside.length + difference.removed.length + difference.unresolved.length === 0) return;
-    gate(DESTRUCTIVE, describeDifference(difference) + (outside.length > 0 ? ` Not on the trusted list: ${outside.join(', ')}.` : ''));
+    gate(
+      DESTRUCTIVE,
+      describeDifference(difference) + (outside.length > 0 ? ` Not on the trusted list: ${outside.join(', ')}.` : ''),
+    );
     this.#cleared = true;
     onUnderWay();
   }
@@ -162,7 +169,9 @@ class Install {
       token: this.#mirror.token,
       requirements: requirements.flatMap((each) => (each.kind === 'path' ? [] : each.line)),
       paths: requirements.flatMap((each) => {
-        return each.kind === 'path' ? { path: guardPath(each.path, session.profile.roots), extras: each.extras, editable: each.editable } : [];
+        return each.kind === 'path'
+          ? { path: guardPath(each.path, session.profile.roots), extras: each.extras, editable: each.editable }
+          : [];
       }),
       constraints: this.#order.constraints,
       upgrade: this.#order.upgrade ? requirements.flatMap((each) => (each.kind !== 'path' && each.name) || []) : [],
@@ -171,17 +180,28 @@ class Install {
     const from = job.output[0].total;
     const step = await supervise(sandbox, job, op, request, INSTALL_MS).reply;
     if (step.stopped === 'cancelled') throw new InstallCancelled();
-    if (step.stopped === 'disk') throw new PymcpError('disk_limit', `The install does not fit, and nothing was changed. ${step.disk}`);
+    if (step.stopped === 'disk')
+      throw new PymcpError('disk_limit', `The install does not fit, and nothing was changed. ${step.disk}`);
     if (step.stopped) throw new PymcpError('install_failed', `The install took more than ${INSTALL_MS / 1000} s.`);
-    return { ...step, log: job.output[0].read(from, 8000, { final: true, mask: (text) => text }).text.replace(/\s+/g, ' ') };
+    return {
+      ...step,
+      log: job.output[0].read(from, 8000, { final: true, mask: (text) => text }).text.replace(/\s+/g, ' '),
+    };
   }
 
   #wantsBuild({ exit, log }: Step): boolean {
     if (exit === 0 || this.#mirror.failures.size > 0) return false;
     // pip, and uv behind a mirror that hides sources, say only that they found no version.
-    const missing = /(?:No matching distribution found for|no versions? of|Because) ([\w.-]+)(?![^,]* depends on)/.exec(log)?.[1];
+    const missing = /(?:No matching distribution found for|no versions? of|Because) ([\w.-]+)(?![^,]* depends on)/.exec(
+      log,
+    )?.[1];
     const hidden = missing !== undefined && this.#mirror.withSources.has(normalName(missing));
-    return /no usable wheels|building from source is disabled|--no-build|building source distributions? .{0,80}disabled/i.test(log) || (hidden && (log.includes('ERROR:') || !this.#context.rules.sourceBuilds));
+    return (
+      /no usable wheels|building from source is disabled|--no-build|building source distributions? .{0,80}disabled/i.test(
+        log,
+      ) ||
+      (hidden && (log.includes('ERROR:') || !this.#context.rules.sourceBuilds))
+    );
   }
 
   #difference(step: Step): Difference {
@@ -194,22 +214,39 @@ class Install {
   #failure({ log }: Step): PymcpError {
     const { denied, failures } = this.#mirror;
     this.#refuseDenied([...denied]);
-    if (failures.size > 0) return new PymcpError('index_unavailable', `The index failed for ${[...failures].slice(0, 3).join('; ')}.`);
-    if (/(command|No such file or directory:?) '[\w/.-]*(gcc|cc|g\+\+|c\+\+|clang)'|Unknown compiler|can't find Rust compiler|Python\.h: No such/i.test(log)) {
+    if (failures.size > 0)
+      return new PymcpError('index_unavailable', `The index failed for ${[...failures].slice(0, 3).join('; ')}.`);
+    if (
+      /(command|No such file or directory:?) '[\w/.-]*(gcc|cc|g\+\+|c\+\+|clang)'|Unknown compiler|can't find Rust compiler|Python\.h: No such/i.test(
+        log,
+      )
+    ) {
       const mend = 'Choose a version that has a wheel, or ask the operator for an environment with a compiler.';
-      return new PymcpError('install_failed', 'A package must be compiled, and this image has no compiler. Nothing was changed.', mend);
+      return new PymcpError(
+        'install_failed',
+        'A package must be compiled, and this image has no compiler. Nothing was changed.',
+        mend,
+      );
     }
-    return new PymcpError('install_failed', `The install failed: ${shorten(log.replace(/^.*?(?=×|error:)/i, '').trim(), 600)}`);
+    return new PymcpError(
+      'install_failed',
+      `The install failed: ${shorten(log.replace(/^.*?(?=×|error:)/i, '').trim(), 600)}`,
+    );
   }
 
   #refuseDenied(names: string[]): void {
     const denied = names.filter((name) => !this.#context.rules.isAllowed(name));
-    if (denied.length > 0) throw new PymcpError('package_denied', `The policy does not allow ${denied.join(', ')}. Nothing was changed.`);
+    if (denied.length > 0)
+      throw new PymcpError('package_denied', `The policy does not allow ${denied.join(', ')}. Nothing was changed.`);
   }
 
   #requireBuilds(what: string[]): void {
     if (this.#context.rules.sourceBuilds) return;
     const message = `${what.join(', ') || 'A package'} would have to be built from source, which the policy forbids.`;
-    throw new PymcpError('package_denied', message, 'Choose a version that has a wheel, or ask the operator to set `packages.source_builds`.');
+    throw new PymcpError(
+      'package_denied',
+      message,
+      'Choose a version that has a wheel, or ask the operator to set `packages.source_builds`.',
+    );
   }
 }

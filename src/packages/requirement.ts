@@ -16,8 +16,13 @@ const VERSION = String.raw`(?:===?|[<>!~]=|[<>])\s*[\w.*+!-]+`;
 // A marker cannot hold a word that starts with a dash, which the installer would take for an option.
 const MARKER = String.raw`;(?:[\w.'"()<>=!~*,+]|\s(?!-)|(?<=\w)-)+`;
 const HASHES = String.raw`(?:\s+--hash[= ]\w+:[0-9a-fA-F]+)*`;
-const NAMED = new RegExp(String.raw`^(${NAME})\s*(?:${EXTRAS}\s*)?(?:\(?${VERSION}(?:\s*,\s*${VERSION})*\)?\s*)?(?:${MARKER})?${HASHES}$`);
-const URL_FORM = new RegExp(String.raw`^(?:(${NAME})\s*(?:${EXTRAS}\s*)?@\s*)?((?:git\+)?https?://[^\s;]+)(?:\s*${MARKER})?${HASHES}$`, 'i');
+const NAMED = new RegExp(
+  String.raw`^(${NAME})\s*(?:${EXTRAS}\s*)?(?:\(?${VERSION}(?:\s*,\s*${VERSION})*\)?\s*)?(?:${MARKER})?${HASHES}$`,
+);
+const URL_FORM = new RegExp(
+  String.raw`^(?:(${NAME})\s*(?:${EXTRAS}\s*)?@\s*)?((?:git\+)?https?://[^\s;]+)(?:\s*${MARKER})?${HASHES}$`,
+  'i',
+);
 const FILE_URL = new RegExp(String.raw`^(?:${NAME}\s*(${EXTRAS})?\s*@\s*)?file:(?://)?(\S+)$`, 'i');
 const ARCHIVE = /\.(whl|zip|tar\.gz|tgz|tar\.bz2)$/i;
 const MAX_LENGTH = 40_000;
@@ -26,22 +31,43 @@ const MAX_LENGTH = 40_000;
 export function parseRequirement(given: string, editable = false): Requirement {
   const text = given.trim();
   // oxlint-disable-next-line no-control-regex
-  if (/[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]/.test(text) || text.replace(/\s+/g, ' ').length !== text.replace(/[ \t]{1,8}/g, ' ').length || text.length > MAX_LENGTH) {
+  if (
+    /[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]/.test(text) ||
+    text.replace(/\s+/g, ' ').length !== text.replace(/[ \t]{1,8}/g, ' ').length ||
+    text.length > MAX_LENGTH
+  ) {
     throw invalid(text, 'holds a line break or a control character, or is too long');
   }
   if (text.startsWith('-')) throw invalid(text, 'is an installer option, and none is accepted');
   const [, urlName, url] = URL_FORM.exec(text) ?? [];
   if (url && URL.canParse(url) && !text.endsWith('\\')) {
     if (editable) throw invalid(text, 'is a URL, and only a folder can be editable');
-    return { kind: 'url', text, line: text, name: urlName && normalName(urlName), wheel: /\.whl$/i.test(new URL(url).pathname) };
+    return {
+      kind: 'url',
+      text,
+      line: text,
+      name: urlName && normalName(urlName),
+      wheel: /\.whl$/i.test(new URL(url).pathname),
+    };
   }
   const [, fileExtras = '', file] = FILE_URL.exec(text) ?? [];
-  const [, path = '', extras = ''] = file ? ['', unescapePart(file), fileExtras] : (new RegExp(`^(.*?)(${EXTRAS})?$`).exec(text) ?? []);
+  const [, path = '', extras = ''] = file
+    ? ['', unescapePart(file), fileExtras]
+    : (new RegExp(`^(.*?)(${EXTRAS})?$`).exec(text) ?? []);
   const name = NAMED.exec(text)?.[1];
-  if (name && !ARCHIVE.test(name) && !(editable && path === name)) return { kind: 'named', text, line: text, name: normalName(name) };
-  if (/^[\w+]+:\/\/|@\s*[\w+]+:/.test(text) && !file) throw invalid(text, 'is a URL of a kind that cannot be fetched: use https or git+https');
+  if (name && !ARCHIVE.test(name) && !(editable && path === name))
+    return { kind: 'named', text, line: text, name: normalName(name) };
+  if (/^[\w+]+:\/\/|@\s*[\w+]+:/.test(text) && !file)
+    throw invalid(text, 'is a URL of a kind that cannot be fetched: use https or git+https');
   if (file || editable || ARCHIVE.test(path) || path.startsWith('.') || path.includes('/')) {
-    return { kind: 'path', text, path, extras: extras.replace(/\s/g, ''), editable: editable && !ARCHIVE.test(path), wheel: /\.whl$/i.test(path) };
+    return {
+      kind: 'path',
+      text,
+      path,
+      extras: extras.replace(/\s/g, ''),
+      editable: editable && !ARCHIVE.test(path),
+      wheel: /\.whl$/i.test(path),
+    };
   }
   throw invalid(text, 'is not a package name with versions, a URL or a path');
 }

@@ -12,7 +12,8 @@ export interface Wanted {
 export const MAX_REQUIREMENTS = 2000;
 const MAX_FILES = 20;
 // Where packages come from is the operator's choice, and how they are built is the policy's.
-const IGNORED = /^(-i|--index-url|--extra-index-url|--trusted-host|-f|--find-links|--no-index|--pre|--prefer-binary|--only-binary|--no-binary|--require-hashes|--use-feature)$/;
+const IGNORED =
+  /^(-i|--index-url|--extra-index-url|--trusted-host|-f|--find-links|--no-index|--pre|--prefer-binary|--only-binary|--no-binary|--require-hashes|--use-feature)$/;
 
 /** Reads a requirements file and those that it includes. The installer never sees the file itself. */
 export async function readRequirements(path: string, read: (path: string) => Promise<Buffer>): Promise<Wanted> {
@@ -21,19 +22,26 @@ export async function readRequirements(path: string, read: (path: string) => Pro
 
   async function include(file: string, constraints: boolean): Promise<void> {
     if (seen.has(`${constraints}${file}`)) return;
-    if (seen.add(`${constraints}${file}`).size > MAX_FILES) throw new PymcpError('too_large', `${path} includes more than ${MAX_FILES} files.`);
-    const beside = (other: string): string => (posix.isAbsolute(other) ? other : posix.join(posix.dirname(file), other.replaceAll('\\', '/')));
+    if (seen.add(`${constraints}${file}`).size > MAX_FILES)
+      throw new PymcpError('too_large', `${path} includes more than ${MAX_FILES} files.`);
+    const beside = (other: string): string =>
+      posix.isAbsolute(other) ? other : posix.join(posix.dirname(file), other.replaceAll('\\', '/'));
     for (const { number, line } of logicalLines(decodeFile(await read(file)))) {
       const [, option = '', value = line] = /^(--[\w-]+|-[a-z])[\s=]*(.*)$/.exec(line) ?? [];
       if (/^(-r|--requirement|-c|--constraint)$/.test(option)) {
         await include(beside(value.replace(/^(["'])(.*)\1$/, '$2')), constraints || /^--?c/.test(option));
       } else if (IGNORED.test(option)) {
-        wanted.notices.push(`${file}:${number}: ${option} is ignored, as the server's settings choose the index and the kind of file.`);
+        wanted.notices.push(
+          `${file}:${number}: ${option} is ignored, as the server's settings choose the index and the kind of file.`,
+        );
       } else {
         const editable = option === '-e' || option === '--editable';
         const requirement = parseLine(editable ? value : line, editable, `${file}:${number}`);
         if (constraints && requirement.kind !== 'path') wanted.constraints.push(requirement.line);
-        else wanted.requirements.push(requirement.kind === 'path' ? { ...requirement, path: beside(requirement.path) } : requirement);
+        else
+          wanted.requirements.push(
+            requirement.kind === 'path' ? { ...requirement, path: beside(requirement.path) } : requirement,
+          );
       }
       if (wanted.requirements.length + wanted.constraints.length > MAX_REQUIREMENTS) {
         throw new PymcpError('too_large', `${path} has more than ${MAX_REQUIREMENTS} requirements.`);
@@ -59,7 +67,10 @@ function* logicalLines(text: string): Generator<{ number: number; line: string }
   let first = 1;
   for (const [index, physical] of [...text.split('\n'), ''].entries()) {
     if (joined === '') first = index + 1;
-    const content = physical.replace(/(^|\s)#.*/, '').replace(/\s+/g, ' ').trim();
+    const content = physical
+      .replace(/(^|\s)#.*/, '')
+      .replace(/\s+/g, ' ')
+      .trim();
     joined += content.endsWith('\\') ? `${content.slice(0, -1)} ` : content;
     if (content.endsWith('\\')) continue;
     if (joined.trim()) yield { number: first, line: joined.trim() };

@@ -44,7 +44,11 @@ export class PackageRules {
 }
 
 function pattern(text: string): RegExp {
-  return new RegExp(`^${normalName(text).replace(/[^a-z0-9*-]/g, '\\$&').replace(/\*+/g, '.*')}$`);
+  return new RegExp(
+    `^${normalName(text)
+      .replace(/[^a-z0-9*-]/g, '\\$&')
+      .replace(/\*+/g, '.*')}$`,
+  );
 }
 
 function matches(patterns: RegExp[], name: string): boolean {

@@ -9,8 +9,12 @@ const name = z.string().regex(NAME, NAME_RULE);
 const text = z.string().min(1);
 const whole = (min: number, max: number, about: string) => z.int().min(min).max(max).describe(about);
 const list = (about: string, item: z.ZodString = text) => z.array(item).describe(about);
-const url = z.string().refine((value) => /^https?:\/\//i.test(value) && URL.canParse(value), 'give an http or https URL');
-const hostRule = z.string().refine(parseHostRule, 'write `host`, `host:port`, `*.domain` or `host@CIDR`, with no scheme or path');
+const url = z
+  .string()
+  .refine((value) => /^https?:\/\//i.test(value) && URL.canParse(value), 'give an http or https URL');
+const hostRule = z
+  .string()
+  .refine(parseHostRule, 'write `host`, `host:port`, `*.domain` or `host@CIDR`, with no scheme or path');
 const shares = list('Host folders that code can read, each at /mnt/<its name>.');
 const allowHosts = list('Hosts that code may reach.', hostRule);
 
@@ -40,10 +44,18 @@ export const policySchema = z.strictObject({
   preset: z.enum(presets).default('default').describe('What this file starts from.'),
   confirmation: z
     .enum(['destructive', 'ask', 'files'])
-    .describe('What is gated: destructive calls; those and all executions, by asking the person; or only file and session tools.')
+    .describe(
+      'What is gated: destructive calls; those and all executions, by asking the person; or only file and session tools.',
+    )
     .optional(),
-  system_access: z.boolean().default(false).describe('Offer the shell, and paths in the sandbox outside the workspace.'),
-  structured_output: z.boolean().default(true).describe('False for clients that drop images beside structured content.'),
+  system_access: z
+    .boolean()
+    .default(false)
+    .describe('Offer the shell, and paths in the sandbox outside the workspace.'),
+  structured_output: z
+    .boolean()
+    .default(true)
+    .describe('False for clients that drop images beside structured content.'),
   image: text.default('pymcp-python:latest').describe("The default environment's image."),
   environments: z
     .record(name, z.strictObject({ image: text, description: text.optional() }))
@@ -54,13 +66,16 @@ export const policySchema = z.strictObject({
   limits: z.strictObject(limitFields((schema, fallback) => schema.default(fallback))).prefault({}),
   sessions: z
     .strictObject({
-      max: whole(1, 100_000, "Live sandboxes at most. By default, one for each 512 MB of the host's memory.").optional(),
+      max: whole(
+        1,
+        100_000,
+        "Live sandboxes at most. By default, one for each 512 MB of the host's memory.",
+      ).optional(),
       pool_size: whole(0, 1000, 'Sandboxes kept ready. By default 1 on stdio and 4 on HTTP.').optional(),
-      preload: list('Modules that a pooled sandbox imports while it waits.', z.string().regex(/^[\w.]+$/, 'give a module name')).default([
-        'numpy',
-        'pandas',
-        'matplotlib.pyplot',
-      ]),
+      preload: list(
+        'Modules that a pooled sandbox imports while it waits.',
+        z.string().regex(/^[\w.]+$/, 'give a module name'),
+      ).default(['numpy', 'pandas', 'matplotlib.pyplot']),
       queue: whole(0, 10_000, 'Calls of one principal that may wait for a sandbox.').default(32),
       queue_secs: whole(1, 3600, 'How long such a call waits, in seconds.').default(30),
       idle_secs: whole(1, 2_000_000, 'When an idle container goes, in seconds.').default(1800),
@@ -69,7 +84,9 @@ export const policySchema = z.strictObject({
     .prefault({}),
   packages: z
     .strictObject({
-      index_url: url.optional().describe("The package index. By default the host's pip or uv setting, else that of the image's pip."),
+      index_url: url
+        .optional()
+        .describe("The package index. By default the host's pip or uv setting, else that of the image's pip."),
       allow: list('If set, the only packages that may be installed. `*` matches any text.').optional(),
       deny: list('Packages that may not be installed, as dependencies either. `*` matches any text.').default([]),
       trusted: list('Packages that need no confirmation, beside those in policies/packages.json.').default([]),
@@ -81,7 +98,10 @@ export const policySchema = z.strictObject({
     .strictObject({
       allow_hosts: allowHosts.default([]),
       ca_file: text.optional().describe('Extra root certificates, as PEM, for the host and for code.'),
-      pass_env: list('Host variables that code may read.', z.string().regex(/^[A-Za-z_]\w*$/, 'give a variable name')).default([]),
+      pass_env: list(
+        'Host variables that code may read.',
+        z.string().regex(/^[A-Za-z_]\w*$/, 'give a variable name'),
+      ).default([]),
       max_connections: whole(1, 100, 'Connections that a session may have open.').default(32),
       max_mb: whole(1, 1 << 24, 'What a sandbox may send and receive in all, in MB.').default(4096),
     })
@@ -94,14 +114,21 @@ export const policySchema = z.strictObject({
       allowed_origins: list('Origins of web pages that may call the server.', url).default([]),
       requests_per_minute: whole(1, 10_000_000, 'Requests of one principal in a minute.').default(6000),
       max_body_mb: whole(1, 256, 'The largest JSON request, in MB.').default(16),
-      slow_secs: whole(1, 600, 'How long a client may take over its headers or fall silent in a body, in seconds.').default(20),
+      slow_secs: whole(
+        1,
+        600,
+        'How long a client may take over its headers or fall silent in a body, in seconds.',
+      ).default(20),
       drain_secs: whole(0, 3600, 'How long running work may go on after SIGTERM, in seconds.').default(25),
       link_secs: whole(1, 86_400, 'How long a link of export_file works, in seconds.').default(600),
     })
     .prefault({}),
   audit: z
     .strictObject({
-      code: z.enum(['hash', 'text']).default('hash').describe("Whether the trail holds the code's text beside its hash."),
+      code: z
+        .enum(['hash', 'text'])
+        .default('hash')
+        .describe("Whether the trail holds the code's text beside its hash."),
       stderr: z.boolean().default(false).describe('Also write each line to stderr, for a collector.'),
       file_mb: z.number().min(0.01).max(10_000).default(32).describe('The size at which a new file is begun, in MB.'),
       files: whole(2, 10_000, 'How many files are kept.').default(16),

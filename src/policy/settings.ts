@@ -40,7 +40,8 @@ export async function loadSettings(env: Environment, flags: Flags = {}): Promise
   const isPreset = (presets as readonly string[]).includes(chosen.toLowerCase());
   const file = isPreset ? undefined : (await import('./policy-file.ts')).readPolicyFile(chosen);
   const given = file?.values ?? { preset: chosen.toLowerCase() };
-  const preset = packageJson<Record<string, { policy: Values }>>('policies/presets.json')[(given.preset as string) ?? 'default'];
+  const preset =
+    packageJson<Record<string, { policy: Values }>>('policies/presets.json')[(given.preset as string) ?? 'default'];
   const values = merge(preset?.policy ?? {}, given);
   const origins = new Map<string, string>();
   const override = (key: string, value: unknown, origin: string): void => {
@@ -56,7 +57,11 @@ export async function loadSettings(env: Environment, flags: Flags = {}): Promise
   if (flags.outbox) override('outbox', flags.outbox, '--outbox');
 
   const parsed = policySchema.safeParse(values);
-  if (!parsed.success) throw new PymcpError('invalid_setting', parsed.error.issues.map((issue) => explain(issue, origins, file)).join('\n'));
+  if (!parsed.success)
+    throw new PymcpError(
+      'invalid_setting',
+      parsed.error.issues.map((issue) => explain(issue, origins, file)).join('\n'),
+    );
   const locate = (key: string, path: string): string => {
     return resolve(origins.has(key) || !file ? '.' : file.folder, path.replace(/^~(?=$|[\\/])/, homedir()));
   };
@@ -64,7 +69,8 @@ export async function loadSettings(env: Environment, flags: Flags = {}): Promise
 }
 
 function merge(base: Values, over: Values): Values {
-  const isSection = (value: unknown): value is Values => typeof value === 'object' && value !== null && !Array.isArray(value);
+  const isSection = (value: unknown): value is Values =>
+    typeof value === 'object' && value !== null && !Array.isArray(value);
   const merged = Object.entries(over).map(([key, value]) => {
     const below = base[key];
     return [key, isSection(below) && isSection(value) ? merge(below, value) : value];
@@ -75,20 +81,30 @@ function merge(base: Values, over: Values): Values {
 function explain(issue: z.core.$ZodIssue, origins: Map<string, string>, file: PolicyFile | undefined): string {
   const key = issue.path.filter((part) => typeof part === 'string').join('.');
   if (issue.code === 'unrecognized_keys') {
-    const unknown = issue.keys.map((name) => `${file?.locate([...issue.path, name])}: unknown key \`${key ? `${key}.` : ''}${name}\`.`);
+    const unknown = issue.keys.map(
+      (name) => `${file?.locate([...issue.path, name])}: unknown key \`${key ? `${key}.` : ''}${name}\`.`,
+    );
     return `${unknown.join('\n')} docs/settings.md lists the keys.`;
   }
   const message = issue.code === 'invalid_key' ? issue.issues[0]?.message : issue.message;
   return `${origins.get(key) ?? `${file?.locate(issue.path)}: \`${key}\``}: ${message}`;
 }
 
-function complete(policy: Policy, env: Environment, flags: Flags, locate: (key: string, path: string) => string): Settings {
+function complete(
+  policy: Policy,
+  env: Environment,
+  flags: Flags,
+  locate: (key: string, path: string) => string,
+): Settings {
   const stateDir = realPath(resolve(env.PYMCP_STATE_DIR || defaultStateDir(env)));
   const installation = env.PYMCP_INSTALLATION || sha256(stateDir).slice(0, 12);
   if (!NAME.test(installation)) throw new PymcpError('invalid_setting', `PYMCP_INSTALLATION: ${NAME_RULE}.`);
   oneOf(env, 'PYMCP_BACKEND', ['docker']);
   const principals = Object.entries(policy.principals).map(([name, own]) => {
-    return [name, { ...own, ...(own.shares && { shares: sharedFolders(own.shares.map((path) => locate('principals', path))) }) }];
+    return [
+      name,
+      { ...own, ...(own.shares && { shares: sharedFolders(own.shares.map((path) => locate('principals', path))) }) },
+    ];
   });
   const { ca_file: caFile, pass_env: passed } = policy.network;
   return {
@@ -115,7 +131,10 @@ function complete(policy: Policy, env: Environment, flags: Flags, locate: (key: 
 function oneOf(env: Environment, variable: string, allowed: [string, ...string[]]): string {
   const value = env[variable]?.toLowerCase() || allowed[0];
   if (allowed.includes(value)) return value;
-  throw new PymcpError('invalid_setting', `${variable} is "${env[variable]}", and must be one of: ${allowed.join(', ')}.`);
+  throw new PymcpError(
+    'invalid_setting',
+    `${variable} is "${env[variable]}", and must be one of: ${allowed.join(', ')}.`,
+  );
 }
 
 function defaultStateDir(env: Environment): string {

@@ -28,9 +28,11 @@ export const policyVariables: Record<string, [key: string, kind: Kind]> = {
 export const otherVariables: Record<string, string> = {
   PYMCP_POLICY: 'A preset (`default`, `strict`, `trusted`) or a policy file.',
   PYMCP_STATE_DIR: "Session records, audit trail and package cache. By default `pymcp` in the platform's state folder.",
-  PYMCP_INSTALLATION: "The name that marks this installation's volumes. By default it follows from the state folder's path.",
+  PYMCP_INSTALLATION:
+    "The name that marks this installation's volumes. By default it follows from the state folder's path.",
   PYMCP_BACKEND: 'Where sandboxes run: `docker`.',
-  PYMCP_DOCKER_HOST: 'The only engine to try, as `unix://PATH` or `tcp://HOST:PORT`. By default DOCKER_HOST, then those on this machine.',
+  PYMCP_DOCKER_HOST:
+    'The only engine to try, as `unix://PATH` or `tcp://HOST:PORT`. By default DOCKER_HOST, then those on this machine.',
   PYMCP_RUNTIME: "The engine's name for gVisor. By default `runsc`, or else a runtime whose program is runsc.",
   PYMCP_RUNSC_URL: "Where `pymcp setup` downloads gVisor's release from, for a mirror.",
   PYMCP_TOKENS: "The HTTP server's `principal:token` pairs, separated by commas.",

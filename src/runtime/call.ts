@@ -117,7 +117,17 @@ export class Call {
   entry(event: AuditEntry['event'], outcome: string, more?: object): AuditEntry {
     const { profile, via } = this.caller;
     const dry_run = this.dryRun || undefined;
-    return { event, principal: profile.principal, via, session: this.opened?.name, tool: this.tool, dry_run, ...this.details, ...more, outcome };
+    return {
+      event,
+      principal: profile.principal,
+      via,
+      session: this.opened?.name,
+      tool: this.tool,
+      dry_run,
+      ...this.details,
+      ...more,
+      outcome,
+    };
   }
 
   end(): void {
@@ -128,7 +138,8 @@ export class Call {
   async #open(mustExist: boolean): Promise<Session> {
     const { session: asked, environment, ephemeral } = this.#args;
     const { profile, defaultSession } = this.caller;
-    if (this.runtime.draining) throw new PymcpError('shutting_down', 'The server is shutting down, and begins no new work.');
+    if (this.runtime.draining)
+      throw new PymcpError('shutting_down', 'The server is shutting down, and begins no new work.');
     const sessions = await this.runtime.sessions();
     if (ephemeral) {
       if (asked !== undefined) this.notices.push('`session` is not used: an ephemeral run has a sandbox of its own.');
@@ -140,7 +151,9 @@ export class Call {
     } catch (error) {
       if (asked !== undefined || !hasCode(error, 'session_held')) throw error;
       if (defaultSession.name === name) defaultSession.name = `${name.slice(0, 53)}-${randomName(5)}`;
-      this.notices.push(`Another server holds the default session ${name}, so this one uses ${defaultSession.name}, which starts empty.`);
+      this.notices.push(
+        `Another server holds the default session ${name}, so this one uses ${defaultSession.name}, which starts empty.`,
+      );
       return sessions.open(profile, defaultSession.name, { environment });
     }
   }

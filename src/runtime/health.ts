@@ -48,11 +48,17 @@ export async function checkHealth(runtime: Runtime, profile: Profile): Promise<H
     const { message, nextStep } = asPymcpError(error);
     const [broken = '', ...rest] = CHAIN.slice(checks.length);
     checks.push({ name: broken, ok: false, detail: message, next_step: nextStep });
-    checks.push(...rest.map((name) => ({ name, ok: false, detail: 'Not checked.', next_step: `Mend the ${broken} first.` })));
+    checks.push(
+      ...rest.map((name) => ({ name, ok: false, detail: 'Not checked.', next_step: `Mend the ${broken} first.` })),
+    );
   }
   checks.push(configuration(runtime));
   const seccomp = checks.some(({ name, ok }) => name === 'isolation' && ok);
-  return { healthy: checks.every(({ ok }) => ok), isolation: { runtime: facts?.runtime, version: facts && (facts.runtimeVersion ?? 'unknown'), seccomp }, checks };
+  return {
+    healthy: checks.every(({ ok }) => ok),
+    isolation: { runtime: facts?.runtime, version: facts && (facts.runtimeVersion ?? 'unknown'), seccomp },
+    checks,
+  };
 }
 
 function isolation({ runtimeVersion }: BackendFacts): Check {
@@ -60,15 +66,32 @@ function isolation({ runtimeVersion }: BackendFacts): Check {
   const [, year, month, day] = /(20\d\d)(\d\d)(\d\d)/.exec(runtimeVersion ?? '') ?? [];
   const days = Math.floor((Date.now() - Date.parse(`${year}-${month}-${day}`)) / 86_400_000);
   if (!(days > OLD_RUNSC_DAYS)) return { name: 'isolation', ok: true, detail };
-  return { name: 'isolation', ok: true, detail: `${detail} This runsc is ${days} days old.`, next_step: 'Update it, for its security fixes: `pymcp setup --runsc latest`.' };
+  return {
+    name: 'isolation',
+    ok: true,
+    detail: `${detail} This runsc is ${days} days old.`,
+    next_step: 'Update it, for its security fixes: `pymcp setup --runsc latest`.',
+  };
 }
 
 export async function checkPython(sandbox: Sandbox): Promise<Check> {
   const job = new Job('python', '', '');
-  const { ran } = await supervise(sandbox, job, 'run', { kind: 'inline', label: 'health_check', hold: [], code: '6 * 7' }, 30_000).reply;
-  if (ran?.report.result === '42') return { name: 'python', ok: true, detail: `CPython ${sandbox.hello.python} runs code.` };
+  const { ran } = await supervise(
+    sandbox,
+    job,
+    'run',
+    { kind: 'inline', label: 'health_check', hold: [], code: '6 * 7' },
+    30_000,
+  ).reply;
+  if (ran?.report.result === '42')
+    return { name: 'python', ok: true, detail: `CPython ${sandbox.hello.python} runs code.` };
   const said = job.output[1].read(0, 1000, { final: true, mask: (text) => text }).text;
-  return { name: 'python', ok: false, detail: `A trivial program failed: ${said}`, next_step: 'Use an image with a whole CPython 3.10 or later.' };
+  return {
+    name: 'python',
+    ok: false,
+    detail: `A trivial program failed: ${said}`,
+    next_step: 'Use an image with a whole CPython 3.10 or later.',
+  };
 }
 
 async function packages(sandbox: Sandbox, image: string): Promise<Check> {
@@ -83,19 +106,38 @@ async function disk(sandbox: Sandbox, { limits }: Profile): Promise<Check> {
   const free = (await sandbox.call('usage', {})).host_free_bytes;
   const detail = `${formatBytes(free)} free; sessions cannot write below ${limits.host_floor_mb} MB.`;
   const tight = free < (limits.host_floor_mb + limits.disk_mb) * MB;
-  return { name: 'disk', ok: free > limits.host_floor_mb * MB, detail, next_step: tight ? "Free space on the engine's disk, or delete sessions." : undefined };
+  return {
+    name: 'disk',
+    ok: free > limits.host_floor_mb * MB,
+    detail,
+    next_step: tight ? "Free space on the engine's disk, or delete sessions." : undefined,
+  };
 }
 
 function memory({ memoryBytes }: BackendFacts, { limits }: Profile): Check {
   const detail = `The engine has ${formatBytes(memoryBytes)}; a session may use ${limits.memory_mb} MB.`;
-  return { name: 'memory', ok: true, detail, next_step: memoryBytes < limits.memory_mb * MB ? 'Lower PYMCP_MEMORY_MB, or that limit cannot bind.' : undefined };
+  return {
+    name: 'memory',
+    ok: true,
+    detail,
+    next_step: memoryBytes < limits.memory_mb * MB ? 'Lower PYMCP_MEMORY_MB, or that limit cannot bind.' : undefined,
+  };
 }
 
 function configuration({ settings }: Runtime): Check {
   try {
     accessSync(settings.stateDir, constants.W_OK);
   } catch {
-    return { name: 'configuration', ok: false, detail: 'The state folder cannot be written.', next_step: 'Set PYMCP_STATE_DIR to one that can.' };
+    return {
+      name: 'configuration',
+      ok: false,
+      detail: 'The state folder cannot be written.',
+      next_step: 'Set PYMCP_STATE_DIR to one that can.',
+    };
   }
-  return { name: 'configuration', ok: true, detail: `Preset ${settings.preset}; shell ${settings.system_access ? 'on' : 'off'}; ${settings.sessions.max} live sandboxes at most.` };
+  return {
+    name: 'configuration',
+    ok: true,
+    detail: `Preset ${settings.preset}; shell ${settings.system_access ? 'on' : 'off'}; ${settings.sessions.max} live sandboxes at most.`,
+  };
 }

@@ -3,7 +3,12 @@ import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Runtime } from './runtime.ts';
 
 /** Looks into a fresh sandbox of an environment, which then goes. */
-export async function probe<T>(runtime: Runtime, profile: Profile, environment: string, look: (sandbox: Sandbox) => Promise<T>): Promise<T> {
+export async function probe<T>(
+  runtime: Runtime,
+  profile: Profile,
+  environment: string,
+  look: (sandbox: Sandbox) => Promise<T>,
+): Promise<T> {
   const session = (await runtime.sessions()).ephemeral(profile, environment);
   const release = session.retain();
   try {

@@ -50,7 +50,9 @@ export class Runtime {
     this.audit = new Audit(settings, this.secrets, this.log);
     this.rules = new PackageRules(settings.packages);
     this.sessions = once(() => (this.#opening = this.#open(routes)));
-    this.index = once(async () => new (await import('../network/package-index.ts')).PackageIndex(settings, this.secrets));
+    this.index = once(
+      async () => new (await import('../network/package-index.ts')).PackageIndex(settings, this.secrets),
+    );
   }
 
   profile(principal: string): Profile {
@@ -71,7 +73,11 @@ export class Runtime {
   }
 
   async #open(routes: (runtime: Runtime) => Promise<RequestListener>): Promise<Sessions> {
-    const [{ Sessions }, backend] = await Promise.all([import('../sessions/sessions.ts'), this.#backend(), this.#listen(routes)]);
+    const [{ Sessions }, backend] = await Promise.all([
+      import('../sessions/sessions.ts'),
+      this.#backend(),
+      this.#listen(routes),
+    ]);
     const { settings, rules, audit, log } = this;
     return new Sessions({ settings, server: this.id, backend, rules, audit, log });
   }
@@ -89,14 +95,21 @@ export class Runtime {
     const path = controlSocket(stateDir, this.id);
     const listener = once(() => routes(this));
     const server = createServer({ requestTimeout: 0 }, (request, response) => {
-      listener().then((answer) => answer(request, response), () => response.destroy());
+      listener().then(
+        (answer) => answer(request, response),
+        () => response.destroy(),
+      );
     });
     try {
       prepareSocketFolder(stateDir);
       await new Promise<void>((resolve, reject) => server.on('error', reject).listen(path, resolve));
     } catch (error) {
       if (error instanceof PymcpError) throw error;
-      throw new PymcpError('invalid_setting', `The state folder cannot be used: ${messageOf(error)}`, 'Set PYMCP_STATE_DIR to a folder that this user can write to.');
+      throw new PymcpError(
+        'invalid_setting',
+        `The state folder cannot be used: ${messageOf(error)}`,
+        'Set PYMCP_STATE_DIR to a folder that this user can write to.',
+      );
     }
     process.once('exit', () => process.platform === 'win32' || rmSync(path, { force: true }));
     this.#control = server.unref();

@@ -75,7 +75,8 @@ export class Channel {
       return pending.resolve(reply);
     }
     const stream = payload[0];
-    if (!pending.onOutput || payload.length < 9 || (stream !== 0 && stream !== 1)) throw new Violation('output is malformed');
+    if (!pending.onOutput || payload.length < 9 || (stream !== 0 && stream !== 1))
+      throw new Violation('output is malformed');
     pending.onOutput(stream, Number(payload.readBigUInt64BE(1)), payload.subarray(9));
   }
 

@@ -28,14 +28,19 @@ const report = z
     result: text(8000).optional(),
     cut: z.boolean().optional(),
     json: z.unknown().optional(),
-    exception: z.object({ type: text(500), message: text(4000), traceback: text(10_000), module: text(400).optional() }).optional(),
+    exception: z
+      .object({ type: text(500), message: text(4000), traceback: text(10_000), module: text(400).optional() })
+      .optional(),
     exit_code: z.int().optional(),
     peak_bytes: size.optional(),
   })
   .catch({});
 
 const held = z.object({
-  findings: list(z.object({ line: z.int(), effect: z.enum(['deletes', 'starts', 'unknown']), call: text(200) }), 20).default([]),
+  findings: list(
+    z.object({ line: z.int(), effect: z.enum(['deletes', 'starts', 'unknown']), call: text(200) }),
+    20,
+  ).default([]),
   imports: list(text(200), 1000).default([]),
   script_block: text(40_000).optional(),
   digest: text(64).optional(),
@@ -67,7 +72,9 @@ export const replies = {
     isolation: z.object({ gvisor: z.boolean(), seccomp: z.boolean(), devices: list(text(50), 50), kernel: text(100) }),
     python: text(50),
     abi: text(20),
-    claim: z.object({ owner: text(100), name: text(100), environment: text(100), created: size, last_used: size }).nullable(),
+    claim: z
+      .object({ owner: text(100), name: text(100), environment: text(100), created: size, last_used: size })
+      .nullable(),
     empty: z.boolean(),
     index_url: text(2000).nullish(),
   }),
@@ -84,13 +91,26 @@ export const replies = {
       cwd: path.optional(),
     })
     .catch({}),
-  usage: z.object({ memory_bytes: size, disk_bytes: size, history_bytes: size, host_free_bytes: size, processes: size }),
+  usage: z.object({
+    memory_bytes: size,
+    disk_bytes: size,
+    history_bytes: size,
+    host_free_bytes: size,
+    processes: size,
+  }),
   analyze: z.object({
     compiles: z.boolean(),
     count: size,
     unavailable: list(text(20), 4),
     findings: list(
-      z.object({ check: text(20), rule: text(50), line: z.int(), column: z.int(), severity: text(20), message: text(600) }),
+      z.object({
+        check: text(20),
+        rule: text(50),
+        line: z.int(),
+        column: z.int(),
+        severity: text(20),
+        message: text(600),
+      }),
       200,
     ),
     complexity: z
@@ -119,7 +139,10 @@ export const replies = {
   delete: z.object({ changes, notices }),
   pack: z.object({ skipped: list(path, 100) }),
   unpack: z.object({ files: size, bytes: size, notices }),
-  checkpoints: z.object({ checkpoints: list(z.object({ id: size, time: size, label: text(1000), counts }), 200), total: size }),
+  checkpoints: z.object({
+    checkpoints: list(z.object({ id: size, time: size, label: text(1000), counts }), 200),
+    total: size,
+  }),
   undo: z.object({
     checkpoint: size,
     label: text(1000),

@@ -56,7 +56,8 @@ export class Sandbox {
       const { payload, compiled } = guest.forImage(container.imageId);
       container.write(payload);
       // Asked before the greeting, after which code from the volume may run.
-      if (!compiled) guest.keep(container.imageId, Buffer.from((await sandbox.call('bytecode', {}, { deadlineMs: START_MS })).body));
+      if (!compiled)
+        guest.keep(container.imageId, Buffer.from((await sandbox.call('bytecode', {}, { deadlineMs: START_MS })).body));
       const greeting = { config: options.config, inspect_only: options.inspectOnly ?? false };
       sandbox.hello = await sandbox.call('hello', greeting, { deadlineMs: START_MS });
       requireProof(sandbox.hello.isolation);
@@ -66,7 +67,11 @@ export class Sandbox {
       await sandbox.close().catch(ignore);
       if (!died) throw error;
       const said = sandbox.#stderr.trim() || died.message;
-      throw new PymcpError('sandbox_lost', `A sandbox of ${options.image} did not start: ${said}`, 'Run `pymcp doctor` on the host.');
+      throw new PymcpError(
+        'sandbox_lost',
+        `A sandbox of ${options.image} did not start: ${said}`,
+        'Run `pymcp doctor` on the host.',
+      );
     }
   }
 
@@ -83,10 +88,17 @@ export class Sandbox {
   }
 
   /** As `call`, for a request that `stop` may have to name. */
-  begin<O extends Operation>(op: O, args: Requests[O], options: CallOptions = {}): { id: number; reply: Promise<ReplyTo<O> & { body: Buffer }> } {
+  begin<O extends Operation>(
+    op: O,
+    args: Requests[O],
+    options: CallOptions = {},
+  ): { id: number; reply: Promise<ReplyTo<O> & { body: Buffer }> } {
     const { id, reply } = this.channel.request({ op, ...args }, options.body, options.onOutput);
     const deadline = options.deadlineMs ?? DEFAULT_DEADLINE_MS;
-    const timer = setTimeout(() => this.#lose(`The sandbox did not answer within ${deadline / 1000} s, and was stopped.`), deadline);
+    const timer = setTimeout(
+      () => this.#lose(`The sandbox did not answer within ${deadline / 1000} s, and was stopped.`),
+      deadline,
+    );
     const checked = reply.then(
       (message) => {
         clearTimeout(timer);
@@ -111,10 +123,13 @@ export class Sandbox {
 
   #check<O extends Operation>(op: O, { value, body }: Reply): ReplyTo<O> & { body: Buffer } {
     const outer = envelope.safeParse(value).data;
-    if (outer?.error) throw new PymcpError(isErrorCode(outer.error.code) ? outer.error.code : 'internal_error', outer.error.message);
+    if (outer?.error)
+      throw new PymcpError(isErrorCode(outer.error.code) ? outer.error.code : 'internal_error', outer.error.message);
     const parsed = replies[op].safeParse(outer?.ok);
     if (parsed.success) return Object.assign(parsed.data as ReplyTo<O>, { body });
-    throw this.#lose(`The sandbox sent a malformed answer to \`${op}\` (${parsed.error.issues[0]?.path.join('.')}), and was stopped.`);
+    throw this.#lose(
+      `The sandbox sent a malformed answer to \`${op}\` (${parsed.error.issues[0]?.path.join('.')}), and was stopped.`,
+    );
   }
 
   #receive(chunk: Buffer): void {
@@ -143,9 +158,21 @@ export class Sandbox {
 
 function requireProof({ gvisor, seccomp, devices }: Hello['isolation']): void {
   const refuse = (why: string, mend: string): never => {
-    throw new PymcpError('isolation_unproved', `No code was run: ${why}.`, `${mend}, or run \`pymcp setup\` for an engine that passes.`);
+    throw new PymcpError(
+      'isolation_unproved',
+      `No code was run: ${why}.`,
+      `${mend}, or run \`pymcp setup\` for an engine that passes.`,
+    );
   };
   if (!gvisor) refuse('the container does not run under gVisor', 'Set PYMCP_RUNTIME to a runtime that is runsc');
-  if (!seccomp) refuse('runsc ignores the seccomp profile', 'Add "--oci-seccomp" to the runtimeArgs of runsc in daemon.json and reload Docker');
-  if (devices.length > 0) refuse(`the sandbox has the network device ${devices.join(', ')}`, 'Add "--network=none" to the runtimeArgs of runsc');
+  if (!seccomp)
+    refuse(
+      'runsc ignores the seccomp profile',
+      'Add "--oci-seccomp" to the runtimeArgs of runsc in daemon.json and reload Docker',
+    );
+  if (devices.length > 0)
+    refuse(
+      `the sandbox has the network device ${devices.join(', ')}`,
+      'Add "--network=none" to the runtimeArgs of runsc',
+    );
 }

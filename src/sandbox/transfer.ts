@@ -10,7 +10,12 @@ import type { Sandbox } from './sandbox.ts';
 const TRANSFER_MS = 6 * 3600_000;
 
 /** Puts the entries at `path`, which the entry named `.` stands for. */
-export async function upload(sandbox: Sandbox, path: GuardedPath, entries: AsyncIterable<Entry> | Iterable<Entry>, label: string): Promise<ReplyTo<'unpack'>> {
+export async function upload(
+  sandbox: Sandbox,
+  path: GuardedPath,
+  entries: AsyncIterable<Entry> | Iterable<Entry>,
+  label: string,
+): Promise<ReplyTo<'unpack'>> {
   const stream = sandbox.channel.openStream();
   const reply = sandbox.call('unpack', { path, label, stream: stream.id }, { deadlineMs: TRANSFER_MS });
   let ownFault: unknown;
@@ -27,7 +32,11 @@ export async function upload(sandbox: Sandbox, path: GuardedPath, entries: Async
 }
 
 /** Hands `consume` the tar stream of what stands at `path`. The stream fails with the guest's own reason. */
-export async function download<T>(sandbox: Sandbox, path: GuardedPath, consume: (archive: Readable) => Promise<T>): Promise<{ result: T; skipped: string[] }> {
+export async function download<T>(
+  sandbox: Sandbox,
+  path: GuardedPath,
+  consume: (archive: Readable) => Promise<T>,
+): Promise<{ result: T; skipped: string[] }> {
   const stream = sandbox.channel.openStream();
   const reply = sandbox.call('pack', { path, stream: stream.id }, { deadlineMs: TRANSFER_MS });
   const archive = stream.pipe(new PassThrough({ highWaterMark: 256 << 10 }));

@@ -61,7 +61,9 @@ export class Capacity {
     const live = [...this.#live].filter((other) => other !== tenant);
     const own = live.filter((other) => other.profile.principal === tenant.profile.principal);
     const rivals = own.length >= tenant.profile.maxLive ? own : live.length >= this.#limits.max ? live : undefined;
-    const [idlest] = (rivals ?? []).filter((other) => other.idleSince !== undefined).sort((a, b) => (a.idleSince ?? 0) - (b.idleSince ?? 0));
+    const [idlest] = (rivals ?? [])
+      .filter((other) => other.idleSince !== undefined)
+      .sort((a, b) => (a.idleSince ?? 0) - (b.idleSince ?? 0));
     if (rivals && !idlest) return undefined;
     if (idlest) this.#live.delete(idlest);
     this.#live.add(tenant);

@@ -12,7 +12,9 @@ export class Jobs {
     const id = job.handOver();
     const own = this.#byPrincipal.get(job.principal) ?? new Map<string, Job>();
     this.#byPrincipal.set(job.principal, own.set(id, job));
-    const finished = [...own].filter(([, each]) => each.finished).sort(([, a], [, b]) => (a.finished ?? 0) - (b.finished ?? 0));
+    const finished = [...own]
+      .filter(([, each]) => each.finished)
+      .sort(([, a], [, b]) => (a.finished ?? 0) - (b.finished ?? 0));
     for (const [old] of finished.slice(0, -FINISHED_KEPT)) own.delete(old);
     return id;
   }

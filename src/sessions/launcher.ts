@@ -56,7 +56,10 @@ export class Launcher {
   inspect(volume: string): Promise<Hello> {
     const shape = { image: this.#settings.image, limits: this.#settings.limits, shares: [] };
     return this.#starting(async () => {
-      const sandbox = await Sandbox.start(this.backend, this.#guest, { ...this.#options(volume, shape, []), inspectOnly: true });
+      const sandbox = await Sandbox.start(this.backend, this.#guest, {
+        ...this.#options(volume, shape, []),
+        inspectOnly: true,
+      });
       await sandbox.close();
       return sandbox.hello;
     });

@@ -17,7 +17,8 @@ export class OutputLog {
 
   /** The guest leaves out what would be dropped here anyway, so `offset` may lie past the end. */
   add(offset: number, data: Buffer): void {
-    if (offset < this.total || !Number.isSafeInteger(offset + data.length)) throw new Violation('output runs backwards');
+    if (offset < this.total || !Number.isSafeInteger(offset + data.length))
+      throw new Violation('output runs backwards');
     const room = offset === this.#headBytes && this.#tail.length === 0 ? HEAD_BYTES - this.#headBytes : 0;
     if (room > 0) {
       this.#head.push(Buffer.from(data.subarray(0, room)));
@@ -25,14 +26,21 @@ export class OutputLog {
       if (this.#head.length > 1000) this.#head = [Buffer.concat(this.#head)];
     }
     if (data.length > room) {
-      const joined = Buffer.concat([offset === this.total ? this.#tail : Buffer.alloc(0), data.subarray(room).subarray(-TAIL_BYTES)]);
+      const joined = Buffer.concat([
+        offset === this.total ? this.#tail : Buffer.alloc(0),
+        data.subarray(room).subarray(-TAIL_BYTES),
+      ]);
       this.#tail = joined.subarray(-TAIL_BYTES);
     }
     this.total = offset + data.length;
   }
 
   /** The text from `from` on, cut to its head and tail if it is longer than `limit` bytes. */
-  read(from: number, limit: number, options: { final: boolean; mask: (text: string) => string }): { text: string; cut: boolean; end: number } {
+  read(
+    from: number,
+    limit: number,
+    options: { final: boolean; mask: (text: string) => string },
+  ): { text: string; cut: boolean; end: number } {
     if (from >= this.total) return { text: '', cut: false, end: this.total };
     const tailStart = this.total - this.#tail.length;
     const head = Buffer.concat(this.#head).subarray(from);
@@ -53,5 +61,10 @@ export class OutputLog {
 }
 
 function fromWholeCharacter(bytes: Buffer): Buffer {
-  return bytes.subarray(Math.max(0, bytes.findIndex((byte) => (byte & 0xc0) !== 0x80)));
+  return bytes.subarray(
+    Math.max(
+      0,
+      bytes.findIndex((byte) => (byte & 0xc0) !== 0x80),
+    ),
+  );
 }

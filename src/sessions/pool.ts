@@ -61,7 +61,9 @@ export class Pool {
         entry.ready = true;
         await sandbox.ended;
       };
-      void watch().catch(ignore).then(() => this.#drop(entry));
+      void watch()
+        .catch(ignore)
+        .then(() => this.#drop(entry));
     }
   }
 

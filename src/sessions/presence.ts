@@ -24,7 +24,11 @@ export function prepareSocketFolder(stateDir: string): void {
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   const { uid, mode } = lstatSync(folder);
   if (process.getuid && (uid !== process.getuid() || (mode & 0o077) !== 0)) {
-    throw new PymcpError('invalid_setting', `${folder} must belong to this user alone.`, 'Remove it, or set PYMCP_STATE_DIR.');
+    throw new PymcpError(
+      'invalid_setting',
+      `${folder} must belong to this user alone.`,
+      'Remove it, or set PYMCP_STATE_DIR.',
+    );
   }
 }
 

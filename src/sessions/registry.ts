@@ -43,7 +43,10 @@ export class Registry {
       return undefined;
     }
     if (typeof stored?.format === 'number' && stored.format > FORMAT) {
-      throw new PymcpError('unknown_format', `A session record has format ${stored.format}; this release reads ${FORMAT}.`);
+      throw new PymcpError(
+        'unknown_format',
+        `A session record has format ${stored.format}; this release reads ${FORMAT}.`,
+      );
     }
     const record = recordSchema.safeParse(stored).data;
     return record && sessionKey(record.owner, record.name) === key ? record : undefined;
@@ -54,7 +57,10 @@ export class Registry {
   }
 
   write(record: SessionRecord): void {
-    writeWhole(this.#path('sessions', `${sessionKey(record.owner, record.name)}.json`), JSON.stringify({ format: FORMAT, ...record }));
+    writeWhole(
+      this.#path('sessions', `${sessionKey(record.owner, record.name)}.json`),
+      JSON.stringify({ format: FORMAT, ...record }),
+    );
   }
 
   remove(key: string): void {

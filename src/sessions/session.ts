@@ -71,7 +71,9 @@ export class Session implements Tenant {
     return () => {
       this.lastUsed = Date.now();
       if (--this.#users > 0) return;
-      if (this.live) this.#idleTimer = this.#idleTimer?.refresh() ?? setTimeout(() => this.#onIdleTimer(), this.#host.idleMs).unref();
+      if (this.live)
+        this.#idleTimer =
+          this.#idleTimer?.refresh() ?? setTimeout(() => this.#onIdleTimer(), this.#host.idleMs).unref();
       if (this.lastUsed - this.#touched > TOUCH_MS) void this.#touch();
       this.#host.onIdle(this);
     };
@@ -139,7 +141,9 @@ export class Session implements Tenant {
     clearTimeout(this.#idleTimer);
     this.#idleTimer = undefined;
     if (sandbox) {
-      this.#stopping = this.#touch(sandbox).then(() => sandbox.close()).finally(() => this.#host.capacity.release(this));
+      this.#stopping = this.#touch(sandbox)
+        .then(() => sandbox.close())
+        .finally(() => this.#host.capacity.release(this));
     }
     await this.#stopping;
   }

@@ -66,9 +66,19 @@ export class Sessions {
     this.#registry = new Registry(settings.stateDir, context.server);
     this.capacity = new Capacity(settings.sessions);
     this.launcher = new Launcher(settings, backend, this.#registry, context.rules);
-    this.pool = new Pool(this.launcher, { shape: { image: settings.image, limits, shares }, size, preload, room: () => max - this.capacity.size });
+    this.pool = new Pool(this.launcher, {
+      shape: { image: settings.image, limits, shares },
+      size,
+      preload,
+      room: () => max - this.capacity.size,
+    });
     this.#volumes = new Volumes(this.launcher, this.#registry, this.pool);
-    this.#sweep = new Sweep({ launcher: this.launcher, registry: this.#registry, log, retentionMs: retention_days * DAY_MS });
+    this.#sweep = new Sweep({
+      launcher: this.launcher,
+      registry: this.#registry,
+      log,
+      retentionMs: retention_days * DAY_MS,
+    });
     this.#host = {
       capacity: this.capacity,
       idleMs: idle_secs * 1000,
@@ -88,14 +98,22 @@ export class Sessions {
   }
 
   /** The named session, made if it is new. With `mustExist`, a new name is an error. */
-  async open(profile: Profile, name: string, options: { environment?: string; mustExist?: boolean } = {}): Promise<Session> {
+  async open(
+    profile: Profile,
+    name: string,
+    options: { environment?: string; mustExist?: boolean } = {},
+  ): Promise<Session> {
     if (this.#closed) throw this.#closed;
     const key = sessionKey(profile.principal, name);
     const ready = this.#changing.has(key) ? undefined : this.#held.get(key);
-    const session = ready ?? (await this.#change(key, () => this.#held.get(key) ?? this.#takeHold(profile, name, options)));
+    const session =
+      ready ?? (await this.#change(key, () => this.#held.get(key) ?? this.#takeHold(profile, name, options)));
     if (options.environment !== undefined && options.environment !== session.environment) {
       imageOf(this.#context.settings, options.environment);
-      throw new PymcpError('environment_mismatch', `The session ${name} was made in the environment "${session.environment}", and stays in it.`);
+      throw new PymcpError(
+        'environment_mismatch',
+        `The session ${name} was made in the environment "${session.environment}", and stays in it.`,
+      );
     }
     return session;
   }
@@ -123,7 +141,9 @@ export class Sessions {
       if (record) records.set(key, { ...record, last_used: session.lastUsed });
     }
     const wanted = [...records].filter(([, record]) => owner === undefined || record.owner === owner);
-    return Promise.all(wanted.sort(([, a], [, b]) => b.last_used - a.last_used).map(([key, record]) => this.#summary(key, record)));
+    return Promise.all(
+      wanted.sort(([, a], [, b]) => b.last_used - a.last_used).map(([key, record]) => this.#summary(key, record)),
+    );
   }
 
   /** Ends its container and its jobs, and lets another server take it. With `remove`, its volume goes too. */
@@ -132,7 +152,9 @@ export class Sessions {
     return this.#change(key, async () => {
       if (this.#held.get(key) !== session) return;
       try {
-        await session.close(new PymcpError('sandbox_lost', `The session ${session.name} was ${options.remove ? 'deleted' : 'stopped'}.`));
+        await session.close(
+          new PymcpError('sandbox_lost', `The session ${session.name} was ${options.remove ? 'deleted' : 'stopped'}.`),
+        );
         if (options.remove) {
           await this.#volumes.remove(session);
           this.#known.delete(key);
@@ -152,21 +174,35 @@ export class Sessions {
     this.#closed = reason;
     clearInterval(this.#sweepTimer);
     const named = [...this.#held].map(([key, session]) => session.close(reason).finally(() => this.#letGo(key)));
-    await Promise.allSettled([...named, ...[...this.#ephemeral].map((session) => this.#dispose(session)), this.pool.close()]);
+    await Promise.allSettled([
+      ...named,
+      ...[...this.#ephemeral].map((session) => this.#dispose(session)),
+      this.pool.close(),
+    ]);
     await Promise.allSettled(this.#background);
   }
 
-  async #takeHold(profile: Profile, name: string, options: { environment?: string; mustExist?: boolean }): Promise<Session> {
+  async #takeHold(
+    profile: Profile,
+    name: string,
+    options: { environment?: string; mustExist?: boolean },
+  ): Promise<Session> {
     const key = sessionKey(profile.principal, name);
     if (!this.#registry.read(key)) {
       if (this.#known.has(key)) this.#recovered = once(() => this.#recover());
       await this.#recovered();
     }
-    if (!(await this.#registry.hold(key))) throw new PymcpError('session_held', `Another pymcp server holds the session ${name}.`);
+    if (!(await this.#registry.hold(key)))
+      throw new PymcpError('session_held', `Another pymcp server holds the session ${name}.`);
     try {
       const record = this.#registry.read(key);
       if (!record) this.#admitNew(profile, name, options);
-      const session = new Session(this.#host, profile, name, record?.environment ?? options.environment ?? DEFAULT_ENVIRONMENT);
+      const session = new Session(
+        this.#host,
+        profile,
+        name,
+        record?.environment ?? options.environment ?? DEFAULT_ENVIRONMENT,
+      );
       if (record) {
         this.#volumes.attach(session, record);
         session.lastUsed = record.last_used;
@@ -185,14 +221,21 @@ export class Sessions {
     imageOf(this.#context.settings, options.environment ?? DEFAULT_ENVIRONMENT);
     if (profile.maxSessions === Infinity) return;
     if ([...this.#known.values()].filter((owner) => owner === profile.principal).length >= profile.maxSessions) {
-      throw new PymcpError('quota_exceeded', `This caller already has ${profile.maxSessions} sessions, which is its limit.`);
+      throw new PymcpError(
+        'quota_exceeded',
+        `This caller already has ${profile.maxSessions} sessions, which is its limit.`,
+      );
     }
   }
 
   async #start(session: Session): ReturnType<SessionHost['start']> {
     const { settings, audit } = this.#context;
     const { limits, shares } = session.profile;
-    const started = await this.#volumes.start(session, { image: imageOf(settings, session.environment), limits, shares });
+    const started = await this.#volumes.start(session, {
+      image: imageOf(settings, session.environment),
+      limits,
+      shares,
+    });
     serveConnections(started.sandbox, session, settings, audit);
     return started;
   }
@@ -226,7 +269,10 @@ export class Sessions {
   async #recover(): Promise<void> {
     const abandoned = await this.#sweep.recover();
     const stored = this.#registry.all().map(({ owner, name }): [string, string] => [sessionKey(owner, name), owner]);
-    this.#known = new Map([...stored, ...[...this.#held].map(([key, { profile }]): [string, string] => [key, profile.principal])]);
+    this.#known = new Map([
+      ...stored,
+      ...[...this.#held].map(([key, { profile }]): [string, string] => [key, profile.principal]),
+    ]);
     const clear = async (): Promise<void> => {
       for (const volume of abandoned) if (!this.#closed) await this.#sweep.examine(volume);
     };
@@ -254,7 +300,9 @@ export class Sessions {
 
   #change<T>(key: string, action: () => T | Promise<T>): Promise<T> {
     const result = (this.#changing.get(key) ?? Promise.resolve()).then(action);
-    const settled: Promise<unknown> = result.catch(ignore).then(() => this.#changing.get(key) === settled && this.#changing.delete(key));
+    const settled: Promise<unknown> = result
+      .catch(ignore)
+      .then(() => this.#changing.get(key) === settled && this.#changing.delete(key));
     this.#changing.set(key, settled);
     return result;
   }

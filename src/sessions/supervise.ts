@@ -17,7 +17,13 @@ const STOP_MS = 10_000;
 const CHECKPOINT_MS = 600_000;
 
 /** Sends a request that runs code. The deadline is kept here, where that code cannot reach it. */
-export function supervise<O extends Stoppable>(sandbox: Sandbox, job: Job, op: O, request: Requests[O], timeoutMs: number): Supervised<O> {
+export function supervise<O extends Stoppable>(
+  sandbox: Sandbox,
+  job: Job,
+  op: O,
+  request: Requests[O],
+  timeoutMs: number,
+): Supervised<O> {
   const bases = [job.output[0].total, job.output[1].total] as const;
   const { id, reply } = sandbox.begin(op, request, {
     deadlineMs: timeoutMs + CHECKPOINT_MS,

@@ -36,7 +36,8 @@ export class Sweep {
     const unknown = volumes.filter(({ name, inUse }) => !inUse && !indexed.has(name));
     await Promise.all(unknown.filter(({ name }) => !spare.has(name)).map(({ name }) => this.examine(name)));
     const abandoned = [];
-    for (const { name, server } of unknown) if (spare.has(name) && !(await registry.isAlive(server))) abandoned.push(name);
+    for (const { name, server } of unknown)
+      if (spare.has(name) && !(await registry.isAlive(server))) abandoned.push(name);
     return abandoned;
   }
 

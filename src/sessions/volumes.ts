@@ -33,9 +33,15 @@ export class Volumes {
     this.#pool.trim();
     const resumed = record && (await this.#resume(session, record, shape));
     if (resumed) return { sandbox: resumed, resumed: true };
-    if (record) session.notify("This session's volume is no longer in the engine, so it starts with an empty workspace.");
+    if (record)
+      session.notify("This session's volume is no longer in the engine, so it starts with an empty workspace.");
     const sandbox = await this.#pool.take(shape);
-    const claim = { owner: session.profile.principal, name: session.name ?? EPHEMERAL, environment: session.environment, created: Date.now() };
+    const claim = {
+      owner: session.profile.principal,
+      name: session.name ?? EPHEMERAL,
+      environment: session.environment,
+      created: Date.now(),
+    };
     const fresh = { ...claim, volume: sandbox.volume, last_used: claim.created };
     try {
       // Labels cannot change, so the claim goes into the volume, before the first byte of the user's.
@@ -78,7 +84,8 @@ export class Volumes {
       return undefined;
     }
     const { owner, name, environment, created } = record;
-    if (sandbox.hello.claim.name !== name) await sandbox.call('claim', { claim: { owner, name, environment, created } });
+    if (sandbox.hello.claim.name !== name)
+      await sandbox.call('claim', { claim: { owner, name, environment, created } });
     session.lastUsed = Date.now();
     await this.touch(session, sandbox);
     return sandbox;

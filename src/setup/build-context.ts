@@ -20,7 +20,9 @@ export function hostFiles(settings: Settings): Record<string, string> {
     PIP_EXTRA_INDEX_URL: network.extraIndexes.join(' '),
     PYMCP_RUNSC_URL: settings.env.PYMCP_RUNSC_URL,
   };
-  const lines = Object.entries(variables).flatMap(([name, value]) => (value ? `export ${name}='${value.replaceAll("'", `'\\''`)}'\n` : []));
+  const lines = Object.entries(variables).flatMap(([name, value]) =>
+    value ? `export ${name}='${value.replaceAll("'", `'\\''`)}'\n` : [],
+  );
   const mirror = debianMirror();
   const source = `deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] ${mirror}`;
   return {
@@ -33,8 +35,12 @@ export function hostFiles(settings: Settings): Record<string, string> {
 /** The package's `images` folder, with these files added to images/host. */
 export function buildContext(host: Record<string, string>): Readable {
   const root = packagePath('images');
-  const names = readdirSync(root, { recursive: true, encoding: 'utf8' }).filter((name) => statSync(join(root, name)).isFile());
-  const files = new Map<string, Buffer>(names.map((name) => [name.replaceAll(sep, '/'), readFileSync(join(root, name))]));
+  const names = readdirSync(root, { recursive: true, encoding: 'utf8' }).filter((name) =>
+    statSync(join(root, name)).isFile(),
+  );
+  const files = new Map<string, Buffer>(
+    names.map((name) => [name.replaceAll(sep, '/'), readFileSync(join(root, name))]),
+  );
   for (const [name, content] of Object.entries(host)) files.set(`host/${name}`, Buffer.from(content));
   return packArchive(
     [...files].map(([name, content]) => ({

@@ -59,7 +59,9 @@ export class Builder {
     } catch (error) {
       if (!canBecomeRoot()) throw error;
     }
-    await this.#agree(`${OFFICIAL_BASE} cannot be pulled. Set-up will install mmdebstrap, as root, and make an equal image with it.`);
+    await this.#agree(
+      `${OFFICIAL_BASE} cannot be pulled. Set-up will install mmdebstrap, as root, and make an equal image with it.`,
+    );
     await this.bootstrap(DEBIAN_SUITE);
     return BOOTSTRAPPED_BASE;
   }
@@ -76,7 +78,15 @@ export class Builder {
     say(`building ${tag}`);
     const context = buildContext({ ...hostFiles(this.#settings), ...files });
     // The engine has no bridge, so steps that download use the host's network.
-    const options = { t: tag, dockerfile, target, labels, buildargs: { BASE: base }, networkmode: 'host', forcerm: true };
+    const options = {
+      t: tag,
+      dockerfile,
+      target,
+      labels,
+      buildargs: { BASE: base },
+      networkmode: 'host',
+      forcerm: true,
+    };
     try {
       await follow(await this.docker.buildImage(context, options));
     } catch (error) {
@@ -99,7 +109,9 @@ export async function follow(progress: NodeJS.ReadableStream): Promise<string> {
     // oxlint-disable-next-line no-control-regex
     for (const text of stream.replace(/\x1b\[\d*m/g, '').split('\n')) {
       if (!/^\s*$|^ ---> |^ ?(---> )?Remov|^Successfully|^debconf/.test(text)) {
-        process.stderr.write(`  ${printable(withoutCredentials(text).replace(/\s+/g, ' ')).slice(0, text.startsWith('Step') ? 100 : 400)}\n`);
+        process.stderr.write(
+          `  ${printable(withoutCredentials(text).replace(/\s+/g, ' ')).slice(0, text.startsWith('Step') ? 100 : 400)}\n`,
+        );
       }
     }
   }

@@ -23,11 +23,18 @@ export interface ClientFile {
 
 export function clientNamed(name: string, env: Environment): ClientFile {
   const home = homedir();
-  const byPlatform: Record<string, string | undefined> = { darwin: join(home, 'Library', 'Application Support'), win32: env.APPDATA };
+  const byPlatform: Record<string, string | undefined> = {
+    darwin: join(home, 'Library', 'Application Support'),
+    win32: env.APPDATA,
+  };
   const apps = byPlatform[process.platform] ?? (env.XDG_CONFIG_HOME || join(home, '.config'));
   const clients: Record<string, ClientFile> = {
     'claude-desktop': { file: join(apps, 'Claude', 'claude_desktop_config.json'), key: 'mcpServers' },
-    'claude-code': { file: join(env.CLAUDE_CONFIG_DIR || home, '.claude.json'), key: 'mcpServers', more: { type: 'stdio' } },
+    'claude-code': {
+      file: join(env.CLAUDE_CONFIG_DIR || home, '.claude.json'),
+      key: 'mcpServers',
+      more: { type: 'stdio' },
+    },
     cursor: { file: join(home, '.cursor', 'mcp.json'), key: 'mcpServers' },
     vscode: { file: join(apps, 'Code', 'User', 'mcp.json'), key: 'servers', more: { type: 'stdio' } },
     codex: { file: join(env.CODEX_HOME || join(home, '.codex'), 'config.toml'), key: 'mcp_servers' },
@@ -35,7 +42,11 @@ export function clientNamed(name: string, env: Environment): ClientFile {
   };
   const folded = (text: string): string => text.toLowerCase().replace(/[^a-z]|cli$/g, '');
   const found = Object.entries(clients).find(([known]) => folded(known) === folded(name));
-  if (!found) throw new PymcpError('invalid_argument', `There is no client "${name}". There are: ${Object.keys(clients).join(', ')}.`);
+  if (!found)
+    throw new PymcpError(
+      'invalid_argument',
+      `There is no client "${name}". There are: ${Object.keys(clients).join(', ')}.`,
+    );
   return found[1];
 }
 
@@ -55,9 +66,15 @@ export function writeMerged(client: ClientFile, launch: Launch): string | undefi
 /** The file's text with our entry in it. Other servers, comments, and what the user added to our entry all stay. */
 export function merged(client: ClientFile, text: string, launch: Launch): string {
   try {
-    return client.file.endsWith('.toml') ? intoToml(client, text, launch) : intoJson(client, text.trim() ? text : '{}\n', launch);
+    return client.file.endsWith('.toml')
+      ? intoToml(client, text, launch)
+      : intoJson(client, text.trim() ? text : '{}\n', launch);
   } catch (error) {
-    throw new PymcpError('invalid_setting', `${client.file} cannot be merged into: ${messageOf(error)}`, 'Correct that file, or paste the entry by hand. Nothing was changed.');
+    throw new PymcpError(
+      'invalid_setting',
+      `${client.file} cannot be merged into: ${messageOf(error)}`,
+      'Correct that file, or paste the entry by hand. Nothing was changed.',
+    );
   }
 }
 
@@ -70,14 +87,22 @@ function intoJson(client: ClientFile, text: string, launch: Launch): string {
   const errors: ParseError[] = [];
   const document: unknown = parse(text, errors, { allowTrailingComma: true });
   const [problem] = errors;
-  if (problem) throw new Error(`line ${text.slice(0, problem.offset).split('\n').length}: ${printParseErrorCode(problem.error)}`);
+  if (problem)
+    throw new Error(`line ${text.slice(0, problem.offset).split('\n').length}: ${printParseErrorCode(problem.error)}`);
   const formattingOptions = { insertSpaces: !/^\t/m.test(text), tabSize: 2 };
-  return applyEdits(text, modify(text, [client.key, 'pymcp'], entryIn(document, client, launch), { formattingOptions }));
+  return applyEdits(
+    text,
+    modify(text, [client.key, 'pymcp'], entryIn(document, client, launch), { formattingOptions }),
+  );
 }
 
 function intoToml(client: ClientFile, text: string, launch: Launch): string {
   const ours = new RegExp(String.raw`^\s*\[\s*${client.key}\.(pymcp|"pymcp")[\s.\]]`);
-  const others = text.split(/^(?=[ \t]*\[{1,2}[\w"' .\/\\:-]+\]{1,2}[ \t]*(?:#.*)?$)/m).filter((table) => !ours.test(table)).join('').trimEnd();
+  const others = text
+    .split(/^(?=[ \t]*\[{1,2}[\w"' .\/\\:-]+\]{1,2}[ \t]*(?:#.*)?$)/m)
+    .filter((table) => !ours.test(table))
+    .join('')
+    .trimEnd();
   const result = `${others && `${others}\n\n`}${toToml({ [client.key]: { pymcp: entryIn(parseToml(text), client, launch) } }).trimEnd()}\n`;
   parseToml(result);
   return result;

@@ -14,12 +14,23 @@ export const ENGINE_CONTAINER_PLAN = `Your Docker has no gVisor. Set-up will run
   - images and workspaces are in the volume ${ENGINE_CONTAINER}.`;
 
 /** Route 3. The container is made anew, and its volume stays. With `refresh`, the image gets the latest runsc. */
-export async function installEngineContainer(builder: Builder, address: string, settings: Settings, refresh: boolean): Promise<Engine> {
+export async function installEngineContainer(
+  builder: Builder,
+  address: string,
+  settings: Settings,
+  refresh: boolean,
+): Promise<Engine> {
   const { docker } = builder;
   const recipe = recipeOf(['Dockerfile', 'engine/start.sh', 'engine/daemon.json', 'engine/install-runsc.sh']);
   if (refresh || (await builder.inspect(IMAGE))?.Config.Labels?.['pymcp.recipe'] !== recipe) {
     const base = await builder.debianBase();
-    await builder.build({ tag: IMAGE, dockerfile: 'images/Dockerfile', target: 'engine', base, labels: { 'pymcp.recipe': recipe } });
+    await builder.build({
+      tag: IMAGE,
+      dockerfile: 'images/Dockerfile',
+      target: 'engine',
+      base,
+      labels: { 'pymcp.recipe': recipe },
+    });
   }
   say(`starting the container ${ENGINE_CONTAINER}`);
   await docker.getContainer(ENGINE_CONTAINER).remove({ force: true }).catch(unlessGone);
@@ -34,7 +45,12 @@ export async function installEngineContainer(builder: Builder, address: string, 
       RestartPolicy: { Name: 'unless-stopped' },
       Mounts: [
         { Type: 'volume', Source: ENGINE_CONTAINER, Target: '/var/lib/docker' },
-        ...visibleFolders(settings).map((Source) => ({ Type: 'bind' as const, Source, Target: nestedPath(Source), ReadOnly: true })),
+        ...visibleFolders(settings).map((Source) => ({
+          Type: 'bind' as const,
+          Source,
+          Target: nestedPath(Source),
+          ReadOnly: true,
+        })),
       ],
     },
   });
@@ -42,5 +58,11 @@ export async function installEngineContainer(builder: Builder, address: string, 
 }
 
 function visibleFolders(settings: Settings): string[] {
-  return [...new Set([homedir(), ...settings.shares, ...Object.values(settings.principals).flatMap(({ shares }) => shares ?? [])])];
+  return [
+    ...new Set([
+      homedir(),
+      ...settings.shares,
+      ...Object.values(settings.principals).flatMap(({ shares }) => shares ?? []),
+    ]),
+  ];
 }

@@ -26,7 +26,11 @@ export async function ensureImages(engine: Engine, settings: Settings, options: 
   const inner = new Builder(engine.docker, settings, options.agree);
   if (options.packages && !isOurs(settings.image)) {
     const mend = 'Unset PYMCP_IMAGE, or add them to your own image.';
-    throw new PymcpError('invalid_argument', `--packages adds to pymcp's own image, and the default is ${settings.image}.`, mend);
+    throw new PymcpError(
+      'invalid_argument',
+      `--packages adds to pymcp's own image, and the default is ${settings.image}.`,
+      mend,
+    );
   }
   for (const { image } of environmentsOf(settings).values()) {
     if (image === settings.image && isOurs(image)) await ensureOurs(builder, image, options.packages);
@@ -49,17 +53,36 @@ function isOurs(image: string): boolean {
 
 async function ensureOurs(builder: Builder, tag: string, wanted: string[] | undefined): Promise<void> {
   const recipe = recipeOf(['Dockerfile', 'python/requirements.txt', 'python/matplotlibrc']);
-  const labelsOf = async (image: string): Promise<Record<string, string>> => (await builder.inspect(image))?.Config.Labels ?? {};
+  const labelsOf = async (image: string): Promise<Record<string, string>> =>
+    (await builder.inspect(image))?.Config.Labels ?? {};
   const present = await labelsOf(tag);
-  const packages = wanted?.filter((name) => name !== 'none').map(requireNamed).join('\n') ?? present[PACKAGES_LABEL] ?? '';
+  const packages =
+    wanted
+      ?.filter((name) => name !== 'none')
+      .map(requireNamed)
+      .join('\n') ??
+    present[PACKAGES_LABEL] ??
+    '';
   if (present[RECIPE_LABEL] === recipe && (present[PACKAGES_LABEL] ?? '') === packages) return;
   if ((await labelsOf(PLAIN))[RECIPE_LABEL] !== recipe) {
     const base = await builder.debianBase();
-    await builder.build({ tag: PLAIN, dockerfile: 'images/Dockerfile', target: 'python', base, labels: { [RECIPE_LABEL]: recipe } });
+    await builder.build({
+      tag: PLAIN,
+      dockerfile: 'images/Dockerfile',
+      target: 'python',
+      base,
+      labels: { [RECIPE_LABEL]: recipe },
+    });
   }
   if (packages) {
     const files = { 'packages.txt': packages };
-    await builder.build({ tag, dockerfile: 'images/packages.Dockerfile', base: PLAIN, labels: { [PACKAGES_LABEL]: packages }, files });
+    await builder.build({
+      tag,
+      dockerfile: 'images/packages.Dockerfile',
+      base: PLAIN,
+      labels: { [PACKAGES_LABEL]: packages },
+      files,
+    });
   } else {
     await builder.docker.getImage(PLAIN).tag({ repo: 'pymcp-python', tag: tag.slice('pymcp-python:'.length) });
   }

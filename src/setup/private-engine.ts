@@ -37,10 +37,19 @@ export async function installPrivateEngine(settings: Settings, runsc: string | u
   }
 }
 
-async function chooseRunsc(settings: Settings, given: string | undefined, runtime: string, folder: string): Promise<string> {
+async function chooseRunsc(
+  settings: Settings,
+  given: string | undefined,
+  runtime: string,
+  folder: string,
+): Promise<string> {
   if (given !== undefined && given !== 'latest') {
     if (statSync(given, { throwIfNoEntry: false })?.isFile()) return resolve(given);
-    throw new PymcpError('invalid_argument', `--runsc ${given} is not a file.`, 'Give the path of a runsc binary, or `latest`.');
+    throw new PymcpError(
+      'invalid_argument',
+      `--runsc ${given} is not a file.`,
+      'Give the path of a runsc binary, or `latest`.',
+    );
   }
   const installed = existsSync(join(dirname(INSTALLED_SCRIPT), 'runtimes', runtime));
   if (installed && given === undefined) return 'keep';

@@ -24,12 +24,19 @@ export async function downloadRunsc(settings: Settings, folder: string): Promise
   try {
     expected = (await text((await upstream.get(`${address}.sha512`)).body)).trim().split(/\s/)[0];
     const { body } = await upstream.get(address);
-    await pipeline(body.on('data', (chunk: Buffer) => hash.update(chunk)), createWriteStream(path));
+    await pipeline(
+      body.on('data', (chunk: Buffer) => hash.update(chunk)),
+      createWriteStream(path),
+    );
   } catch (error) {
     say(`gVisor's release cannot be downloaded (${messageOf(error)}), so Debian's build is used`);
     return undefined;
   }
   if (hash.digest('hex') === expected?.toLowerCase()) return path;
   const mend = 'Run `pymcp setup` again, or name a runsc that you trust with `--runsc PATH`.';
-  throw new PymcpError('engine_unavailable', "gVisor's release does not match its checksum. Nothing was installed.", mend);
+  throw new PymcpError(
+    'engine_unavailable',
+    "gVisor's release does not match its checksum. Nothing was installed.",
+    mend,
+  );
 }

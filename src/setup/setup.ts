@@ -36,19 +36,34 @@ export async function setUp(settings: Settings, options: SetupOptions): Promise<
   const engine = await install(settings, options.runsc, agree);
   await finish(engine);
   const found = await findEngine(settings.env).catch(() => undefined);
-  if (found?.address !== engine.address) say(`DOCKER_HOST names another engine, so set PYMCP_DOCKER_HOST=${engine.address}`);
+  if (found?.address !== engine.address)
+    say(`DOCKER_HOST names another engine, so set PYMCP_DOCKER_HOST=${engine.address}`);
 }
 
 export function agreement(yes: boolean | undefined): (plan: string) => Promise<void> {
   return async (plan) => {
     process.stderr.write(`${plan}\n`);
     const answer = yes || (await askYesOrNo('Go on?'));
-    if (answer === undefined) throw new PymcpError('confirmation_unavailable', 'There is no terminal to ask on.', 'Run `pymcp setup --yes` to agree.');
-    if (!answer) throw new PymcpError('confirmation_declined', 'Nothing more was installed.', 'Run `pymcp setup` when you are ready.');
+    if (answer === undefined)
+      throw new PymcpError(
+        'confirmation_unavailable',
+        'There is no terminal to ask on.',
+        'Run `pymcp setup --yes` to agree.',
+      );
+    if (!answer)
+      throw new PymcpError(
+        'confirmation_declined',
+        'Nothing more was installed.',
+        'Run `pymcp setup` when you are ready.',
+      );
   };
 }
 
-async function install(settings: Settings, runsc: string | undefined, agree: (plan: string) => Promise<void>): Promise<Engine> {
+async function install(
+  settings: Settings,
+  runsc: string | undefined,
+  agree: (plan: string) => Promise<void>,
+): Promise<Engine> {
   const named = settings.env.PYMCP_DOCKER_HOST;
   const hasTools = ['/usr/bin/apt-get', '/usr/bin/dockerd'].some((path) => existsSync(path));
   if ((!named || named === PRIVATE_ENGINE) && canBecomeRoot() && hasTools) {
@@ -56,7 +71,11 @@ async function install(settings: Settings, runsc: string | undefined, agree: (pl
     return installPrivateEngine(settings, runsc);
   }
   if (runsc !== undefined && runsc !== 'latest') {
-    throw new PymcpError('invalid_argument', '--runsc PATH is for the private engine, which needs Linux and root.', 'Unset PYMCP_DOCKER_HOST, or leave it out.');
+    throw new PymcpError(
+      'invalid_argument',
+      '--runsc PATH is for the private engine, which needs Linux and root.',
+      'Unset PYMCP_DOCKER_HOST, or leave it out.',
+    );
   }
   for (const address of candidates(settings.env)) {
     const outer = await reach(address, settings.env).catch(() => undefined);
@@ -64,6 +83,8 @@ async function install(settings: Settings, runsc: string | undefined, agree: (pl
     await agree(ENGINE_CONTAINER_PLAN);
     return installEngineContainer(new Builder(outer.docker, settings, agree), address, settings, runsc === 'latest');
   }
-  const mend = named ? 'Start that engine, or unset PYMCP_DOCKER_HOST.' : 'Run it as root or with sudo on Debian or Ubuntu, or start Docker first.';
+  const mend = named
+    ? 'Start that engine, or unset PYMCP_DOCKER_HOST.'
+    : 'Run it as root or with sudo on Debian or Ubuntu, or start Docker first.';
   throw new PymcpError('engine_unavailable', 'No Docker answers, and none can be installed from here.', mend);
 }

@@ -17,7 +17,16 @@ export const analyzeCode = defineTool({
   input: { ...sourceFields, checks: z.array(check).min(1).optional().describe('Default: all.'), ...inSession },
   output: {
     compiles: z.boolean(),
-    findings: z.array(z.object({ check: z.string(), rule: z.string(), line: position, column: position, severity: z.string(), message: z.string() })),
+    findings: z.array(
+      z.object({
+        check: z.string(),
+        rule: z.string(),
+        line: position,
+        column: position,
+        severity: z.string(),
+        message: z.string(),
+      }),
+    ),
     complexity: z.object({
       maintainability_index: z.number().min(0).max(100).describe('From 0 to 100, where higher is better.'),
       functions: z.array(z.object({ name: z.string(), line: position, cyclomatic: count, rank: z.string() })),
@@ -27,9 +36,18 @@ export const analyzeCode = defineTool({
   async run(args, call) {
     const source = sourceOf(args, call);
     const sandbox = await call.sandbox();
-    const { compiles, findings, complexity, unavailable, count: all } = await sandbox.call('analyze', { ...source, checks: args.checks ?? check.options });
+    const {
+      compiles,
+      findings,
+      complexity,
+      unavailable,
+      count: all,
+    } = await sandbox.call('analyze', { ...source, checks: args.checks ?? check.options });
     if (all > findings.length) call.notices.push(`These are the first ${findings.length} of ${all} findings.`);
-    if (unavailable.length > 0) call.notices.push(`This image cannot check ${unavailable.join(', ')}: security and style need ruff in it, and complexity radon.`);
+    if (unavailable.length > 0)
+      call.notices.push(
+        `This image cannot check ${unavailable.join(', ')}: security and style need ruff in it, and complexity radon.`,
+      );
     if (!compiles) call.notices.push('The code does not compile, so no other check was made.');
     return { compiles, findings, complexity, unavailable };
   },

@@ -10,23 +10,35 @@ export function readArguments(tool: Tool, given: Record<string, unknown>): Recor
     const schema = Object.hasOwn(tool.input, name) ? tool.input[name] : undefined;
     if (!schema) {
       const valid = Object.keys(tool.input).join(', ') || 'none';
-      throw new PymcpError('invalid_argument', `${tool.name} has no argument \`${shorten(name, 80)}\`. Its arguments are: ${valid}.`);
+      throw new PymcpError(
+        'invalid_argument',
+        `${tool.name} has no argument \`${shorten(name, 80)}\`. Its arguments are: ${valid}.`,
+      );
     }
     // Some clients send null for each argument that the model left out.
     if (value !== null) meant[name] = asMeant(value, schema);
   }
   const parsed = tool.schema.safeParse(meant, { reportInput: true });
   if (parsed.success) return parsed.data;
-  throw new PymcpError('invalid_argument', parsed.error.issues.slice(0, 5).map((issue) => explain(issue, tool)).join(' '));
+  throw new PymcpError(
+    'invalid_argument',
+    parsed.error.issues
+      .slice(0, 5)
+      .map((issue) => explain(issue, tool))
+      .join(' '),
+  );
 }
 
 function bare(schema: z.ZodType): z.ZodType {
-  return schema instanceof z.ZodOptional || schema instanceof z.ZodDefault ? bare(schema.unwrap() as z.ZodType) : schema;
+  return schema instanceof z.ZodOptional || schema instanceof z.ZodDefault
+    ? bare(schema.unwrap() as z.ZodType)
+    : schema;
 }
 
 function asMeant(value: unknown, wrapped: z.ZodType): unknown {
   const schema = bare(wrapped);
-  if (schema instanceof z.ZodString) return typeof value === 'number' || typeof value === 'boolean' ? String(value) : value;
+  if (schema instanceof z.ZodString)
+    return typeof value === 'number' || typeof value === 'boolean' ? String(value) : value;
   if (schema instanceof z.ZodArray) {
     const list = typeof value === 'string' ? asList(value, schema.element instanceof z.ZodEnum) : value;
     return Array.isArray(list) ? list.map((item) => asMeant(item, schema.element as z.ZodType)) : list;
@@ -34,10 +46,13 @@ function asMeant(value: unknown, wrapped: z.ZodType): unknown {
   if (schema instanceof z.ZodRecord) {
     const record = typeof value === 'string' ? asJson(value) : value;
     if (typeof record !== 'object' || record === null || Array.isArray(record)) return record;
-    return Object.fromEntries(Object.entries(record).map(([key, item]) => [key, asMeant(item, schema.valueType as z.ZodType)]));
+    return Object.fromEntries(
+      Object.entries(record).map(([key, item]) => [key, asMeant(item, schema.valueType as z.ZodType)]),
+    );
   }
   if (typeof value !== 'string') return value;
-  if (schema instanceof z.ZodEnum) return schema.options.find((option) => folded(String(option)) === folded(value)) ?? value;
+  if (schema instanceof z.ZodEnum)
+    return schema.options.find((option) => folded(String(option)) === folded(value)) ?? value;
   return schema instanceof z.ZodBoolean || schema instanceof z.ZodNumber ? asJson(value.toLowerCase()) : value;
 }
 
@@ -62,6 +77,7 @@ function explain(issue: z.core.$ZodIssue, tool: Tool): string {
   const name = `\`${shorten(issue.path.join('.'), 80)}\``;
   const schema = bare(tool.input[String(issue.path[0])] ?? z.never());
   if (issue.input === undefined && issue.path.length === 1) return `${name} is required.`;
-  if (schema instanceof z.ZodNumber) return `${name} must be a ${schema.isInt ? 'whole ' : ''}number from ${schema.minValue} to ${schema.maxValue}.`;
+  if (schema instanceof z.ZodNumber)
+    return `${name} must be a ${schema.isInt ? 'whole ' : ''}number from ${schema.minValue} to ${schema.maxValue}.`;
   return `${name}: ${issue.code === 'invalid_key' ? issue.issues[0]?.message : issue.message}.`;
 }

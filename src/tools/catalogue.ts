@@ -81,7 +81,11 @@ export function listingOf(tool: Tool): Listing {
     description,
     inputSchema: jsonSchema(tool.schema) as unknown as JsonSchema,
     // Open, so that a later release can add fields.
-    outputSchema: { type: 'object', properties: Object.fromEntries(fields.map(([key, field]) => [key, jsonSchema(field)])), required: ['status'] },
+    outputSchema: {
+      type: 'object',
+      properties: Object.fromEntries(fields.map(([key, field]) => [key, jsonSchema(field)])),
+      required: ['status'],
+    },
     annotations: {
       readOnlyHint: effect === 'reads',
       destructiveHint: effect === 'destroys',

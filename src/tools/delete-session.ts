@@ -17,7 +17,8 @@ export const deleteSession = defineTool({
   async run(_, call) {
     const session = await call.session({ mustExist: true });
     const removed = [...(session.live ? ['container' as const] : []), 'workspace' as const, 'history' as const];
-    const survey = async (): Promise<string> => describeSurvey(await (await session.sandbox()).call('survey', { path: WORKSPACE as GuardedPath, follow: true }));
+    const survey = async (): Promise<string> =>
+      describeSurvey(await (await session.sandbox()).call('survey', { path: WORKSPACE as GuardedPath, follow: true }));
     // A session whose sandbox cannot start must still be deletable.
     const skip = !call.dryRun && call.isCleared({ kind: 'files', destructive: true, dryRun: false });
     const files = skip ? '' : await survey().catch(() => 'its files, which could not be listed');

@@ -33,14 +33,24 @@ export const editFile = defineTool({
     const sandbox = await call.sandbox();
     const { body, size, version } = await sandbox.call('read', { path: file, offset: 0, length: MAX_BYTES });
     if (size > MAX_BYTES) throw new PymcpError('too_large', `${shown} is larger than the 8 MB that edit_file takes.`);
-    const edited = replaceIn(body, { oldText: args.old_text, newText: args.new_text, all: args.replace_all ?? false }, shown);
+    const edited = replaceIn(
+      body,
+      { oldText: args.old_text, newText: args.new_text, all: args.replace_all ?? false },
+      shown,
+    );
     if (!call.dryRun) {
       const request = { path: file, label: labelOf(call, file), mode: 'replace', version } as const;
       call.notices.push(...(await sandbox.call('write', request, { body: edited.content })).notices);
     }
     const { createPatch, FILE_HEADERS_ONLY } = await import('diff');
-    const [before, after] = [edited.before, edited.after].map((text) => call.runtime.passedSecrets.mask(text).replaceAll('\r\n', '\n'));
-    const diff = createPatch(shown, before ?? '', after ?? '', undefined, undefined, { context: 2, timeout: 200, headerOptions: FILE_HEADERS_ONLY });
+    const [before, after] = [edited.before, edited.after].map((text) =>
+      call.runtime.passedSecrets.mask(text).replaceAll('\r\n', '\n'),
+    );
+    const diff = createPatch(shown, before ?? '', after ?? '', undefined, undefined, {
+      context: 2,
+      timeout: 200,
+      headerOptions: FILE_HEADERS_ONLY,
+    });
     if (diff === undefined || diff.length > MAX_DIFF) call.notices.push('The diff is too long to show whole.');
     return { path: shown, diff: diff?.slice(0, MAX_DIFF) ?? '', replacements: edited.count };
   },

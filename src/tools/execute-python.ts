@@ -2,7 +2,15 @@ import { z } from 'zod';
 import { execute } from '../execution/execute.ts';
 import { parseRequirement } from '../packages/requirement.ts';
 import { defineTool } from './define.ts';
-import { executionFields, executionOf, jsonValues, processText, runOptions, sourceFields, sourceOf } from './run-options.ts';
+import {
+  executionFields,
+  executionOf,
+  jsonValues,
+  processText,
+  runOptions,
+  sourceFields,
+  sourceOf,
+} from './run-options.ts';
 
 export const executePython = defineTool({
   name: 'execute_python',
@@ -18,7 +26,10 @@ export const executePython = defineTool({
   openWorld: true,
   input: {
     ...sourceFields,
-    mode: z.enum(['inline', 'subprocess']).optional().describe('`inline` (default) keeps variables. `subprocess` is a fresh interpreter.'),
+    mode: z
+      .enum(['inline', 'subprocess'])
+      .optional()
+      .describe('`inline` (default) keeps variables. `subprocess` is a fresh interpreter.'),
     args: z.array(processText).max(1000).optional().describe('Command-line arguments.'),
     globals: jsonValues.optional().describe('Variables to set first.'),
     dependencies: z.array(z.string()).max(200).optional().describe('Packages to install first.'),
@@ -26,7 +37,12 @@ export const executePython = defineTool({
   },
   output: executionFields,
   run(args, call) {
-    const request = { kind: args.mode ?? 'inline', ...sourceOf(args, call), args: args.args, globals: args.globals && JSON.stringify(args.globals) };
+    const request = {
+      kind: args.mode ?? 'inline',
+      ...sourceOf(args, call),
+      args: args.args,
+      globals: args.globals && JSON.stringify(args.globals),
+    };
     const requirements = args.dependencies?.map((text) => parseRequirement(text)) ?? [];
     const dependencies = requirements.length > 0 ? { requirements, constraints: [], notices: [] } : undefined;
     return execute(call, { ...executionOf(args, call, request), dependencies });

@@ -13,7 +13,12 @@ export const executeShell = defineTool({
   idempotent: false,
   openWorld: true,
   offered: (settings) => settings.system_access,
-  input: { command: processText.refine((text) => Buffer.byteLength(text) <= 120_000, 'is longer than 120,000 bytes').describe('The command line.'), ...runOptions },
+  input: {
+    command: processText
+      .refine((text) => Buffer.byteLength(text) <= 120_000, 'is longer than 120,000 bytes')
+      .describe('The command line.'),
+    ...runOptions,
+  },
   output: executionFields,
   run: (args, call) => execute(call, executionOf(args, call, { kind: 'shell', code: args.command })),
 });

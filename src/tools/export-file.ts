@@ -14,7 +14,7 @@ export const exportFile = defineTool({
   name: 'export_file',
   title: 'Hand a file to the user',
   description:
-    "Hands a finished file or folder to the user without spending tokens: into their outbox, or as a short-lived link. Tell them `location`. " +
+    'Hands a finished file or folder to the user without spending tokens: into their outbox, or as a short-lived link. Tell them `location`. ' +
     'Replacing an earlier export needs `confirm`, and undo does not reverse it. If there is no outbox, the error says what to ask for.',
   effect: 'destroys',
   idempotent: true,
@@ -26,18 +26,30 @@ export const exportFile = defineTool({
     const { outbox } = runtime.settings;
     const session = await call.session();
     const found = await (await session.sandbox()).call('survey', { path: source, follow: true });
-    const name = source === WORKSPACE ? (session.name ?? '') : entryComponents(posix.basename(source)).join('') || 'root';
+    const name =
+      source === WORKSPACE ? (session.name ?? '') : entryComponents(posix.basename(source)).join('') || 'root';
     if (caller.origin !== undefined) {
       if (call.dryRun) return { size: found.bytes, preview: `Would make a link to ${describeSurvey(found)}.` };
       const expires = Date.now() + runtime.settings.http.link_secs * 1000;
-      const secret = runtime.links.add({ principal: caller.profile.principal, session: session.name ?? '', path: source, expires });
+      const secret = runtime.links.add({
+        principal: caller.profile.principal,
+        session: session.name ?? '',
+        path: source,
+        expires,
+      });
       const location = `${caller.origin}/links/${secret}/${encodeURIComponent(name)}${found.type === 'directory' ? '.tar' : ''}`;
       return { location, size: found.bytes, expires: new Date(expires).toISOString() };
     }
-    if (!outbox) throw new PymcpError('no_outbox', `This server has no outbox. The user can run \`pymcp cp ${session.name}:PATH .\`.`);
+    if (!outbox)
+      throw new PymcpError(
+        'no_outbox',
+        `This server has no outbox. The user can run \`pymcp cp ${session.name}:PATH .\`.`,
+      );
     const location = join(outbox, name);
     const present = lstatSync(location, { throwIfNoEntry: false });
-    const over = present ? `, over the ${present.isFile() ? formatBytes(present.size) : 'files of the same names'} there now, for good` : '';
+    const over = present
+      ? `, over the ${present.isFile() ? formatBytes(present.size) : 'files of the same names'} there now, for good`
+      : '';
     const preview = `Would copy ${describeSurvey(found)} to ${location}${over}.`;
     if (present ? call.gateDestruction(preview) : call.dryRun) return { location, size: found.bytes, preview };
     return { location, size: await copyOut(call, source, location) };
@@ -45,11 +57,22 @@ export const exportFile = defineTool({
 });
 
 async function copyOut(call: Call, source: GuardedPath, location: string): Promise<number> {
-  const [{ download }, { extractArchive }] = await Promise.all([import('../sandbox/transfer.ts'), import('../fs-guard/extract.ts')]);
+  const [{ download }, { extractArchive }] = await Promise.all([
+    import('../sandbox/transfer.ts'),
+    import('../fs-guard/extract.ts'),
+  ]);
   // A sparse file takes no room in the session, and all of its size here.
   const options = { destination: () => location, maxBytes: call.caller.profile.limits.disk_mb * MB };
-  const { result, skipped } = await download(await call.sandbox(), source, (archive) => extractArchive(archive, options)).catch((error: unknown) => {
-    throw error instanceof PymcpError ? error : new PymcpError('io_error', `The outbox cannot be written: ${messageOf(error)}`, 'Ask the user to check that folder.');
+  const { result, skipped } = await download(await call.sandbox(), source, (archive) =>
+    extractArchive(archive, options),
+  ).catch((error: unknown) => {
+    throw error instanceof PymcpError
+      ? error
+      : new PymcpError(
+          'io_error',
+          `The outbox cannot be written: ${messageOf(error)}`,
+          'Ask the user to check that folder.',
+        );
   });
   const left = [...skipped, ...result.skipped];
   if (left.length > 0) call.notices.push(`Left out, being special files or links that lead outside: ${listed(left)}.`);

@@ -30,7 +30,12 @@ export const waitSecs = (fallback: string) =>
 const paths = z.array(z.string());
 
 export const changes = z
-  .object({ created: paths, modified: paths, deleted: paths, counts: z.object({ created: count, modified: count, deleted: count }) })
+  .object({
+    created: paths,
+    modified: paths,
+    deleted: paths,
+    counts: z.object({ created: count, modified: count, deleted: count }),
+  })
   .describe('Workspace-relative paths, the first 100 of each kind, and how many there are in all.');
 
 export const distributions = z.array(z.object({ name: z.string(), version: z.string() }));

@@ -4,9 +4,17 @@ import { defineTool } from './define.ts';
 import { count, megabytes, milliseconds, time } from './fields.ts';
 import { nextCursor, paged, pageKey, pageOf } from './paging.ts';
 
-const spread = (unit: z.ZodNumber) => z.object({ p50: unit, p95: unit, p99: unit, max: unit }).describe(`Of the latest ${RECENT_EXECUTIONS} executions.`);
+const spread = (unit: z.ZodNumber) =>
+  z.object({ p50: unit, p95: unit, p99: unit, max: unit }).describe(`Of the latest ${RECENT_EXECUTIONS} executions.`);
 const counts = z.record(z.string(), count);
-const execution = z.object({ time, tool: z.string(), session: z.string().optional(), status: z.string(), duration_ms: milliseconds, peak_memory_mb: megabytes.optional() });
+const execution = z.object({
+  time,
+  tool: z.string(),
+  session: z.string().optional(),
+  status: z.string(),
+  duration_ms: milliseconds,
+  peak_memory_mb: megabytes.optional(),
+});
 
 export const getMetrics = defineTool({
   name: 'get_metrics',

@@ -12,8 +12,14 @@ export const healthCheck = defineTool({
   input: {},
   output: {
     healthy: z.boolean(),
-    isolation: z.object({ runtime: z.string().optional(), version: z.string().optional(), seccomp: z.boolean().describe('Whether the profile was proved to bind.') }),
-    checks: z.array(z.object({ name: z.string(), ok: z.boolean(), detail: z.string(), next_step: z.string().optional() })),
+    isolation: z.object({
+      runtime: z.string().optional(),
+      version: z.string().optional(),
+      seccomp: z.boolean().describe('Whether the profile was proved to bind.'),
+    }),
+    checks: z.array(
+      z.object({ name: z.string(), ok: z.boolean(), detail: z.string(), next_step: z.string().optional() }),
+    ),
   },
   run: async (_, { runtime, caller }) => (await import('../runtime/health.ts')).checkHealth(runtime, caller.profile),
 });

@@ -28,7 +28,11 @@ export const installPackages = defineTool({
   idempotent: true,
   openWorld: true,
   input: {
-    packages: z.array(z.string()).max(500).optional().describe('Names with versions, URLs, git URLs, or paths of wheels and projects.'),
+    packages: z
+      .array(z.string())
+      .max(500)
+      .optional()
+      .describe('Names with versions, URLs, git URLs, or paths of wheels and projects.'),
     requirements_path: path('A requirements file.').optional(),
     upgrade: flag('Take the latest versions.'),
     editable: flag('Install project folders in place.'),
@@ -37,23 +41,43 @@ export const installPackages = defineTool({
     ...gated,
   },
   output: { ...installFields, ...asJob },
-  async run({ packages = [], requirements_path: file, upgrade = false, editable, wait_secs = DEFAULT_WAIT_SECS }, call) {
-    if (packages.length === 0 && file === undefined) throw new PymcpError('invalid_argument', 'Give `packages` or `requirements_path`.');
+  async run(
+    { packages = [], requirements_path: file, upgrade = false, editable, wait_secs = DEFAULT_WAIT_SECS },
+    call,
+  ) {
+    if (packages.length === 0 && file === undefined)
+      throw new PymcpError('invalid_argument', 'Give `packages` or `requirements_path`.');
     const named = packages.map((text) => parseRequirement(text, editable));
-    const listed: Wanted = file === undefined ? { requirements: [], constraints: [], notices: [] } : await readFrom(call, file);
-    const order = { requirements: [...named, ...listed.requirements], constraints: listed.constraints, upgrade, dryRun: call.dryRun };
+    const listed: Wanted =
+      file === undefined ? { requirements: [], constraints: [], notices: [] } : await readFrom(call, file);
+    const order = {
+      requirements: [...named, ...listed.requirements],
+      constraints: listed.constraints,
+      upgrade,
+      dryRun: call.dryRun,
+    };
     call.notices.push(...listed.notices);
-    const [{ installFor }, { describeDifference }] = await Promise.all([import('../execution/installing.ts'), import('../packages/install.ts')]);
+    const [{ installFor }, { describeDifference }] = await Promise.all([
+      import('../execution/installing.ts'),
+      import('../packages/install.ts'),
+    ]);
     return runAsJob(call, {
       kind: 'install',
       summary: [...packages, file ?? ''].join(' ').trim(),
       waitSecs: wait_secs,
       run: async (job, session) => {
-        const done = await installFor({ call, session, sandbox: await session.sandbox(), job }, order, () => job.markUnderWay());
+        const done = await installFor({ call, session, sandbox: await session.sandbox(), job }, order, () =>
+          job.markUnderWay(),
+        );
         if ('status' in done) return done;
         if (done.installed.length + done.unresolved.length === 0) job.notices.push('All of it is installed already.');
         const { installed, removed, unresolved } = done;
-        return { status: 'ok', installed, removed, ...(call.dryRun && { unresolved, preview: describeDifference(done) }) };
+        return {
+          status: 'ok',
+          installed,
+          removed,
+          ...(call.dryRun && { unresolved, preview: describeDifference(done) }),
+        };
       },
     });
   },
@@ -62,8 +86,13 @@ export const installPackages = defineTool({
 function readFrom(call: Call, file: string): Promise<Wanted> {
   return readRequirements(file, async (each) => {
     const guarded = call.path(each);
-    const { body, size } = await (await call.sandbox()).call('read', { path: guarded, offset: 0, length: MAX_FILE_BYTES });
-    if (size > MAX_FILE_BYTES) throw new PymcpError('too_large', `${each} is larger than 4 MB.`, 'Name a requirements file.');
+    const { body, size } = await (await call.sandbox()).call('read', {
+      path: guarded,
+      offset: 0,
+      length: MAX_FILE_BYTES,
+    });
+    if (size > MAX_FILE_BYTES)
+      throw new PymcpError('too_large', `${each} is larger than 4 MB.`, 'Name a requirements file.');
     return body;
   });
 }

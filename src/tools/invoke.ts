@@ -20,7 +20,12 @@ export interface Question {
 }
 
 /** All that happens around every handler: arguments, refusals, notices, masking, audit and metrics. */
-export async function invoke(runtime: Runtime, caller: Caller, tool: Tool, given: Record<string, unknown>): Promise<Result | Question> {
+export async function invoke(
+  runtime: Runtime,
+  caller: Caller,
+  tool: Tool,
+  given: Record<string, unknown>,
+): Promise<Result | Question> {
   const began = performance.now();
   const common: CommonArguments = {};
   const call = new Call(runtime, caller, tool.name, common);
@@ -41,7 +46,8 @@ export async function invoke(runtime: Runtime, caller: Caller, tool: Tool, given
 
 function refusal(call: Call, error: unknown): Outcome {
   if (error instanceof NeedsConfirmation) return { status: 'needs_confirmation', preview: error.message };
-  if (!(error instanceof PymcpError)) call.runtime.log.error('A call failed.', { tool: call.tool, stack: (error as Error).stack });
+  if (!(error instanceof PymcpError))
+    call.runtime.log.error('A call failed.', { tool: call.tool, stack: (error as Error).stack });
   // The guest, which finds the links that lead outside, does not word the way in.
   const bare = hasCode(error, 'path_outside_workspace') && !messageOf(error).includes('The workspace is');
   return failedOutcome(bare ? outside(messageOf(error), call.caller.profile.roots) : error);
@@ -52,9 +58,16 @@ export function conclude(call: Call, outcome: Outcome, began: number): Result {
   const { runtime, caller, opened, tool } = call;
   const { status } = outcome;
   const notices = [...(opened?.takeNotices() ?? []), ...call.notices];
-  if (status === 'needs_confirmation') notices.push('Nothing was done. Call again with `dry_run: true` to see more, or `confirm: true` to go ahead.');
+  if (status === 'needs_confirmation')
+    notices.push('Nothing was done. Call again with `dry_run: true` to see more, or `confirm: true` to go ahead.');
   const dry_run = call.dryRun || undefined;
-  const all = { status, session: opened?.name, dry_run, ...(outcome as object), notices: notices.length > 0 ? [...new Set(notices)] : undefined };
+  const all = {
+    status,
+    session: opened?.name,
+    dry_run,
+    ...(outcome as object),
+    notices: notices.length > 0 ? [...new Set(notices)] : undefined,
+  };
   const ms = performance.now() - began;
   // After the answer is on its way. What destroys is in the trail already, by the gate.
   setImmediate(() => {

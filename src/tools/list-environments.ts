@@ -28,7 +28,10 @@ export const listEnvironments = defineTool({
     for (const [name, { description }] of environmentsOf(runtime.settings)) {
       const facts = await probe(runtime, caller.profile, name, async (sandbox) => {
         const { packages } = await sandbox.call('packages', {});
-        return { python_version: sandbox.hello.python, packages: packages.map(({ name, version }) => ({ name, version })) };
+        return {
+          python_version: sandbox.hello.python,
+          packages: packages.map(({ name, version }) => ({ name, version })),
+        };
       }).catch((error: unknown) => ({ problem: `${asPymcpError(error).message} ${asPymcpError(error).nextStep}` }));
       environments.push({ name, description, ...facts });
     }

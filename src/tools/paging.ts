@@ -11,11 +11,19 @@ export function paged(fallback: number) {
 export const nextCursor = { next_cursor: z.string().describe('Present if there is more.') };
 
 export function badCursor(): PymcpError {
-  return new PymcpError('invalid_argument', '`cursor` is not one that this tool gave.', 'Pass a `next_cursor`, or leave it out.');
+  return new PymcpError(
+    'invalid_argument',
+    '`cursor` is not one that this tool gave.',
+    'Pass a `next_cursor`, or leave it out.',
+  );
 }
 
 /** A page in falling order of a key. The cursor is the last key, so entries that come or go meanwhile shift nothing. */
-export function pageOf<T>(all: T[], keyOf: (item: T) => string, page: { limit: number; cursor?: string }): { items: T[]; next_cursor?: string } {
+export function pageOf<T>(
+  all: T[],
+  keyOf: (item: T) => string,
+  page: { limit: number; cursor?: string },
+): { items: T[]; next_cursor?: string } {
   const after = page.cursor ? Buffer.from(page.cursor, 'base64url').toString() : undefined;
   if (after !== undefined && !/^\d{16}/.test(after)) throw badCursor();
   const keyed = all.map((item) => ({ item, key: keyOf(item) })).filter(({ key }) => after === undefined || key < after);

@@ -21,7 +21,9 @@ export function tooLargeToKeep(paths: string[]): string {
 
 /** The files at a path, with their sizes. */
 export function describeSurvey({ entries, count, bytes }: ReplyTo<'survey'>): string {
-  const names = entries.map(({ path, type, size }) => (type === 'file' ? `${path} (${formatBytes(size)})` : type === 'directory' ? `${path}/` : path));
+  const names = entries.map(({ path, type, size }) =>
+    type === 'file' ? `${path} (${formatBytes(size)})` : type === 'directory' ? `${path}/` : path,
+  );
   return count === 1 ? listed(names) : `${count} entries of ${formatBytes(bytes)} in all: ${listed(names, count)}`;
 }
 

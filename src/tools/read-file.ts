@@ -1,6 +1,13 @@
 import { isUtf8 } from 'node:buffer';
 import { z } from 'zod';
-import { decode, detectEncoding, markLength, type TextEncoding, textEncodings, wholeCharacters } from '../base/encodings.ts';
+import {
+  decode,
+  detectEncoding,
+  markLength,
+  type TextEncoding,
+  textEncodings,
+  wholeCharacters,
+} from '../base/encodings.ts';
 import { PymcpError } from '../base/errors.ts';
 import { formatBytes, MB } from '../base/text.ts';
 import { shownPath } from '../fs-guard/path.ts';
@@ -23,16 +30,32 @@ export const readFile = defineTool({
     path: path('In the workspace or a shared folder.'),
     offset: z.int().min(0).default(0).describe('Where to start, in bytes.'),
     max_bytes: z.int().min(1).max(400_000).default(20_000).describe('The size of the page, in bytes.'),
-    encoding: z.enum([...textEncodings, 'base64']).optional().describe('`base64` for bytes.'),
+    encoding: z
+      .enum([...textEncodings, 'base64'])
+      .optional()
+      .describe('`base64` for bytes.'),
     ...inSession,
   },
-  output: { content: z.string(), encoding: z.string(), size: bytes, next_offset: bytes.describe('Present if there is more. In bytes.') },
+  output: {
+    content: z.string(),
+    encoding: z.string(),
+    size: bytes,
+    next_offset: bytes.describe('Present if there is more. In bytes.'),
+  },
   async run({ offset, max_bytes, ...args }, call) {
     const file = call.path(args.path);
     const sandbox = await call.sandbox();
     const read = (from: number, length: number) => sandbox.call('read', { path: file, offset: from, length });
-    const [{ body, size }, start] = await Promise.all([read(offset, Math.max(max_bytes, HEAD_BYTES)), offset > 0 ? read(0, HEAD_BYTES) : undefined]);
-    const page = (content: string, encoding: string, end: number) => ({ content, encoding, size, next_offset: end < size ? end : undefined });
+    const [{ body, size }, start] = await Promise.all([
+      read(offset, Math.max(max_bytes, HEAD_BYTES)),
+      offset > 0 ? read(0, HEAD_BYTES) : undefined,
+    ]);
+    const page = (content: string, encoding: string, end: number) => ({
+      content,
+      encoding,
+      size,
+      next_offset: end < size ? end : undefined,
+    });
     if (offset > size) call.notices.push('`offset` lies past the end of the file.');
     if (args.encoding === 'base64') return page(body.toString('base64', 0, max_bytes), 'base64', offset + max_bytes);
     const head = start?.body ?? body;
@@ -45,11 +68,13 @@ export const readFile = defineTool({
       }
     }
     const recognised = args.encoding ?? detectEncoding(head, head.length === size);
-    if (!recognised) throw new PymcpError('binary_file', `${shownPath(file)} is a binary file of ${formatBytes(size)}.`);
+    if (!recognised)
+      throw new PymcpError('binary_file', `${shownPath(file)} is a binary file of ${formatBytes(size)}.`);
     const skip = offset === 0 ? markLength(head, recognised) : brokenStart(body, offset, recognised);
     const encoding = !args.encoding && isOnlyAsciiAtItsHead(head, body, recognised, skip) ? 'windows-1252' : recognised;
     const from = encoding === recognised ? skip : 0;
-    if (from > 0 && offset > 0) call.notices.push(`\`offset\` lies inside a character, so the page starts at ${offset + from}.`);
+    if (from > 0 && offset > 0)
+      call.notices.push(`\`offset\` lies inside a character, so the page starts at ${offset + from}.`);
     const wanted = body.subarray(from, Math.max(max_bytes, from + 4));
     const length = offset + from + wanted.length >= size ? wanted.length : wholeCharacters(wanted, encoding);
     return page(decode(wanted.subarray(0, length), encoding), encoding, offset + from + length);
@@ -59,7 +84,12 @@ export const readFile = defineTool({
 /** How many bytes at the start of a page belong to a character that began before it. */
 function brokenStart(page: Buffer, offset: number, encoding: TextEncoding): number {
   if (encoding.startsWith('utf-16')) return offset % 2;
-  return encoding === 'windows-1252' ? 0 : Math.max(0, page.subarray(0, 4).findIndex((byte) => (byte & 0xc0) !== 0x80));
+  return encoding === 'windows-1252'
+    ? 0
+    : Math.max(
+        0,
+        page.subarray(0, 4).findIndex((byte) => (byte & 0xc0) !== 0x80),
+      );
 }
 
 /** A Windows-1252 file passes for UTF-8 until its first accented letter. */

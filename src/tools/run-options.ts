@@ -8,18 +8,37 @@ import type { Call } from '../runtime/call.ts';
 import { asJob, changes, flag, gated, inSession, megabytes, path, waitSecs } from './fields.ts';
 
 /** For what becomes an argument or a variable of a process. */
-export const processText = z.string().max(100_000).refine((text) => !text.includes('\0') && text.isWellFormed(), 'holds a NUL or half a character');
+export const processText = z
+  .string()
+  .max(100_000)
+  .refine((text) => !text.includes('\0') && text.isWellFormed(), 'holds a NUL or half a character');
 
 export const sourceFields = {
-  code: z.string().max(4 * MB).optional().describe('Python source.'),
+  code: z
+    .string()
+    .max(4 * MB)
+    .optional()
+    .describe('Python source.'),
   script_path: path('A Python file, in place of `code`.').optional(),
 };
 
 export const runOptions = {
-  stdin: z.string().max(8 * MB).optional().describe('Text for standard input.'),
+  stdin: z
+    .string()
+    .max(8 * MB)
+    .optional()
+    .describe('Text for standard input.'),
   cwd: path('The working folder, for this call.').optional(),
-  env: z.record(z.string().regex(/^[A-Za-z_]\w*$/, 'is not a variable name'), processText).optional().describe('Environment variables, for this call.'),
-  timeout_secs: z.number().min(1).max(86_400).optional().describe('Seconds until it is stopped. Default 300, or 3600 in the background.'),
+  env: z
+    .record(z.string().regex(/^[A-Za-z_]\w*$/, 'is not a variable name'), processText)
+    .optional()
+    .describe('Environment variables, for this call.'),
+  timeout_secs: z
+    .number()
+    .min(1)
+    .max(86_400)
+    .optional()
+    .describe('Seconds until it is stopped. Default 300, or 3600 in the background.'),
   wait_secs: waitSecs(`${DEFAULT_WAIT_SECS}`),
   background: flag('Answer at once, with a job.'),
   ephemeral: flag('Run in an empty sandbox of its own, and keep nothing.'),
@@ -28,7 +47,9 @@ export const runOptions = {
   confirm: gated.confirm,
 };
 
-const anyJson = z.unknown().meta({ anyOf: ['object', 'array', 'string', 'number', 'boolean', 'null'].map((type) => ({ type })) });
+const anyJson = z
+  .unknown()
+  .meta({ anyOf: ['object', 'array', 'string', 'number', 'boolean', 'null'].map((type) => ({ type })) });
 export const jsonValues = z.record(z.string(), anyJson);
 
 export const executionFields = {
@@ -49,16 +70,28 @@ export const executionFields = {
   ...asJob,
 };
 
-export function sourceOf(args: { code?: string; script_path?: string }, call: Call): { code?: string; script_path?: GuardedPath } {
+export function sourceOf(
+  args: { code?: string; script_path?: string },
+  call: Call,
+): { code?: string; script_path?: GuardedPath } {
   if ((args.code === undefined) === (args.script_path === undefined)) {
     throw new PymcpError('invalid_argument', 'Give exactly one of `code` and `script_path`.');
   }
   return args.script_path === undefined ? { code: args.code } : { script_path: call.path(args.script_path) };
 }
 
-export function executionOf(args: z.output<z.ZodObject<typeof runOptions>>, call: Call, request: Execution['request']): Execution {
+export function executionOf(
+  args: z.output<z.ZodObject<typeof runOptions>>,
+  call: Call,
+  request: Execution['request'],
+): Execution {
   return {
-    request: { ...request, stdin: args.stdin, env: args.env, cwd: args.cwd === undefined ? undefined : call.path(args.cwd) },
+    request: {
+      ...request,
+      stdin: args.stdin,
+      env: args.env,
+      cwd: args.cwd === undefined ? undefined : call.path(args.cwd),
+    },
     timeoutSecs: args.timeout_secs ?? (args.background ? 3600 : 300),
     waitSecs: args.wait_secs ?? (args.background ? 0 : DEFAULT_WAIT_SECS),
   };

@@ -15,7 +15,11 @@ export const undo = defineTool({
     'It does not rewind variables. It needs `confirm`, and a second undo reverses the first. If a job is running, wait for it or cancel it.',
   effect: 'destroys',
   idempotent: false,
-  input: { checkpoint: z.int().min(1).optional().describe('Its number. Default: the last change.'), ...inSession, ...gated },
+  input: {
+    checkpoint: z.int().min(1).optional().describe('Its number. Default: the last change.'),
+    ...inSession,
+    ...gated,
+  },
   output: {
     changes,
     checkpoint: z.int().min(1).describe('The number of the one that was restored.'),
@@ -25,7 +29,11 @@ export const undo = defineTool({
     const session = await call.session();
     const sandbox = await session.sandbox();
     const [running] = session.jobs;
-    if (running) throw new PymcpError('session_busy', `Undo is refused while ${running.id ? `the job ${running.id}` : 'another call'} runs in the session.`);
+    if (running)
+      throw new PymcpError(
+        'session_busy',
+        `Undo is refused while ${running.id ? `the job ${running.id}` : 'another call'} runs in the session.`,
+      );
     const plan = await sandbox.call('undo', { checkpoint, preview: true });
     const preview = describePlan(plan);
     if (call.gateDestruction(preview)) return { ...fieldsOf(plan), preview };
@@ -37,11 +45,18 @@ export const undo = defineTool({
 });
 
 function fieldsOf({ changes, checkpoint, packages }: ReplyTo<'undo'>) {
-  return { changes, checkpoint, packages: packages.map(([name, from, to]) => ({ name, from: from ?? undefined, to: to ?? undefined })) };
+  return {
+    changes,
+    checkpoint,
+    packages: packages.map(([name, from, to]) => ({ name, from: from ?? undefined, to: to ?? undefined })),
+  };
 }
 
 function describePlan(plan: ReplyTo<'undo'>): string {
   const packages = plan.packages.map(([name, from, to]) => `${name} from ${from ?? 'none'} to ${to ?? 'none'}`);
   const steps = [...describeChanges(plan.changes), ...(packages.length > 0 ? [`change ${listed(packages)}`] : [])];
-  return [`Would go back to before checkpoint ${plan.checkpoint} (${plan.label}): ${steps.join('; ') || 'nothing differs'}.`, ...plan.notices].join(' ');
+  return [
+    `Would go back to before checkpoint ${plan.checkpoint} (${plan.label}): ${steps.join('; ') || 'nothing differs'}.`,
+    ...plan.notices,
+  ].join(' ');
 }

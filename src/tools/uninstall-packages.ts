@@ -27,7 +27,9 @@ export const uninstallPackages = defineTool({
       const planned = await sandbox.call('uninstall', { names, label, preview: true });
       const preview = `Would remove ${listed(planned.removed.map(({ name, version }) => `${name} ${version}`))}.`;
       call.gate({ kind: 'files', destructive: true, dryRun: call.dryRun }, preview);
-      const { removed, notices } = call.dryRun ? planned : await sandbox.call('uninstall', { names, label, preview: false });
+      const { removed, notices } = call.dryRun
+        ? planned
+        : await sandbox.call('uninstall', { names, label, preview: false });
       call.notices.push(...notices);
       if (call.dryRun) return { removed, preview };
       session.satisfied.clear();

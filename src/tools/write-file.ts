@@ -18,8 +18,14 @@ export const writeFile = defineTool({
   idempotent: false,
   input: {
     path: path('In the workspace.'),
-    content: z.string().max(8 * MB).describe('The text, or base64.'),
-    encoding: z.enum([...textEncodings, 'base64']).optional().describe('Default `utf-8`. `base64` for bytes.'),
+    content: z
+      .string()
+      .max(8 * MB)
+      .describe('The text, or base64.'),
+    encoding: z
+      .enum([...textEncodings, 'base64'])
+      .optional()
+      .describe('Default `utf-8`. `base64` for bytes.'),
     append: flag('Add to the end.'),
     ...inSession,
     ...gated,
@@ -32,16 +38,21 @@ export const writeFile = defineTool({
     const present = append || call.dryRun ? await startOf(sandbox, file) : undefined;
     const continues = append && present && present.size > 0;
     const own = continues ? detectEncoding(present.body, present.size === present.body.length) : undefined;
-    const body = encoding === 'base64' ? fromBase64(content) : fromText(content, encoding ?? own ?? 'utf-8', !continues);
+    const body =
+      encoding === 'base64' ? fromBase64(content) : fromText(content, encoding ?? own ?? 'utf-8', !continues);
     const replacing = (size: number): string => {
       const final = tooLargeToKeep(size > call.caller.profile.limits.history_file_mb * MB ? [shown] : []);
       return `Would replace ${shown} (${formatBytes(size)}) with ${formatBytes(body.length)}.${final}`;
     };
     if (call.dryRun) {
-      const preview = present && !append ? replacing(present.size) : `Would ${present ? 'add' : 'write'} ${formatBytes(body.length)} to ${shown}.`;
+      const preview =
+        present && !append
+          ? replacing(present.size)
+          : `Would ${present ? 'add' : 'write'} ${formatBytes(body.length)} to ${shown}.`;
       return { path: shown, size: body.length + (continues ? present.size : 0), preview };
     }
-    const write = (mode: 'create' | 'replace' | 'append') => sandbox.call('write', { path: file, label: labelOf(call, file), mode }, { body });
+    const write = (mode: 'create' | 'replace' | 'append') =>
+      sandbox.call('write', { path: file, label: labelOf(call, file), mode }, { body });
     let written = await write(append ? 'append' : 'create');
     if (written.exists) {
       call.gateDestruction(replacing(written.size));
@@ -64,13 +75,19 @@ async function startOf(sandbox: Sandbox, file: GuardedPath): Promise<{ size: num
 function fromBase64(content: string): Buffer {
   const plain = content.replace(/\s+/g, '').replace(/={1,2}$/, '');
   // Node would skip what it cannot read, and write the rest.
-  if (/[^\w+/-]/.test(plain) || plain.length % 4 === 1) throw new PymcpError('invalid_argument', '`content` is not base64.');
+  if (/[^\w+/-]/.test(plain) || plain.length % 4 === 1)
+    throw new PymcpError('invalid_argument', '`content` is not base64.');
   return Buffer.from(plain, 'base64');
 }
 
 function fromText(content: string, encoding: TextEncoding, atStart: boolean): Buffer {
   const marked = atStart && encoding !== 'utf-8' && encoding !== 'windows-1252' && !content.startsWith('\ufeff');
   const body = encode(marked ? `\ufeff${content}` : content, encoding);
-  if (!body) throw new PymcpError('invalid_argument', `\`content\` has a character that ${encoding} lacks.`, 'Write the file as utf-8.');
+  if (!body)
+    throw new PymcpError(
+      'invalid_argument',
+      `\`content\` has a character that ${encoding} lacks.`,
+      'Write the file as utf-8.',
+    );
   return body;
 }

@@ -55,7 +55,11 @@ async def _run(this: Run, call: Call, stdin: launch.Input | None) -> Json:
     await workspace.loaded
     if disk.used > disk.limit + _DISK_MARGIN and await disk.measure() > disk.limit + _DISK_MARGIN:
         raise Refusal("disk_limit", f"No code runs until files are deleted. {disk.describe()}")
-    cell: Json = {key: args[key] for key in ("kind", "args", "stdin", "globals", "env", "script_path", "path", "last") if key in args}
+    cell: Json = {
+        key: args[key]
+        for key in ("kind", "args", "stdin", "globals", "env", "script_path", "path", "last")
+        if key in args
+    }
     cell["cwd"] = _folder(args["cwd"]) if "cwd" in args else None
     cell["plain"] = "output" in args.get("streams", ())
     if args["kind"] == "shell":

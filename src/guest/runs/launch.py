@@ -16,7 +16,6 @@ from .output import Outlet
 from .run import Run
 
 
-
 class Input:
     """The command line's own stdin, as a pipe."""
 
