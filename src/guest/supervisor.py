@@ -54,7 +54,7 @@ async def _bytecode(call: Call) -> Json:
 async def _hello(call: Call) -> Json:
     vars(config).update(call.args["config"])
     isolation = proof.isolation()
-    reply = {"isolation": isolation, "python": sys.version.split()[0], "abi": layout.ABI}
+    reply: Json = {"isolation": isolation, "python": sys.version.split()[0], "abi": layout.ABI}
     # Even starting the interpreter runs user code, from the session's packages.
     if not isolation["gvisor"] or not isolation["seccomp"] or isolation["devices"]:
         _OPERATIONS.clear()

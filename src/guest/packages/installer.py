@@ -25,7 +25,11 @@ _PIP_THAT_CANNOT_BUILD = (
     "  raise SystemExit('Building from source is disabled')\n"
     "sys.addaudithook(refuse)\n"
 )
-_PIP = "import runpy,sys\nsys.path.append({site!r})\nimport pip\nsys.path.pop()\nrunpy.run_module('pip',run_name='__main__')"
+_PIP = (
+    "import runpy,sys\n"
+    "sys.path.append({site!r})\nimport pip\nsys.path.pop()\n"
+    "runpy.run_module('pip',run_name='__main__')"
+)
 
 
 async def run(this: Run, args: Json, requirements: list[str], *, resolve_only: bool) -> int:

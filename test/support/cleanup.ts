@@ -1,0 +1,24 @@
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+
+const steps: (() => unknown)[] = [];
+
+/** Runs when the test file, or the benchmark, ends. The latest goes first. */
+export function atEnd(step: () => unknown): void {
+  steps.push(step);
+}
+
+export async function cleanUp(): Promise<void> {
+  for (const step of steps.splice(0).reverse()) await step();
+}
+
+export function folderWith(files: Record<string, string | Buffer> = {}): string {
+  const folder = mkdtempSync(join(tmpdir(), 'pymcp-test-'));
+  atEnd(() => rmSync(folder, { recursive: true, force: true }));
+  for (const [name, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, name)), { recursive: true });
+    writeFileSync(join(folder, name), content);
+  }
+  return folder;
+}

@@ -1,0 +1,30 @@
+import type Docker from 'dockerode';
+import { ignore, once } from '../../src/base/waiting.ts';
+import { removeContainer } from '../../src/docker/container.ts';
+import { findEngine } from '../../src/docker/engine.ts';
+import { INSTALLATION_LABEL } from '../../src/docker/spec.ts';
+
+/** Throws if there is none: no test skips. */
+export const engine = once(() => findEngine(process.env));
+
+const filters = (installation: string) => ({ label: [`${INSTALLATION_LABEL}=${installation}`] });
+
+export async function containersOf(installation: string): Promise<Docker.Container[]> {
+  const { docker } = await engine();
+  const listed = await docker.listContainers({ all: true, filters: filters(installation) });
+  return listed.map(({ Id }) => docker.getContainer(Id));
+}
+
+export async function volumesOf(installation: string): Promise<Docker.VolumeInspectInfo[]> {
+  return (await (await engine()).docker.listVolumes({ filters: filters(installation) })).Volumes ?? [];
+}
+
+export async function removeContainersOf(installation: string): Promise<void> {
+  await Promise.all((await containersOf(installation)).map(removeContainer));
+}
+
+export async function removeAllOf(installation: string): Promise<void> {
+  const { docker } = await engine();
+  await removeContainersOf(installation);
+  await Promise.all((await volumesOf(installation)).map(({ Name }) => docker.getVolume(Name).remove().catch(ignore)));
+}

@@ -1,0 +1,25 @@
+import { defineConfig } from 'vitest/config';
+
+const project = (name: string, folders: string, timeout: number) => ({
+  test: {
+    name,
+    include: [`test/${folders}/*.test.ts`],
+    setupFiles: ['test/support/each-file.ts'],
+    testTimeout: timeout,
+    hookTimeout: timeout,
+    expect: { poll: { timeout: 30_000, interval: 100 } },
+  },
+});
+
+export default defineConfig({
+  test: {
+    maxWorkers: 3,
+    projects: [
+      project('quick', '{unit,behaviour,server,cli,http}', 180_000),
+      project('load', 'load', 1_200_000),
+      project('install', 'install', 1_200_000),
+      project('stack', 'stack', 1_200_000),
+      project('kubernetes', '{behaviour,kubernetes}', 300_000),
+    ],
+  },
+});
