@@ -1,0 +1,53 @@
+import { beforeAll, expect, test } from 'vitest';
+import type { Agent } from '../support/agent.ts';
+import { serve } from '../support/installation.ts';
+
+let agent: Agent;
+beforeAll(async () => {
+  agent = await serve({ PYMCP_POLICY: 'trusted', MCP_ALLOW_SYSTEM_ACCESS: 'true' });
+  await agent.value('import ctypes, mmap, os, shutil, subprocess');
+});
+
+async function changesOf(code: string) {
+  const { created, modified, deleted } = (await agent.must('execute_python', { code })).changes;
+  return { created, modified, deleted };
+}
+const only = (some: object) => ({ created: [], modified: [], deleted: [], ...some });
+
+test('by Python, C code and a child are all reported', async () => {
+  expect(await changesOf("os.makedirs('d/e'); open('d/e/a', 'w').write('a'); os.mkdir('empty')")).toEqual(only({ created: ['d/e/a', 'empty/'] }));
+  expect(await changesOf("ctypes.CDLL(None).truncate(b'd/e/a', 0)")).toEqual(only({ modified: ['d/e/a'] }));
+  expect(await changesOf("subprocess.run('mv d moved', shell=True)")).toEqual(only({ created: ['moved/e/a'], deleted: ['d/e/a'] }));
+  expect((await agent.shell('echo x >> moved/e/a')).changes.modified).toEqual(['moved/e/a']);
+  expect(await changesOf("os.chmod('moved/e/a', 0o600)")).toEqual(only({ modified: ['moved/e/a'] }));
+});
+
+test('through a memory map or a descriptor from an earlier call are reported', async () => {
+  await agent.value("f = open('mapped', 'w+b', buffering=0); f.write(bytes(4096)); m = mmap.mmap(f.fileno(), 0)");
+  expect(await changesOf('m[0] = 1')).toEqual(only({ modified: ['mapped'] }));
+  expect(await changesOf('m[0]')).toEqual(only({}));
+  expect(await changesOf('m[1] = 2; m.close()')).toEqual(only({ modified: ['mapped'] }));
+  expect(await changesOf("f.write(b'x'); f.close()")).toEqual(only({ modified: ['mapped'] }));
+});
+
+test('through a hard link are reported under every name', async () => {
+  await agent.value("open('one', 'w').write('1'); os.link('one', 'two')");
+  expect(await changesOf("open('two', 'a').write('2')")).toEqual(only({ modified: ['one', 'two'] }));
+  expect(await changesOf("os.link('one', 'passing'); open('passing', 'a').write('3'); os.remove('passing')")).toEqual(only({ modified: ['one', 'two'] }));
+});
+
+test('that cancel out are none', async () => {
+  const code = "open('scratch', 'w').write('x'); os.remove('scratch'); text = open('one').read(); open('one', 'w').write(text)";
+  expect(await changesOf(code)).toEqual(only({}));
+});
+
+test('are still exact after a flood of events, and listed up to 100', async () => {
+  const code = `
+a, b = (os.open(name, os.O_WRONLY | os.O_CREAT) for name in ('flood-a', 'flood-b'))
+for _ in range(150_000): os.pwrite(a, b'a', 0); os.pwrite(b, b'b', 0)
+os.close(a); os.close(b); os.remove('two')
+for n in range(150): open(f'f{n}', 'w').close()`;
+  const { changes } = await agent.python(code);
+  expect(changes).toMatchObject({ deleted: ['two'], counts: { created: 152, modified: 0, deleted: 1 } });
+  expect(changes.created).toHaveLength(100);
+});

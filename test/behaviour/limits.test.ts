@@ -1,0 +1,105 @@
+import { beforeAll, describe, expect, test } from 'vitest';
+import type { Agent } from '../support/agent.ts';
+import { serve } from '../support/installation.ts';
+import { processesIn } from '../support/probes.ts';
+
+const limits = { memory_mb: 256, cpus: 0.5, disk_mb: 64, processes: 32, open_files: 512, tmp_mb: 16, shm_mb: 8 };
+let agent: Agent;
+beforeAll(async () => {
+  agent = await serve({}, { preset: 'trusted', limits });
+});
+
+describe('memory', () => {
+  test.each([
+    ['at once', "big = b'x' * (600 << 20)"],
+    ['in steps', "parts = [b'x' * (4 << 20) for _ in range(150)]"],
+  ])('taken %s is reported as out of memory, and files are intact', async (_, code) => {
+    await agent.write('kept.txt', 'kept');
+    const result = await agent.python(code);
+    expect(result.status, result.text).toBe('out_of_memory');
+    expect(result.text).toContain('256 MB');
+    expect(await agent.value('1+1')).toBe(2);
+    expect(await agent.read('kept.txt')).toBe('kept');
+  });
+
+  test('gets a notice at 80%', async () => {
+    const code = `
+def used():
+    total, free = (int(line.split()[1]) for line in open('/proc/meminfo').readlines()[:2])
+    return 1 - free / total
+parts = []
+while used() < 0.81: parts.append(b'x' * (1 << 20))`;
+    expect((await agent.python(code)).text).toContain('80%');
+    await agent.value('del parts');
+  });
+});
+
+test('CPU time is limited', async () => {
+  // At half a core, a busy loop stands still for half of each 100 ms. A busy machine only adds to that.
+  const code = `
+import time
+def stalls():
+    count, last, end = 0, time.monotonic(), time.monotonic() + 2
+    while last < end:
+        now = time.monotonic()
+        count, last = count + (now - last > 0.02) * (now - last), now
+    return count
+stalls()`;
+  expect(await agent.value(code)).toBeGreaterThan(0.6);
+});
+
+test('more children than the limit give an OSError, and leave no zombie', async () => {
+  const code = `
+import subprocess
+children = []
+try:
+    while len(children) < 100: children.append(subprocess.Popen(['sleep', '99']))
+finally:
+    for child in children: child.kill(); child.wait()`;
+  expect((await agent.python(code)).exception.type).toBe('BlockingIOError');
+  expect(await agent.value('len(children)')).toBeLessThan(32);
+  await agent.value("subprocess.run('true & true &', shell=True).returncode");
+  await expect.poll(() => processesIn(agent)).not.toContain('zombie');
+});
+
+test('open files are limited, and the limit cannot be raised', async () => {
+  const more = await agent.python("files = [open('/dev/null') for _ in range(600)]", { mode: 'subprocess' });
+  expect(more.text).toContain('Too many open files');
+  const raise = 'import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (9999, 9999))';
+  expect((await agent.python(raise)).exception.type).toBe('ValueError');
+});
+
+test.each(['/tmp', '/dev/shm'])('%s has a size', async (folder) => {
+  const code = `import os\ntry: open('${folder}/big', 'wb').write(bytes(20 << 20))\nfinally: os.remove('${folder}/big')`;
+  expect((await agent.python(code)).exception.message).toContain('No space left');
+});
+
+describe('disk', () => {
+  test('one file cannot pass the limit', async () => {
+    const own = agent.in('one-file');
+    const result = await own.python("with open('big', 'wb') as file:\n  while True: file.write(bytes(1 << 20))");
+    expect(result.text).toMatch(/File too large|disk limit/);
+    expect((await own.must('read_file', { path: 'big', encoding: 'base64' })).size).toBeLessThanOrEqual(64 << 20);
+  });
+
+  test.each([
+    ['large', "open(f'out/{n}', 'wb').write(bytes(8 << 20))"],
+    ['small', "open(f'out/{n}', 'wb').write(bytes(20_000))"],
+  ])('many %s files are stopped, and the session can delete its way out', async (name, write) => {
+    const own = agent.in(name);
+    const result = await own.python(`import os; os.mkdir('out')\nfor n in range(10**6): ${write}`, { wait_secs: 150 });
+    expect(result.error, result.text).toMatchObject({ code: 'disk_limit', message: expect.stringContaining('64 MB') });
+    expect((await own.must('inspect_session')).usage.disk_mb).toBeLessThan(64 + 256);
+    expect((await own.call('write_file', { path: 'more', content: 'x' })).error.code).toBe('disk_limit');
+    if (name === 'large') await own.must('delete_file', { path: 'out', recursive: true, confirm: true });
+    else await own.value("import shutil; shutil.rmtree('out')");
+    expect((await own.write('more', 'x')).size).toBe(1);
+  });
+
+  test("nothing is written below the floor of the host's free space", async () => {
+    const floored = await serve({}, { preset: 'trusted', limits: { host_floor_mb: 1 << 29 } });
+    expect((await floored.call('write_file', { path: 'a', content: 'x' })).error.message).toContain('floor');
+    const result = await floored.python("for n in range(500): open(f'f{n}', 'wb').write(bytes(4 << 20))");
+    expect(result.error.code).toBe('disk_limit');
+  });
+});

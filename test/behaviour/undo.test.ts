@@ -1,0 +1,104 @@
+import { beforeAll, expect, test } from 'vitest';
+import type { Agent, Fields } from '../support/agent.ts';
+import { Installation, serve } from '../support/installation.ts';
+import { exists, fingerprint } from '../support/probes.ts';
+
+let agent: Agent;
+beforeAll(async () => {
+  agent = await serve({}, { limits: { history_mb: 8, history_file_mb: 16 } });
+});
+
+const undo = (own: Agent, more: Fields = {}) => own.must('undo', { confirm: true, ...more });
+const checkpoints = async (own: Agent): Promise<Fields[]> => (await own.must('inspect_session', { include: ['checkpoints'] })).checkpoints;
+
+test('restores contents, modes, links and empty folders, and can itself be undone', async () => {
+  expect((await agent.call('undo', { confirm: true })).error.code).toBe('nothing_to_undo');
+  await agent.value(`
+import os, shutil
+os.makedirs('d/empty'); os.mkdir('locked'); open('locked/f', 'w').write('f'); os.chmod('locked', 0o555)
+open('run.sh', 'w').write('old'); os.chmod('run.sh', 0o755); os.symlink('run.sh', 'link')`);
+  const before = await fingerprint(agent);
+  await agent.value("os.chmod('locked', 0o755); shutil.rmtree('locked'); shutil.rmtree('d'); os.remove('link'); os.mkdir('link'); open('d', 'w'); open('run.sh', 'w').write('new'); os.chmod('run.sh', 0o600); v = 2");
+  const after = await fingerprint(agent);
+
+  const asked = await agent.call('undo');
+  expect(asked).toMatchObject({ status: 'needs_confirmation', preview: expect.stringContaining('locked/f') });
+  expect((await undo(agent, { dry_run: true })).changes.created).toContain('locked/f');
+  expect(await fingerprint(agent)).toBe(after);
+
+  expect((await undo(agent)).text).toContain('Variables were not rewound');
+  expect([await fingerprint(agent), await agent.value('v')]).toEqual([before, 2]);
+  await undo(agent);
+  expect(await fingerprint(agent)).toBe(after);
+});
+
+test('goes back to any listed checkpoint', async () => {
+  const own = agent.in('steps');
+  await own.write('a', '1');
+  await own.must('edit_file', { path: 'a', old_text: '1', new_text: '2' });
+  await own.value('1 + 1');
+  await own.must('delete_file', { path: 'a', confirm: true });
+  const listed = await checkpoints(own);
+  expect(listed.map(({ call }) => call)).toEqual(['delete_file: a', 'edit_file: a', 'write_file: a']);
+  await undo(own, { checkpoint: listed[1]?.checkpoint });
+  expect(await own.read('a')).toBe('1');
+  expect((await own.call('undo', { checkpoint: 99, confirm: true })).error.code).toBe('unknown_checkpoint');
+});
+
+test('is refused while a job runs, and names restored files that are still open', async () => {
+  const own = agent.in('open');
+  await own.write('log', 'a');
+  await own.value("log = open('log', 'a'); log.write('b'); log.flush()");
+  const { job_id } = await own.python('import time; time.sleep(99)', { background: true });
+  expect((await own.call('undo', { confirm: true })).error).toMatchObject({ code: 'session_busy', message: expect.stringContaining(job_id) });
+  await own.must('cancel_job', { job_id });
+  expect((await undo(own)).text).toMatch(/Still open.*log/);
+});
+
+test('history is deduplicated, drops the oldest with a notice, and keeps what a plain undo needs', async () => {
+  const own = agent.in('budget');
+  await own.value("import os; data = os.urandom(12 << 20); open('big', 'wb').write(data)");
+  await own.value("open('big', 'r+b').write(b'!!'); open('copy', 'wb').write(data)");
+  expect((await own.must('inspect_session')).usage.history_mb).toBeLessThan(1.5);
+  await own.value("os.remove('copy')");
+  const before = await fingerprint(own);
+  const result = await own.python("open('big', 'wb').write(os.urandom(12 << 20))");
+  expect(result.text).toMatch(/8 MB budget: dropped the \d oldest/);
+  expect(await checkpoints(own)).toHaveLength(1);
+  await undo(own);
+  expect(await fingerprint(own)).toBe(before);
+});
+
+test('a file too large to keep is named when written, and in each preview that would destroy it', async () => {
+  const own = agent.in('large');
+  expect((await own.python("open('huge', 'wb').write(bytes(20 << 20))")).text).toMatch(/Too large for undo.*huge/);
+  const previews = [
+    await own.call('delete_file', { path: 'huge' }),
+    await own.call('write_file', { path: 'huge', content: '' }),
+    await own.call('undo'),
+    await own.python("import os; os.remove('huge')", { dry_run: true }),
+  ];
+  for (const { text } of previews) expect(text).toMatch(/Too large .*huge/);
+});
+
+test('an undo brings back a file too large to keep that was only renamed', async () => {
+  const own = agent.in('large');
+  await own.value("import os; os.rename('huge', 'renamed')");
+  await undo(own);
+  expect([await exists(own, 'huge'), await exists(own, 'renamed')]).toEqual([true, false]);
+});
+
+test('rmtree of 2,000 files: the dry run changes nothing, and undo after a restart brings every byte back', async () => {
+  const installation = new Installation();
+  const first = await installation.start();
+  await first.agent.value("import os\nfor n in range(2000):\n  os.makedirs(f'w/{n % 40}', exist_ok=True); open(f'w/{n % 40}/{n}', 'wb').write(os.urandom(n))");
+  const before = await fingerprint(first.agent);
+  const code = "import shutil; shutil.rmtree('w')";
+  expect((await first.agent.python(code, { dry_run: true })).changes.counts.deleted).toBe(2000);
+  expect(await fingerprint(first.agent)).toBe(before);
+  expect((await first.agent.python(code, { confirm: true })).changes.counts.deleted).toBe(2000);
+  await first.agent.client.close();
+  const second = await installation.serve();
+  expect((await undo(second)).changes.counts.created).toBe(2000);
+  expect(await fingerprint(second)).toBe(before);
+});
