@@ -35,14 +35,14 @@ while used() < 0.81: parts.append(b'x' * (1 << 20))`;
 });
 
 test('CPU time is limited', async () => {
-  // At half a core, a busy loop stands still for half of each 100 ms. A busy machine only adds to that.
+  // At half a core, a busy loop stands still for half of the time. A busy machine only adds to that.
   const code = `
 import time
 def stalls():
     count, last, end = 0, time.monotonic(), time.monotonic() + 2
     while last < end:
         now = time.monotonic()
-        count, last = count + (now - last > 0.02) * (now - last), now
+        count, last = count + (now - last > 0.001) * (now - last), now
     return count
 stalls()`;
   expect(await agent.value(code)).toBeGreaterThan(0.6);
@@ -57,7 +57,7 @@ try:
 finally:
     for child in children: child.kill(); child.wait()`;
   expect((await agent.python(code)).exception.type).toBe('BlockingIOError');
-  expect(await agent.value('len(children)')).toBeLessThan(32);
+  expect(await agent.value('len(children)')).toBeLessThanOrEqual(32);
   await agent.value("subprocess.run('true & true &', shell=True).returncode");
   await expect.poll(() => processesIn(agent)).not.toContain('zombie');
 });

@@ -38,6 +38,13 @@ threading.Thread(target=late).start()`;
     expect(rest).toMatchObject({ content: '1000000\n1000001\n', size: 22_888_890 });
   });
 
+  test.each(['inline', 'subprocess'])("in a flood keeps its order with a child's, and its end (%s)", async (mode) => {
+    const code = "import os\nfor n in range(50_000): print(n)\nos.system('echo child')\nfor n in range(50_000): print(-n)";
+    const { output_path } = await agent.python(code, { mode });
+    const expected = "''.join(f'{n}\\n' for n in [*range(50_000), 'child', *range(0, -50_000, -1)])";
+    expect(await agent.value(`open('${output_path}').read() == ${expected}`)).toBe(true);
+  });
+
   test('of a huge value is cut too', async () => {
     const result = await agent.python("'x'*10**7");
     expect(result.result).toMatch(/^'x+\n\[… \d+ characters cut …\]\nx+'$/);

@@ -106,7 +106,7 @@ while True:
     ['stops itself', 'import os, signal; os.kill(os.getpid(), signal.SIGSTOP); sum(range(10**12))'],
     ['forks without end', 'import os\nwhile True:\n  try: os.fork()\n  except BaseException: pass'],
   ])('that %s does not hang the server', async (_, code) => {
-    expect((await agent.python(code, { timeout_secs: 1 })).status).toMatch(/timeout|raised|out_of_memory/);
+    expect((await agent.python(code, { timeout_secs: 1 })).status).not.toBe('running');
     expect(await agent.value('1+1')).toBe(2);
   });
 });

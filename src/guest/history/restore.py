@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import stat
 
 from ..core import loop, pipes
 from ..core.errors import Refusal
 from ..core.users import AsUser
-from ..files import tree
+from ..files import guard, tree
+from ..layout import OWN_FOLDER, WORKSPACE
 from .changes import FILE, FOLDER, LINK, Entry
-from .store import Store, chunks
+from .store import Store, chunks, digest
 
 
-async def restore(root: int, store: Store, wanted: dict[str, Entry | None]) -> list[str]:
-    """Returns the paths that could not be restored. Running it again after a crash gives the same end."""
+async def restore(root: int, store: Store, wanted: dict[str, Entry | None], renames: dict[str, str]) -> list[str]:
+    """Returns the paths that could not be restored. Running it again after a crash gives the same end.
+
+    `renames` gives, for a file that is not in the store, the path that holds it now.
+    """
     failed = []
+    for path, source in renames.items():
+        with contextlib.suppress(OSError, Refusal):
+            _put_aside(root, source, path, wanted[path])
     for path in sorted(wanted, key=lambda path: path.split("/")):
         parent, _, name = path.rpartition("/")
         try:
@@ -26,13 +34,45 @@ async def restore(root: int, store: Store, wanted: dict[str, Entry | None]) -> l
             continue
         try:
             with _Unlocked(folder):
-                await _put(folder, name, wanted[path], store)
+                if path in renames:
+                    await _bring_back(root, folder, name, path)
+                else:
+                    await _put(folder, name, wanted[path], store)
         except (OSError, Refusal):
             failed.append(path)
         finally:
             os.close(folder)
         await loop.breathe()
     return failed
+
+
+def _aside(path: str) -> str:
+    """In the product's own folder, which no scan clears, so that a crash between the two renames loses nothing."""
+    return f"undo-{digest(os.fsencode(path))[:32]}"
+
+
+def _put_aside(root: int, source: str, path: str, entry: Entry | None) -> None:
+    with guard.resolve(f"{WORKSPACE}/{OWN_FOLDER}/{_aside(path)}", follow=False, make_parents=True) as aside:
+        parent, _, name = source.rpartition("/")
+        folder = tree.open_folder(root, parent)
+        try:
+            found = tree.lstat(folder, name)
+            if found and entry and (found.st_size, found.st_mtime_ns) == (entry.size, entry.modified_ns):
+                os.rename(name, aside.name, src_dir_fd=folder, dst_dir_fd=aside.folder)
+        finally:
+            os.close(folder)
+
+
+async def _bring_back(root: int, folder: int, name: str, path: str) -> None:
+    own = tree.open_folder(root, OWN_FOLDER)
+    try:
+        if tree.lstat(own, _aside(path)):
+            await tree.remove(folder, name)
+            os.rename(_aside(path), name, src_dir_fd=own, dst_dir_fd=folder)
+        else:
+            os.stat(name, dir_fd=folder, follow_symlinks=False)
+    finally:
+        os.close(own)
 
 
 class _Unlocked:
@@ -77,6 +117,6 @@ async def _put(folder: int, name: str, entry: Entry | None, store: Store) -> Non
     elif entry.kind == FILE:
         with tree.Replacement(folder, name, entry.mode) as file:
             file.modified_ns = entry.modified_ns
-            for digest, _ in chunks(entry):
-                pipes.write_file(file.fd, store.read(digest))
+            for chunk, _ in chunks(entry):
+                pipes.write_file(file.fd, store.read(chunk))
                 await loop.breathe()

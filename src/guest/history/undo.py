@@ -86,6 +86,12 @@ def _target(wanted: int | None) -> Checkpoint:
     raise Refusal("unknown_checkpoint", f"There is no checkpoint {wanted}. Those kept are {kept}.")
 
 
+def _renames(planned: Changes) -> dict[str, str]:
+    """For each wanted file that was too large to keep, the path that it was moved to, if it is still there unchanged."""
+    going = {planned[path][0]: path for path in changes.unkept(planned, 0)}
+    return {path: going.pop(planned[path][1]) for path in changes.unkept(planned, 1) if planned[path][1] in going}
+
+
 class _Plan:
     def __init__(self, target: Checkpoint) -> None:
         journal = workspace.journal
@@ -102,25 +108,23 @@ class _Plan:
                 versions.setdefault(name, [after, None])[1] = before
         self.packages = [[name, *sides] for name, sides in sorted(versions.items()) if sides[0] != sides[1]]
         differing = {path: entry for path, entry in wanted.items() if not changes.same(journal.state.get(path), entry)}
-        self._lost = sorted(path for path, entry in differing.items() if entry and entry.content is None)
-        self.changes: Changes = {
-            path: (journal.state.get(path), entry)
-            for path, entry in differing.items()
-            if not entry or entry.content is not None
-        }
+        every: Changes = {path: (journal.state.get(path), entry) for path, entry in differing.items()}
+        self._renames = _renames(every)
+        self._lost = [path for path in changes.unkept(every, 1) if path not in self._renames]
+        self.changes = {path: sides for path, sides in every.items() if path not in self._lost}
 
     def warnings(self) -> list[str]:
         notices = []
         if self._lost:
             notices.append(f"Too large to have been kept, so not restored: {changes.names(self._lost)}.")
-        if destroyed := changes.unkept(self.changes, 0):
+        if destroyed := [path for path in changes.unkept(self.changes, 0) if path not in self._renames.values()]:
             notices.append(f"Too large to keep, so this undo destroys for good: {changes.names(destroyed)}.")
         return notices
 
     async def carry_out(self, notices: list[str]) -> Changes:
         journal = workspace.journal
         wanted = {path: entry for path, (_, entry) in self.changes.items()}
-        if failed := await restore(workspace.scanner.root, journal.store, wanted):
+        if failed := await restore(workspace.scanner.root, journal.store, wanted, self._renames):
             notices.append(f"Could not be restored: {changes.names(failed)}.")
         done = moves.carry_out(self._moves, journal, strict=False)
         if len(done) < len(self._moves):

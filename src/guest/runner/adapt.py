@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from ..layout import PACKAGES
+from . import flood
 
 _standard_path: list[str] = []
 
@@ -43,6 +44,17 @@ class _AfterImport:
 
             loader.exec_module = execute_then_hook
         return spec
+
+
+def forget_listings() -> None:
+    """What `importlib.invalidate_caches` does. From 3.12 on, that spends 100 ms on importing `importlib.metadata`."""
+    for folder, finder in list(sys.path_importer_cache.items()):
+        if finder is None or not os.path.isabs(folder):
+            del sys.path_importer_cache[folder]
+        elif hasattr(finder, "invalidate_caches"):
+            finder.invalidate_caches()
+    namespaces: Any = _frozen_importlib_external._NamespacePath  # type: ignore[attr-defined]
+    namespaces._epoch = getattr(namespaces, "_epoch", 0) + 1
 
 
 def _fork_by_default(context: Any) -> None:
@@ -80,12 +92,7 @@ def install() -> None:
     sys.meta_path.insert(0, _AfterImport(hooks))
     builtins.display = display  # type: ignore[attr-defined]
     sys.breakpointhook = _no_debugger
-    # PYTHONUNBUFFERED has unbuffered C's stdout. For Python's, a line at a time keeps the order at half the calls.
-    for fd, name, errors in ((1, "stdout", "surrogateescape"), (2, "stderr", "backslashreplace")):
-        stream = open(fd, "w", buffering=1, encoding="utf-8", errors=errors, closefd=False)  # noqa: SIM115
-        stream.buffer.raw.name = f"<{name}>"  # type: ignore[attr-defined]
-        setattr(sys, name, stream)
-        setattr(sys, f"__{name}__", stream)
+    flood.install()
     _keep_bytecode_out_of_the_workspace()
     # The site module's own exit() closes stdin on its way.
     builtins.exit = builtins.quit = lambda code=None: sys.exit(code)  # type: ignore[assignment]

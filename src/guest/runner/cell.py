@@ -13,7 +13,7 @@ import sys
 from types import CodeType, ModuleType
 from typing import Any
 
-from . import adapt, values
+from . import adapt, flood, values
 from .surroundings import Surroundings
 from .wire import Json, Wire
 
@@ -131,6 +131,7 @@ def flush() -> None:
             stream.flush()  # type: ignore[union-attr]
         except Exception:
             continue
+    flood.end()
 
 
 def _peak_memory() -> int:

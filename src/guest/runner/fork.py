@@ -93,8 +93,12 @@ def _shut_in(request: Json, fds: list[int], inherited: Wire) -> Wire:
         inherited.socket.close()
         private = Wire(fds[0])
         private.mark = request["view"]["mark"]
+        # A signal to the process group would reach the live interpreter, across namespaces.
+        os.setsid()
+        private.send({"apart": True})
+        room = {**request["view"], **private.receive()[0]}
         try:
-            layers = view.enter(request["view"], {1: fds[1], 2: fds[2]}, keep={private.fd, *fds[3:]})
+            layers = view.enter(room, {1: fds[1], 2: fds[2]}, keep={private.fd, *fds[3:]})
         except (OSError, view.Unsafe) as error:
             private.send({"refused": str(error)})
             raise

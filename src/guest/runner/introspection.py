@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 import site
 import sys
@@ -49,7 +48,7 @@ def preload(request: Json) -> Json:
 
 def packages_changed(request: Json) -> Json:
     preloading.drop_unused(request["modules"])
-    importlib.invalidate_caches()
+    adapt.forget_listings()
     # An editable install works through a .pth file, which Python reads only at start.
     for name in sorted(os.listdir(_SITE) if os.path.isdir(_SITE) else []):
         if name in request["modules"] and name.endswith(".pth"):

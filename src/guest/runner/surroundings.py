@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 from ..layout import WORKSPACE
+from . import adapt
 from .wire import Json
 
 
@@ -67,9 +68,7 @@ def working_directory() -> str:
 
 def _refresh() -> None:
     """Files have changed: importers' listings are stale, and the working folder may be gone or made anew."""
-    for finder in sys.meta_path:
-        if hasattr(finder, "invalidate_caches"):
-            finder.invalidate_caches()
+    adapt.forget_listings()
     try:
         os.chdir(os.getcwd())
     except OSError:

@@ -27,8 +27,6 @@ _SCRATCH = "/dev/pts"
 
 def enter(room: Json, replace: dict[int, int], keep: set[int]) -> list[int]:
     """Returns descriptors of the workspace's merged and upper layers, for the supervisor."""
-    # A signal to the process group would reach the live interpreter, across namespaces.
-    os.setsid()
     _map_user()
     folder = working_directory()
     for target, fd in replace.items():

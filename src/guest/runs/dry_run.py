@@ -50,34 +50,47 @@ async def _in_fork_of(parent: Interpreter, this: Run, cell: Json, stdin: Input |
     room = {"scratch": int((limit - used) * _SCRATCH_SHARE), "memory": int((limit - used) * _MEMORY_SHARE)}
     outlet, link = Outlet(), Link()
     refusals: list[str] = []
+    paused: set[int] = set()
+    apart: loop.Future[None] = loop.Future()
 
     def hear(message: Json) -> None:
         if "refused" in message and not link.received_fds:
             refusals.append(str(message["refused"])[:500])
+        if "apart" in message:
+            apart.set(None)
         this.hear(message)
 
-    # Paused processes can neither change the layers under the view nor open a socket that shows in it.
-    paused = _pause(processes.pids() - {parent.process.pid})
+    def clear_the_way() -> None:
+        # Paused processes can neither change the layers under the view nor open a socket that shows in it. They are
+        # paused only now: gVisor hangs up on a process group with a paused member when the fork leaves it.
+        if not this.ended.done:
+            paused.update(_pause_all_but(parent.process.pid, this.leader))
+            link.send({"endpoints": _endpoints() if _may_have_endpoints() else []})
+
     try:
         outlet.connect(this.sink)
         view = {**room, "mark": link.expect(hear, fds=2), "proved": _overlay_is_proved}
-        view["endpoints"] = _endpoints() if _may_have_endpoints() else []
         fds = [link.child_end, *outlet.child_ends, *([stdin.child_end] if stdin else [])]
-        code = await _fork_and_wait(parent, this, {"do": "dry_run", **cell, "view": view}, fds, (link, outlet))
+        exited = await _fork(parent, this, {"do": "dry_run", **cell, "view": view}, fds, (link, outlet))
+        apart.then(clear_the_way)
+        code = await exited
+        if not parent.alive:
+            processes.send_signal(this.own_processes(), signal.SIGKILL)
+        this.ended.set(None)
         link.read_rest()
         outlet.connect(None)
         if this.stopped:
             await this.stopped
         result: Json = {"room": room}
-        if not parent.alive and parent is interpreters.live:
-            interpreters.restart()
-            result["state_lost"] = True
         if len(link.received_fds) == 2:
             _overlay_is_proved = True
             result.update(await _read_view(this, *link.received_fds))
         elif not this.stop_reason:
             reason = refusals[0] if refusals else "the fork ended before its view was ready"
             raise Refusal("dry_run_unavailable", f"Nothing ran, as a dry run could not be kept apart: {reason}.")
+        if not parent.alive and parent is interpreters.live:
+            interpreters.restart()
+            result["state_lost"] = True
         if cell["kind"] == "subprocess" or not this.report:
             result["exit"] = code
         return result
@@ -106,16 +119,21 @@ def _may_have_endpoints() -> bool:
     return False
 
 
-def _pause(pids: set[int]) -> set[int]:
+def _pause_all_but(interpreter: int, fork: int | None) -> set[int]:
     """Returns those to resume: one that was stopped before stays so."""
-    running = {pid for pid in pids if b") T " not in processes.read_proc(f"{pid}/stat")}
+    running = set()
+    for pid in processes.pids() - {interpreter, fork}:
+        state, parent, *_ = processes.read_proc(f"{pid}/stat").rpartition(b")")[2].split() or (b"T", b"0")
+        if state != b"T" and int(parent) != fork:
+            running.add(pid)
     processes.send_signal(running, signal.SIGSTOP)
     return running
 
 
-async def _fork_and_wait(
+async def _fork(
     parent: Interpreter, this: Run, request: Json, fds: list[int], ends: tuple[Link, Outlet]
-) -> int:
+) -> loop.Future[int]:
+    """Returns once the fork exists, or has failed. The result gives its exit code."""
     forked: loop.Future[None] = loop.Future()
     exited: loop.Future[int] = loop.Future()
 
@@ -137,11 +155,7 @@ async def _fork_and_wait(
         processes.send_signal([parent.process.pid], signal.SIGKILL)
     elif this.stop_reason and this.leader:
         processes.send_signal([this.leader], signal.SIGKILL)
-    code = await exited
-    if not parent.alive:
-        processes.send_signal(this.own_processes(), signal.SIGKILL)
-    this.ended.set(None)
-    return code
+    return exited
 
 
 async def _read_view(this: Run, merged: int, upper: int) -> Json:
