@@ -10,7 +10,10 @@ export const errorCodes = {
   not_a_file: ['Name a regular file.', false],
   already_exists: ['Choose another path, or delete what is there first.', false],
   directory_not_empty: ['Pass `recursive: true` to delete the folder with all that it holds.', false],
-  permission_denied: ['Change the mode from code, or choose another path.', false],
+  permission_denied: [
+    'Change the mode from code. For a shared file, ask the user to let everyone read it, or to use `pymcp cp`.',
+    false,
+  ],
   read_only: ['Write to /workspace instead: shared folders and the image cannot be changed.', false],
   binary_file: ['Read it with `encoding: "base64"`, or open it from code.', false],
   unreadable_text: ['Save the file as UTF-8.', false],

@@ -192,10 +192,8 @@ class Install {
   #wantsBuild({ exit, log }: Step): boolean {
     if (exit === 0 || this.#mirror.failures.size > 0) return false;
     // pip, and uv behind a mirror that hides sources, say only that they found no version.
-    const missing = /(?:No matching distribution found for|no versions? of|Because) ([\w.-]+)(?![^,]* depends on)/.exec(
-      log,
-    )?.[1];
-    const hidden = missing !== undefined && this.#mirror.withSources.has(normalName(missing));
+    const missing = log.matchAll(/(?:No matching distribution found for|no versions? of) ([\w.-]+)/g);
+    const hidden = [...missing].some(([, name = '']) => this.#mirror.withSources.has(normalName(name)));
     return (
       /no usable wheels|building from source is disabled|--no-build|building source distributions? .{0,80}disabled/i.test(
         log,

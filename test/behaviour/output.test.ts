@@ -63,7 +63,7 @@ threading.Thread(target=late).start()`;
     async (code) => {
       const result = await agent.python(code);
       expect(result.status).toMatch(/ok|raised/);
-      expect(JSON.stringify(result)).not.toMatch(code.includes('😀') ? /\\ud[89a-f]|\ufffd/ : /\\ud[89a-f]/);
+      expect(JSON.stringify(result)).not.toMatch(code.includes('😀') ? /\\ud[89a-f]|\ufffd/ : /[^\\]\\ud[89a-f]/);
     },
   );
 

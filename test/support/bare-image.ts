@@ -1,21 +1,23 @@
+import { spawn } from 'node:child_process';
+import { join } from 'node:path';
 import { loadSettings } from '../../src/policy/settings.ts';
 import { Builder } from '../../src/setup/builder.ts';
+import { folderWith } from './cleanup.ts';
 import { engine } from './engine.ts';
+import { condaInstall } from './programs.ts';
 
-const TAG = 'pymcp-test-bare:latest';
-const DOCKERFILE = `ARG BASE
-FROM \${BASE}
-COPY images/host/ /host/
-RUN sed -i s/trixie/forky/g $(find /host/sources.list /etc/apt/sources.list.d -type f 2>/dev/null) \\
- && . /host/settings.sh && apt_install python3 python3-pip && rm -rf /host
-`;
-
-/** Debian's testing release, for a newer CPython with pip and nothing else. It is built once. */
-export async function bareImage(): Promise<string> {
-  const builder = new Builder((await engine()).docker, await loadSettings(process.env), async () => {});
-  if (!(await builder.inspect(TAG))) {
-    const base = await builder.debianBase();
-    await builder.build({ tag: TAG, dockerfile: 'images/host/Dockerfile', base, labels: {}, files: { Dockerfile: DOCKERFILE } });
+/** Debian with conda-forge's build of that CPython, its pip, and nothing else. It is made once. */
+export async function bareImage(version: string): Promise<string> {
+  const { docker } = await engine();
+  const builder = new Builder(docker, await loadSettings(process.env), async () => {});
+  const image = { repo: 'pymcp-test-bare', tag: version };
+  if (!(await builder.inspect(`${image.repo}:${image.tag}`))) {
+    const folder = folderWith();
+    await condaInstall(join(folder, 'python'), [`python=${version}`, 'pip']);
+    const container = await docker.createContainer({ Image: await builder.debianBase(), Cmd: ['python3'] });
+    await container.putArchive(spawn('tar', ['-C', folder, '-c', 'python']).stdout, { path: '/opt' });
+    await container.commit({ ...image, changes: 'ENV PATH=/opt/python/bin:/usr/bin:/bin' });
+    await container.remove();
   }
-  return TAG;
+  return `${image.repo}:${image.tag}`;
 }

@@ -1,0 +1,118 @@
+import { readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import type { Agent, Fields } from '../support/agent.ts';
+import { wheel } from '../support/distributions.ts';
+import { containersOf, volumesOf } from '../support/engine.ts';
+import { TestIndex } from '../support/index-server.ts';
+import { Installation, serve } from '../support/installation.ts';
+
+const states = async (agent: Agent) => Object.fromEntries((await agent.must('list_sessions')).sessions.map(({ name, state }: Fields) => [name, state]));
+const SLEEP = 'import time; time.sleep(99)';
+
+test('a client finds its files again after a restart, and another client does not', async () => {
+  const installation = new Installation();
+  const first = await installation.serve({ name: 'editor' });
+  const { session } = await first.python("x = 1; open('f', 'w').write('kept')");
+  await first.client.close();
+  const next = await (await installation.serve({ name: 'editor' })).python("['x' in globals(), open('f').read()]");
+  expect(next).toMatchObject({ session, result_json: [false, 'kept'], state_lost: true });
+  expect(await (await installation.serve({ name: 'chat' })).value("import os; os.listdir('.')")).toEqual([]);
+  expect((await (await installation.serve({ args: ['--session', 'named'] })).python('1')).session).toBe('named');
+});
+
+test('inspect_session, reset_session and delete_session do what they say', async () => {
+  const installation = new Installation({ PYMCP_MEMORY_MB: '300' });
+  const all = await installation.serve();
+  const agent = all.in((await all.python("import os; rows = [1, 2]; os.mkdir('d'); os.chdir('d')", { session: 'new' })).session);
+  expect(await agent.must('inspect_session', { include: ['variables', 'packages'] })).toMatchObject({
+    working_directory: '/workspace/d',
+    limits: { memory_mb: 300 },
+    variables: [{ name: 'os' }, { name: 'rows', type: 'list', summary: 'length 2' }],
+    packages: expect.arrayContaining([expect.objectContaining({ name: 'pandas', in_image: true })]),
+  });
+  expect((await agent.must('reset_session', { confirm: true })).variables).toEqual(['os', 'rows']);
+  expect(await agent.value("import os; ['rows' in globals(), os.listdir('.')]")).toEqual([false, ['d']]);
+  expect((await agent.must('delete_session', { confirm: true })).removed).toEqual(['container', 'workspace', 'history']);
+  expect([await containersOf(installation.id), await volumesOf(installation.id), await states(all)]).toEqual([[], [], {}]);
+  expect((await agent.call('delete_session', { confirm: true })).error.code).toBe('unknown_session');
+});
+
+test('an ephemeral run sees no session, and leaves no container, volume or record', async () => {
+  const installation = new Installation();
+  const agent = await installation.serve();
+  const result = await agent.python("import os; open('f', 'w'); os.listdir('.')", { ephemeral: true });
+  expect(result.result_json).toEqual(['f']);
+  expect(result).not.toHaveProperty('session');
+  await expect.poll(async () => [await containersOf(installation.id), await volumesOf(installation.id)]).toEqual([[], []]);
+  expect(await states(agent)).toEqual({});
+});
+
+test('an idle container goes and its workspace stays, but not while a job runs', async () => {
+  const agent = await serve({ PYMCP_IDLE_SECS: '1' });
+  await agent.python(SLEEP, { session: 'working', background: true });
+  await agent.in('resting').write('f', 'kept');
+  await expect.poll(() => states(agent)).toEqual({ working: 'busy', resting: 'stopped' });
+  expect(await agent.in('resting').must('read_file', { path: 'f' })).toMatchObject({ content: 'kept', notices: [expect.stringContaining('variables are gone')] });
+});
+
+test('an unused workspace goes after the retention time', async () => {
+  const installation = new Installation({ PYMCP_IDLE_SECS: '1', PYMCP_RETENTION_DAYS: '0.00002' });
+  const agent = await installation.serve();
+  await agent.write('f', 'x');
+  await expect.poll(async () => [await volumesOf(installation.id), await states(agent)]).toEqual([[], {}]);
+});
+
+test('at the cap the longest idle gives way; when all are busy, calls queue and are then refused', async () => {
+  const agent = await serve({ PYMCP_MAX_SESSIONS: '2' }, { sessions: { queue: 1, queue_secs: 60 } });
+  for (const session of ['a', 'b', 'a', 'c']) await agent.value('1', { session });
+  expect(await states(agent)).toEqual({ a: 'idle', b: 'stopped', c: 'idle' });
+  const { job_id } = await agent.python(SLEEP, { session: 'a', background: true });
+  await agent.python(SLEEP, { session: 'c', background: true });
+  const calls = ['d', 'e'].map((session) => agent.python('1', { session }));
+  expect((await Promise.race(calls)).error).toMatchObject({ code: 'at_capacity', retryable: true });
+  await agent.must('cancel_job', { job_id });
+  expect((await Promise.all(calls)).filter(({ status }) => status === 'ok')).toHaveLength(1);
+});
+
+test('a session from the pool shows nothing of the work done ahead, or of another session', async () => {
+  const index = await TestIndex.start([wheel('pandas', '99.0')]);
+  const installation = new Installation({ PYMCP_POOL_SIZE: '2', PYMCP_INDEX_URL: index.url });
+  const agent = await installation.serve();
+  await agent.must('list_sessions');
+  await expect.poll(() => containersOf(installation.id)).toHaveLength(2);
+  const code = `
+seen = [name for name in dir() if name[0] != '_']
+import os, sys
+seen += [name for name in ('numpy', 'pandas') if name in sys.modules] + os.listdir('.') + [n for n in os.listdir('/tmp') if n != 'home']
+import numpy, random; open('/tmp/used', 'w'); open('used', 'w')
+[seen, random.random(), numpy.random.rand()]`;
+  const [a, b] = [await agent.in('a').value(code), await agent.in('b').value(code)];
+  expect([a[0], b[0]]).toEqual([[], []]);
+  expect(new Set([a[1], a[2], b[1], b[2]]).size).toBe(4);
+  await agent.in('a').must('install_packages', { packages: ['pandas==99.0'], confirm: true });
+  expect(await agent.in('a').value('import pandas; pandas.VERSION')).toBe('99.0');
+  expect(await agent.in('b').value('import pandas, matplotlib.pyplot as plt; pandas.Series([1]).plot().has_data()')).toBe(true);
+});
+
+describe('the state folder is only an index', () => {
+  const overwrite = (stateDir: string, change: (path: string) => string) => {
+    for (const name of readdirSync(join(stateDir, 'sessions'))) writeFileSync(join(stateDir, 'sessions', name), change(join(stateDir, 'sessions', name)));
+  };
+
+  test.each<[string, (stateDir: string, volume: string) => void]>([
+    ['is lost', (stateDir) => rmSync(stateDir, { recursive: true })],
+    ['is corrupt', (stateDir) => overwrite(stateDir, () => '{"format":1,"own')],
+    ['says that a session has expired', (stateDir, volume) => overwrite(stateDir, () => JSON.stringify({ format: 1, owner: 'local', name: 's', environment: 'default', volume, created: 0, last_used: 0 }))],
+    ['calls a workspace spare', (stateDir, volume) => (overwrite(stateDir, () => ''), writeFileSync(join(stateDir, 'spare', volume), ''))],
+  ])('no workspace is deleted if it %s', async (_, damage) => {
+    const installation = new Installation();
+    const first = await installation.serve();
+    await first.in('s').write('f', 'kept');
+    await first.client.close();
+    damage(installation.stateDir, (await volumesOf(installation.id))[0]?.Name ?? '');
+    const second = await installation.serve();
+    await expect.poll(async () => (await second.must('list_sessions')).sessions.map(({ expires }: Fields) => Date.parse(expires) > Date.now())).toEqual([true]);
+    expect(await second.in('s').read('f')).toBe('kept');
+  });
+});

@@ -1,0 +1,77 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, openSync, rmSync, writeFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import Docker from 'dockerode';
+import { follow } from '../../src/setup/builder.ts';
+import { atEnd } from './cleanup.ts';
+import { engine } from './engine.ts';
+
+export interface EngineOptions {
+  /** Flags for the runsc under test, by the runtime's name. */
+  runtimes?: Record<string, string[]>;
+  images?: string[];
+  /** The command that runs dockerd, if it is not this machine's own. */
+  command?: string[];
+  config?: object;
+}
+
+export const PROPER_FLAGS = ['--oci-seccomp', '--network=none'];
+
+/** An engine that a test may break or restart. It needs root. */
+export class SecondEngine {
+  // Short, as containerd's socket lies deep in it.
+  readonly folder = mkdtempSync('/var/tmp/pe-');
+  readonly address = `unix://${this.folder}/docker.sock`;
+  readonly docker = new Docker({ socketPath: `${this.folder}/docker.sock` });
+  readonly #command: string[];
+  #process: ChildProcess | undefined;
+
+  private constructor(command: string[]) {
+    this.#command = command;
+  }
+
+  static async start({ runtimes = {}, images = [], command = ['dockerd'], config }: EngineOptions): Promise<SecondEngine> {
+    const second = new SecondEngine(command);
+    const { folder } = second;
+    const first = await engine();
+    const path = first.info.Runtimes?.[first.runtime]?.path;
+    const settings = {
+      hosts: [second.address],
+      'data-root': `${folder}/data`,
+      'exec-root': `${folder}/run`,
+      pidfile: `${folder}/pid`,
+      bridge: 'none',
+      iptables: false,
+      'ip-forward': false,
+      'ip-masq': false,
+      runtimes: Object.fromEntries(Object.entries(runtimes).map(([name, runtimeArgs]) => [name, { path, runtimeArgs }])),
+      ...config,
+    };
+    writeFileSync(`${folder}/daemon.json`, JSON.stringify(settings));
+    atEnd(async () => {
+      await second.stop();
+      spawn('umount', ['-l', `${folder}/run/netns/default`, `${folder}/data`], { stdio: 'ignore' });
+      await sleep(200);
+      rmSync(folder, { recursive: true, force: true });
+    });
+    await second.run();
+    for (const image of images) await follow(await second.docker.loadImage(await first.docker.getImage(image).get(), { quiet: true }));
+    return second;
+  }
+
+  async run(): Promise<void> {
+    const [program = '', ...args] = this.#command;
+    const log = openSync(`${this.folder}/log`, 'a');
+    const env = { ...process.env, PATH: `${process.env.PATH}:/usr/sbin:/sbin` };
+    this.#process = spawn(program, [...args, '--config-file', `${this.folder}/daemon.json`], { stdio: ['ignore', log, log], env });
+    while (!(await this.docker.ping().catch(() => false))) {
+      if (this.#process.exitCode !== null) throw new Error(`dockerd ended. Its log is ${this.folder}/log.`);
+      await sleep(100);
+    }
+  }
+
+  async stop(): Promise<void> {
+    if (this.#process?.exitCode === null && this.#process.kill()) await once(this.#process, 'exit');
+  }
+}

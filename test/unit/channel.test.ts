@@ -1,0 +1,79 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { demultiplexer } from '../../src/docker/demux.ts';
+import { Channel } from '../../src/sandbox/channel.ts';
+import { encodeFrame, encodeMessage, FrameDecoder, Kind, MAX_PAYLOAD_BYTES, uint32, Violation } from '../../src/sandbox/frames.ts';
+import { WINDOW_BYTES } from '../../src/sandbox/stream.ts';
+import { OutputLog } from '../../src/sessions/output-log.ts';
+
+const bytes = fc.uint8Array({ maxLength: 60 }).map((array) => Buffer.from(array));
+const frame = fc.record({ kind: fc.integer({ min: 1, max: 8 }), id: fc.oneof(fc.nat(4), fc.nat(2 ** 32 - 1)), payload: bytes });
+const cuts = fc.array(fc.nat(400));
+
+function pieces(whole: Buffer, at: number[]): Buffer[] {
+  const edges = [0, ...at.sort((a, b) => a - b), Infinity];
+  return edges.slice(1).map((end, index) => whole.subarray(edges[index], end));
+}
+
+function onlyViolations(action: () => void): void {
+  try {
+    action();
+  } catch (error) {
+    if (!(error instanceof Violation)) throw error;
+  }
+}
+
+test('frames come out as they went in, wherever the stream is cut', () => {
+  fc.assert(
+    fc.property(fc.array(frame), cuts, (frames, at) => {
+      const decoder = new FrameDecoder();
+      const stream = Buffer.concat(frames.map(({ kind, id, payload }) => encodeFrame(kind, id, payload)));
+      expect(pieces(stream, at).flatMap((piece) => decoder.push(piece))).toEqual(frames);
+    }),
+  );
+});
+
+test("so do the parts of Docker's attach stream", () => {
+  fc.assert(
+    fc.property(fc.array(fc.tuple(fc.constantFrom(1, 2), bytes)), cuts, (parts, at) => {
+      const heard: [number, number][] = [];
+      const push = demultiplexer((stream, part) => part.forEach((byte) => heard.push([stream, byte])));
+      pieces(Buffer.concat(parts.flatMap(([stream, part]) => [Buffer.from([stream, 0, 0, 0]), uint32(part.length), part])), at).forEach(push);
+      expect(heard).toEqual(parts.flatMap(([stream, part]) => [...part].map((byte) => [stream, byte])));
+    }),
+  );
+});
+
+test('whatever a guest sends is either taken or a violation, never a crash', () => {
+  const reply = fc.jsonValue().map((value) => encodeFrame(Kind.Reply, 1, ...encodeMessage(value)));
+  const open = fc.nat(6).map((id) => encodeFrame(Kind.Open, id, Buffer.from('proxy')));
+  const sent = fc.oneof(bytes, reply, open, frame.map(({ kind, id, payload }) => encodeFrame(kind, id, payload)));
+  fc.assert(
+    fc.property(fc.array(sent), (chunks) => {
+      const [channel, log] = [new Channel(() => {}), new OutputLog()];
+      channel.request({}, undefined, (_, offset, data) => log.add(offset, data));
+      channel.openStream();
+      expect(() => onlyViolations(() => chunks.forEach((chunk) => channel.receive(chunk)))).not.toThrow();
+    }),
+    { numRuns: Number(process.env.RUNS ?? 3000) },
+  );
+});
+
+test('a frame that is too long is refused at its header', () => {
+  expect(() => new FrameDecoder().push(Buffer.concat([uint32(MAX_PAYLOAD_BYTES + 1), Buffer.from([Kind.Data]), uint32(1)]))).toThrow('too long');
+});
+
+test('a guest can neither answer what was not asked nor send past its window', () => {
+  const channel = new Channel(() => {});
+  expect(() => channel.receive(encodeFrame(Kind.Reply, 7, ...encodeMessage({})))).toThrow('not open');
+  const { id } = channel.openStream();
+  expect(() => channel.receive(encodeFrame(Kind.Data, id, Buffer.alloc(WINDOW_BYTES + 1)))).toThrow('window');
+});
+
+test('the host holds a bounded part of any amount of output', () => {
+  const [log, line] = [new OutputLog(), Buffer.alloc(1 << 20, 'x')];
+  const before = process.memoryUsage().arrayBuffers;
+  for (let count = 0; count < 2000; count++) log.add(log.total, line);
+  expect(process.memoryUsage().arrayBuffers - before).toBeLessThan(200 << 20);
+  expect(log.read(0, 10, { final: true, mask: (text) => text }).text).toBe(`xxxxx\n[… ${2000 * line.length - 10} bytes cut …]\nxxxxx`);
+});
