@@ -72,7 +72,16 @@ export class Installation {
   }
 
   spawn(args: string[], env: Env = {}): ChildProcessWithoutNullStreams {
-    const child = spawn(process.execPath, [PYMCP, ...args], { env: { ...this.env, ...env }, cwd: this.folder });
+    return this.#spawn(process.execPath, [PYMCP, ...args], env);
+  }
+
+  spawnOnTerminal(args: string[]): ChildProcessWithoutNullStreams {
+    const quoted = [process.execPath, PYMCP, ...args].map((word) => `'${word.replaceAll("'", "'\\''")}'`);
+    return this.#spawn('script', ['-qec', quoted.join(' '), '/dev/null'], {});
+  }
+
+  #spawn(program: string, args: string[], env: Env): ChildProcessWithoutNullStreams {
+    const child = spawn(program, args, { env: { ...this.env, ...env }, cwd: this.folder });
     const exited = once(child, 'exit');
     child.stdin.on('error', () => {});
     atEnd(() => child.kill() && exited);

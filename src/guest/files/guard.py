@@ -97,6 +97,8 @@ def _walk(path: str, trail: list[str], folders: list[int], follow: bool, make_pa
             climb(1)
             continue
         _check("/" + "/".join([*trail, name]), path, passing=True)
+        if make_parents and "/" + "/".join(trail) in config.shares:
+            raise Refusal("read_only", f"{shown(path)} is in a shared folder.")
         target = _link_target(name, folders[-1]) if ahead or follow else None
         if target is not None:
             links += 1
