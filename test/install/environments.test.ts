@@ -1,6 +1,6 @@
 import { beforeAll, expect, test } from 'vitest';
 import type { Agent, Fields } from '../support/agent.ts';
-import { bareImage } from '../support/bare-image.ts';
+import { bareImage } from '../support/images.ts';
 import { source, wheel } from '../support/distributions.ts';
 import { TestIndex } from '../support/index-server.ts';
 import { serve } from '../support/installation.ts';

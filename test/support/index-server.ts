@@ -7,6 +7,7 @@ export interface IndexOptions {
   form?: 'html' | 'json';
   login?: string;
   tls?: Certificate;
+  address?: string;
 }
 
 /** A simple index with relative links, redirects to its files, and metadata files. */
@@ -28,7 +29,7 @@ export class TestIndex {
 
   static async start(files: Distribution[], options: IndexOptions = {}): Promise<TestIndex> {
     const index = new TestIndex(files, options);
-    index.listening = await listen((request, response) => void index.#answer(request, response), options.tls);
+    index.listening = await listen((request, response) => void index.#answer(request, response), options.tls, options.address);
     return index;
   }
 
