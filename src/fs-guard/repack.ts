@@ -13,6 +13,10 @@ export function packArchive(entries: AsyncIterable<Entry> | Iterable<Entry>): Re
   const pack = tar.pack();
   const fill = async (): Promise<void> => {
     for await (const { header, content } of entries) {
+      // tar-stream would wait for the target as the entry's content.
+      if (header.type === 'symlink' && !header.linkname) {
+        throw new PymcpError('invalid_path', `The archive's link ${header.name} has no target.`, 'Leave it out.');
+      }
       await new Promise<void>((resolve, reject) => {
         const sink = pack.entry(header, (error) => (error ? reject(error) : resolve()));
         sink.on('error', reject);

@@ -15,6 +15,7 @@ _AUDIT_ARCH = 0xC00000B7 if _ARM else 0xC000003E
 _NUMBERS = {
     "clone": (56, 220),
     "fallocate": (285, 47),
+    "memfd_create": (319, 279),
     "mount": (165, 40),
     "unshare": (272, 97),
     "msgget": (68, 186),
@@ -30,6 +31,16 @@ def checked(result: int, what: str) -> int:
         code = ctypes.get_errno()
         raise OSError(code, os.strerror(code), what)
     return result
+
+
+def memory_file(content: bytes) -> int:
+    """A descriptor from which a child reads these bytes at its own pace. Portable builds lack `os.memfd_create`."""
+    close_on_exec = 1
+    fd = checked(libc.syscall(number("memfd_create"), b"input", close_on_exec), "memfd_create")
+    written = 0
+    while written < len(content):
+        written += os.pwrite(fd, memoryview(content)[written:], written)
+    return fd
 
 
 def refuse_calls(calls: list[str], code: int) -> None:

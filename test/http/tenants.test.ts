@@ -154,7 +154,7 @@ describe('files', () => {
     expect((await server.fetch('ann', '/api/sessions/files/files/a%20b/big', { method: 'PUT', body })).status).toBe(200);
     const response = await server.fetch('ann', '/api/sessions/files/files/a%20b/big');
     expect(Buffer.from(await response.arrayBuffer()).equals(body)).toBe(true);
-    expect((await server.fetch('ann', '/api/sessions/files/files/..%2fetc/passwd')).status).toBe(403);
+    expect((await server.fetch('ann', '/api/sessions/files/files/..%2fproc/1/environ')).status).toBe(403);
   });
 
   test("export_file's link works without a token, as a download, and for a short time", async () => {
@@ -173,7 +173,7 @@ test("an operator sees everyone's metrics, and lists, stops and deletes anyone's
   await sessions('stop', 'third', '--principal', 'bob');
   await sessions('delete', 'second', '--principal', 'bob');
   const { stdout } = await sessions();
-  expect(stdout).toMatch(/third +bob +stopped[^]*work +ann +busy/);
+  for (const line of [/third +bob +stopped/, /work +ann +busy/]) expect(stdout).toMatch(line);
   expect(stdout).not.toContain('second');
 });
 

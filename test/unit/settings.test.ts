@@ -55,7 +55,8 @@ test('a few hundred well-known imports are mapped to their packages', async () =
 
 test('the seccomp profile denies by default, covers both architectures, and gives a reason for each rule', () => {
   const profile = packageJson<{ defaultAction: string; syscalls: { comment?: string }[] }>('policies/seccomp.json');
-  expect(profile.defaultAction).toBe('SCMP_ACT_ERRNO');
+  // With no tracer, this refuses a call with ENOSYS, which is what libc expects of one that it probes.
+  expect(profile.defaultAction).toBe('SCMP_ACT_TRACE');
   expect(JSON.stringify(profile)).toMatch(/SCMP_ARCH_X86_64.*SCMP_ARCH_AARCH64/);
   expect(profile.syscalls.filter(({ comment }) => !comment)).toEqual([]);
 });

@@ -36,14 +36,6 @@ def write_file(fd: int, data: bytes | memoryview) -> None:
         rest = rest[os.write(fd, rest) :]
 
 
-def memory_file(data: bytes) -> int:
-    """A descriptor from which a child reads these bytes at its own pace."""
-    fd = os.memfd_create("input")
-    write_file(fd, data)
-    os.lseek(fd, 0, os.SEEK_SET)
-    return fd
-
-
 def close(*fds: int) -> None:
     for fd in fds:
         loop.forget(fd)

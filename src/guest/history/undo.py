@@ -87,7 +87,7 @@ def _target(wanted: int | None) -> Checkpoint:
 
 
 def _renames(planned: Changes) -> dict[str, str]:
-    """For each wanted file that was too large to keep, the path that it was moved to, if it is still there unchanged."""
+    """For each wanted file that was too large to keep, the path that it was moved to, if it is unchanged."""
     going = {planned[path][0]: path for path in changes.unkept(planned, 0)}
     return {path: going.pop(planned[path][1]) for path in changes.unkept(planned, 1) if planned[path][1] in going}
 

@@ -35,7 +35,10 @@ class Surroundings:
             self._env[name] = os.environ.get(name)
             os.environ[name] = value
         if "stdin" in request:
-            self._stdin = _holding(request["stdin"].encode(errors="replace"))
+            with adapt.standard_library():
+                from ..linux import memory_file
+
+            self._stdin = memory_file(request["stdin"].encode(errors="replace"))
         if self._stdin is not None:
             _replace_stdin(self._stdin)
 
@@ -73,14 +76,6 @@ def _refresh() -> None:
         os.chdir(os.getcwd())
     except OSError:
         os.chdir(WORKSPACE)
-
-
-def _holding(content: bytes) -> int:
-    fd = os.memfd_create("stdin")
-    with open(fd, "wb", closefd=False) as file:
-        file.write(content)
-    os.lseek(fd, 0, os.SEEK_SET)
-    return fd
 
 
 def _replace_stdin(fd: int) -> None:

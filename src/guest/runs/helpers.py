@@ -12,6 +12,7 @@ from ..core.channel import Call, Json
 from ..core.errors import Refusal
 from ..files.reading import read_whole
 from ..layout import MB
+from ..linux import memory_file
 from . import interpreters, source
 
 _SECONDS = 60
@@ -29,7 +30,7 @@ async def picture(call: Call) -> Json:
 
 
 async def _consult(entry: str, question: bytes) -> Json:
-    given, answer = pipes.memory_file(question), pipes.memory_file(b"")
+    given, answer = memory_file(question), memory_file(b"")
     nothing = os.open(os.devnull, os.O_RDWR)
     try:
         env = {"LANG": "C.UTF-8", "HOME": "/nonexistent"}

@@ -7,10 +7,11 @@ import os
 import signal
 import sys
 
-from ..core import loop, pipes, processes
+from ..core import loop, processes
 from ..core.channel import Json
 from ..core.config import config
 from ..layout import ENVIRONMENT
+from ..linux import memory_file
 from ..packages import environment
 from .link import Link
 from .output import Outlet
@@ -25,7 +26,7 @@ def launch(python: list[str], entry: str, env: dict[str, str], fds: list[int]) -
     """Starts an entry of the `runner` package. It reads its code from descriptor 4."""
     bundle = sys.meta_path[-1]
     names = [name for name in bundle.files if name.startswith("runner/") or "/" not in name]  # type: ignore[attr-defined]
-    code = pipes.memory_file(marshal.dumps({n: bundle.compiled(n) for n in names if n != "supervisor.py"}))  # type: ignore[attr-defined]
+    code = memory_file(marshal.dumps({n: bundle.compiled(n) for n in names if n != "supervisor.py"}))  # type: ignore[attr-defined]
     try:
         # Started in `/`, so that no module of the workspace shadows one that the runner needs.
         return processes.Process([*python, "-c", _BOOT % f"runner.{entry}"], env, "/", [*fds, code])

@@ -9,6 +9,7 @@ from ..core.channel import Json, Stream
 from ..core.errors import Refusal
 from ..history import workspace
 from ..layout import WORKSPACE
+from ..linux import memory_file
 from ..packages import environment
 from . import interpreters
 from .interpreters import Interpreter
@@ -92,7 +93,7 @@ def shell_program() -> str:
 async def _shell(this: Run, cell: Json) -> Json:
     environment.ensure()
     argv = [shell_program(), "-c", cell["code"]]
-    outlet, stdin = Outlet(), pipes.memory_file(cell.get("stdin", "").encode(errors="replace"))
+    outlet, stdin = Outlet(), memory_file(cell.get("stdin", "").encode(errors="replace"))
     outlet.connect(this.sink)
     this.mark_start()
     env = {**environment.variables(), **cell.get("env", {})}

@@ -1,0 +1,34 @@
+import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
+import { Agent, type Fields } from '../test/support/agent.ts';
+import { type Env, Installation, PYMCP } from '../test/support/installation.ts';
+import { check } from './measure.ts';
+
+export interface Peer {
+  /** Has to succeed. Gives the structured result, with the text in `text`. */
+  call: (name: string, args?: Fields) => Promise<Fields>;
+  close: () => Promise<void>;
+}
+
+/** Every server is driven by the same client: the SDK's older line, which is all that the other products speak. */
+export async function connect(command: string, args: string[], env: Env): Promise<Peer> {
+  const { client } = await Agent.over(new StdioClientTransport({ command, args, env, stderr: 'ignore' }), { era: 'older' });
+  await client.listTools();
+  return {
+    async call(name, given = {}) {
+      const result = (await client.callTool({ name, arguments: given })) as Fields;
+      check(!result.isError, result.content);
+      return Object.assign(result.structuredContent ?? {}, { text: result.content[0].text });
+    },
+    close: () => client.close(),
+  };
+}
+
+/** With the default policy, and the audit trail on. */
+export function pymcp(env: Env = {}, installation = new Installation()): Promise<Peer> {
+  return connect(process.execPath, [PYMCP, 'serve'], { ...installation.env, ...env });
+}
+
+export function addition(peer: Peer, more: Fields = {}): () => Promise<void> {
+  const args = { code: '1+1', ...more };
+  return async () => check((await peer.call('execute_python', args)).result === '2', args);
+}

@@ -1,0 +1,103 @@
+import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { createWriteStream } from 'node:fs';
+import { request } from 'node:http';
+import { join } from 'node:path';
+import { Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { packArchive } from '../src/fs-guard/repack.ts';
+import { folderWith } from '../test/support/cleanup.ts';
+import { bearer, HttpServer, tokenOf, tokensOf } from '../test/support/http.ts';
+import { Installation } from '../test/support/installation.ts';
+import { pythonWith, run } from '../test/support/programs.ts';
+import { createBare, dockerExec, idleBare, startAttached } from './bare.ts';
+import { pymcp } from './client.ts';
+import { check, interleave, type Row, row, timed } from './measure.ts';
+import { peakMegabytes } from './starts.ts';
+
+const MB = 1 << 20;
+const SIZE = 256;
+const noise = randomBytes(SIZE * MB);
+const chunks = (megabytes: number) => Readable.from(Array.from({ length: megabytes }, (_, at) => noise.subarray((at % SIZE) * MB, ((at % SIZE) + 1) * MB)));
+
+export async function small(): Promise<Row[]> {
+  const [ours, bare] = [await pymcp(), await idleBare({ Mounts: [{ Type: 'volume', Source: '', Target: '/data' }] })];
+  let count = 0;
+  const archive = () => packArchive([{ header: { name: `${++count}`, type: 'file', size: 5 }, content: [Buffer.from('hello')] }]);
+  const seen = await interleave(15, {
+    put: async () => void (await bare.putArchive(archive(), { path: '/data' })),
+    write: [async () => void (await ours.call('write_file', { path: `${++count}`, content: `hello ${count}` })), 30],
+    read: [async () => void (await ours.call('read_file', { path: `${count}` })), 30],
+  });
+  return [
+    row('A small `read_file`', seen.read, '`putArchive`', seen.put, { faster: 20 }),
+    row('A small `write_file`', seen.write, '`putArchive`', seen.put, { faster: 20 }),
+  ];
+}
+
+const RAW = `
+import os
+block = bytes(1 << 18)
+while order := os.read(0, 1):
+    left = ${SIZE * MB}
+    while left: left -= len(os.read(0, min(left, 1 << 20))) if order == b'i' else os.write(1, memoryview(block)[:left])
+    os.write(1, b'!')`;
+
+export async function large(): Promise<Row[]> {
+  const server = await HttpServer.start(new Installation({ PYMCP_TOKENS: tokensOf('ann') }));
+  const raw = await startAttached(await createBare(RAW));
+  const rate = async (work: () => Promise<unknown>) => (await sleep(2000), (SIZE * 1000) / (await timed(work)));
+  const done = () =>
+    new Promise<void>((resolve) => {
+      const listen = (chunk: Buffer) => chunk.at(-1) === 33 && chunk.at(-2) !== 33 && chunk.length !== 8 && (raw.off('data', listen), resolve());
+      raw.on('data', listen);
+    });
+  let session = 0;
+  const transfer = async (method: 'PUT' | 'GET') => {
+    const headers = { ...bearer(tokenOf('ann')), 'content-length': method === 'PUT' ? SIZE * MB : 0 };
+    const asking = request(`${server.origin}/api/sessions/s${session}/files/big`, { method, headers });
+    chunks(method === 'PUT' ? SIZE : 0).pipe(asking);
+    const [response] = await once(asking, 'response');
+    check(response.statusCode === 200, response.statusCode);
+    await once(response.resume(), 'end');
+  };
+  const seen = await interleave(5, {
+    rawIn: () => rate(() => (raw.write('i'), Promise.all([done(), pipeline(chunks(SIZE), raw, { end: false })]))),
+    in: async () => (await server.fetch('ann', `/api/sessions/s${++session}/files/a`, { method: 'PUT', body: 'a' }), rate(() => transfer('PUT'))),
+    rawOut: () => rate(() => (raw.write('o'), done())),
+    out: () => rate(() => transfer('GET')),
+  });
+  return [
+    row('A 256 MB file in, over HTTP', seen.in, 'Raw attach', seen.rawIn, { share: 0.7 }, 'MB/s'),
+    row('A 256 MB file out, over HTTP', seen.out, 'Raw attach', seen.rawOut, { share: 0.7 }, 'MB/s'),
+  ];
+}
+
+export async function copy(): Promise<Row[]> {
+  const installation = new Installation();
+  const file = join(installation.folder, 'big');
+  await pipeline(chunks(1024), createWriteStream(file));
+  let peak = 0;
+  for (const args of [[file, 's:'], ['s:big', file]]) {
+    const child = installation.spawn(['cp', ...args]);
+    for (; child.exitCode === null; await sleep(20)) peak = Math.max(peak, peakMegabytes(child.pid ?? 0));
+    check(child.exitCode === 0, args);
+  }
+  return [row('Peak memory of a 1 GB `pymcp cp`, both ways', [peak], 'A fixed bound', [200], { times: 1 }, 'MB')];
+}
+
+export async function install(): Promise<Row[]> {
+  const wheels = folderWith();
+  await run(join(await pythonWith('pip', ['pip']), 'pip'), ['download', '-q', '--only-binary=:all:', '--python-version=3.13', '-d', wheels, 'requests']);
+  const [ours, bare] = [await pymcp(), await idleBare({ Binds: [`${wheels}:/wheels:ro`] })];
+  let count = 0;
+  const seen = await interleave(7, {
+    pip: () => dockerExec(bare, 'pip', 'install', '-q', '--root-user-action=ignore', '--no-index', '-f', '/wheels', '--target', `/opt/${++count}`, 'requests'),
+    ours: async () => {
+      const { session } = await ours.call('execute_python', { code: '1', session: 'new' });
+      return timed(async () => check((await ours.call('install_packages', { packages: ['requests'], session })).installed.length > 1, 'install'));
+    },
+  });
+  return [row('A cached install of requests, in a new session', seen.ours, '`pip install` from local wheels', seen.pip, { faster: 3 })];
+}

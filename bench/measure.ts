@@ -1,0 +1,49 @@
+export interface Row {
+  work: string;
+  beside: string;
+  ours: number;
+  theirs: number;
+  unit: 'ms' | 'MB' | 'MB/s';
+  /** `times` bounds ours over theirs from above, `share` from below, and `faster` theirs over ours from below. */
+  target: { times: number } | { share: number } | { faster: number };
+}
+
+/** Gives its own figure, or nothing to be timed from outside. */
+export type Trial = () => Promise<number | void>;
+
+export async function timed(work: () => Promise<unknown>): Promise<number> {
+  const began = performance.now();
+  await work();
+  return performance.now() - began;
+}
+
+/** Takes turns between the trials, so that a change in the machine's mood hits all of them. A turn can be a burst. */
+export async function interleave<K extends string>(rounds: number, trials: Record<K, Trial | [Trial, burst: number]>): Promise<Record<K, number[]>> {
+  const entries = Object.entries<Trial | [Trial, number]>(trials);
+  const samples = Object.fromEntries(entries.map(([name]): [string, number[]] => [name, []]));
+  // The first round warms up, and is not counted.
+  for (let round = -1; round < rounds; round++) {
+    for (const [name, entry] of entries) {
+      const [trial, burst] = Array.isArray(entry) ? entry : [entry, 1];
+      for (let count = 0; count < burst; count++) {
+        const began = performance.now();
+        const figure = (await trial()) ?? performance.now() - began;
+        if (round >= 0) samples[name]?.push(figure);
+      }
+    }
+  }
+  return samples as Record<K, number[]>;
+}
+
+export function percentile(samples: number[], share = 0.5): number {
+  return samples.toSorted((a, b) => a - b)[Math.ceil(samples.length * share) - 1] ?? Number.NaN;
+}
+
+/** A row of two medians. */
+export function row(work: string, ours: number[], beside: string, theirs: number[], target: Row['target'], unit: Row['unit'] = 'ms'): Row {
+  return { work, beside, ours: percentile(ours), theirs: percentile(theirs), unit, target };
+}
+
+export function check(condition: unknown, what: unknown): void {
+  if (!condition) throw new Error(`A trial went wrong: ${JSON.stringify(what)?.slice(0, 1000)}`);
+}

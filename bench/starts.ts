@@ -1,0 +1,75 @@
+import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type Docker from 'dockerode';
+import { packagePath } from '../src/base/package.ts';
+import { containersOf } from '../test/support/engine.ts';
+import { Installation } from '../test/support/installation.ts';
+import { dockerRun, idleBare } from './bare.ts';
+import { addition, connect, type Peer, pymcp } from './client.ts';
+import { check, interleave, type Row, row, timed } from './measure.ts';
+
+// Long enough for the pool to fill and preload.
+const SETTLE_MS = 4000;
+const PLOT = "import pandas as pd, matplotlib.pyplot as plt\ndf = pd.DataFrame({'a': range(9)}); df.plot()\n";
+
+export async function sessions(): Promise<Row[]> {
+  const [pooled, unpooled] = [await pymcp({ PYMCP_POOL_SIZE: '1' }), await pymcp()];
+  const settled = async (work: () => Promise<unknown>) => {
+    const ms = await timed(work);
+    await sleep(SETTLE_MS);
+    return ms;
+  };
+  await sleep(SETTLE_MS);
+  const seen = await interleave(9, {
+    pooled: () => settled(addition(pooled, { session: 'new' })),
+    plot: () => settled(async () => check((await pooled.call('execute_python', { session: 'new', code: `${PLOT}df` })).images.length, 'plot')),
+    run: () => dockerRun('print(1+1)'),
+    unpooled: addition(unpooled, { session: 'new' }),
+    runPlot: () => dockerRun(`${PLOT}plt.savefig('/tmp/a.png'); print(df)`),
+  });
+  return [
+    row('First result in a new session, from the pool', seen.pooled, '`docker run`', seen.run, { faster: 50 }),
+    row('The same with an empty pool', seen.unpooled, '`docker run`', seen.run, { times: 1.3 }),
+    row('First pandas table and plot in a new session', seen.plot, 'The same code by `docker run`', seen.runPlot, { faster: 5 }),
+  ];
+}
+
+export async function server(): Promise<Row[]> {
+  const installation = new Installation();
+  const toListing = async (start: () => Promise<Peer>) => {
+    const began = performance.now();
+    const peer = await start();
+    const ms = performance.now() - began;
+    await peer.close();
+    return ms;
+  };
+  const seen = await interleave(15, {
+    ours: () => toListing(() => pymcp({}, installation)),
+    empty: () => toListing(() => connect(process.execPath, [packagePath('bench/peers/floor.js')], installation.env)),
+  });
+  return [row('Server start to `tools/list`', seen.ours, 'An empty server on the same SDK', seen.empty, { times: 1.3 })];
+}
+
+export async function memory(): Promise<Row[]> {
+  const installation = new Installation({ PYMCP_PRELOAD: 'none' });
+  const ours = await pymcp({}, installation);
+  const bare = [];
+  for (let count = 0; count < 6; count++) {
+    await addition(ours, { session: 'new' })();
+    bare.push(await idleBare());
+  }
+  await sleep(10_000);
+  const sizes = (all: Docker.Container[]) => Promise.all(all.map(megabytesOf));
+  const work = 'Host memory for an idle session, preloading off';
+  return [row(work, await sizes(await containersOf(installation.id)), 'A bare Python container', await sizes(bare), { times: 1.5 }, 'MB')];
+}
+
+/** What `docker stats` shows: the use of its cgroup, without files that the kernel could drop. */
+async function megabytesOf(container: Docker.Container): Promise<number> {
+  const { usage, stats } = (await container.stats({ stream: false })).memory_stats;
+  return (usage - (stats.total_inactive_file ?? stats.inactive_file)) / 2 ** 20;
+}
+
+export function peakMegabytes(pid: number): number {
+  return Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1] ?? 0) / 1024;
+}

@@ -1,0 +1,68 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { packagePath } from '../src/base/package.ts';
+import { atEnd, folderWith } from '../test/support/cleanup.ts';
+import { engine } from '../test/support/engine.ts';
+import { pythonWith } from '../test/support/programs.ts';
+import { dockerExec, IMAGE, idleBare } from './bare.ts';
+import { addition, connect, pymcp } from './client.ts';
+import { check, interleave, percentile, type Row, row, type Trial, timed } from './measure.ts';
+
+const BURST = 200;
+
+export async function warm(): Promise<Row[]> {
+  const env = { ...process.env, DOCKER_HOST: (await engine()).address };
+  const [ours, bare] = [await pymcp(), await idleBare()];
+  const floor = await connect(process.execPath, [packagePath('bench/peers/floor.js'), bare.id], env);
+  const peers = await pythonWith('peers', ['mcp<2', 'mcp-python-interpreter==1.2.3', 'llm-sandbox[docker]==0.3.46']);
+  const open = await connect(join(peers, 'mcp-python-interpreter'), ['--dir', folderWith()], env);
+  const many = addition(ours, { session: 'many' });
+  await ours.call('execute_python', { session: 'many', code: "import os\nfor n in range(10_000): os.makedirs(f'{n % 100}', exist_ok=True); open(f'{n % 100}/{n}', 'w').write(str(n))" });
+  const seen = await interleave(15, {
+    exec: () => dockerExec(bare, 'python3', '-c', 'print(1+1)'),
+    llm: await llmSandbox(join(peers, 'python'), env),
+    floor: [async () => check((await floor.call('echo')).text === '2', 'echo'), BURST],
+    ours: [addition(ours), BURST],
+    open: [async () => check((await open.call('run_python_code', { code: 'print(1+1)' })).text.includes('2'), 'peer'), BURST],
+    many: [many, BURST],
+  });
+  const work = 'Warm `1+1`';
+  return [
+    row(work, seen.ours, 'An MCP tool that does one echo over attach', seen.floor, { times: 2 }),
+    row(work, seen.ours, 'mcp-python-interpreter 1.2.3, with no sandbox', seen.open, { faster: 2 }),
+    row(work, seen.ours, 'llm-sandbox 0.3.46, in an open session', seen.llm, { faster: 140 }),
+    row(work, seen.ours, '`docker exec python3 -c`', seen.exec, { faster: 30 }),
+    row(`${work}, 99th percentile`, [percentile(seen.ours, 0.99)], 'Its own median', seen.ours, { times: 5 }),
+    row(`${work} among 10,000 files`, seen.many, 'In an empty workspace', seen.ours, { times: 1.2 }),
+  ];
+}
+
+async function llmSandbox(python: string, env: NodeJS.ProcessEnv): Promise<Trial> {
+  const args = [packagePath('bench/peers/llm_sandbox_calls.py'), IMAGE, (await engine()).runtime];
+  const child = spawn(python, args, { env, stdio: ['pipe', 'pipe', 'inherit'] });
+  atEnd(() => once(child.stdin.end() && child, 'exit'));
+  return async () => {
+    child.stdin.write('\n');
+    const [answer] = await once(child.stdout, 'data');
+    check(answer.toString().trim() === '2', answer.toString());
+  };
+}
+
+export async function forks(): Promise<Row[]> {
+  const [ours, bare] = [await pymcp(), await idleBare()];
+  const fork = 'import os, time\nbegan = time.perf_counter()\nos.waitpid(os.fork() or os._exit(0), 0)\n(time.perf_counter() - began) * 1000';
+  const tried = await interleave(40, {
+    dry: addition(ours, { dry_run: true }),
+    fork: async () => (await ours.call('execute_python', { code: fork })).result_json,
+  });
+  const fresh = await interleave(10, {
+    ours: async () => (await sleep(1000), timed(() => ours.call('execute_python', { code: 'print(1)', mode: 'subprocess' }))),
+    exec: async () => (await sleep(1000), timed(() => dockerExec(bare, 'python3', '-c', 'print(1)'))),
+  });
+  return [
+    row('A dry run of `1+1`', tried.dry, 'A bare fork in the same sandbox', tried.fork, { times: 3 }),
+    row('`mode: subprocess`, a second after the last', fresh.ours, '`docker exec python3 -c`', fresh.exec, { faster: 3 }),
+  ];
+}
