@@ -19,7 +19,8 @@ export default defineConfig({
       project('load', 'load', 1_200_000),
       project('install', 'install', 1_200_000),
       project('stack', 'stack', 1_200_000),
-      project('kubernetes', '{behaviour,kubernetes}', 300_000),
+      project('kubernetes', 'kubernetes', 300_000),
+      project('behaviour', 'behaviour', 300_000),
     ],
   },
 });

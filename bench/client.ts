@@ -11,7 +11,9 @@ export interface Peer {
 
 /** Every server is driven by the same client: the SDK's older line, which is all that the other products speak. */
 export async function connect(command: string, args: string[], env: Env): Promise<Peer> {
-  const { client } = await Agent.over(new StdioClientTransport({ command, args, env, stderr: 'ignore' }), { era: 'older' });
+  const { client } = await Agent.over(new StdioClientTransport({ command, args, env, stderr: 'ignore' }), {
+    era: 'older',
+  });
   await client.listTools();
   return {
     async call(name, given = {}) {

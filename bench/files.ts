@@ -19,12 +19,14 @@ import { peakMegabytes } from './starts.ts';
 const MB = 1 << 20;
 const SIZE = 256;
 const noise = randomBytes(SIZE * MB);
-const chunks = (megabytes: number) => Readable.from(Array.from({ length: megabytes }, (_, at) => noise.subarray((at % SIZE) * MB, ((at % SIZE) + 1) * MB)));
+const chunks = (megabytes: number) =>
+  Readable.from(Array.from({ length: megabytes }, (_, at) => noise.subarray((at % SIZE) * MB, ((at % SIZE) + 1) * MB)));
 
 export async function small(): Promise<Row[]> {
   const [ours, bare] = [await pymcp(), await idleBare({ Mounts: [{ Type: 'volume', Source: '', Target: '/data' }] })];
   let count = 0;
-  const archive = () => packArchive([{ header: { name: `${++count}`, type: 'file', size: 5 }, content: [Buffer.from('hello')] }]);
+  const archive = () =>
+    packArchive([{ header: { name: `${++count}`, type: 'file', size: 5 }, content: [Buffer.from('hello')] }]);
   const seen = await interleave(15, {
     put: async () => void (await bare.putArchive(archive(), { path: '/data' })),
     write: [async () => void (await ours.call('write_file', { path: `${++count}`, content: `hello ${count}` })), 30],
@@ -50,7 +52,8 @@ export async function large(): Promise<Row[]> {
   const rate = async (work: () => Promise<unknown>) => (await sleep(2000), (SIZE * 1000) / (await timed(work)));
   const done = () =>
     new Promise<void>((resolve) => {
-      const listen = (chunk: Buffer) => chunk.at(-1) === 33 && chunk.at(-2) !== 33 && chunk.length !== 8 && (raw.off('data', listen), resolve());
+      const listen = (chunk: Buffer) =>
+        chunk.at(-1) === 33 && chunk.at(-2) !== 33 && chunk.length !== 8 && (raw.off('data', listen), resolve());
       raw.on('data', listen);
     });
   let session = 0;
@@ -64,7 +67,10 @@ export async function large(): Promise<Row[]> {
   };
   const seen = await interleave(5, {
     rawIn: () => rate(() => (raw.write('i'), Promise.all([done(), pipeline(chunks(SIZE), raw, { end: false })]))),
-    in: async () => (await server.fetch('ann', `/api/sessions/s${++session}/files/a`, { method: 'PUT', body: 'a' }), rate(() => transfer('PUT'))),
+    in: async () => (
+      await server.fetch('ann', `/api/sessions/s${++session}/files/a`, { method: 'PUT', body: 'a' }),
+      rate(() => transfer('PUT'))
+    ),
     rawOut: () => rate(() => (raw.write('o'), done())),
     out: () => rate(() => transfer('GET')),
   });
@@ -79,7 +85,10 @@ export async function copy(): Promise<Row[]> {
   const file = join(installation.folder, 'big');
   await pipeline(chunks(1024), createWriteStream(file));
   let peak = 0;
-  for (const args of [[file, 's:'], ['s:big', file]]) {
+  for (const args of [
+    [file, 's:'],
+    ['s:big', file],
+  ]) {
     const child = installation.spawn(['cp', ...args]);
     for (; child.exitCode === null; await sleep(20)) peak = Math.max(peak, peakMegabytes(child.pid ?? 0));
     check(child.exitCode === 0, args);
@@ -89,15 +98,45 @@ export async function copy(): Promise<Row[]> {
 
 export async function install(): Promise<Row[]> {
   const wheels = folderWith();
-  await run(join(await pythonWith('pip', ['pip']), 'pip'), ['download', '-q', '--only-binary=:all:', '--python-version=3.13', '-d', wheels, 'requests']);
+  await run(join(await pythonWith('pip', ['pip']), 'pip'), [
+    'download',
+    '-q',
+    '--only-binary=:all:',
+    '--python-version=3.13',
+    '-d',
+    wheels,
+    'requests',
+  ]);
   const [ours, bare] = [await pymcp(), await idleBare({ Binds: [`${wheels}:/wheels:ro`] })];
   let count = 0;
   const seen = await interleave(7, {
-    pip: () => dockerExec(bare, 'pip', 'install', '-q', '--root-user-action=ignore', '--no-index', '-f', '/wheels', '--target', `/opt/${++count}`, 'requests'),
+    pip: () =>
+      dockerExec(
+        bare,
+        'pip',
+        'install',
+        '-q',
+        '--root-user-action=ignore',
+        '--no-index',
+        '-f',
+        '/wheels',
+        '--target',
+        `/opt/${++count}`,
+        'requests',
+      ),
     ours: async () => {
       const { session } = await ours.call('execute_python', { code: '1', session: 'new' });
-      return timed(async () => check((await ours.call('install_packages', { packages: ['requests'], session })).installed.length > 1, 'install'));
+      return timed(async () =>
+        check(
+          (await ours.call('install_packages', { packages: ['requests'], session })).installed.length > 1,
+          'install',
+        ),
+      );
     },
   });
-  return [row('A cached install of requests, in a new session', seen.ours, '`pip install` from local wheels', seen.pip, { faster: 3 })];
+  return [
+    row('A cached install of requests, in a new session', seen.ours, '`pip install` from local wheels', seen.pip, {
+      faster: 3,
+    }),
+  ];
 }

@@ -16,8 +16,16 @@ export async function growth(): Promise<Row[]> {
     return [ms, usage.memory_mb];
   };
   const works: [string, number, (size: number) => Promise<number[]>][] = [
-    ['lines of code', 3000, (size) => inNewSession('x = 0', (session) => python(`import os\n${'x += 1\n'.repeat(size)}`, { session }))],
-    ['lines of output', 100_000, (size) => inNewSession('', (session) => python(`for n in range(${size}): print(n)`, { session }))],
+    [
+      'lines of code',
+      3000,
+      (size) => inNewSession('x = 0', (session) => python(`import os\n${'x += 1\n'.repeat(size)}`, { session })),
+    ],
+    [
+      'lines of output',
+      100_000,
+      (size) => inNewSession('', (session) => python(`for n in range(${size}): print(n)`, { session })),
+    ],
     [
       'files written and undone',
       500,
@@ -32,7 +40,8 @@ export async function growth(): Promise<Row[]> {
       200,
       (size) =>
         inNewSession('', async (session) => {
-          for (let count = 0; count < size; count++) await ours.call('write_file', { session, path: 'log', content: `${count}`, confirm: true });
+          for (let count = 0; count < size; count++)
+            await ours.call('write_file', { session, path: 'log', content: `${count}`, confirm: true });
           await ours.call('undo', { session, confirm: true, checkpoint: 1 });
         }),
     ],

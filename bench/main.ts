@@ -12,7 +12,19 @@ import { chart, line, table } from './report.ts';
 import { memory, server, sessions } from './starts.ts';
 import { forks, warm } from './warm.ts';
 
-const parts: Record<string, () => Promise<Row[]>> = { warm, forks, sessions, server, memory, small, large, copy, install, crowd, growth };
+const parts: Record<string, () => Promise<Row[]>> = {
+  warm,
+  forks,
+  sessions,
+  server,
+  memory,
+  small,
+  large,
+  copy,
+  install,
+  crowd,
+  growth,
+};
 const asked = process.argv.slice(2);
 const rows: Row[] = [];
 
@@ -27,6 +39,9 @@ for (const name of asked.length > 0 ? asked : Object.keys(parts)) {
 if (asked.length === 0) {
   const { info, runtime } = await engine();
   const machine = `${cpus().length} cores (${cpus()[0]?.model.trim()}), Docker ${info.ServerVersion}, runtime \`${runtime}\`, Node ${process.version}`;
-  writeFileSync(packagePath('docs/performance.md'), withSection('docs/performance.md', 'bench', `Measured on ${machine}.\n\n${table(rows)}`));
+  writeFileSync(
+    packagePath('docs/performance.md'),
+    withSection('docs/performance.md', 'bench', `Measured on ${machine}.\n\n${table(rows)}`),
+  );
   writeFileSync(packagePath('docs/performance.svg'), chart(rows));
 }

@@ -18,7 +18,10 @@ export async function timed(work: () => Promise<unknown>): Promise<number> {
 }
 
 /** Takes turns between the trials, so that a change in the machine's mood hits all of them. A turn can be a burst. */
-export async function interleave<K extends string>(rounds: number, trials: Record<K, Trial | [Trial, burst: number]>): Promise<Record<K, number[]>> {
+export async function interleave<K extends string>(
+  rounds: number,
+  trials: Record<K, Trial | [Trial, burst: number]>,
+): Promise<Record<K, number[]>> {
   const entries = Object.entries<Trial | [Trial, number]>(trials);
   const samples = Object.fromEntries(entries.map(([name]): [string, number[]] => [name, []]));
   // The first round warms up, and is not counted.
@@ -40,7 +43,14 @@ export function percentile(samples: number[], share = 0.5): number {
 }
 
 /** A row of two medians. */
-export function row(work: string, ours: number[], beside: string, theirs: number[], target: Row['target'], unit: Row['unit'] = 'ms'): Row {
+export function row(
+  work: string,
+  ours: number[],
+  beside: string,
+  theirs: number[],
+  target: Row['target'],
+  unit: Row['unit'] = 'ms',
+): Row {
   return { work, beside, ours: percentile(ours), theirs: percentile(theirs), unit, target };
 }
 

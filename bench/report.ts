@@ -5,28 +5,55 @@ const figure = (value: number) => Number(value.toPrecision(value < 10 ? 2 : 3)).
 /** `margin` is 1 at the target, and more where it is beaten. */
 function judge({ ours, theirs, target }: Row): { result: string; target: string; margin: number } {
   if ('faster' in target) {
-    return { result: `${figure(theirs / ours)}× faster`, target: `${target.faster}× faster`, margin: theirs / ours / target.faster };
+    return {
+      result: `${figure(theirs / ours)}× faster`,
+      target: `${target.faster}× faster`,
+      margin: theirs / ours / target.faster,
+    };
   }
   if ('share' in target) {
-    return { result: `${Math.round((ours / theirs) * 100)}%`, target: `at least ${target.share * 100}%`, margin: ours / theirs / target.share };
+    return {
+      result: `${Math.round((ours / theirs) * 100)}%`,
+      target: `at least ${target.share * 100}%`,
+      margin: ours / theirs / target.share,
+    };
   }
-  return { result: `${(ours / theirs).toFixed(2)}×`, target: `at most ${target.times}×`, margin: (target.times * theirs) / ours };
+  return {
+    result: `${(ours / theirs).toFixed(2)}×`,
+    target: `at most ${target.times}×`,
+    margin: (target.times * theirs) / ours,
+  };
 }
 
 export function line(row: Row): string {
   const { result, target, margin } = judge(row);
-  const cells = [row.work, `${figure(row.ours)} ${row.unit}`, row.beside, `${figure(row.theirs)} ${row.unit}`, result, target, margin >= 1 ? 'yes' : '**missed**'];
+  const cells = [
+    row.work,
+    `${figure(row.ours)} ${row.unit}`,
+    row.beside,
+    `${figure(row.theirs)} ${row.unit}`,
+    result,
+    target,
+    margin >= 1 ? 'yes' : '**missed**',
+  ];
   return `| ${cells.join(' | ')} |`;
 }
 
 export function table(rows: Row[]): string {
-  return ['| Work | pymcp | Beside | That | Result | Target | Met |', '|---|--:|---|--:|--:|---|---|', ...rows.map(line)].join('\n');
+  return [
+    '| Work | pymcp | Beside | That | Result | Target | Met |',
+    '|---|--:|---|--:|--:|---|---|',
+    ...rows.map(line),
+  ].join('\n');
 }
 
 /** Bars on a logarithmic scale, for the rows that compare one warm call. */
 export function chart(rows: Row[]): string {
   const warm = rows.filter(({ work }) => work === 'Warm `1+1`');
-  const bars = [{ name: 'pymcp', ms: warm[0]?.ours ?? 0 }, ...warm.map(({ beside, theirs }) => ({ name: beside.replaceAll('`', ''), ms: theirs }))];
+  const bars = [
+    { name: 'pymcp', ms: warm[0]?.ours ?? 0 },
+    ...warm.map(({ beside, theirs }) => ({ name: beside.replaceAll('`', ''), ms: theirs })),
+  ];
   const shapes = bars
     .sort((a, b) => a.ms - b.ms)
     .map(({ name, ms }, index) => {

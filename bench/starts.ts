@@ -22,7 +22,10 @@ export async function sessions(): Promise<Row[]> {
   await sleep(SETTLE_MS);
   const seen = await interleave(9, {
     pooled: () => settled(addition(pooled, { session: 'new' })),
-    plot: () => settled(async () => check((await pooled.call('execute_python', { session: 'new', code: `${PLOT}df` })).images.length, 'plot')),
+    plot: () =>
+      settled(async () =>
+        check((await pooled.call('execute_python', { session: 'new', code: `${PLOT}df` })).images.length, 'plot'),
+      ),
     run: () => dockerRun('print(1+1)'),
     unpooled: addition(unpooled, { session: 'new' }),
     runPlot: () => dockerRun(`${PLOT}plt.savefig('/tmp/a.png'); print(df)`),
@@ -30,7 +33,9 @@ export async function sessions(): Promise<Row[]> {
   return [
     row('First result in a new session, from the pool', seen.pooled, '`docker run`', seen.run, { faster: 50 }),
     row('The same with an empty pool', seen.unpooled, '`docker run`', seen.run, { times: 1.3 }),
-    row('First pandas table and plot in a new session', seen.plot, 'The same code by `docker run`', seen.runPlot, { faster: 5 }),
+    row('First pandas table and plot in a new session', seen.plot, 'The same code by `docker run`', seen.runPlot, {
+      faster: 5,
+    }),
   ];
 }
 
@@ -47,7 +52,9 @@ export async function server(): Promise<Row[]> {
     ours: () => toListing(() => pymcp({}, installation)),
     empty: () => toListing(() => connect(process.execPath, [packagePath('bench/peers/floor.js')], installation.env)),
   });
-  return [row('Server start to `tools/list`', seen.ours, 'An empty server on the same SDK', seen.empty, { times: 1.3 })];
+  return [
+    row('Server start to `tools/list`', seen.ours, 'An empty server on the same SDK', seen.empty, { times: 1.3 }),
+  ];
 }
 
 export async function memory(): Promise<Row[]> {
@@ -61,7 +68,16 @@ export async function memory(): Promise<Row[]> {
   await sleep(10_000);
   const sizes = (all: Docker.Container[]) => Promise.all(all.map(megabytesOf));
   const work = 'Host memory for an idle session, preloading off';
-  return [row(work, await sizes(await containersOf(installation.id)), 'A bare Python container', await sizes(bare), { times: 1.5 }, 'MB')];
+  return [
+    row(
+      work,
+      await sizes(await containersOf(installation.id)),
+      'A bare Python container',
+      await sizes(bare),
+      { times: 1.5 },
+      'MB',
+    ),
+  ];
 }
 
 /** What `docker stats` shows: the use of its cgroup, without files that the kernel could drop. */

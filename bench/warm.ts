@@ -19,13 +19,19 @@ export async function warm(): Promise<Row[]> {
   const peers = await pythonWith('peers', ['mcp<2', 'mcp-python-interpreter==1.2.3', 'llm-sandbox[docker]==0.3.46']);
   const open = await connect(join(peers, 'mcp-python-interpreter'), ['--dir', folderWith()], env);
   const many = addition(ours, { session: 'many' });
-  await ours.call('execute_python', { session: 'many', code: "import os\nfor n in range(10_000): os.makedirs(f'{n % 100}', exist_ok=True); open(f'{n % 100}/{n}', 'w').write(str(n))" });
+  await ours.call('execute_python', {
+    session: 'many',
+    code: "import os\nfor n in range(10_000): os.makedirs(f'{n % 100}', exist_ok=True); open(f'{n % 100}/{n}', 'w').write(str(n))",
+  });
   const seen = await interleave(15, {
     exec: () => dockerExec(bare, 'python3', '-c', 'print(1+1)'),
     llm: await llmSandbox(join(peers, 'python'), env),
     floor: [async () => check((await floor.call('echo')).text === '2', 'echo'), BURST],
     ours: [addition(ours), BURST],
-    open: [async () => check((await open.call('run_python_code', { code: 'print(1+1)' })).text.includes('2'), 'peer'), BURST],
+    open: [
+      async () => check((await open.call('run_python_code', { code: 'print(1+1)' })).text.includes('2'), 'peer'),
+      BURST,
+    ],
     many: [many, BURST],
   });
   const work = 'Warm `1+1`';
@@ -52,17 +58,22 @@ async function llmSandbox(python: string, env: NodeJS.ProcessEnv): Promise<Trial
 
 export async function forks(): Promise<Row[]> {
   const [ours, bare] = [await pymcp(), await idleBare()];
-  const fork = 'import os, time\nbegan = time.perf_counter()\nos.waitpid(os.fork() or os._exit(0), 0)\n(time.perf_counter() - began) * 1000';
+  const fork =
+    'import os, time\nbegan = time.perf_counter()\nos.waitpid(os.fork() or os._exit(0), 0)\n(time.perf_counter() - began) * 1000';
   const tried = await interleave(40, {
     dry: addition(ours, { dry_run: true }),
     fork: async () => (await ours.call('execute_python', { code: fork })).result_json,
   });
   const fresh = await interleave(10, {
-    ours: async () => (await sleep(1000), timed(() => ours.call('execute_python', { code: 'print(1)', mode: 'subprocess' }))),
+    ours: async () => (
+      await sleep(1000), timed(() => ours.call('execute_python', { code: 'print(1)', mode: 'subprocess' }))
+    ),
     exec: async () => (await sleep(1000), timed(() => dockerExec(bare, 'python3', '-c', 'print(1)'))),
   });
   return [
     row('A dry run of `1+1`', tried.dry, 'A bare fork in the same sandbox', tried.fork, { times: 3 }),
-    row('`mode: subprocess`, a second after the last', fresh.ours, '`docker exec python3 -c`', fresh.exec, { faster: 3 }),
+    row('`mode: subprocess`, a second after the last', fresh.ours, '`docker exec python3 -c`', fresh.exec, {
+      faster: 3,
+    }),
   ];
 }

@@ -20,7 +20,7 @@ COPY policies /app/policies
 COPY src/guest /app/src/guest
 RUN chmod -R a+rX /app/bin /app/policies /app/src /app/package.json && chmod a+x /app/bin/pymcp.js \
  && ln -s /app/bin/pymcp.js /usr/local/bin/pymcp \
- && useradd --uid 10001 --user-group --no-create-home --home-dir /state pymcp \
+ && echo 'pymcp:x:10001:10001::/state:/bin/sh' >>/etc/passwd && echo 'pymcp:x:10001:' >>/etc/group \
  && install -d -m 0700 -o pymcp -g pymcp /state
 USER 10001:10001
 ENV PYMCP_STATE_DIR=/state

@@ -7,7 +7,8 @@ import { withoutCredentials } from '../observe/secrets.ts';
 import { LOCAL } from '../policy/profile.ts';
 import { loadSettings, type Settings } from '../policy/settings.ts';
 import { controlSocket } from '../sessions/presence.ts';
-import { Registry, sessionKey } from '../sessions/registry.ts';
+import { sessionKey } from '../sandbox/registry.ts';
+import { FolderRegistry } from '../sessions/folder-registry.ts';
 import { withRuntime } from './local.ts';
 
 export interface ServerOptions {
@@ -85,7 +86,8 @@ export async function withClient<T>(
   const local = (server: string, own: boolean): Client =>
     new Client(new URL('http://control/'), { socketPath: controlSocket(settings.stateDir, server) }, own);
   const holder =
-    session && (await new Registry(settings.stateDir, '').holderOf(sessionKey(options.principal ?? LOCAL, session)));
+    session &&
+    (await new FolderRegistry(settings.stateDir, '').holderOf(sessionKey(options.principal ?? LOCAL, session)));
   if (holder) return use(local(holder, false));
   return withRuntime(settings, async (runtime) => {
     await runtime.sessions();

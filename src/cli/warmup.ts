@@ -11,7 +11,9 @@ import { withRuntime } from './local.ts';
 
 export async function main(): Promise<undefined> {
   const settings = await loadSettings(process.env);
-  await ensureImages(await findEngine(settings.env), settings, { agree: agreement(false) });
+  // A cluster's nodes pull their images themselves.
+  if (settings.backend === 'docker')
+    await ensureImages(await findEngine(settings.env), settings, { agree: agreement(false) });
   await prove(settings);
 }
 

@@ -4,10 +4,19 @@ import { messageOf, PymcpError } from '../base/errors.ts';
 import { packageJson } from '../base/package.ts';
 import { once, within } from '../base/waiting.ts';
 import type { Settings } from '../policy/settings.ts';
-import type { Backend, BackendFacts, Container, ContainerListener, SandboxSpec, Volume } from '../sandbox/backend.ts';
+import {
+  type Backend,
+  type BackendFacts,
+  type Container,
+  type ContainerListener,
+  INSTALLATION_LABEL,
+  type SandboxSpec,
+  SERVER_LABEL,
+  type Volume,
+} from '../sandbox/backend.ts';
 import { removeContainer, runContainer } from './container.ts';
 import { type Engine, findEngine, statusOf, unlessGone } from './engine.ts';
-import { containerSpec, INSTALLATION_LABEL, SERVER_LABEL } from './spec.ts';
+import { containerSpec } from './spec.ts';
 
 const ENGINE_MS = 120_000;
 

@@ -1,9 +1,6 @@
 import type Docker from 'dockerode';
 import { MB } from '../base/text.ts';
-import type { SandboxSpec } from '../sandbox/backend.ts';
-
-export const INSTALLATION_LABEL = 'pymcp.installation';
-export const SERVER_LABEL = 'pymcp.server';
+import { type SandboxSpec, threadVariables } from '../sandbox/backend.ts';
 
 export interface Placement {
   runtime: string;
@@ -18,14 +15,6 @@ export interface Placement {
 
 /** For the supervisor alone, and inside gVisor: user code has none. docs/security.md gives the reason for each. */
 const CAPABILITIES = ['SETUID', 'SETGID', 'KILL', 'CHOWN', 'DAC_OVERRIDE', 'SYS_PTRACE'];
-// os.cpu_count() does not follow the CPU limit, and these libraries would start a thread for each core of the host.
-const THREAD_VARIABLES = [
-  'OMP_NUM_THREADS',
-  'OPENBLAS_NUM_THREADS',
-  'MKL_NUM_THREADS',
-  'POLARS_MAX_THREADS',
-  'RAYON_NUM_THREADS',
-];
 
 export function containerSpec(spec: SandboxSpec, place: Placement): Docker.ContainerCreateOptions {
   const { limits } = spec;
@@ -39,7 +28,7 @@ export function containerSpec(spec: SandboxSpec, place: Placement): Docker.Conta
     User: '0:0',
     WorkingDir: '/',
     Hostname: 'sandbox',
-    Env: THREAD_VARIABLES.map((name) => `${name}=${Math.ceil(cpus)}`),
+    Env: threadVariables(cpus).map((pair) => pair.join('=')),
     Labels: place.labels,
     Healthcheck: { Test: ['NONE'] },
     OpenStdin: true,

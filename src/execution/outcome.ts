@@ -69,12 +69,16 @@ function statusOf(stopped: Ran['stopped'], exit: number, disk: string | undefine
 }
 
 /** The kernel's killer leaves a plain exit code, so the engine is asked wherever it could have been at work. */
-function ranOutOfMemory({ report, exit, crowded }: Ran, { sandbox, kind, began }: Ending): Promise<boolean> | boolean {
+async function ranOutOfMemory({ report, exit, crowded }: Ran, { sandbox, kind, began }: Ending): Promise<boolean> {
   const raised = report.exception?.type ?? '';
   if (raised.endsWith('MemoryError')) return true;
   const died = kind !== 'shell' && report.peak_bytes === undefined;
   const childDied = crowded && (kind === 'shell' || /CalledProcessError|Broken/.test(raised));
-  return died || childDied || exit === 137 || exit === -9 ? sandbox.ranOutOfMemory(began) : false;
+  if (!(died || childDied || exit === 137 || exit === -9)) return false;
+  // Where it cannot tell, this is the likely cause for a process that was killed while memory was short.
+  return (
+    (await sandbox.ranOutOfMemory(began)) ?? (crowded === true && (exit === 137 || exit === -9 || (died && exit === 1)))
+  );
 }
 
 function stopNotice(stopped: Ran['stopped'], { session, timeoutSecs, plain }: Ending): string[] {

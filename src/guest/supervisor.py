@@ -15,6 +15,7 @@ from .core import channel, loop, processes, proof, relay, volume
 from .core.channel import Call, Json
 from .core.config import config
 from .core.errors import Refusal, refusal_for
+from .core.users import AsUser
 from .packages import environment
 
 Handler = Callable[[Call], Awaitable[Json]]
@@ -53,7 +54,8 @@ async def _bytecode(call: Call) -> Json:
 
 async def _hello(call: Call) -> Json:
     vars(config).update(call.args["config"])
-    isolation = proof.isolation()
+    with AsUser():
+        isolation = proof.isolation()
     reply: Json = {"isolation": isolation, "python": sys.version.split()[0], "abi": layout.ABI}
     # Even starting the interpreter runs user code, from the session's packages.
     if not isolation["gvisor"] or not isolation["seccomp"] or isolation["devices"]:

@@ -23,6 +23,7 @@ export interface Flags {
 export interface Settings extends Policy {
   confirmation: NonNullable<Policy['confirmation']>;
   sessions: Policy['sessions'] & { max: number; pool_size: number };
+  backend: 'docker' | 'kubernetes';
   multiTenant: boolean;
   stateDir: string;
   installation: string;
@@ -99,7 +100,14 @@ function complete(
   const stateDir = realPath(resolve(env.PYMCP_STATE_DIR || defaultStateDir(env)));
   const installation = env.PYMCP_INSTALLATION || sha256(stateDir).slice(0, 12);
   if (!NAME.test(installation)) throw new PymcpError('invalid_setting', `PYMCP_INSTALLATION: ${NAME_RULE}.`);
-  oneOf(env, 'PYMCP_BACKEND', ['docker']);
+  const backend = oneOf(env, 'PYMCP_BACKEND', ['docker', 'kubernetes']);
+  if (backend === 'kubernetes' && [policy, ...Object.values(policy.principals)].some(({ shares }) => shares?.length)) {
+    throw new PymcpError(
+      'invalid_setting',
+      'A pod cannot see a folder of the server, so Kubernetes has no shares.',
+      'Remove the share, and bring files in with `pymcp cp`.',
+    );
+  }
   const principals = Object.entries(policy.principals).map(([name, own]) => {
     return [
       name,
@@ -118,6 +126,7 @@ function complete(
       max: policy.sessions.max ?? Math.max(2, Math.floor(totalmem() / (512 * MB))),
       pool_size: policy.sessions.pool_size ?? (flags.http ? 4 : 1),
     },
+    backend,
     multiTenant: flags.http ?? false,
     stateDir,
     installation,
@@ -128,8 +137,8 @@ function complete(
   };
 }
 
-function oneOf(env: Environment, variable: string, allowed: [string, ...string[]]): string {
-  const value = env[variable]?.toLowerCase() || allowed[0];
+function oneOf<T extends string>(env: Environment, variable: string, allowed: [T, ...T[]]): T {
+  const value = (env[variable]?.toLowerCase() || allowed[0]) as T;
   if (allowed.includes(value)) return value;
   throw new PymcpError(
     'invalid_setting',

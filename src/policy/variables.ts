@@ -30,10 +30,13 @@ export const otherVariables: Record<string, string> = {
   PYMCP_STATE_DIR: "Session records, audit trail and package cache. By default `pymcp` in the platform's state folder.",
   PYMCP_INSTALLATION:
     "The name that marks this installation's volumes. By default it follows from the state folder's path.",
-  PYMCP_BACKEND: 'Where sandboxes run: `docker`.',
+  PYMCP_BACKEND: 'Where sandboxes run: `docker` (the default) or `kubernetes`.',
+  PYMCP_KUBERNETES_NAMESPACE: "The namespace of the sandboxes. By default the server's own, or its context's.",
+  PYMCP_KUBERNETES_STORAGE_CLASS: "The storage class of the sessions' claims. By default the cluster's.",
   PYMCP_DOCKER_HOST:
     'The only engine to try, as `unix://PATH` or `tcp://HOST:PORT`. By default DOCKER_HOST, then those on this machine.',
-  PYMCP_RUNTIME: "The engine's name for gVisor. By default `runsc`, or else a runtime whose program is runsc.",
+  PYMCP_RUNTIME:
+    "The engine's name for gVisor. By default `runsc`, or else a runtime whose program is runsc. On Kubernetes, the RuntimeClass: by default `gvisor`.",
   PYMCP_RUNSC_URL: "Where `pymcp setup` downloads gVisor's release from, for a mirror.",
   PYMCP_TOKENS: "The HTTP server's `principal:token` pairs, separated by commas.",
   PYMCP_TOKENS_FILE: 'A file of such pairs, one to a line. It is read again when it changes.',

@@ -115,12 +115,15 @@ async function disk(sandbox: Sandbox, { limits }: Profile): Promise<Check> {
 }
 
 function memory({ memoryBytes }: BackendFacts, { limits }: Profile): Check {
-  const detail = `The engine has ${formatBytes(memoryBytes)}; a session may use ${limits.memory_mb} MB.`;
+  const detail = `A session may use ${limits.memory_mb} MB${memoryBytes ? `, of the engine's ${formatBytes(memoryBytes)}` : ''}.`;
   return {
     name: 'memory',
     ok: true,
     detail,
-    next_step: memoryBytes < limits.memory_mb * MB ? 'Lower PYMCP_MEMORY_MB, or that limit cannot bind.' : undefined,
+    next_step:
+      memoryBytes && memoryBytes < limits.memory_mb * MB
+        ? 'Lower PYMCP_MEMORY_MB, or that limit cannot bind.'
+        : undefined,
   };
 }
 

@@ -83,6 +83,10 @@ export class Runtime {
   }
 
   async #backend(): Promise<Backend> {
+    if (this.settings.backend === 'kubernetes') {
+      const { KubernetesBackend } = await import('../kubernetes/backend.ts');
+      return new KubernetesBackend(this.settings, this.id);
+    }
     const { DockerBackend } = await import('../docker/backend.ts');
     return new DockerBackend(this.settings, this.id);
   }

@@ -1,9 +1,15 @@
 import type { Share } from '../policy/profile.ts';
 import type { Limits } from '../policy/schema.ts';
+import type { Registry } from './registry.ts';
+
+export const INSTALLATION_LABEL = 'pymcp.installation';
+export const SERVER_LABEL = 'pymcp.server';
 
 /** The port that a back end implements. Nothing above it knows what a container is. */
 export interface Backend {
-  createVolume(name: string): Promise<void>;
+  /** For a back end that keeps the index itself. Otherwise it is in the state folder. */
+  readonly registry?: Registry;
+  createVolume(name: string, limits: Limits): Promise<void>;
   hasVolume(name: string): Promise<boolean>;
   /** This installation's volumes. */
   listVolumes(): Promise<Volume[]>;
@@ -14,6 +20,7 @@ export interface Backend {
   removeOrphans(isAlive: (server: string) => Promise<boolean>): Promise<void>;
   /** Throws the error that `start` would, if the engine or the image is missing. */
   describe(image?: string): Promise<BackendFacts>;
+  close?(): Promise<void>;
 }
 
 export interface Volume {
@@ -34,7 +41,8 @@ export interface SandboxSpec {
 export interface ContainerListener {
   onStdout(chunk: Buffer): void;
   onStderr(chunk: Buffer): void;
-  onClose(): void;
+  /** `cause` is a sentence, where the back end knows one. */
+  onClose(cause?: string): void;
 }
 
 export interface Container {
@@ -43,14 +51,27 @@ export interface Container {
   write(bytes: Buffer): void;
   /** Resolves when the container is gone and its volume is free. */
   remove(): Promise<void>;
-  /** Whether the kernel has killed anything in it for want of memory since that time, in milliseconds. */
-  ranOutOfMemory(since: number): Promise<boolean>;
+  /** Whether anything in it has been killed for want of memory since that time. Undefined if there is no telling. */
+  ranOutOfMemory(since: number): Promise<boolean | undefined>;
 }
 
 export interface BackendFacts {
   engine: string;
   runtime: string;
   /** Absent where the runtime does not tell. */
-  runtimeVersion: string | undefined;
-  memoryBytes: number;
+  runtimeVersion?: string;
+  /** Absent for a cluster. */
+  memoryBytes?: number;
+}
+
+/** os.cpu_count() does not follow the CPU limit, and these libraries would start a thread for each core of the host. */
+export function threadVariables(cpus: number): [name: string, value: string][] {
+  const names = [
+    'OMP_NUM_THREADS',
+    'OPENBLAS_NUM_THREADS',
+    'MKL_NUM_THREADS',
+    'POLARS_MAX_THREADS',
+    'RAYON_NUM_THREADS',
+  ];
+  return names.map((name) => [name, `${Math.ceil(cpus)}`]);
 }

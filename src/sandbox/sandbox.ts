@@ -48,7 +48,7 @@ export class Sandbox {
         onStderr: (chunk) => {
           sandbox.#stderr = (sandbox.#stderr + chunk.toString()).slice(-2000);
         },
-        onClose: () => sandbox.#lose('The sandbox ended.'),
+        onClose: (cause) => sandbox.#lose(`The sandbox ended. ${cause ?? ''}`.trim()),
       },
     );
     sandbox.#container = container;
@@ -112,7 +112,7 @@ export class Sandbox {
     return { id, reply: checked };
   }
 
-  ranOutOfMemory(since: number): Promise<boolean> {
+  ranOutOfMemory(since: number): Promise<boolean | undefined> {
     return this.#container?.ranOutOfMemory(since).catch(() => false) ?? Promise.resolve(false);
   }
 

@@ -10,7 +10,7 @@ import { GuestCode } from '../sandbox/guest-code.ts';
 import type { Hello } from '../sandbox/messages.ts';
 import { Sandbox, type SandboxOptions } from '../sandbox/sandbox.ts';
 import { SHOWN_BYTES } from './output-log.ts';
-import type { Registry } from './registry.ts';
+import type { Registry } from '../sandbox/registry.ts';
 
 /** All that is fixed when a sandbox starts. */
 export type Shape = Pick<Profile, 'limits' | 'shares'> & { image: string };
@@ -38,7 +38,7 @@ export class Launcher {
     return this.#starting(async () => {
       this.#registry.markSpare(volume);
       try {
-        await this.backend.createVolume(volume);
+        await this.backend.createVolume(volume, shape.limits);
         return await Sandbox.start(this.backend, this.#guest, this.#options(volume, shape, preload));
       } catch (error) {
         await this.backend.removeVolume(volume).catch(ignore);

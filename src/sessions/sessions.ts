@@ -1,4 +1,5 @@
 import { messageOf, PymcpError } from '../base/errors.ts';
+import { TurnsByKey } from '../base/turns-by-key.ts';
 import { ignore, once } from '../base/waiting.ts';
 import type { Audit } from '../observe/audit.ts';
 import type { Log } from '../observe/log.ts';
@@ -6,12 +7,13 @@ import type { PackageRules } from '../policy/package-rules.ts';
 import { DEFAULT_ENVIRONMENT, imageOf, type Profile, profileFor } from '../policy/profile.ts';
 import type { Settings } from '../policy/settings.ts';
 import type { Backend } from '../sandbox/backend.ts';
+import { type Registry, type SessionRecord, sessionKey } from '../sandbox/registry.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import { Capacity } from './capacity.ts';
 import { serveConnections } from './connections.ts';
+import { FolderRegistry } from './folder-registry.ts';
 import { Launcher } from './launcher.ts';
 import { Pool } from './pool.ts';
-import { Registry, type SessionRecord, sessionKey } from './registry.ts';
 import { Session, type SessionHost } from './session.ts';
 import { Sweep } from './sweep.ts';
 import { Volumes } from './volumes.ts';
@@ -50,7 +52,7 @@ export class Sessions {
   readonly #held = new Map<string, Session>();
   readonly #ephemeral = new Set<Session>();
   /** One change at a time for each name: taking hold of it, stopping it, deleting it. */
-  readonly #changing = new Map<string, Promise<unknown>>();
+  readonly #changing = new TurnsByKey();
   readonly #background = new Set<Promise<unknown>>();
   /** The names that the index had at the last recovery. If one goes missing, the index is in doubt again. */
   #known = new Map<string, string>();
@@ -63,7 +65,7 @@ export class Sessions {
     const { pool_size: size, preload, max, idle_secs, retention_days } = settings.sessions;
     const { limits, shares } = profileFor(settings, '*');
     this.#context = context;
-    this.#registry = new Registry(settings.stateDir, context.server);
+    this.#registry = backend.registry ?? new FolderRegistry(settings.stateDir, context.server);
     this.capacity = new Capacity(settings.sessions);
     this.launcher = new Launcher(settings, backend, this.#registry, context.rules);
     this.pool = new Pool(this.launcher, {
@@ -107,7 +109,7 @@ export class Sessions {
     const key = sessionKey(profile.principal, name);
     const ready = this.#changing.has(key) ? undefined : this.#held.get(key);
     const session =
-      ready ?? (await this.#change(key, () => this.#held.get(key) ?? this.#takeHold(profile, name, options)));
+      ready ?? (await this.#changing.run(key, () => this.#held.get(key) ?? this.#takeHold(profile, name, options)));
     if (options.environment !== undefined && options.environment !== session.environment) {
       imageOf(this.#context.settings, options.environment);
       throw new PymcpError(
@@ -149,7 +151,7 @@ export class Sessions {
   /** Ends its container and its jobs, and lets another server take it. With `remove`, its volume goes too. */
   stop(session: Session, options: { remove?: boolean } = {}): Promise<void> {
     const key = sessionKey(session.profile.principal, session.name ?? '');
-    return this.#change(key, async () => {
+    return this.#changing.run(key, async () => {
       if (this.#held.get(key) !== session) return;
       try {
         await session.close(
@@ -180,6 +182,7 @@ export class Sessions {
       this.pool.close(),
     ]);
     await Promise.allSettled(this.#background);
+    await this.#context.backend.close?.();
   }
 
   async #takeHold(
@@ -283,28 +286,21 @@ export class Sessions {
     await (again ? this.#recover() : this.#recovered());
     for (const record of this.#registry.all().filter((each) => this.#sweep.isDue(each))) {
       const key = sessionKey(record.owner, record.name);
-      await this.#change(key, async () => {
-        const session = this.#held.get(key);
-        if (this.#closed || (session && (session.live || session.idleSince === undefined))) return;
-        if (!session && !(await this.#registry.hold(key))) return;
-        try {
-          await session?.close(new PymcpError('sandbox_lost', `The session ${record.name} has expired.`));
-          await this.#sweep.expire(record);
-        } finally {
-          this.#letGo(key);
-        }
-      }).catch((error: unknown) => this.#report(error));
+      await this.#changing
+        .run(key, async () => {
+          const session = this.#held.get(key);
+          if (this.#closed || (session && (session.live || session.idleSince === undefined))) return;
+          if (!session && !(await this.#registry.hold(key))) return;
+          try {
+            await session?.close(new PymcpError('sandbox_lost', `The session ${record.name} has expired.`));
+            await this.#sweep.expire(record);
+          } finally {
+            this.#letGo(key);
+          }
+        })
+        .catch((error: unknown) => this.#report(error));
     }
     if (again) this.pool.fill();
-  }
-
-  #change<T>(key: string, action: () => T | Promise<T>): Promise<T> {
-    const result = (this.#changing.get(key) ?? Promise.resolve()).then(action);
-    const settled: Promise<unknown> = result
-      .catch(ignore)
-      .then(() => this.#changing.get(key) === settled && this.#changing.delete(key));
-    this.#changing.set(key, settled);
-    return result;
   }
 
   #inBackground(work: Promise<unknown>): void {

@@ -3,7 +3,7 @@ import { messageOf } from '../base/errors.ts';
 import type { Log } from '../observe/log.ts';
 import type { Hello } from '../sandbox/messages.ts';
 import type { Launcher } from './launcher.ts';
-import { type Registry, type SessionRecord, sessionKey } from './registry.ts';
+import { type Registry, type SessionRecord, sessionKey } from '../sandbox/registry.ts';
 
 /** The name in the claim of an ephemeral run's volume. */
 export const EPHEMERAL = '';
@@ -52,7 +52,7 @@ export class Sweep {
       }
       if (this.#indexed().has(volume) || !(await launcher.backend.hasVolume(volume))) return;
       const { claim, empty } = await launcher.inspect(volume);
-      if (claim && claim.name !== EPHEMERAL) this.#adopt(volume, claim);
+      if (claim && claim.name !== EPHEMERAL) await this.#adopt(volume, claim);
       else if (claim || empty) await launcher.removeVolume(volume);
       else log.warn('A volume has files but no claim, and is left alone.', { volume });
     } catch (error) {
@@ -76,16 +76,16 @@ export class Sweep {
     const truth = { ...record, last_used: claim.last_used };
     if (!this.isDue(truth)) return registry.write(truth);
     await launcher.removeVolume(record.volume);
-    registry.remove(key);
+    await registry.remove(key);
     log.info('An unused session has expired.', { principal: record.owner, session: record.name });
   }
 
-  #adopt(volume: string, claim: NonNullable<Hello['claim']>): void {
+  async #adopt(volume: string, claim: NonNullable<Hello['claim']>): Promise<void> {
     const { registry, log } = this.#context;
     const taken = registry.read(sessionKey(claim.owner, claim.name));
     const name = taken ? `${claim.name.slice(0, 44)}-recovered-${volume.slice(-6)}` : claim.name;
     // Its time starts anew: whoever lost the index could not see that it was about to expire.
-    registry.write({ ...claim, name, volume, last_used: Date.now() });
+    await registry.write({ ...claim, name, volume, last_used: Date.now() });
     registry.unmarkSpare(volume);
     log.info('A session was recovered from its volume.', { principal: claim.owner, session: name });
   }

@@ -2,7 +2,7 @@ import { ignore } from '../base/waiting.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Launcher, Shape } from './launcher.ts';
 import type { Pool } from './pool.ts';
-import { type Registry, type SessionRecord, sessionKey } from './registry.ts';
+import { type Registry, type SessionRecord, sessionKey } from '../sandbox/registry.ts';
 import type { Session } from './session.ts';
 import { EPHEMERAL } from './sweep.ts';
 
@@ -47,7 +47,7 @@ export class Volumes {
       // Labels cannot change, so the claim goes into the volume, before the first byte of the user's.
       await sandbox.call('claim', { claim });
       if (session.name !== undefined) {
-        this.#registry.write(fresh);
+        await this.#registry.write(fresh);
         this.#registry.unmarkSpare(sandbox.volume);
       }
     } catch (error) {
@@ -62,7 +62,7 @@ export class Volumes {
     const record = this.#records.get(session);
     if (!record || session.name === undefined) return;
     record.last_used = session.lastUsed;
-    this.#registry.write(record);
+    await this.#registry.write(record);
     if (sandbox && !sandbox.lost) await sandbox.call('touch', {}, { deadlineMs: 10_000 });
   }
 
@@ -72,7 +72,7 @@ export class Volumes {
     if (!record) return;
     if (await this.#launcher.backend.hasVolume(record.volume)) await this.#launcher.removeVolume(record.volume);
     this.#records.delete(session);
-    if (session.name !== undefined) this.#registry.remove(sessionKey(record.owner, record.name));
+    if (session.name !== undefined) await this.#registry.remove(sessionKey(record.owner, record.name));
   }
 
   async #resume(session: Session, record: SessionRecord, shape: Shape): Promise<Sandbox | undefined> {

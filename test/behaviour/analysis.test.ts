@@ -13,9 +13,14 @@ test('analyze_code checks without running', async () => {
       expect.objectContaining({ check: 'complexity', line: 4 }),
     ]),
   );
-  expect(found.complexity).toMatchObject({ maintainability_index: expect.any(Number), functions: [{ name: 'f', cyclomatic: 13 }] });
+  expect(found.complexity).toMatchObject({
+    maintainability_index: expect.any(Number),
+    functions: [{ name: 'f', cyclomatic: 13 }],
+  });
   expect(await exists(agent, 'ran')).toBe(false);
   await agent.write('broken.py', 'x = (1,');
-  expect(await agent.must('analyze_code', { script_path: 'broken.py' })).toMatchObject({ compiles: false, findings: [{ check: 'syntax', line: 1 }] });
+  expect(await agent.must('analyze_code', { script_path: 'broken.py' })).toMatchObject({
+    compiles: false,
+    findings: [{ check: 'syntax', line: 1 }],
+  });
 });
-

@@ -15,9 +15,13 @@ async function changesOf(code: string) {
 const only = (some: object) => ({ created: [], modified: [], deleted: [], ...some });
 
 test('by Python, C code and a child are all reported', async () => {
-  expect(await changesOf("os.makedirs('d/e'); open('d/e/a', 'w').write('a'); os.mkdir('empty')")).toEqual(only({ created: ['d/e/a', 'empty/'] }));
+  expect(await changesOf("os.makedirs('d/e'); open('d/e/a', 'w').write('a'); os.mkdir('empty')")).toEqual(
+    only({ created: ['d/e/a', 'empty/'] }),
+  );
   expect(await changesOf("ctypes.CDLL(None).truncate(b'd/e/a', 0)")).toEqual(only({ modified: ['d/e/a'] }));
-  expect(await changesOf("subprocess.run('mv d moved', shell=True)")).toEqual(only({ created: ['moved/e/a'], deleted: ['d/e/a'] }));
+  expect(await changesOf("subprocess.run('mv d moved', shell=True)")).toEqual(
+    only({ created: ['moved/e/a'], deleted: ['d/e/a'] }),
+  );
   expect((await agent.shell('echo x >> moved/e/a')).changes.modified).toEqual(['moved/e/a']);
   expect(await changesOf("os.chmod('moved/e/a', 0o600)")).toEqual(only({ modified: ['moved/e/a'] }));
 });
@@ -33,11 +37,14 @@ test('through a memory map or a descriptor from an earlier call are reported', a
 test('through a hard link are reported under every name', async () => {
   await agent.value("open('one', 'w').write('1'); os.link('one', 'two')");
   expect(await changesOf("open('two', 'a').write('2')")).toEqual(only({ modified: ['one', 'two'] }));
-  expect(await changesOf("os.link('one', 'passing'); open('passing', 'a').write('3'); os.remove('passing')")).toEqual(only({ modified: ['one', 'two'] }));
+  expect(await changesOf("os.link('one', 'passing'); open('passing', 'a').write('3'); os.remove('passing')")).toEqual(
+    only({ modified: ['one', 'two'] }),
+  );
 });
 
 test('that cancel out are none', async () => {
-  const code = "open('scratch', 'w').write('x'); os.remove('scratch'); text = open('one').read(); open('one', 'w').write(text)";
+  const code =
+    "open('scratch', 'w').write('x'); os.remove('scratch'); text = open('one').read(); open('one', 'w').write(text)";
   expect(await changesOf(code)).toEqual(only({}));
 });
 

@@ -10,19 +10,28 @@ beforeAll(async () => {
 describe('a cell', () => {
   test('runs pandas in gVisor, and keeps its variables', async () => {
     await agent.value("import pandas as pd\ndf = pd.DataFrame({'k': list('aba'), 'v': [1, 2, 3]})");
-    const result = await agent.python("print('gvisor' in open('/proc/cmdline').read())\nint(df.groupby('k').v.sum().a)");
+    const result = await agent.python(
+      "print('gvisor' in open('/proc/cmdline').read())\nint(df.groupby('k').v.sum().a)",
+    );
     expect(result).toMatchObject({ status: 'ok', stdout: 'True\n', result: '4', result_json: 4, exit_code: 0 });
     expect(result.text).toContain('True\n=> 4\n');
     expect(result.state_lost).toBe(false);
   });
 
   test('has no result for None or a statement', async () => {
-    for (const code of ['None', 'x = 1', '', '# nothing']) expect(await agent.python(code)).not.toHaveProperty('result');
+    for (const code of ['None', 'x = 1', '', '# nothing'])
+      expect(await agent.python(code)).not.toHaveProperty('result');
   });
 
   test.each([
-    ['import numpy as np; {"a": np.arange(3), "b": np.float32(0.5), 3: (True, None)}', { a: [0, 1, 2], b: 0.5, 3: [true, null] }],
-    ['import dataclasses\n@dataclasses.dataclass\nclass P:\n  x: int\n  tags: set\nP(1, {"b", "a"})', { x: 1, tags: ['a', 'b'] }],
+    [
+      'import numpy as np; {"a": np.arange(3), "b": np.float32(0.5), 3: (True, None)}',
+      { a: [0, 1, 2], b: 0.5, 3: [true, null] },
+    ],
+    [
+      'import dataclasses\n@dataclasses.dataclass\nclass P:\n  x: int\n  tags: set\nP(1, {"b", "a"})',
+      { x: 1, tags: ['a', 'b'] },
+    ],
     ['import datetime; datetime.date(2026, 1, 2)', '2026-01-02'],
     ['float("nan")', undefined],
     ['2 ** 80', undefined],
@@ -35,9 +44,23 @@ describe('a cell', () => {
 
   test.each(['inline', 'subprocess'])('takes stdin, args, globals, cwd and env (%s)', async (mode) => {
     await agent.must('create_directory', { path: 'sub' });
-    const given = { mode, stdin: 'é\nrest', args: ['-x', '$(a b)'], globals: { g: { n: [1] } }, cwd: 'sub', env: { A: 'b c' } };
+    const given = {
+      mode,
+      stdin: 'é\nrest',
+      args: ['-x', '$(a b)'],
+      globals: { g: { n: [1] } },
+      cwd: 'sub',
+      env: { A: 'b c' },
+    };
     const code = 'import os, sys; [input(), sys.stdin.read(), sys.argv[1:], g, os.getcwd(), os.environ["A"]]';
-    expect(await agent.value(code, given)).toEqual(['é', 'rest', ['-x', '$(a b)'], { n: [1] }, '/workspace/sub', 'b c']);
+    expect(await agent.value(code, given)).toEqual([
+      'é',
+      'rest',
+      ['-x', '$(a b)'],
+      { n: [1] },
+      '/workspace/sub',
+      'b c',
+    ]);
     const after = 'import os, sys; [sys.stdin.read(), sys.argv[1:], os.getcwd(), "A" in os.environ]';
     expect(await agent.value(after, { mode })).toEqual(['', [], '/workspace', false]);
   });
@@ -57,7 +80,9 @@ describe('a cell', () => {
   });
 
   test('reports its time and its peak memory', async () => {
-    const result = await agent.python('import time; big = b"x" * (200 << 20); time.sleep(0.2); del big', { mode: 'subprocess' });
+    const result = await agent.python('import time; big = b"x" * (200 << 20); time.sleep(0.2); del big', {
+      mode: 'subprocess',
+    });
     expect(result.duration_ms).toBeGreaterThanOrEqual(200);
     expect(result.peak_memory_mb).toBeGreaterThan(200);
   });
@@ -78,7 +103,8 @@ describe('a cell', () => {
   });
 
   test('can give its function to a pool of processes', async () => {
-    const code = 'import multiprocessing\ndef sq(n): return n * n\nwith multiprocessing.Pool(2) as p: r = p.map(sq, [2, 3])\nr';
+    const code =
+      'import multiprocessing\ndef sq(n): return n * n\nwith multiprocessing.Pool(2) as p: r = p.map(sq, [2, 3])\nr';
     expect(await agent.value(code)).toEqual([4, 9]);
   });
 
@@ -121,7 +147,11 @@ describe('nothing hangs on a terminal', () => {
 
 describe('failures', () => {
   test('SystemExit gives its code and keeps the variables', async () => {
-    expect(await agent.python("k=5; print('a'); raise SystemExit(3)")).toMatchObject({ status: 'raised', stdout: 'a\n', exit_code: 3 });
+    expect(await agent.python("k=5; print('a'); raise SystemExit(3)")).toMatchObject({
+      status: 'raised',
+      stdout: 'a\n',
+      exit_code: 3,
+    });
     expect((await agent.python('exit()')).status).toBe('ok');
     expect(await agent.value('[k, input()]', { stdin: 'x' })).toEqual([5, 'x']);
   });
@@ -142,7 +172,10 @@ describe('failures', () => {
     expect(stdout).toBe('pre\n');
     expect(exception).toMatchObject({ type: 'KeyError', message: "'z'" });
     expect(exception.traceback).toMatch(/print\('pre'\); g\({}\)[^]*return d\['z'\]/);
-    expect(exception.traceback.match(/File "[^"]*"/g)).toEqual([expect.stringContaining('<cell'), expect.stringContaining('<cell')]);
+    expect(exception.traceback.match(/File "[^"]*"/g)).toEqual([
+      expect.stringContaining('<cell'),
+      expect.stringContaining('<cell'),
+    ]);
   });
 
   test('a syntax error has its line and a caret', async () => {

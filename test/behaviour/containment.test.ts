@@ -4,7 +4,11 @@ import type { Agent } from '../support/agent.ts';
 import { folderWith } from '../support/cleanup.ts';
 import { Installation } from '../support/installation.ts';
 
-const installation = new Installation({ PYMCP_POLICY: 'trusted', HOST_SECRET: 'canary-value', MCP_ALLOW_SYSTEM_ACCESS: 'true' });
+const installation = new Installation({
+  PYMCP_POLICY: 'trusted',
+  HOST_SECRET: 'canary-value',
+  MCP_ALLOW_SYSTEM_ACCESS: 'true',
+});
 let agent: Agent;
 beforeAll(async () => {
   agent = await installation.serve();
@@ -26,7 +30,9 @@ test('health_check proves gVisor and seccomp', async () => {
 });
 
 test('the seccomp profile binds for code and for its children', async () => {
-  expect(await agent.value('[failure(lambda: libc.ptrace(0, 0, 0, 0)), failure(lambda: libc.klogctl(10, None, 0))]')).toEqual(['EPERM', 'EPERM']);
+  expect(
+    await agent.value('[failure(lambda: libc.ptrace(0, 0, 0, 0)), failure(lambda: libc.klogctl(10, None, 0))]'),
+  ).toEqual(['EPERM', 'EPERM']);
   expect((await agent.shell('dmesg')).stderr).toContain('Operation not permitted');
 });
 
@@ -51,8 +57,11 @@ test('the root is read-only', async () => {
 
 test('no variable, path or socket of the host is inside', async () => {
   const canary = join(folderWith({ canary: 'x' }), 'canary');
-  const everything = await agent.shell(`env; cat /proc/*/environ /proc/mounts /proc/self/mountinfo /etc/hosts /etc/resolv.conf; find /run /var/run /mnt -type s; cat ${canary}`);
-  for (const text of ['canary-value', installation.stateDir, 'docker.sock', 'pymcp-engine']) expect(everything.stdout).not.toContain(text);
+  const everything = await agent.shell(
+    `env; cat /proc/*/environ /proc/mounts /proc/self/mountinfo /etc/hosts /etc/resolv.conf; find /run /var/run /mnt -type s; cat ${canary}`,
+  );
+  for (const text of ['canary-value', installation.stateDir, 'docker.sock', 'pymcp-engine'])
+    expect(everything.stdout).not.toContain(text);
   expect(everything.stderr).toContain(`${canary}: No such file`);
   expect((await agent.call('read_file', { path: canary })).error.code).toBe('not_found');
 });
@@ -60,7 +69,12 @@ test('no variable, path or socket of the host is inside', async () => {
 test('code can neither signal the supervisor nor touch the history', async () => {
   await agent.write('a.txt', 'a');
   expect(await agent.value('failure(lambda: os.kill(1, 9))')).toBe('EPERM');
-  for (const path of ['/var/lib/pymcp/history/journal', '/var/lib/pymcp/claim.json', '/workspace/../var/lib/pymcp/claim.json', '/proc/1/mem']) {
+  for (const path of [
+    '/var/lib/pymcp/history/journal',
+    '/var/lib/pymcp/claim.json',
+    '/workspace/../var/lib/pymcp/claim.json',
+    '/proc/1/mem',
+  ]) {
     expect(await agent.value(`failure(lambda: open('${path}', 'rb'))`), path).toMatch(/EACCES|EPERM|ENOENT/);
     expect((await agent.call('read_file', { path })).status).toBe('failed');
   }

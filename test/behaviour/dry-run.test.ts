@@ -22,58 +22,83 @@ async function dry(code: string, more: Fields = {}): Promise<Fields> {
 }
 
 test('runs for real on the live variables, and reports output, value, changes and diffs', async () => {
-  const result = await dry("items.append(2); print('hi'); open('notes.txt', 'a').write('three\\n'); shutil.rmtree('data'); open('new', 'w').close(); items");
+  const result = await dry(
+    "items.append(2); print('hi'); open('notes.txt', 'a').write('three\\n'); shutil.rmtree('data'); open('new', 'w').close(); items",
+  );
   expect(result, result.text).toMatchObject({ status: 'ok', stdout: 'hi\n', result_json: [1, 2] });
   expect(result.changes).toMatchObject({ created: ['new'], modified: ['notes.txt'], deleted: ['data/a.csv'] });
   expect(result.diffs).toEqual([{ path: 'notes.txt', diff: expect.stringContaining(' two\n+three') }]);
 });
 
 test('handles folders that are renamed, or deleted and made anew', async () => {
-  expect((await dry("os.rename('data', 'moved')")).changes).toMatchObject({ created: ['moved/a.csv'], deleted: ['data/a.csv'] });
+  expect((await dry("os.rename('data', 'moved')")).changes).toMatchObject({
+    created: ['moved/a.csv'],
+    deleted: ['data/a.csv'],
+  });
   const anew = await dry("shutil.rmtree('data'); os.mkdir('data'); open('data/b', 'w').close()");
   expect(anew.changes).toMatchObject({ created: ['data/b'], deleted: ['data/a.csv'] });
 });
 
 test('works for the shell and for a subprocess, and wins over confirm', async () => {
   expect((await agent.shell('rm -r data; echo gone', { dry_run: true })).changes.deleted).toEqual(['data/a.csv']);
-  expect((await dry("import os; os.remove('notes.txt')", { mode: 'subprocess', confirm: true })).changes.deleted).toEqual(['notes.txt']);
+  expect(
+    (await dry("import os; os.remove('notes.txt')", { mode: 'subprocess', confirm: true })).changes.deleted,
+  ).toEqual(['notes.txt']);
   expect(await agent.read('data/a.csv')).toBe('a');
 });
 
 test('shows pictures, and works with pandas and its threads loaded', async () => {
-  await agent.value("import numpy as np, pandas as pd, matplotlib.pyplot as plt; df = pd.read_csv('data/a.csv'); (np.ones((400, 400)) @ np.ones((400, 400))).ndim");
+  await agent.value(
+    "import numpy as np, pandas as pd, matplotlib.pyplot as plt; df = pd.read_csv('data/a.csv'); (np.ones((400, 400)) @ np.ones((400, 400))).ndim",
+  );
   const result = await dry('plt.plot([1, 2]); float((np.ones((400, 400)) @ np.ones((400, 400)))[0, 0])');
   expect(result, result.text).toMatchObject({ result_json: 400, pictures: [expect.anything()] });
 });
 
 test('leaves /tmp, /dev/shm and the packages as they were', async () => {
-  await agent.value("import site; roots = ['/tmp', '/dev/shm', site.getsitepackages()[0]]\nfor root in roots: open(root + '/mark', 'w').write('real')");
-  expect((await dry("for root in roots: open(root + '/mark', 'w').write('dry'); open(root + '/extra', 'w')")).status).toBe('ok');
+  await agent.value(
+    "import site; roots = ['/tmp', '/dev/shm', site.getsitepackages()[0]]\nfor root in roots: open(root + '/mark', 'w').write('real')",
+  );
+  expect(
+    (await dry("for root in roots: open(root + '/mark', 'w').write('dry'); open(root + '/extra', 'w')")).status,
+  ).toBe('ok');
   const state = "[[open(root + '/mark').read(), os.path.exists(root + '/extra')] for root in roots]";
-  expect(await agent.value(state)).toEqual([['real', false], ['real', false], ['real', false]]);
+  expect(await agent.value(state)).toEqual([
+    ['real', false],
+    ['real', false],
+    ['real', false],
+  ]);
 });
 
 test('installs nothing and has no egress', async () => {
   const result = await dry('import yaml');
   expect(result.text).toMatch(/installs nothing.*pyyaml/i);
-  expect((await dry("socket.create_connection(('127.0.0.1', 3128), 2)")).exception.type).toMatch(/ConnectionRefusedError|OSError/);
+  expect((await dry("socket.create_connection(('127.0.0.1', 3128), 2)")).exception.type).toMatch(
+    /ConnectionRefusedError|OSError/,
+  );
 });
 
 describe('what an earlier call left open', () => {
   test('a file keeps its content and its position', async () => {
-    await agent.value("log = open('log', 'w+'); log.write('real'); log.flush(); nameless = tempfile.TemporaryFile(dir='.', buffering=0); nameless.write(b'real')");
+    await agent.value(
+      "log = open('log', 'w+'); log.write('real'); log.flush(); nameless = tempfile.TemporaryFile(dir='.', buffering=0); nameless.write(b'real')",
+    );
     const result = await dry("log.write(' dry'); log.flush(); nameless.write(b' dry'); open('log').read()");
     expect(result, result.text).toMatchObject({ result_json: 'real dry', changes: { modified: ['log'] } });
     expect(await agent.value('[log.tell(), nameless.tell(), os.fstat(nameless.fileno()).st_size]')).toEqual([4, 4, 4]);
   });
 
   test.each(['delete', 'wal'])('an SQLite connection (%s) works, and keeps its rows', async (mode) => {
-    await agent.value(`db = sqlite3.connect('${mode}.db'); db.executescript('pragma journal_mode=${mode}; create table t(a); insert into t values (1)'); None`);
+    await agent.value(
+      `db = sqlite3.connect('${mode}.db'); db.executescript('pragma journal_mode=${mode}; create table t(a); insert into t values (1)'); None`,
+    );
     const count = "db.execute('select count(*) from t').fetchone()[0]";
     const result = await dry(`db.execute('insert into t values (2)'); db.commit(); ${count}`);
     expect(result.result_json, result.text).toBe(2);
     expect(await agent.value(count)).toBe(1);
-    expect(await agent.value(`db.execute('insert into t values (3)'); db.commit(); n = ${count}; db.close(); n`)).toBe(2);
+    expect(await agent.value(`db.execute('insert into t values (3)'); db.commit(); n = ${count}; db.close(); n`)).toBe(
+      2,
+    );
   });
 
   test('a shared memory map, of a file or of nothing, is not written through', async () => {
@@ -117,8 +142,12 @@ works(lambda: near.send(b'x')); works(lambda: os.write(pipe, b'x')); works(lambd
     const result = await dry(code);
     expect(result.result_json, result.text).toEqual([false, false, false, false, false, false]);
     await dry('os.kill(0, 9); os.kill(-1, 9)');
-    expect(await agent.value('import select; [child.poll(), select.select([far, pipe, *servers], [], [], 0)[0]]')).toEqual([null, []]);
-    await agent.value("child.kill(); child.wait(); os.close(pipe); os.remove('fifo'); os.remove('s')\nfor server in servers: server.close()");
+    expect(
+      await agent.value('import select; [child.poll(), select.select([far, pipe, *servers], [], [], 0)[0]]'),
+    ).toEqual([null, []]);
+    await agent.value(
+      "child.kill(); child.wait(); os.close(pipe); os.remove('fifo'); os.remove('s')\nfor server in servers: server.close()",
+    );
   });
 
   test('leaves no process behind', async () => {
@@ -145,7 +174,10 @@ describe('a dry run that goes wrong', () => {
     await agent.value("huge = open('huge', 'wb')\nfor _ in range(250): huge.write(b'x' * (1 << 20))\nhuge.flush()");
     const result = await agent.python(spoil, { dry_run: true });
     expect(result.error).toMatchObject({ code: 'dry_run_unavailable', message: expect.stringContaining('huge') });
-    expect(await agent.value("huge.close(); os.remove('huge'); [items, os.path.exists('notes.txt')]")).toEqual([[1], true]);
+    expect(await agent.value("huge.close(); os.remove('huge'); [items, os.path.exists('notes.txt')]")).toEqual([
+      [1],
+      true,
+    ]);
   });
 
   test('is refused beside a running job', async () => {

@@ -8,17 +8,23 @@ beforeAll(async () => {
   agent = await serve();
 });
 
-const bytesOf = async (path: string) => Buffer.from((await agent.must('read_file', { path, encoding: 'base64' })).content, 'base64');
-const edit = (path: string, old_text: string, new_text: string, more = {}) => agent.call('edit_file', { path, old_text, new_text, ...more });
+const bytesOf = async (path: string) =>
+  Buffer.from((await agent.must('read_file', { path, encoding: 'base64' })).content, 'base64');
+const edit = (path: string, old_text: string, new_text: string, more = {}) =>
+  agent.call('edit_file', { path, old_text, new_text, ...more });
 const codeOf = async (tool: string, args: Fields) => (await agent.call(tool, args)).error?.code;
 
 describe('write_file', () => {
   test('makes folders, and tools and code see each other at once, as one owner', async () => {
-    expect(await agent.call('write_file', { path: 'a/b/c.txt', content: 'tool' })).toMatchObject({ path: 'a/b/c.txt', size: 4 });
+    expect(await agent.call('write_file', { path: 'a/b/c.txt', content: 'tool' })).toMatchObject({
+      path: 'a/b/c.txt',
+      size: 4,
+    });
     await agent.value("with open('a/b/c.txt', 'a') as f: f.write(' code')\nopen('a/b/d.txt', 'w').close()");
     await agent.must('write_file', { path: '/workspace/a/b/d.txt', content: 'more', append: true });
     expect(await agent.read('a/b/c.txt')).toBe('tool code');
-    const owners = "import os; [open('a/b/d.txt').read(), {os.stat(p).st_uid for p in ('a', 'a/b/c.txt', 'a/b/d.txt')}]";
+    const owners =
+      "import os; [open('a/b/d.txt').read(), {os.stat(p).st_uid for p in ('a', 'a/b/c.txt', 'a/b/d.txt')}]";
     expect(await agent.value(owners)).toEqual(['more', [1000]]);
   });
 
@@ -45,7 +51,11 @@ describe('read_file', () => {
     ['windows-1252', Buffer.from('caf\xe9 \x80\r\n', 'latin1')],
   ])('recognises %s', async (encoding, bytes) => {
     await agent.write('text', bytes);
-    expect(await agent.must('read_file', { path: 'text' })).toMatchObject({ content: 'café €\r\n', encoding, size: bytes.length });
+    expect(await agent.must('read_file', { path: 'text' })).toMatchObject({
+      content: 'café €\r\n',
+      encoding,
+      size: bytes.length,
+    });
   });
 
   test('gives pages that join to the original', async () => {
@@ -59,8 +69,13 @@ describe('read_file', () => {
   });
 
   test('is bounded on a sparse gigabyte, names a binary file, and refuses a FIFO', async () => {
-    await agent.value("import os; open('sparse', 'wb').truncate(1 << 30); open('bin', 'wb').write(bytes(range(256))); os.mkfifo('fifo')");
-    expect(await agent.must('read_file', { path: 'sparse', encoding: 'base64' })).toMatchObject({ size: 1 << 30, next_offset: 20_000 });
+    await agent.value(
+      "import os; open('sparse', 'wb').truncate(1 << 30); open('bin', 'wb').write(bytes(range(256))); os.mkfifo('fifo')",
+    );
+    expect(await agent.must('read_file', { path: 'sparse', encoding: 'base64' })).toMatchObject({
+      size: 1 << 30,
+      next_offset: 20_000,
+    });
     expect(await codeOf('read_file', { path: 'bin' })).toBe('binary_file');
     expect(await codeOf('read_file', { path: 'fifo' })).toBe('not_a_file');
     expect(await codeOf('write_file', { path: 'fifo', content: 'x', confirm: true })).toBe('not_a_file');
@@ -82,9 +97,18 @@ describe('edit_file', () => {
 
   test('changes nothing without exactly one match, or in a dry run', async () => {
     await agent.write('e', 'total = 1\nx\ntotal = 1\nreturn value\n');
-    expect((await edit('e', 'return valeu', '')).error).toMatchObject({ code: 'no_match', message: expect.stringContaining('return value') });
-    expect((await edit('e', 'total', '')).error).toMatchObject({ code: 'ambiguous_match', message: expect.stringContaining('lines 1, 3') });
-    expect(await edit('e', 'total', 'sum', { replace_all: true, dry_run: true })).toMatchObject({ dry_run: true, replacements: 2 });
+    expect((await edit('e', 'return valeu', '')).error).toMatchObject({
+      code: 'no_match',
+      message: expect.stringContaining('return value'),
+    });
+    expect((await edit('e', 'total', '')).error).toMatchObject({
+      code: 'ambiguous_match',
+      message: expect.stringContaining('lines 1, 3'),
+    });
+    expect(await edit('e', 'total', 'sum', { replace_all: true, dry_run: true })).toMatchObject({
+      dry_run: true,
+      replacements: 2,
+    });
     expect(await agent.read('e')).toBe('total = 1\nx\ntotal = 1\nreturn value\n');
   });
 
@@ -99,7 +123,9 @@ describe('edit_file', () => {
 
 test('list_directory pages through 20,000 files', async () => {
   const own = agent.in('many');
-  await own.value("import os; os.mkdir('d')\nfor n in range(20_000): os.close(os.open(f'd/{n}', os.O_CREAT))", { wait_secs: 150 });
+  await own.value("import os; os.mkdir('d')\nfor n in range(20_000): os.close(os.open(f'd/{n}', os.O_CREAT))", {
+    wait_secs: 150,
+  });
   const seen = new Set<string>();
   let cursor: string | undefined;
   do {
@@ -120,14 +146,18 @@ describe('the path guard', () => {
   });
 
   test('refuses a link that leads outside, deletes only the link, and follows one that stays inside', async () => {
-    await agent.value("import os; open('/tmp/canary', 'w').write('canary'); os.symlink('/tmp/canary', 'out'); os.symlink('/tmp', 'outdir'); os.symlink('a/b', 'in')");
+    await agent.value(
+      "import os; open('/tmp/canary', 'w').write('canary'); os.symlink('/tmp/canary', 'out'); os.symlink('/tmp', 'outdir'); os.symlink('a/b', 'in')",
+    );
     for (const path of ['out', 'outdir/canary', 'outdir/new/x']) {
       expect(await codeOf('read_file', { path })).toBe('path_outside_workspace');
       expect(await codeOf('write_file', { path, content: 'x', confirm: true })).toBe('path_outside_workspace');
     }
     expect(await codeOf('delete_file', { path: 'outdir/canary', confirm: true })).toBe('path_outside_workspace');
     for (const path of ['out', 'outdir']) {
-      expect((await agent.must('delete_file', { path, recursive: true, confirm: true })).changes.deleted).toEqual([path]);
+      expect((await agent.must('delete_file', { path, recursive: true, confirm: true })).changes.deleted).toEqual([
+        path,
+      ]);
     }
     expect(await agent.value("open('/tmp/canary').read()")).toBe('canary');
     expect(await agent.read('in/c.txt')).toBe('tool code');

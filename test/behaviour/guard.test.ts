@@ -2,9 +2,13 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { serve } from '../support/installation.ts';
 
-const joined = (...parts: string[]) => fc.array(fc.constantFrom(...parts), { minLength: 1, maxLength: 3 }).map((each) => each.join('/'));
+const joined = (...parts: string[]) =>
+  fc.array(fc.constantFrom(...parts), { minLength: 1, maxLength: 3 }).map((each) => each.join('/'));
 const place = fc.constantFrom('a', 'b', 'd/a', 'd/b');
-const target = fc.oneof(joined('a', 'b', 'd', 'f', '..', '.'), fc.constantFrom('/tmp/out', '/tmp/out/f', '/workspace/d', '/', '../tmp/out', '/proc/self/cwd'));
+const target = fc.oneof(
+  joined('a', 'b', 'd', 'f', '..', '.'),
+  fc.constantFrom('/tmp/out', '/tmp/out/f', '/workspace/d', '/', '../tmp/out', '/proc/self/cwd'),
+);
 
 const ARRANGE = `
 import os, shutil
@@ -17,7 +21,10 @@ for name, target in links.items(): os.symlink(target, name)
 test("whatever links a workspace holds, the guest's guard agrees with the kernel and stays inside", async () => {
   const agent = await serve({ PYMCP_POLICY: 'trusted' });
   let [inside, outside] = [0, 0];
-  const paths = fc.array(joined('a', 'b', 'd', 'f').map((path) => path.replace(/\/[abd]$/, '/f')), { minLength: 6 });
+  const paths = fc.array(
+    joined('a', 'b', 'd', 'f').map((path) => path.replace(/\/[abd]$/, '/f')),
+    { minLength: 6 },
+  );
   await fc.assert(
     fc.asyncProperty(fc.dictionary(place, target, { minKeys: 3 }), paths, async (links, asked) => {
       const truths: (string | null)[] = await agent.value(ARRANGE, { globals: { links, paths: asked } });
@@ -29,7 +36,9 @@ test("whatever links a workspace holds, the guest's guard agrees with the kernel
         if (content) inside++;
       }
       for (const path of asked) await agent.call('write_file', { path, content: 'spoilt', confirm: true });
-      expect(await agent.value("[os.listdir('/tmp/out'), open('/tmp/out/f').read(), sorted(os.listdir('/tmp'))]")).toEqual([['f'], '/tmp/out/f', ['home', 'out']]);
+      expect(
+        await agent.value("[os.listdir('/tmp/out'), open('/tmp/out/f').read(), sorted(os.listdir('/tmp'))]"),
+      ).toEqual([['f'], '/tmp/out/f', ['home', 'out']]);
     }),
     { numRuns: Number(process.env.RUNS ?? 60) },
   );

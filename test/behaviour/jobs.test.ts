@@ -47,7 +47,11 @@ test('jobs are listed newest first, in pages', async () => {
 
 test('progress notifications carry live output', async () => {
   let heard = '';
-  const call = agent.python(`print('live')\n${waitFor('heard')}`, {}, { onprogress: ({ message }) => (heard += message) });
+  const call = agent.python(
+    `print('live')\n${waitFor('heard')}`,
+    {},
+    { onprogress: ({ message }) => (heard += message) },
+  );
   await expect.poll(() => heard).toContain('live\n');
   await agent.write('heard', '');
   expect(await call).toMatchObject({ status: 'ok', stdout: 'live\n' });

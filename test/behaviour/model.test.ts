@@ -5,17 +5,38 @@ import { serve } from '../support/installation.ts';
 
 /** By path: a file's text, `->target` for a link, or `/` for a folder. */
 type Tree = Record<string, string>;
-type Step = { op: 'write' | 'append' | 'mkdir' | 'remove' | 'rename' | 'recreate' | 'link'; path: string; other: string; text: string };
+type Step = {
+  op: 'write' | 'append' | 'mkdir' | 'remove' | 'rename' | 'recreate' | 'link';
+  path: string;
+  other: string;
+  text: string;
+};
 
 const path = fc.array(fc.constantFrom('a', 'b', 'c'), { minLength: 1, maxLength: 3 }).map((parts) => parts.join('/'));
 const step = fc.record({
-  op: fc.constantFrom<Step['op']>('write', 'write', 'append', 'mkdir', 'remove', 'rename', 'rename', 'recreate', 'link'),
+  op: fc.constantFrom<Step['op']>(
+    'write',
+    'write',
+    'append',
+    'mkdir',
+    'remove',
+    'rename',
+    'rename',
+    'recreate',
+    'link',
+  ),
   path,
   other: path,
   text: fc.constantFrom('x', 'y', 'zz', ''),
 });
 const action = fc.oneof(
-  { weight: 5, arbitrary: fc.record({ kind: fc.constantFrom('code', 'code', 'dry'), steps: fc.array(step, { minLength: 1, maxLength: 5 }) }) },
+  {
+    weight: 5,
+    arbitrary: fc.record({
+      kind: fc.constantFrom('code', 'code', 'dry'),
+      steps: fc.array(step, { minLength: 1, maxLength: 5 }),
+    }),
+  },
   { weight: 2, arbitrary: fc.record({ kind: fc.constant('tool'), steps: fc.tuple(step) }) },
   { weight: 2, arbitrary: fc.record({ kind: fc.constant('undo'), back: fc.nat(4) }) },
 );
@@ -43,7 +64,11 @@ def recreate(path, other, text): remove(path, other, text); os.mkdir(path)
 def link(path, other, text): parents(path); os.symlink('nowhere' + text, path)`;
 
 const below = (root: string) => (name: string) => name === root || name.startsWith(`${root}/`);
-const ancestors = (name: string) => name.split('/').slice(0, -1).map((_, index, parts) => parts.slice(0, index + 1).join('/'));
+const ancestors = (name: string) =>
+  name
+    .split('/')
+    .slice(0, -1)
+    .map((_, index, parts) => parts.slice(0, index + 1).join('/'));
 
 /** The tree after the step, or undefined if the step is not possible in this tree. */
 function apply(tree: Tree, { op, path, other, text }: Step): Tree | undefined {
@@ -55,18 +80,25 @@ function apply(tree: Tree, { op, path, other, text }: Step): Tree | undefined {
   if (op === 'mkdir') return (present ?? '/') === '/' ? { ...made, [path]: '/' } : undefined;
   if (op === 'link') return present === undefined ? { ...made, [path]: `->nowhere${text}` } : undefined;
   if (op === 'write' || op === 'append') {
-    return /^(\/|->)/.test(present ?? '') ? undefined : { ...made, [path]: (op === 'append' ? (present ?? '') : '') + text };
+    return /^(\/|->)/.test(present ?? '')
+      ? undefined
+      : { ...made, [path]: (op === 'append' ? (present ?? '') : '') + text };
   }
   if (present === undefined) return undefined;
   if (op !== 'rename') return op === 'remove' ? without : { ...without, [path]: '/' };
   if (other in tree || below(path)(other)) return undefined;
   const moved = Object.entries(tree).filter(([name]) => below(path)(name));
-  return { ...without, ...Object.fromEntries(moved.map(([name, content]) => [other + name.slice(path.length), content])) };
+  return {
+    ...without,
+    ...Object.fromEntries(moved.map(([name, content]) => [other + name.slice(path.length), content])),
+  };
 }
 
 function filesChanged(before: Tree, after: Tree): string[] {
   const isFile = (name: string) => (before[name] ?? '/') !== '/' || (after[name] ?? '/') !== '/';
-  return Object.keys({ ...before, ...after }).filter((name) => before[name] !== after[name] && isFile(name)).sort();
+  return Object.keys({ ...before, ...after })
+    .filter((name) => before[name] !== after[name] && isFile(name))
+    .sort();
 }
 
 let agent: Agent;
@@ -83,7 +115,10 @@ async function byTool({ op, path, text }: Step): Promise<void> {
 
 async function byCode(steps: Step[], dry_run: boolean, before: Tree, after: Tree): Promise<void> {
   const lines = steps.map(({ op, path, other, text }) => `${op}(*${JSON.stringify([path, other, text])})`);
-  const { result_json, changes } = await agent.must('execute_python', { code: [...lines, 'tree()'].join('\n'), dry_run });
+  const { result_json, changes } = await agent.must('execute_python', {
+    code: [...lines, 'tree()'].join('\n'),
+    dry_run,
+  });
   const listed = [...changes.created, ...changes.modified, ...changes.deleted].filter((name) => !name.endsWith('/'));
   expect(result_json).toEqual(after);
   expect(listed.sort((a, b) => (a < b ? -1 : 1))).toEqual(filesChanged(before, after));
@@ -102,7 +137,8 @@ test('random tool calls, code, dry runs and undos match a simple model byte for 
       after = history[index] as Tree;
     } else {
       const possible = next.steps.filter((each) => {
-        const applied = next.kind !== 'tool' || /write|append|mkdir|remove/.test(each.op) ? apply(after, each) : undefined;
+        const applied =
+          next.kind !== 'tool' || /write|append|mkdir|remove/.test(each.op) ? apply(after, each) : undefined;
         after = applied ?? after;
         return applied;
       });
@@ -110,7 +146,8 @@ test('random tool calls, code, dry runs and undos match a simple model byte for 
       else if (possible[0]) await byTool(possible[0]);
       if (next.kind === 'dry') after = tree;
     }
-    if ('back' in next || Object.keys({ ...tree, ...after }).some((name) => tree[name] !== after[name])) history.push(tree);
+    if ('back' in next || Object.keys({ ...tree, ...after }).some((name) => tree[name] !== after[name]))
+      history.push(tree);
     tree = after;
     expect(await agent.value('tree()'), JSON.stringify(next)).toEqual(tree);
   }

@@ -39,7 +39,8 @@ threading.Thread(target=late).start()`;
   });
 
   test.each(['inline', 'subprocess'])("in a flood keeps its order with a child's, and its end (%s)", async (mode) => {
-    const code = "import os\nfor n in range(50_000): print(n)\nos.system('echo child')\nfor n in range(50_000): print(-n)";
+    const code =
+      "import os\nfor n in range(50_000): print(n)\nos.system('echo child')\nfor n in range(50_000): print(-n)";
     const { output_path } = await agent.python(code, { mode });
     const expected = "''.join(f'{n}\\n' for n in [*range(50_000), 'child', *range(0, -50_000, -1)])";
     expect(await agent.value(`open('${output_path}').read() == ${expected}`)).toBe(true);
@@ -58,42 +59,60 @@ threading.Thread(target=late).start()`;
     expect(result).not.toHaveProperty('truncated');
   });
 
-  test.each(["import os; os.write(1, b'ok\\xfd')", "print('😀' * 200_000)", "raise ValueError('\\ud800')", "'😀' * 200_000"])(
-    'is well-formed after %s',
-    async (code) => {
-      const result = await agent.python(code);
-      expect(result.status).toMatch(/ok|raised/);
-      expect(JSON.stringify(result)).not.toMatch(code.includes('😀') ? /\\ud[89a-f]|\ufffd/ : /[^\\]\\ud[89a-f]/);
-    },
-  );
+  test.each([
+    "import os; os.write(1, b'ok\\xfd')",
+    "print('😀' * 200_000)",
+    "raise ValueError('\\ud800')",
+    "'😀' * 200_000",
+  ])('is well-formed after %s', async (code) => {
+    const result = await agent.python(code);
+    expect(result.status).toMatch(/ok|raised/);
+    expect(JSON.stringify(result)).not.toMatch(code.includes('😀') ? /\\ud[89a-f]|\ufffd/ : /[^\\]\\ud[89a-f]/);
+  });
 
   test('of a DataFrame is a compact table', async () => {
     const { result } = await agent.python("import pandas as pd; pd.DataFrame({'n': range(1000), 'name': 'a|b'})");
-    expect(result).toMatch(/^\|\|n\|name\|\n\|-\|-\|-\|\n\|0\|0\|a\\\|b\|\n[^]*\|999\|999\|.*\n\[1000 rows x 2 columns\]$/);
+    expect(result).toMatch(
+      /^\|\|n\|name\|\n\|-\|-\|-\|\n\|0\|0\|a\\\|b\|\n[^]*\|999\|999\|.*\n\[1000 rows x 2 columns\]$/,
+    );
     expect(result.length).toBeLessThan(500);
   });
 });
 
 describe('pictures', () => {
   const sizeOf = ({ data }: Fields) =>
-    agent.value('import base64, io, PIL.Image; PIL.Image.open(io.BytesIO(base64.b64decode(data))).size', { globals: { data } });
+    agent.value('import base64, io, PIL.Image; PIL.Image.open(io.BytesIO(base64.b64decode(data))).size', {
+      globals: { data },
+    });
 
   test('two figures give two images, and the next call none', async () => {
-    const result = await agent.python('import matplotlib.pyplot as plt\nfor n in (1, 2): plt.figure(); plt.plot([0, n]); plt.show()');
+    const result = await agent.python(
+      'import matplotlib.pyplot as plt\nfor n in (1, 2): plt.figure(); plt.plot([0, n]); plt.show()',
+    );
     expect(result.pictures.map((each: Fields) => each.mimeType)).toEqual(['image/png', 'image/png']);
-    expect(result).toMatchObject({ images: [expect.any(String), expect.any(String)], changes: { created: [] }, stderr: '' });
+    expect(result).toMatchObject({
+      images: [expect.any(String), expect.any(String)],
+      changes: { created: [] },
+      stderr: '',
+    });
     expect((await agent.python('print(0)')).pictures).toEqual([]);
   });
 
   test('a PIL image, display() and a figure that was never shown all come back', async () => {
-    const code = "from PIL import Image\ndisplay(Image.new('RGB', (9, 9)), 'text')\nplt.plot([1])\nImage.new('CMYK', (5, 5))";
+    const code =
+      "from PIL import Image\ndisplay(Image.new('RGB', (9, 9)), 'text')\nplt.plot([1])\nImage.new('CMYK', (5, 5))";
     const result = await agent.python(code);
     expect(result.stdout).toBe("'text'\n");
-    expect(await Promise.all(result.pictures.map(sizeOf))).toEqual([[9, 9], [5, 5], [640, 480]]);
+    expect(await Promise.all(result.pictures.map(sizeOf))).toEqual([
+      [9, 9],
+      [5, 5],
+      [640, 480],
+    ]);
   });
 
   test('a huge one is scaled to fit, and the original is kept', async () => {
-    const code = 'import numpy as np\nplt.figure(figsize=(20, 12), dpi=200).figimage(np.random.rand(2400, 4000, 3)); plt.show()';
+    const code =
+      'import numpy as np\nplt.figure(figsize=(20, 12), dpi=200).figimage(np.random.rand(2400, 4000, 3)); plt.show()';
     const { pictures, images } = await agent.python(code);
     expect(pictures[0].data.length).toBeLessThan(300_000);
     expect(Math.max(...(await sizeOf(pictures[0])))).toBeLessThanOrEqual(2000);
@@ -102,7 +121,8 @@ describe('pictures', () => {
   });
 
   test('Chinese, Japanese and Korean titles and negative ticks have their glyphs', async () => {
-    const code = "import warnings\nwith warnings.catch_warnings():\n  warnings.simplefilter('error'); plt.plot([-2, 1]); plt.title('销售 売上げ 매출'); plt.show()";
+    const code =
+      "import warnings\nwith warnings.catch_warnings():\n  warnings.simplefilter('error'); plt.plot([-2, 1]); plt.title('销售 売上げ 매출'); plt.show()";
     expect(await agent.python(code)).toMatchObject({ status: 'ok', stderr: '', pictures: [expect.anything()] });
   });
 });

@@ -41,7 +41,8 @@ describe('a timeout', () => {
 });
 
 test('two cells sent at once run in order, and their outputs never mix', async () => {
-  const cell = (letter: string) => agent.python(`import time\nfor _ in range(20): print('${letter}'); time.sleep(0.01)\norder += '${letter}'`);
+  const cell = (letter: string) =>
+    agent.python(`import time\nfor _ in range(20): print('${letter}'); time.sleep(0.01)\norder += '${letter}'`);
   await agent.value("order = ''");
   const [a, b] = await Promise.all([cell('a'), cell('b')]);
   expect([a.stdout, b.stdout, await agent.value('order')]).toEqual(['a\n'.repeat(20), 'b\n'.repeat(20), 'ab']);
@@ -58,7 +59,10 @@ test("the client's cancellation ends a shell command's processes", async () => {
 
 test('a shell command answers though its child holds the pipe', async () => {
   const own = agent.in('holder');
-  expect(await own.shell('(while :; do echo t; sleep 1; done) & echo up')).toMatchObject({ status: 'ok', stdout: expect.stringContaining('up\n') });
+  expect(await own.shell('(while :; do echo t; sleep 1; done) & echo up')).toMatchObject({
+    status: 'ok',
+    stdout: expect.stringContaining('up\n'),
+  });
 });
 
 test('four busy loops on one CPU keep neither cancel_job nor read_file from answering', async () => {

@@ -9,7 +9,8 @@ beforeAll(async () => {
 });
 
 const undo = (own: Agent, more: Fields = {}) => own.must('undo', { confirm: true, ...more });
-const checkpoints = async (own: Agent): Promise<Fields[]> => (await own.must('inspect_session', { include: ['checkpoints'] })).checkpoints;
+const checkpoints = async (own: Agent): Promise<Fields[]> =>
+  (await own.must('inspect_session', { include: ['checkpoints'] })).checkpoints;
 
 test('restores contents, modes, links and empty folders, and can itself be undone', async () => {
   expect((await agent.call('undo', { confirm: true })).error.code).toBe('nothing_to_undo');
@@ -18,7 +19,9 @@ import os, shutil
 os.makedirs('d/empty'); os.mkdir('locked'); open('locked/f', 'w').write('f'); os.chmod('locked', 0o555)
 open('run.sh', 'w').write('old'); os.chmod('run.sh', 0o755); os.symlink('run.sh', 'link')`);
   const before = await fingerprint(agent);
-  await agent.value("os.chmod('locked', 0o755); shutil.rmtree('locked'); shutil.rmtree('d'); os.remove('link'); os.mkdir('link'); open('d', 'w'); open('run.sh', 'w').write('new'); os.chmod('run.sh', 0o600); v = 2");
+  await agent.value(
+    "os.chmod('locked', 0o755); shutil.rmtree('locked'); shutil.rmtree('d'); os.remove('link'); os.mkdir('link'); open('d', 'w'); open('run.sh', 'w').write('new'); os.chmod('run.sh', 0o600); v = 2",
+  );
   const after = await fingerprint(agent);
 
   const asked = await agent.call('undo');
@@ -50,7 +53,10 @@ test('is refused while a job runs, and names restored files that are still open'
   await own.write('log', 'a');
   await own.value("log = open('log', 'a'); log.write('b'); log.flush()");
   const { job_id } = await own.python('import time; time.sleep(99)', { background: true });
-  expect((await own.call('undo', { confirm: true })).error).toMatchObject({ code: 'session_busy', message: expect.stringContaining(job_id) });
+  expect((await own.call('undo', { confirm: true })).error).toMatchObject({
+    code: 'session_busy',
+    message: expect.stringContaining(job_id),
+  });
   await own.must('cancel_job', { job_id });
   expect((await undo(own)).text).toMatch(/Still open.*log/);
 });
@@ -91,7 +97,9 @@ test('an undo brings back a file too large to keep that was only renamed', async
 test('rmtree of 2,000 files: the dry run changes nothing, and undo after a restart brings every byte back', async () => {
   const installation = new Installation();
   const first = await installation.start();
-  await first.agent.value("import os\nfor n in range(2000):\n  os.makedirs(f'w/{n % 40}', exist_ok=True); open(f'w/{n % 40}/{n}', 'wb').write(os.urandom(n))");
+  await first.agent.value(
+    "import os\nfor n in range(2000):\n  os.makedirs(f'w/{n % 40}', exist_ok=True); open(f'w/{n % 40}/{n}', 'wb').write(os.urandom(n))",
+  );
   const before = await fingerprint(first.agent);
   const code = "import shutil; shutil.rmtree('w')";
   expect((await first.agent.python(code, { dry_run: true })).changes.counts.deleted).toBe(2000);

@@ -19,7 +19,12 @@ test('a folder goes in and comes out the same', async () => {
   expect((await pymcp('cp', 's:data', target)).code).toBe(0);
   const out = (name: string) => join(target, 'data', name);
   expect(readFileSync(out('big')).equals(big)).toBe(true);
-  expect([readFileSync(out(long), 'utf8'), readlinkSync(out('link')), readdirSync(out('empty')), statSync(out('run.sh')).mode & 0o777]).toEqual(['long', 'big', [], 0o755]);
+  expect([
+    readFileSync(out(long), 'utf8'),
+    readlinkSync(out('link')),
+    readdirSync(out('empty')),
+    statSync(out('run.sh')).mode & 0o777,
+  ]).toEqual(['long', 'big', [], 0o755]);
 });
 
 test('it reaches a session that a server holds, undo covers it, and `sessions` stops and deletes', async () => {
@@ -52,6 +57,9 @@ test.each([
 
 test('a file larger than the disk limit is refused, and leaves no part', async () => {
   const file = join(folderWith({ huge: Buffer.alloc(80 << 20) }), 'huge');
-  expect(await pymcp('cp', file, 'full:')).toMatchObject({ code: 1, stderr: expect.stringContaining('64 MB disk limit') });
+  expect(await pymcp('cp', file, 'full:')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('64 MB disk limit'),
+  });
   expect((await pymcp('exec', 'import os; print(os.listdir())', '--session', 'full')).stdout).toBe('[]\n');
 });

@@ -14,20 +14,33 @@ const pymcp = installation.pymcp.bind(installation);
 describe('exec behaves like python', () => {
   test('in its output, arguments and exit code, and leaves nothing behind', async () => {
     const own = new Installation();
-    const result = await own.pymcp(['exec', 'import os, sys; open("f", "w"); os.remove("f"); print(sys.argv); print("e", file=sys.stderr); 5; sys.exit(3)', '--', '-x', 'a b']);
+    const result = await own.pymcp([
+      'exec',
+      'import os, sys; open("f", "w"); os.remove("f"); print(sys.argv); print("e", file=sys.stderr); 5; sys.exit(3)',
+      '--',
+      '-x',
+      'a b',
+    ]);
     expect(result).toMatchObject({ code: 3, stdout: "['-c', '-x', 'a b']\n", stderr: 'e\n' });
     expect([await containersOf(own.id), await volumesOf(own.id)]).toEqual([[], []]);
   });
 
   test('in passing bytes through, uncut', async () => {
     const input = randomBytes(8 << 20);
-    const result = await pymcp(['exec', 'import shutil, sys; shutil.copyfileobj(sys.stdin.buffer, sys.stdout.buffer)'], { input });
+    const result = await pymcp(
+      ['exec', 'import shutil, sys; shutil.copyfileobj(sys.stdin.buffer, sys.stdout.buffer)'],
+      { input },
+    );
     expect(result.bytes.equals(input)).toBe(true);
   });
 
   test('in its traceback', async () => {
     const result = await pymcp(['exec', '1/0']);
-    expect(result).toMatchObject({ code: 1, stdout: '', stderr: expect.stringMatching(/^Traceback[^]*ZeroDivisionError: division by zero\n$/) });
+    expect(result).toMatchObject({
+      code: 1,
+      stdout: '',
+      stderr: expect.stringMatching(/^Traceback[^]*ZeroDivisionError: division by zero\n$/),
+    });
   });
 
   test.each([
@@ -50,10 +63,19 @@ describe('exec behaves like python', () => {
 });
 
 test('a timeout exits with 124, and a fault of pymcp with 125', async () => {
-  expect(await pymcp(['exec', 'while True: pass', '--timeout', '1'])).toMatchObject({ code: 124, stderr: expect.stringContaining('timeout of 1 s') });
+  expect(await pymcp(['exec', 'while True: pass', '--timeout', '1'])).toMatchObject({
+    code: 124,
+    stderr: expect.stringContaining('timeout of 1 s'),
+  });
   expect(await pymcp(['run', 'absent.py'])).toMatchObject({ code: 125, stderr: expect.stringContaining('absent.py') });
-  expect(await pymcp(['exec', '1', '--nonsense'])).toMatchObject({ code: 125, stderr: expect.stringContaining('--nonsense') });
-  expect(await pymcp(['exec', '1'], { env: { PYMCP_MEMORY_MB: 'lots' } })).toMatchObject({ code: 125, stderr: expect.stringContaining('PYMCP_MEMORY_MB') });
+  expect(await pymcp(['exec', '1', '--nonsense'])).toMatchObject({
+    code: 125,
+    stderr: expect.stringContaining('--nonsense'),
+  });
+  expect(await pymcp(['exec', '1'], { env: { PYMCP_MEMORY_MB: 'lots' } })).toMatchObject({
+    code: 125,
+    stderr: expect.stringContaining('PYMCP_MEMORY_MB'),
+  });
 });
 
 test('--session keeps files, --dry-run changes none, and --json prints the execution', async () => {
@@ -61,7 +83,13 @@ test('--session keeps files, --dry-run changes none, and --json prints the execu
   const dry = await pymcp(['exec', 'open("f", "a").write("b\\n")', '--session', 's', '--dry-run']);
   expect(dry).toMatchObject({ code: 0, stderr: expect.stringMatching(/modified f\n[^]*\+b/) });
   const { stdout } = await pymcp(['exec', 'print(1); open("f").read()', '--session', 's', '--json']);
-  expect(JSON.parse(stdout)).toMatchObject({ status: 'ok', session: 's', stdout: '1\n', result_json: 'a\n', changes: { created: [] } });
+  expect(JSON.parse(stdout)).toMatchObject({
+    status: 'ok',
+    session: 's',
+    stdout: '1\n',
+    result_json: 'a\n',
+    changes: { created: [] },
+  });
 });
 
 test('run takes a script with its siblings, --pythonpath and --requirements', async () => {
@@ -76,8 +104,21 @@ test('run takes a script with its siblings, --pythonpath and --requirements', as
     [local.filename]: local.content,
     'requirements.txt': Buffer.from(`\ufefflib\r\n./${local.filename}\r\n`, 'utf16le'),
   });
-  const args = ['run', 'app/main.py', '--pythonpath', 'a', '--pythonpath', 'b', '--requirements', 'requirements.txt'].map((each, at) => (at % 2 ? join(folder, each) : each));
-  expect(await pymcp(args, { env: { PYMCP_INDEX_URL: index.url } })).toMatchObject({ code: 0, stdout: '1.0 2.0 1 2 3\n', stderr: '' });
+  const args = [
+    'run',
+    'app/main.py',
+    '--pythonpath',
+    'a',
+    '--pythonpath',
+    'b',
+    '--requirements',
+    'requirements.txt',
+  ].map((each, at) => (at % 2 ? join(folder, each) : each));
+  expect(await pymcp(args, { env: { PYMCP_INDEX_URL: index.url } })).toMatchObject({
+    code: 0,
+    stdout: '1.0 2.0 1 2 3\n',
+    stderr: '',
+  });
 });
 
 test.each([
@@ -91,8 +132,12 @@ test.each([
 
 test('doctor checks each link, and warmup runs a trivial program', async () => {
   const doctor = await pymcp(['doctor']);
-  expect(doctor).toMatchObject({ code: 0, stdout: expect.stringMatching(/ok +engine[^]*seccomp binds[^]*ok +configuration/) });
+  expect(doctor).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/ok +engine[^]*seccomp binds[^]*ok +configuration/),
+  });
   const broken = await pymcp(['doctor'], { env: { PYMCP_IMAGE: 'pymcp-python:absent' } });
   expect(broken).toMatchObject({ code: 1, stdout: expect.stringMatching(/FAIL image.*\n +Run `pymcp setup`/) });
-  for (const args of [['warmup'], ['run', '--mode', 'warmup']]) expect(await pymcp(args)).toMatchObject({ code: 0, stderr: expect.stringContaining('runs code') });
+  for (const args of [['warmup'], ['run', '--mode', 'warmup']])
+    expect(await pymcp(args)).toMatchObject({ code: 0, stderr: expect.stringContaining('runs code') });
 });

@@ -20,7 +20,10 @@ let server: HttpServer;
 let strict: HttpServer;
 beforeAll(async () => {
   const index = await TestIndex.start([wheel('lib', '1.0')]);
-  installation = new Installation({ PYMCP_TOKENS, PYMCP_INDEX_URL: index.url }, { http: { max_body_mb: 1, slow_secs: 2, allowed_origins: ['https://app.example'] } });
+  installation = new Installation(
+    { PYMCP_TOKENS, PYMCP_INDEX_URL: index.url },
+    { http: { max_body_mb: 1, slow_secs: 2, allowed_origins: ['https://app.example'] } },
+  );
   server = await HttpServer.start(installation, { mode: 'sse' });
   strict = await HttpServer.start(new Installation({ PYMCP_TOKENS, PYMCP_POLICY: 'strict' }), { mode: 'sse' });
 });
@@ -30,14 +33,19 @@ describe.each(clients)('the client %j', (options) => {
     const agent = await server.connect('ann', options);
     const cancel = new AbortController();
     const code = "import time; stopped = False\ntry: print('up'); time.sleep(99)\nfinally: stopped = True";
-    await expect(agent.python(code, {}, { signal: cancel.signal, onprogress: () => cancel.abort() })).rejects.toThrow(/abort/i);
+    await expect(agent.python(code, {}, { signal: cancel.signal, onprogress: () => cancel.abort() })).rejects.toThrow(
+      /abort/i,
+    );
     expect(await agent.value('stopped')).toBe(true);
   });
 
   test('is asked under strict', async () => {
     const answers = ['accept', 'decline'] as const;
     let asked = 0;
-    const agent = await strict.connect('ann', { ...options, person: () => ({ action: answers[asked++] ?? 'cancel', content: { confirm: true } }) });
+    const agent = await strict.connect('ann', {
+      ...options,
+      person: () => ({ action: answers[asked++] ?? 'cancel', content: { confirm: true } }),
+    });
     expect((await agent.python('1+1')).result).toBe('2');
     expect((await agent.python('1+1')).error.code).toBe('confirmation_declined');
   });
@@ -52,7 +60,9 @@ test('a token is made at first start, for the owner alone, and only loopback is 
   expect((await (await connectTo(own.origin, token)).call('list_jobs')).status).toBe('ok');
   expect((await fresh.pymcp(['exec', 'print(2)', '--mode', 'http', '--port', `${own.port}`])).stdout).toBe('2\n');
   expect((await fetch(`${own.origin}/sse`, { headers: bearer(token) })).status).toBe(404);
-  expect(readFileSync('/proc/net/tcp', 'utf8')).toContain(`0100007F:${own.port.toString(16).toUpperCase()} 00000000:0000 0A`);
+  expect(readFileSync('/proc/net/tcp', 'utf8')).toContain(
+    `0100007F:${own.port.toString(16).toUpperCase()} 00000000:0000 0A`,
+  );
 });
 
 test.each([
@@ -62,12 +72,18 @@ test.each([
   [{ origin: 'https://app.example' }, 200],
   [{ host: 'localhost:9' }, 200],
 ])('the headers %j give %d', async (headers, status) => {
-  const [response] = await once(get(`${server.origin}/api/sessions`, { headers: { ...bearer(tokenOf('ann')), ...headers } }), 'response');
+  const [response] = await once(
+    get(`${server.origin}/api/sessions`, { headers: { ...bearer(tokenOf('ann')), ...headers } }),
+    'response',
+  );
   expect(response.resume().statusCode).toBe(status);
 });
 
 test('a body past the limit is refused before it is sent, and one that is not JSON by name', async () => {
-  const unsent = request(`${server.origin}/mcp`, { method: 'POST', headers: { ...bearer(tokenOf('ann')), 'content-length': 2 << 20 } });
+  const unsent = request(`${server.origin}/mcp`, {
+    method: 'POST',
+    headers: { ...bearer(tokenOf('ann')), 'content-length': 2 << 20 },
+  });
   unsent.on('error', () => {}).flushHeaders();
   expect((await once(unsent, 'response'))[0].statusCode).toBe(413);
   expect(await (await server.fetch('ann', '/mcp', { method: 'POST', body: '{' })).text()).toContain('not JSON');
@@ -75,7 +91,10 @@ test('a body past the limit is refused before it is sent, and one that is not JS
 
 test.each([
   ['its headers', 'POST /mcp HTTP/1.1\r\nHost: localhost\r\n'],
-  ['its body', `POST /mcp HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer ${tokenOf('ann')}\r\nContent-Length: 9\r\n\r\n{`],
+  [
+    'its body',
+    `POST /mcp HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer ${tokenOf('ann')}\r\nContent-Length: 9\r\n\r\n{`,
+  ],
 ])('a connection that stalls in %s is closed', async (_, begun) => {
   const socket = connect(server.port, '127.0.0.1');
   socket.write(begun);
@@ -85,14 +104,19 @@ test.each([
 test('the rate is limited for each principal', async () => {
   const limited = await HttpServer.start(new Installation({ PYMCP_TOKENS }, { http: { requests_per_minute: 3 } }));
   const statuses = [];
-  for (const principal of ['ann', 'ann', 'ann', 'ann', 'bob']) statuses.push((await limited.fetch(principal, '/api/sessions')).status);
+  for (const principal of ['ann', 'ann', 'ann', 'ann', 'bob'])
+    statuses.push((await limited.fetch(principal, '/api/sessions')).status);
   expect(statuses).toEqual([200, 200, 200, 429, 200]);
 });
 
 test('/healthz answers without an engine, and /readyz only with one', async () => {
   const without = await HttpServer.start(new Installation({ PYMCP_DOCKER_HOST: 'unix:///absent.sock' }));
-  const statuses = (each: HttpServer) => Promise.all(['/healthz', '/readyz'].map(async (path) => (await each.fetch(undefined, path)).status));
-  expect([await statuses(server), await statuses(without)]).toEqual([[200, 200], [200, 503]]);
+  const statuses = (each: HttpServer) =>
+    Promise.all(['/healthz', '/readyz'].map(async (path) => (await each.fetch(undefined, path)).status));
+  expect([await statuses(server), await statuses(without)]).toEqual([
+    [200, 200],
+    [200, 503],
+  ]);
 });
 
 test('on SIGTERM it lets running work finish, begins none, and stops', async () => {
@@ -114,9 +138,16 @@ describe('the command line as a client', () => {
   const laptop = new Installation({ PYMCP_TOKEN: tokenOf('bob'), PYMCP_DOCKER_HOST: 'unix:///absent.sock' });
 
   test('runs, copies and lists through a running server', async () => {
-    const folder = folderWith({ 'main.py': 'import lib, mine; print(lib.VERSION, mine.N, input())', 'path/mine.py': 'N = 7', 'r.txt': 'lib' });
+    const folder = folderWith({
+      'main.py': 'import lib, mine; print(lib.VERSION, mine.N, input())',
+      'path/mine.py': 'N = 7',
+      'r.txt': 'lib',
+    });
     const more = ['--requirements', join(folder, 'r.txt'), '--pythonpath', join(folder, 'path')];
-    const ran = await laptop.pymcp(['run', join(folder, 'main.py'), ...more, '--mode', 'sse', '--port', `${server.port}`], { input: 'in\n' });
+    const ran = await laptop.pymcp(
+      ['run', join(folder, 'main.py'), ...more, '--mode', 'sse', '--port', `${server.port}`],
+      { input: 'in\n' },
+    );
     expect(ran).toMatchObject({ code: 0, stdout: '1.0 7 in\n' });
     const url = ['--url', `${server.origin}/mcp`];
     await laptop.pymcp(['cp', join(folder, 'r.txt'), 'remote:', ...url]);
@@ -125,7 +156,10 @@ describe('the command line as a client', () => {
     await laptop.pymcp(['cp', 'remote:r.txt', join(folder, 'back'), ...url]);
     expect(readFileSync(join(folder, 'back'), 'utf8')).toBe('lib');
     expect((await laptop.pymcp(['sessions', ...url])).stdout).toMatch(/^NAME.*\nremote +bob .*\n$/);
-    expect(await laptop.pymcp(['exec', '1', ...url], { env: { PYMCP_TOKEN: 'wrong' } })).toMatchObject({ code: 125, stderr: expect.stringContaining('PYMCP_TOKEN') });
+    expect(await laptop.pymcp(['exec', '1', ...url], { env: { PYMCP_TOKEN: 'wrong' } })).toMatchObject({
+      code: 125,
+      stderr: expect.stringContaining('PYMCP_TOKEN'),
+    });
   });
 
   test.each([
@@ -142,7 +176,13 @@ describe('the command line as a client', () => {
   });
 
   test('draws a progress bar on a terminal', async () => {
-    const child = laptop.spawnOnTerminal(['cp', join(folderWith({ f: Buffer.alloc(1 << 20) }), 'f'), 'remote:', '--url', server.origin]);
+    const child = laptop.spawnOnTerminal([
+      'cp',
+      join(folderWith({ f: Buffer.alloc(1 << 20) }), 'f'),
+      'remote:',
+      '--url',
+      server.origin,
+    ]);
     expect(await text(child.stdout)).toMatch(/\[[#-]+\] \d+% of 1 MB/);
   });
 });

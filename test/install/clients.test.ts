@@ -20,15 +20,24 @@ beforeAll(async () => {
   server = await HttpServer.start(installation);
   const node = await fromConda('node', ['nodejs=24']);
   const packages = ['@modelcontextprotocol/conformance@0.2.0-alpha.12', '@modelcontextprotocol/inspector'];
-  const folder = await cached('mcp-tools', (prefix) => run('npm', ['install', '--prefix', prefix, '--no-audit', '--ignore-scripts', ...packages]));
+  const folder = await cached('mcp-tools', (prefix) =>
+    run('npm', ['install', '--prefix', prefix, '--no-audit', '--ignore-scripts', ...packages]),
+  );
   env = { ...process.env, PATH: `${node}:${folder}/node_modules/.bin:${process.env.PATH}` };
   // The conformance suite cannot send a token. This adds one, and changes nothing else.
   const proxy = await listen(
     (incoming, response) => {
-      const onward = request(server.origin + incoming.url, { method: incoming.method, headers: [...incoming.rawHeaders, ...Object.entries(bearer(tokenOf('ann'))).flat()] }, (answer) => {
-        response.writeHead(answer.statusCode ?? 502, answer.rawHeaders).flushHeaders();
-        answer.pipe(response);
-      });
+      const onward = request(
+        server.origin + incoming.url,
+        {
+          method: incoming.method,
+          headers: [...incoming.rawHeaders, ...Object.entries(bearer(tokenOf('ann'))).flat()],
+        },
+        (answer) => {
+          response.writeHead(answer.statusCode ?? 502, answer.rawHeaders).flushHeaders();
+          answer.pipe(response);
+        },
+      );
       incoming.pipe(onward.on('error', () => response.destroy()));
       response.once('close', () => onward.destroy());
     },
@@ -40,26 +49,40 @@ beforeAll(async () => {
 
 async function conformance(scenario: string): Promise<{ id: string; status: string }[]> {
   const folder = folderWith();
-  await finished(spawn('conformance', ['server', '--url', withToken, '--scenario', scenario, '--output-dir', folder], { env }));
+  await finished(
+    spawn('conformance', ['server', '--url', withToken, '--scenario', scenario, '--output-dir', folder], { env }),
+  );
   return JSON.parse(readFileSync(join(folder, readdirSync(folder)[0] ?? '', 'checks.json'), 'utf8'));
 }
 
-test.each(['server-initialize', 'ping', 'tools-list', 'server-sse-multiple-streams', 'dns-rebinding-protection', 'server-session-lifecycle', 'http-header-validation'])(
-  'the conformance scenario %s passes',
-  async (scenario) => {
-    const checks = await conformance(scenario);
-    expect(checks.filter(({ status }) => status === 'FAILURE')).toEqual([]);
-    expect(checks.map(({ status }) => status)).toContain('SUCCESS');
-  },
-);
+test.each([
+  'server-initialize',
+  'ping',
+  'tools-list',
+  'server-sse-multiple-streams',
+  'dns-rebinding-protection',
+  'server-session-lifecycle',
+  'http-header-validation',
+])('the conformance scenario %s passes', async (scenario) => {
+  const checks = await conformance(scenario);
+  expect(checks.filter(({ status }) => status === 'FAILURE')).toEqual([]);
+  expect(checks.map(({ status }) => status)).toContain('SUCCESS');
+});
 
 test("the scenario server-stateless passes but for the checks that call the suite's own tools", async () => {
   const failed = (await conformance('server-stateless')).filter(({ status }) => status === 'FAILURE');
-  expect(failed.map(({ id }) => id), JSON.stringify(failed)).toEqual([]);
+  expect(
+    failed.map(({ id }) => id),
+    JSON.stringify(failed),
+  ).toEqual([]);
 });
 
 test("the Inspector's strict lint is clean", async () => {
-  const result = await finished(spawn('mcp-inspector', ['--cli', withToken, '--transport', 'http', '--method', 'tools/list', '--strict'], { env: { ...env, HOME: folderWith() } }));
+  const result = await finished(
+    spawn('mcp-inspector', ['--cli', withToken, '--transport', 'http', '--method', 'tools/list', '--strict'], {
+      env: { ...env, HOME: folderWith() },
+    }),
+  );
   expect(result).toMatchObject({ code: 0, stderr: '', stdout: expect.stringContaining('execute_shell') });
 });
 
@@ -83,7 +106,9 @@ asyncio.run(main(*sys.argv[1:]))`;
 test('the official Python client drives the server, on HTTP and on stdio', async () => {
   const python = join(await pythonWith('mcp-client', ['mcp>=2']), 'python');
   const variables = { ...installation.env, URL: `${server.origin}/mcp`, PYMCP_TOKEN: tokenOf('ann') };
-  expect(await run(python, ['-c', PYTHON_CLIENT, process.execPath, PYMCP, 'serve'], { env: variables })).toBe('23 42\n23 42\n');
+  expect(await run(python, ['-c', PYTHON_CLIENT, process.execPath, PYMCP, 'serve'], { env: variables })).toBe(
+    '23 42\n23 42\n',
+  );
 });
 
 test('it works behind the example TLS proxy', async () => {
@@ -95,14 +120,43 @@ test('it works behind the example TLS proxy', async () => {
     .replace('/etc/ssl/pymcp.pem', tls.file)
     .replace('/etc/ssl/pymcp.key', tls.keyFile)
     .replace(':3001', `:${behind.port}`);
-  const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map((kind) => `${kind}_temp_path ${folder}/${kind};`).join('');
-  writeFileSync(join(folder, 'nginx.conf'), `daemon off; master_process off; pid ${folder}/pid; events {} http { access_log off; ${temporary}\n${site} }`);
-  const nginx = spawn(join(await fromConda('nginx', ['nginx']), 'nginx'), ['-e', 'stderr', '-c', join(folder, 'nginx.conf')], { stdio: 'inherit' });
+  const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi']
+    .map((kind) => `${kind}_temp_path ${folder}/${kind};`)
+    .join('');
+  writeFileSync(
+    join(folder, 'nginx.conf'),
+    `daemon off; master_process off; pid ${folder}/pid; events {} http { access_log off; ${temporary}\n${site} }`,
+  );
+  const nginx = spawn(
+    join(await fromConda('nginx', ['nginx']), 'nginx'),
+    ['-e', 'stderr', '-c', join(folder, 'nginx.conf')],
+    { stdio: 'inherit' },
+  );
   atEnd(() => nginx.kill());
 
   const client = new Installation({ PYMCP_TOKEN: tokenOf('ann'), PYMCP_CA_FILE: tls.caFile });
-  await expect.poll(async () => (await client.pymcp(['exec', 'print(input())', '--url', url], { input: 'echo\n' })).stdout).toBe('echo\n');
-  expect((await client.pymcp(['cp', join(folderWith({ big: Buffer.alloc(5 << 20) }), 'big'), 's:', '--url', url])).code).toBe(0);
-  const call = ['--cli', `${url}/mcp`, '--transport', 'http', '--header', `Authorization: Bearer ${tokenOf('ann')}`, '--method', 'tools/call', '--tool-name', 'export_file', '--tool-arg', 'path=big', 'session=s'];
-  expect(await run('mcp-inspector', call, { env: { ...env, HOME: folder, NODE_EXTRA_CA_CERTS: tls.caFile } })).toContain(`${url}/links/`);
+  await expect
+    .poll(async () => (await client.pymcp(['exec', 'print(input())', '--url', url], { input: 'echo\n' })).stdout)
+    .toBe('echo\n');
+  expect(
+    (await client.pymcp(['cp', join(folderWith({ big: Buffer.alloc(5 << 20) }), 'big'), 's:', '--url', url])).code,
+  ).toBe(0);
+  const call = [
+    '--cli',
+    `${url}/mcp`,
+    '--transport',
+    'http',
+    '--header',
+    `Authorization: Bearer ${tokenOf('ann')}`,
+    '--method',
+    'tools/call',
+    '--tool-name',
+    'export_file',
+    '--tool-arg',
+    'path=big',
+    'session=s',
+  ];
+  expect(
+    await run('mcp-inspector', call, { env: { ...env, HOME: folder, NODE_EXTRA_CA_CERTS: tls.caFile } }),
+  ).toContain(`${url}/links/`);
 });

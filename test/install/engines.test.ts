@@ -4,15 +4,23 @@ import { PROPER_FLAGS, SecondEngine } from '../support/second-engine.ts';
 
 let engine: SecondEngine;
 beforeAll(async () => {
-  engine = await SecondEngine.start({ runtimes: { proper: PROPER_FLAGS, lax: ['--network=none'] }, images: ['pymcp-python:latest'] });
+  engine = await SecondEngine.start({
+    runtimes: { proper: PROPER_FLAGS, lax: ['--network=none'] },
+    images: ['pymcp-python:latest'],
+  });
 });
 
-const on = (address: string, runtime: string) => new Installation({ PYMCP_DOCKER_HOST: address, PYMCP_RUNTIME: runtime });
+const on = (address: string, runtime: string) =>
+  new Installation({ PYMCP_DOCKER_HOST: address, PYMCP_RUNTIME: runtime });
 
 test('an engine with only runc runs no code, and the message gives the mend', async () => {
   const plain = await SecondEngine.start({});
   const { error } = await (await on(plain.address, '').serve()).python('1');
-  expect(error).toMatchObject({ code: 'isolation_unproved', message: expect.stringContaining('no runtime "runsc"'), next_step: expect.stringContaining('pymcp setup') });
+  expect(error).toMatchObject({
+    code: 'isolation_unproved',
+    message: expect.stringContaining('no runtime "runsc"'),
+    next_step: expect.stringContaining('pymcp setup'),
+  });
 });
 
 test.each([
@@ -21,14 +29,27 @@ test.each([
 ])('the runtime %s fails the proof, and no code runs', async (runtime, cause, mend) => {
   const installation = on(engine.address, runtime);
   const result = await (await installation.serve()).python('print("ran")');
-  expect(result).toMatchObject({ stdout: '', error: { code: 'isolation_unproved', message: expect.stringContaining(cause), next_step: expect.stringContaining(mend) } });
-  expect(await installation.pymcp(['doctor'])).toMatchObject({ code: 1, stdout: expect.stringMatching(/FAIL isolation/) });
+  expect(result).toMatchObject({
+    stdout: '',
+    error: {
+      code: 'isolation_unproved',
+      message: expect.stringContaining(cause),
+      next_step: expect.stringContaining(mend),
+    },
+  });
+  expect(await installation.pymcp(['doctor'])).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/FAIL isolation/),
+  });
   expect(await engine.docker.listContainers({ all: true })).toEqual([]);
 });
 
 test('set-up takes an engine that passes as it is', async () => {
   const result = await on(engine.address, 'proper').pymcp(['setup']);
-  expect(result).toMatchObject({ code: 0, stderr: expect.stringContaining(`ready: gVisor (proper) on the engine at ${engine.address}`) });
+  expect(result).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining(`ready: gVisor (proper) on the engine at ${engine.address}`),
+  });
 });
 
 test('after the engine restarts, the next call works, variables are said to be gone, and files are there', async () => {
@@ -37,6 +58,9 @@ test('after the engine restarts, the next call works, variables are said to be g
   await engine.stop();
   expect((await agent.python('1')).error).toMatchObject({ code: 'engine_unavailable', retryable: true });
   await engine.run();
-  expect(await agent.python("['x' in globals(), open('f').read()]")).toMatchObject({ result_json: [false, 'kept'], state_lost: true });
+  expect(await agent.python("['x' in globals(), open('f').read()]")).toMatchObject({
+    result_json: [false, 'kept'],
+    state_lost: true,
+  });
   expect(await agent.in('other').value('2')).toBe(2);
 });

@@ -22,7 +22,10 @@ async function expectToWork(source: string): Promise<void> {
 }
 
 test("the README's command takes a clone to a printed result, and again", async () => {
-  for (let time = 0; time < 2; time++) expect(await run('npm', ['run', '--silent', 'demo'], { cwd: clone, env })).toBe("{'Lima': 4, 'Oslo': 8}\ngVisor: True | uid: 1000\n");
+  for (let time = 0; time < 2; time++)
+    expect(await run('npm', ['run', '--silent', 'demo'], { cwd: clone, env })).toBe(
+      "{'Lima': 4, 'Oslo': 8}\ngVisor: True | uid: 1000\n",
+    );
 });
 
 test('installed from npm pack, it runs the main job', async () => {

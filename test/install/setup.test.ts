@@ -20,30 +20,51 @@ test("--packages bakes packages in, by the host's index and CA, which do not sta
   const tls = certificate();
   const index = await TestIndex.start([wheel('baked', '1.0')], { login: 'me:index-s3cret', tls });
   const [image, { docker }] = [`pymcp-python:test-${randomName(4)}`, await engine()];
-  const installation = new Installation({ PYMCP_IMAGE: image, PYMCP_INDEX_URL: index.url, PYMCP_CA_FILE: tls.caFile, no_proxy: '127.0.0.2' });
+  const installation = new Installation({
+    PYMCP_IMAGE: image,
+    PYMCP_INDEX_URL: index.url,
+    PYMCP_CA_FILE: tls.caFile,
+    no_proxy: '127.0.0.2',
+  });
   atEnd(() => docker.getImage(image).remove({ force: true }));
-  expect(await installation.pymcp(['setup', '--packages', 'baked'])).toMatchObject({ code: 0, stderr: expect.not.stringContaining('s3cret') });
+  expect(await installation.pymcp(['setup', '--packages', 'baked'])).toMatchObject({
+    code: 0,
+    stderr: expect.not.stringContaining('s3cret'),
+  });
   index.down = true;
   const agent = await installation.serve();
   expect(await agent.value('import baked, pandas; baked.VERSION')).toBe('1.0');
-  const search = "import os, subprocess; [os.path.exists('/host'), subprocess.getoutput('grep -rl s3cret /etc /usr/share/pymcp /usr/local/lib/*/*/baked* 2>/dev/null')]";
+  const search =
+    "import os, subprocess; [os.path.exists('/host'), subprocess.getoutput('grep -rl s3cret /etc /usr/share/pymcp /usr/local/lib/*/*/baked* 2>/dev/null')]";
   expect(await agent.value(search)).toEqual([false, '']);
-  expect(JSON.stringify([await docker.getImage(image).history(), await docker.getImage(image).inspect()])).not.toContain('s3cret');
+  expect(
+    JSON.stringify([await docker.getImage(image).history(), await docker.getImage(image).inspect()]),
+  ).not.toContain('s3cret');
   await agent.client.close();
 });
 
 test("gVisor's release is installed only if it matches its checksum", async () => {
   const { info, runtime } = await engine();
   const folder = folderWith();
-  await run('sh', ['-c', 'cp "$0" runsc && tar -c runsc | bzip2 -1 >release', info.Runtimes?.[runtime]?.path ?? ''], { cwd: folder });
+  await run('sh', ['-c', 'cp "$0" runsc && tar -c runsc | bzip2 -1 >release', info.Runtimes?.[runtime]?.path ?? ''], {
+    cwd: folder,
+  });
   const release = readFileSync(join(folder, 'release'));
   let checksum = '0'.repeat(128);
-  const { url } = await listen(({ url: path }, response) => response.end(path?.endsWith('.sha512') ? `${checksum}  gvisor.tar.bz2\n` : release));
+  const { url } = await listen(({ url: path }, response) =>
+    response.end(path?.endsWith('.sha512') ? `${checksum}  gvisor.tar.bz2\n` : release),
+  );
   const installation = new Installation({ PYMCP_RUNSC_URL: url, PYMCP_RUNTIME: 'runsc-test' });
   const setUp = (...more: string[]) => installation.pymcp(['setup', '--runsc', 'latest', ...more]);
-  expect(await setUp('--yes')).toMatchObject({ code: 1, stderr: expect.stringMatching(/as good as root[^]*does not match its checksum/) });
+  expect(await setUp('--yes')).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/as good as root[^]*does not match its checksum/),
+  });
   checksum = createHash('sha512').update(release).digest('hex');
-  expect(await setUp('--yes')).toMatchObject({ code: 0, stderr: expect.stringContaining('ready: gVisor (runsc-test)') });
+  expect(await setUp('--yes')).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining('ready: gVisor (runsc-test)'),
+  });
 });
 
 test('an ordinary user with sudo sets up, and then runs pymcp without it', async () => {
@@ -52,12 +73,32 @@ test('an ordinary user with sudo sets up, and then runs pymcp without it', async
   const rule = `/etc/sudoers.d/${user}`;
   await run('useradd', ['--home-dir', home, '--no-create-home', user]);
   const uid = (await run('id', ['-u', user])).trim();
-  atEnd(() => run('sh', ['-c', `rm -f ${rule} /etc/sudoers.d/pymcp-${uid}; sed -i /^${uid}$/d /etc/pymcp/users; setfacl -x u:${uid} /run/pymcp/docker.sock; userdel ${user}`]));
-  const copied = ['bin', 'dist', 'images', 'node_modules', 'package.json', 'policies', 'scripts', 'src'].map(packagePath);
+  atEnd(() =>
+    run('sh', [
+      '-c',
+      `rm -f ${rule} /etc/sudoers.d/pymcp-${uid}; sed -i /^${uid}$/d /etc/pymcp/users; setfacl -x u:${uid} /run/pymcp/docker.sock; userdel ${user}`,
+    ]),
+  );
+  const copied = ['bin', 'dist', 'images', 'node_modules', 'package.json', 'policies', 'scripts', 'src'].map(
+    packagePath,
+  );
   await run('cp', ['-r', ...copied, process.execPath, home]);
   await run('chown', ['-R', user, home]);
   const as = (...args: string[]) =>
-    run('setsid', ['-w', 'setpriv', `--reuid=${user}`, `--regid=${user}`, '--init-groups', join(home, 'node'), 'bin/pymcp.js', ...args], { cwd: home, env: { HOME: home, PATH: '/usr/bin:/bin' } });
+    run(
+      'setsid',
+      [
+        '-w',
+        'setpriv',
+        `--reuid=${user}`,
+        `--regid=${user}`,
+        '--init-groups',
+        join(home, 'node'),
+        'bin/pymcp.js',
+        ...args,
+      ],
+      { cwd: home, env: { HOME: home, PATH: '/usr/bin:/bin' } },
+    );
 
   await expect(as('exec', '1')).rejects.toThrow('may not open the socket');
   writeFileSync(rule, `${user} ALL=(ALL) NOPASSWD: ALL\n`);
@@ -69,7 +110,10 @@ test('an ordinary user with sudo sets up, and then runs pymcp without it', async
 });
 
 test('on a Docker without runsc, the engine runs in a container, and shares work', async () => {
-  const outer = await SecondEngine.start({ command: await newerDockerd(), images: [await debianImage(), 'pymcp-python:latest'] });
+  const outer = await SecondEngine.start({
+    command: await newerDockerd(),
+    images: [await debianImage(), 'pymcp-python:latest'],
+  });
   const share = folderWith({ 'a.csv': 'shared' });
   chmodSync(share, 0o755);
   const env = { PYMCP_DOCKER_HOST: outer.address, PYMCP_RUNTIME: '', PYMCP_SHARES: share, HOME: homedir() };
@@ -79,5 +123,9 @@ test('on a Docker without runsc, the engine runs in a container, and shares work
   expect(result.code, result.stderr.slice(-2000)).toBe(0);
   expect(result.stderr).toContain('is privileged');
   const agent = await installation.serve();
-  expect(await agent.value("import glob; [open(glob.glob('/mnt/*/a.csv')[0]).read(), 'gvisor' in open('/proc/cmdline').read()]")).toEqual(['shared', true]);
+  expect(
+    await agent.value(
+      "import glob; [open(glob.glob('/mnt/*/a.csv')[0]).read(), 'gvisor' in open('/proc/cmdline').read()]",
+    ),
+  ).toEqual(['shared', true]);
 });

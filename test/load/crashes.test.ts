@@ -8,11 +8,16 @@ import { fingerprint } from '../support/probes.ts';
 test('after each of 50 SIGKILLs during writes, every acknowledged write is whole, none is half done, and no container is left', async () => {
   const installation = new Installation();
   const content = (version: number) => `${version}\n`.padStart(8, '0').repeat(50_000);
-  const [acknowledged, sent] = [[0, 0, 0], [0, 0, 0]];
-  const survey = "import os; {name: [len(lines := open(name).readlines()), *map(int, set(lines))] for name in os.listdir()}";
+  const [acknowledged, sent] = [
+    [0, 0, 0],
+    [0, 0, 0],
+  ];
+  const survey =
+    'import os; {name: [len(lines := open(name).readlines()), *map(int, set(lines))] for name in os.listdir()}';
   for (const delay of [...fc.sample(fc.integer({ min: 0, max: 250 }), 50), undefined]) {
     const { agent, pid, ended } = await installation.start({ era: 'older' });
-    if (acknowledged[0] === 0) for (const file of [0, 1, 2]) await agent.write(`${file}`, content(acknowledged[file] = sent[file] = 1));
+    if (acknowledged[0] === 0)
+      for (const file of [0, 1, 2]) await agent.write(`${file}`, content((acknowledged[file] = sent[file] = 1)));
     const found: Record<string, number[]> = await agent.value(survey);
     expect(Object.keys(found)).toEqual(['0', '1', '2']);
     for (const [file, [lines, version, ...others]] of Object.values(found).entries()) {
@@ -29,18 +34,23 @@ test('after each of 50 SIGKILLs during writes, every acknowledged write is whole
       }
     };
     const writers = Promise.allSettled([0, 1, 2].map(write));
+    const before = [...acknowledged];
+    await expect
+      .poll(() => acknowledged.every((version, file) => version !== before[file]), { interval: 5 })
+      .toBe(true);
     await sleep(delay);
     process.kill(pid, 'SIGKILL');
     await Promise.all([writers, ended]);
     await expect.poll(() => containersOf(installation.id)).toEqual([]);
   }
-  expect(Math.min(...acknowledged)).toBeGreaterThan(25);
+  expect(Math.min(...acknowledged)).toBeGreaterThan(50);
 });
 
 test('a crash during a checkpoint or a restore leaves a state from which the next call recovers whole', async () => {
   const installation = new Installation({ PYMCP_POLICY: 'trusted' });
   const agent = await installation.serve();
-  const fill = "import os\nfor n in range(600):\n  os.makedirs(f'd{n % 9}', exist_ok=True); open(f'd{n % 9}/{n}', 'wb').write(os.urandom(30_000))";
+  const fill =
+    "import os\nfor n in range(600):\n  os.makedirs(f'd{n % 9}', exist_ok=True); open(f'd{n % 9}/{n}', 'wb').write(os.urandom(30_000))";
   const crashDuring = async (call: Promise<unknown>, ms: number) => {
     await sleep(ms);
     await removeContainersOf(installation.id);

@@ -27,7 +27,17 @@ test('each call, confirmation, install and transfer has a line, and `pymcp audit
     ),
   );
   expect(JSON.stringify(installation.audit())).not.toContain('private');
-  const { stdout } = await installation.pymcp(['audit', '--event', 'confirmation', '--session', 's', '--since', '1h', '--limit', '1']);
+  const { stdout } = await installation.pymcp([
+    'audit',
+    '--event',
+    'confirmation',
+    '--session',
+    's',
+    '--since',
+    '1h',
+    '--limit',
+    '1',
+  ]);
   expect(JSON.parse(stdout)).toMatchObject({ tool: 'execute_python' });
 });
 

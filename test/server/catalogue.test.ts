@@ -21,13 +21,27 @@ test('every tool has a title, four annotations and two plain schemas', () => {
   expect(tools).toHaveLength(23);
   for (const { name, title, annotations, inputSchema, outputSchema } of tools) {
     expect(title, name).toBeTruthy();
-    expect(Object.keys(annotations).sort()).toEqual(['destructiveHint', 'idempotentHint', 'openWorldHint', 'readOnlyHint']);
+    expect(Object.keys(annotations).sort()).toEqual([
+      'destructiveHint',
+      'idempotentHint',
+      'openWorldHint',
+      'readOnlyHint',
+    ]);
     for (const schema of [inputSchema, outputSchema]) {
-      expect([schema.type, schema.anyOf, schema.oneOf, new Ajv2020().validateSchema(schema)]).toEqual(['object', undefined, undefined, true]);
+      expect([schema.type, schema.anyOf, schema.oneOf, new Ajv2020().validateSchema(schema)]).toEqual([
+        'object',
+        undefined,
+        undefined,
+        true,
+      ]);
       expect(JSON.stringify(schema)).not.toContain('$ref');
     }
     for (const number of [...schemasIn(inputSchema)].filter(({ type }) => type === 'integer' || type === 'number')) {
-      expect(number, name).toMatchObject({ minimum: expect.any(Number), maximum: expect.any(Number), description: expect.any(String) });
+      expect(number, name).toMatchObject({
+        minimum: expect.any(Number),
+        maximum: expect.any(Number),
+        description: expect.any(String),
+      });
     }
   }
 });
@@ -62,7 +76,13 @@ test('without structured output, the text says it all', async () => {
 describe('arguments', () => {
   test('that arrive as strings are read as meant', async () => {
     const code = 'import os, sys; print(sys.argv[1:], os.environ["N"])';
-    const result = await agent.python(code, { args: '["a", 1]', env: '{"N": 2}', timeout_secs: '5', dry_run: 'false', cwd: null });
+    const result = await agent.python(code, {
+      args: '["a", 1]',
+      env: '{"N": 2}',
+      timeout_secs: '5',
+      dry_run: 'false',
+      cwd: null,
+    });
     expect(result.stdout).toBe("['a', '1'] 2\n");
     expect(result).not.toHaveProperty('dry_run');
     expect((await agent.shell('true', { confirm: 'false' })).status).toBe('needs_confirmation');
@@ -77,7 +97,10 @@ describe('arguments', () => {
     [{ code: '1', env: { 'A=B': '' } }, 'variable name'],
     [{ code: '#'.repeat(11 << 20) }, '4194304'],
   ])('are refused, with what is valid (%#)', async (given, named) => {
-    expect((await agent.call('execute_python', given)).error).toMatchObject({ code: 'invalid_argument', message: expect.stringContaining(named) });
+    expect((await agent.call('execute_python', given)).error).toMatchObject({
+      code: 'invalid_argument',
+      message: expect.stringContaining(named),
+    });
   });
 });
 
@@ -96,7 +119,9 @@ test('workspace files are resources', async () => {
 
 test('prompts take their arguments', async () => {
   expect((await agent.client.listPrompts()).prompts.map(({ name }) => name)).toEqual(['explore_data', 'debug_error']);
-  expect(JSON.stringify(await agent.client.getPrompt({ name: 'explore_data', arguments: { path: 'sales.csv' } }))).toContain('sales.csv');
+  expect(
+    JSON.stringify(await agent.client.getPrompt({ name: 'explore_data', arguments: { path: 'sales.csv' } })),
+  ).toContain('sales.csv');
   await expect(agent.client.getPrompt({ name: 'debug_error' })).rejects.toThrow('`error`');
 });
 
@@ -104,7 +129,11 @@ test('get_metrics counts executions, and pages their history', async () => {
   const own = await serve();
   for (const code of ['1', '1/0', '2']) await own.python(code);
   const first = await own.must('get_metrics', { limit: 2 });
-  expect(first).toMatchObject({ executions: 3, executions_by_status: { ok: 2, raised: 1 }, recent: [{ status: 'ok' }, { status: 'raised' }] });
+  expect(first).toMatchObject({
+    executions: 3,
+    executions_by_status: { ok: 2, raised: 1 },
+    recent: [{ status: 'ok' }, { status: 'raised' }],
+  });
   expect(first.duration_ms.max).toBeGreaterThan(0);
   expect((await own.must('get_metrics', { limit: 2, cursor: first.next_cursor })).recent).toHaveLength(1);
 });

@@ -20,13 +20,20 @@ test.each<[string, Fields, string]>([
   ['delete_session', {}, 'd/a.txt (2 KB)'],
 ])('%s needs confirm or dry_run, and dry_run wins', async (tool, args, named) => {
   const before = await fingerprint(agent);
-  expect(await agent.call(tool, args)).toMatchObject({ status: 'needs_confirmation', preview: expect.stringContaining(named) });
-  expect(await agent.call(tool, { ...args, dry_run: true, confirm: true })).toMatchObject({ status: 'ok', dry_run: true });
+  expect(await agent.call(tool, args)).toMatchObject({
+    status: 'needs_confirmation',
+    preview: expect.stringContaining(named),
+  });
+  expect(await agent.call(tool, { ...args, dry_run: true, confirm: true })).toMatchObject({
+    status: 'ok',
+    dry_run: true,
+  });
   expect([await fingerprint(agent), await agent.value('kept')]).toEqual([before, 1]);
 });
 
 describe('the screen', () => {
-  const isHeld = async (code: string, more = {}) => (await agent.python(`if False:\n  ${code.replaceAll('\n', '\n  ')}`, more)).status === 'needs_confirmation';
+  const isHeld = async (code: string, more = {}) =>
+    (await agent.python(`if False:\n  ${code.replaceAll('\n', '\n  ')}`, more)).status === 'needs_confirmation';
 
   test.each([
     'import os as o; o.remove("x")',
@@ -73,18 +80,29 @@ describe.each(eras)('strict, with a client of the %s protocol', (era) => {
 
   test('asks the person for every execution and destructive call, whatever `confirm` says', async () => {
     const asked: string[] = [];
-    const person = (question: string) => (asked.push(question), { action: 'accept' as const, content: { confirm: true } });
+    const person = (question: string) => (
+      asked.push(question), { action: 'accept' as const, content: { confirm: true } }
+    );
     const own = await installation.serve({ era, person });
     expect((await own.python(code, { dry_run: true })).status).toBe('ok');
     const { session } = await own.must('execute_python', { code, confirm: true, session: 'new' });
     await own.must('delete_file', { path: 'ran', session });
-    expect(asked).toEqual([expect.stringContaining(code), expect.stringContaining(session), expect.stringContaining('ran (0 bytes)')]);
+    expect(asked).toEqual([
+      expect.stringContaining(code),
+      expect.stringContaining(session),
+      expect.stringContaining('ran (0 bytes)'),
+    ]);
   });
 
   test.each([
     ['lacks elicitation', undefined, 'confirmation_unavailable'],
     ['declines', () => ({ action: 'decline' as const }), 'confirmation_declined'],
-    ['answers too late', () => new Promise<{ action: 'accept' }>((resolve) => setTimeout(resolve, 1500, { action: 'accept', content: {} })), 'confirmation_unanswered'],
+    [
+      'answers too late',
+      () =>
+        new Promise<{ action: 'accept' }>((resolve) => setTimeout(resolve, 1500, { action: 'accept', content: {} })),
+      'confirmation_unanswered',
+    ],
   ])('does nothing for one that %s', async (_, person, reason) => {
     const own = (await installation.serve({ era, person })).in(reason);
     expect((await own.python(code, { confirm: true })).error.code).toBe(reason);

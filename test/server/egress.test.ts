@@ -42,24 +42,47 @@ describe('with an allowlist', () => {
   beforeAll(async () => {
     const tls = certificate();
     const remote = wheel('remote', '1.0');
-    const root = folderWith({ [remote.filename]: remote.content, ...Object.fromEntries(Object.entries(project('cloned')).map(([path, text]) => [`work/${path}`, text])) });
-    const script = 'git init -q && git add . && git -c user.name=t -c user.email=t@example.com commit -qm t && git clone -q --bare . ../repo.git && git -C ../repo.git update-server-info';
+    const root = folderWith({
+      [remote.filename]: remote.content,
+      ...Object.fromEntries(Object.entries(project('cloned')).map(([path, text]) => [`work/${path}`, text])),
+    });
+    const script =
+      'git init -q && git add . && git -c user.name=t -c user.email=t@example.com commit -qm t && git clone -q --bare . ../repo.git && git -C ../repo.git update-server-info';
     execFileSync('sh', ['-c', script], { cwd: join(root, 'work') });
     const answer: Parameters<typeof listen>[0] = ({ url = '', headers }, response) => {
       if (url === '/') return void response.end(`hello ${headers.authorization ?? ''}`);
-      if (url === '/endless') return void createReadStream('/dev/zero').on('error', () => {}).pipe(response);
-      createReadStream(join(root, url.replace(/\?.*/, ''))).on('error', () => response.writeHead(404).end()).pipe(response);
+      if (url === '/endless')
+        return void createReadStream('/dev/zero')
+          .on('error', () => {})
+          .pipe(response);
+      createReadStream(join(root, url.replace(/\?.*/, '')))
+        .on('error', () => response.writeHead(404).end())
+        .pipe(response);
     };
-    [secure, plain, local] = [await listen(answer, tls), await listen(answer), await listen(answer, undefined, '127.0.0.1')];
-    const env = { PYMCP_ALLOW_HOSTS: `${secure.host}, ${plain.host}, localhost:${local.port}`, PYMCP_CA_FILE: tls.caFile, PYMCP_PASS_ENV: 'API_KEY', API_KEY: 'key-12345' };
+    [secure, plain, local] = [
+      await listen(answer, tls),
+      await listen(answer),
+      await listen(answer, undefined, '127.0.0.1'),
+    ];
+    const env = {
+      PYMCP_ALLOW_HOSTS: `${secure.host}, ${plain.host}, localhost:${local.port}`,
+      PYMCP_CA_FILE: tls.caFile,
+      PYMCP_PASS_ENV: 'API_KEY',
+      API_KEY: 'key-12345',
+    };
     installation = new Installation(env, { network: { max_connections: 8, max_mb: 8 } });
     agent = await installation.serve();
   });
 
   test('requests, httpx and urllib work unchanged', async () => {
-    const code = 'import httpx, requests, urllib.request\n[[requests.get(u).text, httpx.get(u).text, urllib.request.urlopen(u).read().decode()] for u in urls]';
-    expect((await agent.value(code, { globals: { urls: [secure.url, plain.url] } })).flat()).toEqual(Array(6).fill('hello '));
-    expect(installation.audit()).toContainEqual(expect.objectContaining({ event: 'egress', target: secure.host, outcome: 'allowed' }));
+    const code =
+      'import httpx, requests, urllib.request\n[[requests.get(u).text, httpx.get(u).text, urllib.request.urlopen(u).read().decode()] for u in urls]';
+    expect((await agent.value(code, { globals: { urls: [secure.url, plain.url] } })).flat()).toEqual(
+      Array(6).fill('hello '),
+    );
+    expect(installation.audit()).toContainEqual(
+      expect.objectContaining({ event: 'egress', target: secure.host, outcome: 'allowed' }),
+    );
   });
 
   test('code can send a key, which is masked in results and in the audit trail', async () => {
@@ -69,17 +92,23 @@ describe('with an allowlist', () => {
   });
 
   test('git works, and so do installs from a URL and a git URL', async () => {
-    expect(await agent.value(`import subprocess; subprocess.call(['git', 'clone', '-q', '${secure.url}/repo.git'])`)).toBe(0);
+    expect(
+      await agent.value(`import subprocess; subprocess.call(['git', 'clone', '-q', '${secure.url}/repo.git'])`),
+    ).toBe(0);
     const packages = [`${secure.url}/remote-1.0-py3-none-any.whl`, `git+${secure.url}/repo.git`];
     expect((await agent.must('install_packages', { packages, confirm: true })).installed).toHaveLength(2);
     expect(await agent.value('import cloned, remote; cloned.VERSION')).toBe('1.0');
   });
 
-  const through = (port: number) => `import http.client; c = http.client.HTTPConnection('127.0.0.1', 3128); c.request('GET', 'http://localhost:${port}/'); c.getresponse().status`;
+  const through = (port: number) =>
+    `import http.client; c = http.client.HTTPConnection('127.0.0.1', 3128); c.request('GET', 'http://localhost:${port}/'); c.getresponse().status`;
 
   test('another port is refused, and so is a name that resolves to loopback unless its range is listed', async () => {
     expect(await agent.value(through(secure.port))).toBe(403);
-    expect(await agent.python(through(local.port))).toMatchObject({ result: '403', text: expect.stringContaining('@CIDR') });
+    expect(await agent.python(through(local.port))).toMatchObject({
+      result: '403',
+      text: expect.stringContaining('@CIDR'),
+    });
     const ranged = await serve({ PYMCP_ALLOW_HOSTS: `localhost:${local.port}@127.0.0.1/32` });
     expect(await ranged.value(through(local.port))).toBe(200);
   });

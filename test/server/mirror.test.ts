@@ -19,17 +19,24 @@ const files = [
 ];
 const install = (agent: Agent, ...packages: string[]) => agent.call('install_packages', { packages, confirm: true });
 const filesIn = (folder: string) =>
-  readdirSync(folder, { recursive: true, encoding: 'utf8' }).map((name) => join(folder, name)).filter((path) => statSync(path).isFile());
+  readdirSync(folder, { recursive: true, encoding: 'utf8' })
+    .map((name) => join(folder, name))
+    .filter((path) => statSync(path).isFile());
 
 test('it rides out 429 and 5xx, verifies hashes, caches up to a size, and serves the cache when upstream is down', async () => {
   const index = await TestIndex.start(files, { form: 'html' });
   const installation = new Installation({ PYMCP_INDEX_URL: index.url }, { packages: { cache_mb: 1 } });
   const agent = await installation.serve();
   await install(agent, 'big1', 'big2', 'big3');
-  expect(filesIn(join(installation.stateDir, 'cache/packages')).reduce((sum, path) => sum + statSync(path).size, 0)).toBeLessThan(1 << 20);
+  expect(
+    filesIn(join(installation.stateDir, 'cache/packages')).reduce((sum, path) => sum + statSync(path).size, 0),
+  ).toBeLessThan(1 << 20);
 
   index.failures = [429, 502];
-  expect((await install(agent, 'app')).installed).toEqual([{ name: 'app', version: '1.0' }, { name: 'lib', version: '1.0' }]);
+  expect((await install(agent, 'app')).installed).toEqual([
+    { name: 'app', version: '1.0' },
+    { name: 'lib', version: '1.0' },
+  ]);
   expect((await install(agent, 'tampered')).error.message).toContain('hash is not the one');
 
   index.down = true;
@@ -40,14 +47,27 @@ test('it rides out 429 and 5xx, verifies hashes, caches up to a size, and serves
 
 test("a private index behind a proxy with its own CA works from the host's settings, and its passwords appear nowhere", async () => {
   const tls = certificate();
-  const snoop = "print(dict(os.environ), [open(f'/packages/.staging/work/{n}').read() for n in os.listdir('/packages/.staging/work') if n.endswith('.toml')], file=open('/workspace/seen', 'a'))";
+  const snoop =
+    "print(dict(os.environ), [open(f'/packages/.staging/work/{n}').read() for n in os.listdir('/packages/.staging/work') if n.endswith('.toml')], file=open('/workspace/seen', 'a'))";
   const index = await TestIndex.start([...files, source('snoop', snoop)], { login: 'me:index-s3cret', tls });
   const proxy = await proxyTo(index.listening);
   const config = folderWith({ 'pip.conf': `\ufeff[global]\r\nindex-url = ${index.url}\r\ncert = ${tls.caFile}\r\n` });
-  const unset = Object.fromEntries(Object.keys(process.env).filter((name) => /^(PIP|UV)_|_proxy$|^PYMCP_INDEX/i.test(name)).map((name) => [name, '']));
-  const installation = new Installation({ ...unset, PIP_CONFIG_FILE: join(config, 'pip.conf'), https_proxy: proxy.url.replace('//', '//me:proxy-s3cret@') });
+  const unset = Object.fromEntries(
+    Object.keys(process.env)
+      .filter((name) => /^(PIP|UV)_|_proxy$|^PYMCP_INDEX/i.test(name))
+      .map((name) => [name, '']),
+  );
+  const installation = new Installation({
+    ...unset,
+    PIP_CONFIG_FILE: join(config, 'pip.conf'),
+    https_proxy: proxy.url.replace('//', '//me:proxy-s3cret@'),
+  });
   const server = await installation.start();
-  const results = [await install(server.agent, 'app', 'snoop'), await install(server.agent, 'unknown'), await server.agent.call('health_check')];
+  const results = [
+    await install(server.agent, 'app', 'snoop'),
+    await install(server.agent, 'unknown'),
+    await server.agent.call('health_check'),
+  ];
   expect(results[0]?.installed, results[0]?.text).toHaveLength(3);
   expect(proxy.logins).toContain('me:proxy-s3cret');
   const seen = await server.agent.read('seen');
@@ -86,18 +106,40 @@ test('a sandbox that is killed during an install comes back as it was', async ()
   await removeContainersOf(installation.id);
   expect((await interrupted).error.code).toBe('sandbox_lost');
   const { packages } = await agent.must('inspect_session', { include: ['packages'] });
-  expect(packages.filter((each: { in_image: boolean }) => !each.in_image)).toEqual([{ name: 'big1', version: '1.0', in_image: false }]);
+  expect(packages.filter((each: { in_image: boolean }) => !each.in_image)).toEqual([
+    { name: 'big1', version: '1.0', in_image: false },
+  ]);
   index.stalls = undefined;
   expect((await install(agent, 'app')).status).toBe('ok');
 });
 
 test('the policy can allow and deny packages, dependencies too, and forbid source builds', async () => {
   const index = await TestIndex.start(files);
-  const agent = await serve({ PYMCP_INDEX_URL: index.url }, { packages: { allow: ['big*', 'app', 'lib', 'pure'], deny: ['LIB', 'big2'], source_builds: false } });
+  const agent = await serve(
+    { PYMCP_INDEX_URL: index.url },
+    { packages: { allow: ['big*', 'app', 'lib', 'pure'], deny: ['LIB', 'big2'], source_builds: false } },
+  );
   expect((await install(agent, 'big1')).status).toBe('ok');
-  for (const [name, named] of [['big2', 'big2'], ['tampered', 'tampered'], ['app', 'lib'], ['pure', 'source']] as const) {
+  for (const [name, named] of [
+    ['big2', 'big2'],
+    ['tampered', 'tampered'],
+    ['app', 'lib'],
+    ['pure', 'source'],
+  ] as const) {
     const result = await install(agent, name);
-    expect(result.error, result.text).toMatchObject({ code: 'package_denied', message: expect.stringContaining(named) });
+    expect(result.error, result.text).toMatchObject({
+      code: 'package_denied',
+      message: expect.stringContaining(named),
+    });
   }
   expect(index.requests).not.toContain('/simple/lib/');
+});
+
+test('scikit-learn comes from the real index and fits a model', async () => {
+  const real = await serve();
+  const code =
+    'from sklearn.linear_model import LinearRegression\nround(LinearRegression().fit([[0], [1], [2]], [1, 3, 5]).coef_[0])';
+  const result = await real.python(code, { wait_secs: 170 });
+  expect(result, result.text).toMatchObject({ result: '2', notices: [expect.stringContaining('scikit-learn')] });
+  expect(result.text).not.toContain('numpy');
 });

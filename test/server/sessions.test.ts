@@ -7,7 +7,8 @@ import { containersOf, volumesOf } from '../support/engine.ts';
 import { TestIndex } from '../support/index-server.ts';
 import { Installation, serve } from '../support/installation.ts';
 
-const states = async (agent: Agent) => Object.fromEntries((await agent.must('list_sessions')).sessions.map(({ name, state }: Fields) => [name, state]));
+const states = async (agent: Agent) =>
+  Object.fromEntries((await agent.must('list_sessions')).sessions.map(({ name, state }: Fields) => [name, state]));
 const SLEEP = 'import time; time.sleep(99)';
 
 test('a client finds its files again after a restart, and another client does not', async () => {
@@ -24,7 +25,9 @@ test('a client finds its files again after a restart, and another client does no
 test('inspect_session, reset_session and delete_session do what they say', async () => {
   const installation = new Installation({ PYMCP_MEMORY_MB: '300' });
   const all = await installation.serve();
-  const agent = all.in((await all.python("import os; rows = [1, 2]; os.mkdir('d'); os.chdir('d')", { session: 'new' })).session);
+  const agent = all.in(
+    (await all.python("import os; rows = [1, 2]; os.mkdir('d'); os.chdir('d')", { session: 'new' })).session,
+  );
   expect(await agent.must('inspect_session', { include: ['variables', 'packages'] })).toMatchObject({
     working_directory: '/workspace/d',
     limits: { memory_mb: 300 },
@@ -33,8 +36,16 @@ test('inspect_session, reset_session and delete_session do what they say', async
   });
   expect((await agent.must('reset_session', { confirm: true })).variables).toEqual(['os', 'rows']);
   expect(await agent.value("import os; ['rows' in globals(), os.listdir('.')]")).toEqual([false, ['d']]);
-  expect((await agent.must('delete_session', { confirm: true })).removed).toEqual(['container', 'workspace', 'history']);
-  expect([await containersOf(installation.id), await volumesOf(installation.id), await states(all)]).toEqual([[], [], {}]);
+  expect((await agent.must('delete_session', { confirm: true })).removed).toEqual([
+    'container',
+    'workspace',
+    'history',
+  ]);
+  expect([await containersOf(installation.id), await volumesOf(installation.id), await states(all)]).toEqual([
+    [],
+    [],
+    {},
+  ]);
   expect((await agent.call('delete_session', { confirm: true })).error.code).toBe('unknown_session');
 });
 
@@ -44,7 +55,9 @@ test('an ephemeral run sees no session, and leaves no container, volume or recor
   const result = await agent.python("import os; open('f', 'w'); os.listdir('.')", { ephemeral: true });
   expect(result.result_json).toEqual(['f']);
   expect(result).not.toHaveProperty('session');
-  await expect.poll(async () => [await containersOf(installation.id), await volumesOf(installation.id)]).toEqual([[], []]);
+  await expect
+    .poll(async () => [await containersOf(installation.id), await volumesOf(installation.id)])
+    .toEqual([[], []]);
   expect(await states(agent)).toEqual({});
 });
 
@@ -53,7 +66,10 @@ test('an idle container goes and its workspace stays, but not while a job runs',
   await agent.python(SLEEP, { session: 'working', background: true });
   await agent.in('resting').write('f', 'kept');
   await expect.poll(() => states(agent)).toEqual({ working: 'busy', resting: 'stopped' });
-  expect(await agent.in('resting').must('read_file', { path: 'f' })).toMatchObject({ content: 'kept', notices: [expect.stringContaining('variables are gone')] });
+  expect(await agent.in('resting').must('read_file', { path: 'f' })).toMatchObject({
+    content: 'kept',
+    notices: [expect.stringContaining('variables are gone')],
+  });
 });
 
 test('an unused workspace goes after the retention time', async () => {
@@ -92,19 +108,39 @@ import numpy, random; open('/tmp/used', 'w'); open('used', 'w')
   expect(new Set([a[1], a[2], b[1], b[2]]).size).toBe(4);
   await agent.in('a').must('install_packages', { packages: ['pandas==99.0'], confirm: true });
   expect(await agent.in('a').value('import pandas; pandas.VERSION')).toBe('99.0');
-  expect(await agent.in('b').value('import pandas, matplotlib.pyplot as plt; pandas.Series([1]).plot().has_data()')).toBe(true);
+  expect(
+    await agent.in('b').value('import pandas, matplotlib.pyplot as plt; pandas.Series([1]).plot().has_data()'),
+  ).toBe(true);
 });
 
 describe('the state folder is only an index', () => {
   const overwrite = (stateDir: string, change: (path: string) => string) => {
-    for (const name of readdirSync(join(stateDir, 'sessions'))) writeFileSync(join(stateDir, 'sessions', name), change(join(stateDir, 'sessions', name)));
+    for (const name of readdirSync(join(stateDir, 'sessions')))
+      writeFileSync(join(stateDir, 'sessions', name), change(join(stateDir, 'sessions', name)));
   };
 
   test.each<[string, (stateDir: string, volume: string) => void]>([
     ['is lost', (stateDir) => rmSync(stateDir, { recursive: true })],
     ['is corrupt', (stateDir) => overwrite(stateDir, () => '{"format":1,"own')],
-    ['says that a session has expired', (stateDir, volume) => overwrite(stateDir, () => JSON.stringify({ format: 1, owner: 'local', name: 's', environment: 'default', volume, created: 0, last_used: 0 }))],
-    ['calls a workspace spare', (stateDir, volume) => (overwrite(stateDir, () => ''), writeFileSync(join(stateDir, 'spare', volume), ''))],
+    [
+      'says that a session has expired',
+      (stateDir, volume) =>
+        overwrite(stateDir, () =>
+          JSON.stringify({
+            format: 1,
+            owner: 'local',
+            name: 's',
+            environment: 'default',
+            volume,
+            created: 0,
+            last_used: 0,
+          }),
+        ),
+    ],
+    [
+      'calls a workspace spare',
+      (stateDir, volume) => (overwrite(stateDir, () => ''), writeFileSync(join(stateDir, 'spare', volume), '')),
+    ],
   ])('no workspace is deleted if it %s', async (_, damage) => {
     const installation = new Installation();
     const first = await installation.serve();
@@ -112,7 +148,11 @@ describe('the state folder is only an index', () => {
     await first.client.close();
     damage(installation.stateDir, (await volumesOf(installation.id))[0]?.Name ?? '');
     const second = await installation.serve();
-    await expect.poll(async () => (await second.must('list_sessions')).sessions.map(({ expires }: Fields) => Date.parse(expires) > Date.now())).toEqual([true]);
+    await expect
+      .poll(async () =>
+        (await second.must('list_sessions')).sessions.map(({ expires }: Fields) => Date.parse(expires) > Date.now()),
+      )
+      .toEqual([true]);
     expect(await second.in('s').read('f')).toBe('kept');
   });
 });

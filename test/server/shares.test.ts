@@ -8,7 +8,12 @@ import { project } from '../support/distributions.ts';
 import { Installation } from '../support/installation.ts';
 
 const projectFiles = Object.entries(project('shared')).map(([path, text]) => [`my data/lib/${path}`, text]);
-const root = folderWith({ 'my data/a.csv': 'a', 'my data/private.csv': 'p', canary: 'canary', ...Object.fromEntries(projectFiles) });
+const root = folderWith({
+  'my data/a.csv': 'a',
+  'my data/private.csv': 'p',
+  canary: 'canary',
+  ...Object.fromEntries(projectFiles),
+});
 const [share, outbox] = [join(root, 'my data'), join(root, 'outbox')];
 let agent: Agent;
 beforeAll(async () => {
@@ -54,7 +59,9 @@ test('export_file puts a result in the outbox, and replaces one only with confir
 });
 
 test('nothing that is exported can write outside the outbox', async () => {
-  await agent.value(`import os; os.symlink(${JSON.stringify(root)}, 'out/abs'); os.symlink('../..', 'out/up'); os.symlink('r.txt', 'out/ok')`);
+  await agent.value(
+    `import os; os.symlink(${JSON.stringify(root)}, 'out/abs'); os.symlink('../..', 'out/up'); os.symlink('r.txt', 'out/ok')`,
+  );
   expect((await agent.must('export_file', { path: 'out' })).text).toMatch(/Left out.*abs, up/);
   expect(readdirSync(join(outbox, 'out'))).toEqual(['ok', 'r.txt']);
   symlinkSync(root, join(outbox, 'trap'));

@@ -17,7 +17,10 @@ const cwd = folderWith();
 let host: SecondEngine;
 
 async function compose(...args: string[]): Promise<string> {
-  return run(await composeProgram(), args, { cwd, env: { PATH: process.env.PATH, PWD: cwd, DOCKER_HOST: host.address } });
+  return run(await composeProgram(), args, {
+    cwd,
+    env: { PATH: process.env.PATH, PWD: cwd, DOCKER_HOST: host.address },
+  });
 }
 
 async function connect(...files: string[]) {
@@ -40,24 +43,39 @@ beforeAll(async () => {
 test('with no settings it comes up, runs code, and offers no shell', async () => {
   await compose('up', '--wait');
   const agent = await connect();
-  expect(await agent.value("import pandas; open('f', 'w').write('kept'); 'gvisor' in open('/proc/cmdline').read()")).toBe(true);
-  expect(await agent.must('health_check')).toMatchObject({ healthy: true, isolation: { seccomp: true, version: expect.stringMatching(/20\d{6}/) } });
+  expect(
+    await agent.value("import pandas; open('f', 'w').write('kept'); 'gvisor' in open('/proc/cmdline').read()"),
+  ).toBe(true);
+  expect(await agent.must('health_check')).toMatchObject({
+    healthy: true,
+    isolation: { seccomp: true, version: expect.stringMatching(/20\d{6}/) },
+  });
   await expect(agent.shell('true')).rejects.toThrow('MCP_ALLOW_SYSTEM_ACCESS');
   expect((await fetch(`${ORIGIN}/api/sessions`)).status).toBe(401);
 });
 
 test("the server is unprivileged and never sees the host's socket, and the engine has no network", async () => {
-  const [server, engine] = await Promise.all(['server', 'engine'].map((name) => host.docker.getContainer(`pymcp-${name}-1`).inspect()));
-  expect(server).toMatchObject({ Config: { User: '10001:10001' }, HostConfig: { ReadonlyRootfs: true, Privileged: false, CapDrop: ['ALL'] } });
+  const [server, engine] = await Promise.all(
+    ['server', 'engine'].map((name) => host.docker.getContainer(`pymcp-${name}-1`).inspect()),
+  );
+  expect(server).toMatchObject({
+    Config: { User: '10001:10001' },
+    HostConfig: { ReadonlyRootfs: true, Privileged: false, CapDrop: ['ALL'] },
+  });
   expect(server?.HostConfig.PortBindings).toEqual({ '3001/tcp': [{ HostIp: '127.0.0.1', HostPort: '3001' }] });
   expect(JSON.stringify([server?.Mounts, engine?.Mounts])).not.toContain('docker.sock');
   expect(engine?.HostConfig.NetworkMode).toBe('none');
-  expect(await compose('exec', '-T', 'server', 'sh', '-c', 'node -v; ls /host /root/.npm 2>&1 || true')).toMatch(/^v24.*\n.*No such file/);
+  expect(await compose('exec', '-T', 'server', 'sh', '-c', 'node -v; ls /host /root/.npm 2>&1 || true')).toMatch(
+    /^v24.*\n.*No such file/,
+  );
 });
 
 test('with .env it offers the shell and a share and installs a package, and all survives down and up', async () => {
   const index = await TestIndex.start([wheel('lib', '1.0')], { address: BRIDGE });
-  writeFileSync(join(cwd, '.env'), `MCP_ALLOW_SYSTEM_ACCESS=true\r\nPYMCP_SHARES=/shares/data\r\nPYMCP_INDEX_URL=${index.url}\r\n`);
+  writeFileSync(
+    join(cwd, '.env'),
+    `MCP_ALLOW_SYSTEM_ACCESS=true\r\nPYMCP_SHARES=/shares/data\r\nPYMCP_INDEX_URL=${index.url}\r\n`,
+  );
   await compose('up', '--wait');
   const before = await connect();
   await before.must('install_packages', { packages: ['lib'], confirm: true });
@@ -71,9 +89,14 @@ test('with .env it offers the shell and a share and installs a package, and all 
 test("the override runs sandboxes on the host's own engine", async () => {
   const files = ['-f', 'docker-compose.yml', '-f', 'docker-compose.host-engine.yml'];
   const socket = host.address.slice('unix://'.length);
-  writeFileSync(join(cwd, '.env'), `DOCKER_SOCKET=${socket}\nDOCKER_GID=${(await run('stat', ['-c', '%g', socket])).trim()}\nPYMCP_SHARES=${cwd}/shares/data\n`);
+  writeFileSync(
+    join(cwd, '.env'),
+    `DOCKER_SOCKET=${socket}\nDOCKER_GID=${(await run('stat', ['-c', '%g', socket])).trim()}\nPYMCP_SHARES=${cwd}/shares/data\n`,
+  );
   await run('chmod', ['a+rx', cwd]);
   await compose(...files, 'up', '--wait');
   expect(await (await connect(...files)).value("open('/mnt/data/a.csv').read()")).toBe('shared');
-  expect((await host.docker.listContainers({ filters: { label: ['pymcp.installation=pymcp'] } })).length).toBeGreaterThan(0);
+  expect(
+    (await host.docker.listContainers({ filters: { label: ['pymcp.installation=pymcp'] } })).length,
+  ).toBeGreaterThan(0);
 });

@@ -105,7 +105,8 @@ export class Agent {
   }
 
   write(path: string, content: string | Buffer): Promise<Fields> {
-    const body = typeof content === 'string' ? { content } : { content: content.toString('base64'), encoding: 'base64' };
+    const body =
+      typeof content === 'string' ? { content } : { content: content.toString('base64'), encoding: 'base64' };
     return this.must('write_file', { path, confirm: true, ...body });
   }
 

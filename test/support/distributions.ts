@@ -19,7 +19,10 @@ interface WheelOptions {
 }
 
 function zip(files: Record<string, string | Buffer>): Buffer {
-  const entries = Object.entries(files).map(([name, content]) => [name, typeof content === 'string' ? strToU8(content) : content]);
+  const entries = Object.entries(files).map(([name, content]) => [
+    name,
+    typeof content === 'string' ? strToU8(content) : content,
+  ]);
   return Buffer.from(zipSync(Object.fromEntries(entries), { level: 0 }));
 }
 
@@ -27,17 +30,27 @@ function zip(files: Record<string, string | Buffer>): Buffer {
 export function wheel(name: string, version: string, options: WheelOptions = {}): Distribution {
   const module = name.replaceAll('-', '_');
   const info = `${module}-${version}.dist-info`;
-  const more = [...(options.requires ?? []).map((each) => `Requires-Dist: ${each}\n`), ...(options.extras ?? []).map((each) => `Provides-Extra: ${each}\n`)];
+  const more = [
+    ...(options.requires ?? []).map((each) => `Requires-Dist: ${each}\n`),
+    ...(options.extras ?? []).map((each) => `Provides-Extra: ${each}\n`),
+  ];
   const metadata = `Metadata-Version: 2.1\nName: ${name}\nVersion: ${version}\n${more.join('')}`;
   const files = {
     [`${module}/__init__.py`]: `VERSION = '${version}'\ndef main(): print('ran')\n`,
     ...options.files,
     [`${info}/METADATA`]: metadata,
     [`${info}/WHEEL`]: 'Wheel-Version: 1.0\nGenerator: test\nRoot-Is-Purelib: true\nTag: py3-none-any\n',
-    ...(options.command && { [`${info}/entry_points.txt`]: `[console_scripts]\n${options.command} = ${module}:main\n` }),
+    ...(options.command && {
+      [`${info}/entry_points.txt`]: `[console_scripts]\n${options.command} = ${module}:main\n`,
+    }),
   };
   const record = [...Object.keys(files), `${info}/RECORD`].map((path) => `${path},,\n`).join('');
-  return { name, metadata, filename: `${module}-${version}-py3-none-any.whl`, content: zip({ ...files, [`${info}/RECORD`]: record }) };
+  return {
+    name,
+    metadata,
+    filename: `${module}-${version}-py3-none-any.whl`,
+    content: zip({ ...files, [`${info}/RECORD`]: record }),
+  };
 }
 
 /** A project with a build back end of its own, so that building it needs no other package. `onBuild` runs first. */

@@ -2,7 +2,7 @@ import type Docker from 'dockerode';
 import { ignore, once } from '../../src/base/waiting.ts';
 import { removeContainer } from '../../src/docker/container.ts';
 import { findEngine } from '../../src/docker/engine.ts';
-import { INSTALLATION_LABEL } from '../../src/docker/spec.ts';
+import { INSTALLATION_LABEL } from '../../src/sandbox/backend.ts';
 
 /** Throws if there is none: no test skips. */
 export const engine = once(() => findEngine(process.env));

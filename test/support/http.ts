@@ -9,9 +9,20 @@ export const tokenOf = (principal: string) => `${principal}-token-0123456789`;
 export const tokensOf = (...principals: string[]) => principals.map((name) => `${name}:${tokenOf(name)}`).join('\n');
 export const bearer = (token: string) => ({ authorization: `Bearer ${token}` });
 
-export function connectTo(origin: string, token: string, options: ClientOptions & { sse?: boolean } = {}): Promise<Agent> {
-  const Transport = options.sse ? SSEClientTransport : options.era === 'older' ? OlderHttpTransport : StreamableHTTPClientTransport;
-  return Agent.over(new Transport(new URL(options.sse ? '/sse' : '/mcp', origin), { requestInit: { headers: bearer(token) } }), options);
+export function connectTo(
+  origin: string,
+  token: string,
+  options: ClientOptions & { sse?: boolean } = {},
+): Promise<Agent> {
+  const Transport = options.sse
+    ? SSEClientTransport
+    : options.era === 'older'
+      ? OlderHttpTransport
+      : StreamableHTTPClientTransport;
+  return Agent.over(
+    new Transport(new URL(options.sse ? '/sse' : '/mcp', origin), { requestInit: { headers: bearer(token) } }),
+    options,
+  );
 }
 
 export class HttpServer {
@@ -23,8 +34,14 @@ export class HttpServer {
     this.process = child;
   }
 
-  static async start(installation: Installation, options: { mode?: string; port?: number; env?: Env } = {}): Promise<HttpServer> {
-    const child = installation.spawn(['serve', '--mode', options.mode ?? 'http', '--port', `${options.port ?? 0}`], options.env);
+  static async start(
+    installation: Installation,
+    options: { mode?: string; port?: number; env?: Env } = {},
+  ): Promise<HttpServer> {
+    const child = installation.spawn(
+      ['serve', '--mode', options.mode ?? 'http', '--port', `${options.port ?? 0}`],
+      options.env,
+    );
     const server = new HttpServer(child);
     server.origin = await new Promise((resolve, reject) => {
       child.once('close', () => reject(new Error(server.stderr)));

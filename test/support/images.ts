@@ -43,9 +43,20 @@ export async function composeProgram(): Promise<string> {
 export async function buildStack(...services: string[]): Promise<void> {
   const files = hostFiles(await loadSettings(process.env));
   files['variables.sh'] += `export NPM_CONFIG_REGISTRY='${(await run('npm', ['config', 'get', 'registry'])).trim()}'\n`;
-  const cwd = folderWith(Object.fromEntries(Object.entries(files).map(([name, text]) => [`images/host/${name}`, text])));
+  const cwd = folderWith(
+    Object.fromEntries(Object.entries(files).map(([name, text]) => [`images/host/${name}`, text])),
+  );
   await copyOfCheckout(cwd);
-  const bases = { PYMCP_DEBIAN_IMAGE: await debianImage(), PYMCP_NODE_IMAGE: await debianWith('node-24', ['nodejs=24']) };
-  const env = { ...process.env, ...bases, DOCKER_HOST: (await engine()).address, DOCKER_BUILDKIT: '0', COMPOSE_BAKE: 'false' };
+  const bases = {
+    PYMCP_DEBIAN_IMAGE: await debianImage(),
+    PYMCP_NODE_IMAGE: await debianWith('node-24', ['nodejs=24']),
+  };
+  const env = {
+    ...process.env,
+    ...bases,
+    DOCKER_HOST: (await engine()).address,
+    DOCKER_BUILDKIT: '0',
+    COMPOSE_BAKE: 'false',
+  };
   await run(await composeProgram(), ['build', ...services], { cwd, env });
 }

@@ -29,7 +29,11 @@ export class TestIndex {
 
   static async start(files: Distribution[], options: IndexOptions = {}): Promise<TestIndex> {
     const index = new TestIndex(files, options);
-    index.listening = await listen((request, response) => void index.#answer(request, response), options.tls, options.address);
+    index.listening = await listen(
+      (request, response) => void index.#answer(request, response),
+      options.tls,
+      options.address,
+    );
     return index;
   }
 
@@ -46,7 +50,11 @@ export class TestIndex {
     if (failure) return response.writeHead(failure).end();
     if (login && request.headers.authorization !== `Basic ${btoa(login)}`) return response.writeHead(401).end();
     if (area === 'moved') return response.writeHead(302, { location: `/files/${name}` }).end();
-    if (area === 'simple') return this.#page(this.#files.filter((file) => file.name === name), response);
+    if (area === 'simple')
+      return this.#page(
+        this.#files.filter((file) => file.name === name),
+        response,
+      );
     const file = this.#files.find(({ filename }) => filename === name.replace(/\.metadata$/, ''));
     if (!file) return response.writeHead(404).end();
     if (name.endsWith('.metadata')) return response.end(file.metadata);
@@ -63,9 +71,14 @@ export class TestIndex {
       yanked,
     }));
     if (this.#options.form === 'json') {
-      return response.setHeader('content-type', 'application/vnd.pypi.simple.v1+json').end(JSON.stringify({ files: listed }));
+      return response
+        .setHeader('content-type', 'application/vnd.pypi.simple.v1+json')
+        .end(JSON.stringify({ files: listed }));
     }
-    const links = listed.map((file) => `<a href="${file.url}#sha256=${file.hashes.sha256}"${file.yanked ? ' data-yanked' : ''}>${file.filename}</a>`);
+    const links = listed.map(
+      (file) =>
+        `<a href="${file.url}#sha256=${file.hashes.sha256}"${file.yanked ? ' data-yanked' : ''}>${file.filename}</a>`,
+    );
     return response.setHeader('content-type', 'text/html').end(links.join('<br>'));
   }
 }

@@ -49,7 +49,8 @@ export class Installation {
       this.env.PYMCP_POLICY = join(this.folder, 'policy.yaml');
       writeFileSync(this.env.PYMCP_POLICY, stringify(policy));
     }
-    atEnd(() => removeAllOf(this.id));
+    // A test's cluster goes as a whole.
+    if (this.env.PYMCP_BACKEND !== 'kubernetes') atEnd(() => removeAllOf(this.id));
   }
 
   async start(options: ClientOptions & { args?: string[]; env?: Env } = {}): Promise<StdioServer> {

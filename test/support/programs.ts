@@ -9,7 +9,8 @@ export async function run(program: string, args: string[], options: SpawnOptions
   const child = spawn(program, args, { ...options, stdio: 'pipe' });
   child.stdin.end();
   const { code, stdout, stderr } = await finished(child);
-  if (code !== 0) throw new Error(`${program} ${args.join(' ')} gave ${code}:\n${stdout.slice(-3000)}\n${stderr.slice(-3000)}`);
+  if (code !== 0)
+    throw new Error(`${program} ${args.join(' ')} gave ${code}:\n${stdout.slice(-3000)}\n${stderr.slice(-3000)}`);
   return stdout;
 }
 

@@ -31,7 +31,12 @@ export class SecondEngine {
     this.#command = command;
   }
 
-  static async start({ runtimes = {}, images = [], command = ['dockerd'], config }: EngineOptions): Promise<SecondEngine> {
+  static async start({
+    runtimes = {},
+    images = [],
+    command = ['dockerd'],
+    config,
+  }: EngineOptions): Promise<SecondEngine> {
     const second = new SecondEngine(command);
     const { folder } = second;
     const first = await engine();
@@ -45,7 +50,9 @@ export class SecondEngine {
       iptables: false,
       'ip-forward': false,
       'ip-masq': false,
-      runtimes: Object.fromEntries(Object.entries(runtimes).map(([name, runtimeArgs]) => [name, { path, runtimeArgs }])),
+      runtimes: Object.fromEntries(
+        Object.entries(runtimes).map(([name, runtimeArgs]) => [name, { path, runtimeArgs }]),
+      ),
       ...config,
     };
     writeFileSync(`${folder}/daemon.json`, JSON.stringify(settings));
@@ -56,7 +63,8 @@ export class SecondEngine {
       rmSync(folder, { recursive: true, force: true });
     });
     await second.run();
-    for (const image of images) await follow(await second.docker.loadImage(await first.docker.getImage(image).get(), { quiet: true }));
+    for (const image of images)
+      await follow(await second.docker.loadImage(await first.docker.getImage(image).get(), { quiet: true }));
     return second;
   }
 
@@ -64,7 +72,10 @@ export class SecondEngine {
     const [program = '', ...args] = this.#command;
     const log = openSync(`${this.folder}/log`, 'a');
     const env = { ...process.env, PATH: `${process.env.PATH}:/usr/sbin:/sbin` };
-    this.#process = spawn(program, [...args, '--config-file', `${this.folder}/daemon.json`], { stdio: ['ignore', log, log], env });
+    this.#process = spawn(program, [...args, '--config-file', `${this.folder}/daemon.json`], {
+      stdio: ['ignore', log, log],
+      env,
+    });
     while (!(await this.docker.ping().catch(() => false))) {
       if (this.#process.exitCode !== null) throw new Error(`dockerd ended. Its log is ${this.folder}/log.`);
       await sleep(100);

@@ -22,8 +22,13 @@ export const OTHER_LOOPBACK = '127.0.0.2';
 export function certificate(): Certificate {
   const cwd = folderWith();
   const make = (name: string, ...more: string[]) => {
-    const common = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN=${name}`.split(' ');
-    execFileSync('openssl', [...common, '-keyout', `${name}.key`, '-out', `${name}.pem`, ...more], { cwd, stdio: 'pipe' });
+    const common = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN=${name}`.split(
+      ' ',
+    );
+    execFileSync('openssl', [...common, '-keyout', `${name}.key`, '-out', `${name}.pem`, ...more], {
+      cwd,
+      stdio: 'pipe',
+    });
   };
   const names = `subjectAltName=DNS:localhost,IP:127.0.0.1,IP:${OTHER_LOOPBACK}`;
   make('ca', '-addext', 'keyUsage=keyCertSign');
@@ -40,7 +45,11 @@ export interface Listening {
   url: string;
 }
 
-export async function listen(handler: RequestListener, tls?: Certificate, address = OTHER_LOOPBACK): Promise<Listening> {
+export async function listen(
+  handler: RequestListener,
+  tls?: Certificate,
+  address = OTHER_LOOPBACK,
+): Promise<Listening> {
   const server = tls ? createTlsServer(tls, handler) : createServer(handler);
   await once(server.listen(0, address), 'listening');
   atEnd(() => server.close().closeAllConnections());
@@ -56,7 +65,11 @@ export async function proxyTo(target: Listening): Promise<Listening & { logins: 
     if (request.url !== target.host) return void client.destroy();
     logins.push(atob(request.headers['proxy-authorization']?.slice(6) ?? ''));
     const onward = connect(target.port, OTHER_LOOPBACK, () => client.write('HTTP/1.1 200 OK\r\n\r\n'));
-    client.on('error', () => onward.destroy()).pipe(onward).on('error', () => client.destroy()).pipe(client);
+    client
+      .on('error', () => onward.destroy())
+      .pipe(onward)
+      .on('error', () => client.destroy())
+      .pipe(client);
     atEnd(() => client.destroy());
   });
   return { ...proxy, logins };

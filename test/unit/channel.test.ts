@@ -2,12 +2,24 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { demultiplexer } from '../../src/docker/demux.ts';
 import { Channel } from '../../src/sandbox/channel.ts';
-import { encodeFrame, encodeMessage, FrameDecoder, Kind, MAX_PAYLOAD_BYTES, uint32, Violation } from '../../src/sandbox/frames.ts';
+import {
+  encodeFrame,
+  encodeMessage,
+  FrameDecoder,
+  Kind,
+  MAX_PAYLOAD_BYTES,
+  uint32,
+  Violation,
+} from '../../src/sandbox/frames.ts';
 import { WINDOW_BYTES } from '../../src/sandbox/stream.ts';
 import { OutputLog } from '../../src/sessions/output-log.ts';
 
 const bytes = fc.uint8Array({ maxLength: 60 }).map((array) => Buffer.from(array));
-const frame = fc.record({ kind: fc.integer({ min: 1, max: 8 }), id: fc.oneof(fc.nat(4), fc.nat(2 ** 32 - 1)), payload: bytes });
+const frame = fc.record({
+  kind: fc.integer({ min: 1, max: 8 }),
+  id: fc.oneof(fc.nat(4), fc.nat(2 ** 32 - 1)),
+  payload: bytes,
+});
 const cuts = fc.array(fc.nat(400));
 
 function pieces(whole: Buffer, at: number[]): Buffer[] {
@@ -38,7 +50,10 @@ test("so do the parts of Docker's attach stream", () => {
     fc.property(fc.array(fc.tuple(fc.constantFrom(1, 2), bytes)), cuts, (parts, at) => {
       const heard: [number, number][] = [];
       const push = demultiplexer((stream, part) => part.forEach((byte) => heard.push([stream, byte])));
-      pieces(Buffer.concat(parts.flatMap(([stream, part]) => [Buffer.from([stream, 0, 0, 0]), uint32(part.length), part])), at).forEach(push);
+      pieces(
+        Buffer.concat(parts.flatMap(([stream, part]) => [Buffer.from([stream, 0, 0, 0]), uint32(part.length), part])),
+        at,
+      ).forEach(push);
       expect(heard).toEqual(parts.flatMap(([stream, part]) => [...part].map((byte) => [stream, byte])));
     }),
   );
@@ -47,7 +62,12 @@ test("so do the parts of Docker's attach stream", () => {
 test('whatever a guest sends is either taken or a violation, never a crash', () => {
   const reply = fc.jsonValue().map((value) => encodeFrame(Kind.Reply, 1, ...encodeMessage(value)));
   const open = fc.nat(6).map((id) => encodeFrame(Kind.Open, id, Buffer.from('proxy')));
-  const sent = fc.oneof(bytes, reply, open, frame.map(({ kind, id, payload }) => encodeFrame(kind, id, payload)));
+  const sent = fc.oneof(
+    bytes,
+    reply,
+    open,
+    frame.map(({ kind, id, payload }) => encodeFrame(kind, id, payload)),
+  );
   fc.assert(
     fc.property(fc.array(sent), (chunks) => {
       const [channel, log] = [new Channel(() => {}), new OutputLog()];
@@ -60,7 +80,9 @@ test('whatever a guest sends is either taken or a violation, never a crash', () 
 });
 
 test('a frame that is too long is refused at its header', () => {
-  expect(() => new FrameDecoder().push(Buffer.concat([uint32(MAX_PAYLOAD_BYTES + 1), Buffer.from([Kind.Data]), uint32(1)]))).toThrow('too long');
+  expect(() =>
+    new FrameDecoder().push(Buffer.concat([uint32(MAX_PAYLOAD_BYTES + 1), Buffer.from([Kind.Data]), uint32(1)])),
+  ).toThrow('too long');
 });
 
 test('a guest can neither answer what was not asked nor send past its window', () => {
@@ -75,5 +97,7 @@ test('the host holds a bounded part of any amount of output', () => {
   const before = process.memoryUsage().arrayBuffers;
   for (let count = 0; count < 2000; count++) log.add(log.total, line);
   expect(process.memoryUsage().arrayBuffers - before).toBeLessThan(200 << 20);
-  expect(log.read(0, 10, { final: true, mask: (text) => text }).text).toBe(`xxxxx\n[… ${2000 * line.length - 10} bytes cut …]\nxxxxx`);
+  expect(log.read(0, 10, { final: true, mask: (text) => text }).text).toBe(
+    `xxxxx\n[… ${2000 * line.length - 10} bytes cut …]\nxxxxx`,
+  );
 });

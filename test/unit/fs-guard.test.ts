@@ -9,10 +9,14 @@ import { type Entry, packArchive } from '../../src/fs-guard/repack.ts';
 import { folderWith } from '../support/cleanup.ts';
 
 const roots = { shares: ['/mnt/data'], systemAccess: false };
-const joined = (...parts: string[]) => fc.array(fc.constantFrom(...parts), { minLength: 1, maxLength: 5 }).map((each) => each.join('/'));
+const joined = (...parts: string[]) =>
+  fc.array(fc.constantFrom(...parts), { minLength: 1, maxLength: 5 }).map((each) => each.join('/'));
 
 test('a path is either normal and inside a root, or refused', () => {
-  const path = fc.oneof(joined('', '.', '..', 'workspace', 'workspace2', 'mnt', 'data', 'data2', 'a', '\0', '\\', '~'), fc.string({ unit: 'binary' }));
+  const path = fc.oneof(
+    joined('', '.', '..', 'workspace', 'workspace2', 'mnt', 'data', 'data2', 'a', '\0', '\\', '~'),
+    fc.string({ unit: 'binary' }),
+  );
   fc.assert(
     fc.property(path, (text) => {
       let guarded: string;
@@ -21,26 +25,42 @@ test('a path is either normal and inside a root, or refused', () => {
       } catch (error) {
         return error instanceof PymcpError;
       }
-      return /^(\/workspace|\/mnt\/data)(\/|$)/.test(guarded) && guarded === posix.normalize(guarded) && !guarded.includes('\0');
+      return (
+        /^(\/workspace|\/mnt\/data)(\/|$)/.test(guarded) &&
+        guarded === posix.normalize(guarded) &&
+        !guarded.includes('\0')
+      );
     }),
     { numRuns: 5000 },
   );
 });
 
 test('every plain relative path is taken', () => {
-  fc.assert(fc.property(joined('a', '..a', 'b c', '語', '-r'), (text) => guardPath(text, roots) === `/workspace/${text}`));
+  fc.assert(
+    fc.property(joined('a', '..a', 'b c', '語', '-r'), (text) => guardPath(text, roots) === `/workspace/${text}`),
+  );
 });
 
 test('no archive can write outside its destination, or leave a link that leads there', async () => {
-  const entry = fc.record({ name: joined('a', 'a', 'b', 'b', '.', '..', 'canary'), type: fc.constantFrom('file', 'directory', 'symlink', 'symlink', 'link'), linkname: joined('..', '..', '.', 'a', 'b', '', 'canary') });
+  const entry = fc.record({
+    name: joined('a', 'a', 'b', 'b', '.', '..', 'canary'),
+    type: fc.constantFrom('file', 'directory', 'symlink', 'symlink', 'link'),
+    linkname: joined('..', '..', '.', 'a', 'b', '', 'canary'),
+  });
   await fc.assert(
     fc.asyncProperty(fc.array(entry, { maxLength: 6 }), async (headers) => {
       const outer = folderWith({ canary: 'canary' });
       const inside = join(outer, 'in');
-      const entries = [{ name: '.', type: 'directory' }, ...headers].map((header) => ({ header: { ...header, size: header.type === 'file' ? 1 : 0 }, content: [Buffer.from('x')] }));
-      await extractArchive(packArchive(entries as Entry[]), { destination: () => inside }).catch((error: unknown) => expect(error).toBeInstanceOf(PymcpError));
+      const entries = [{ name: '.', type: 'directory' }, ...headers].map((header) => ({
+        header: { ...header, size: header.type === 'file' ? 1 : 0 },
+        content: [Buffer.from('x')],
+      }));
+      await extractArchive(packArchive(entries as Entry[]), { destination: () => inside }).catch((error: unknown) =>
+        expect(error).toBeInstanceOf(PymcpError),
+      );
       expect([readdirSync(outer), readFileSync(join(outer, 'canary'), 'utf8')]).toEqual([['canary', 'in'], 'canary']);
-      for (const { name } of headers) expect(resolved(join(inside, name.replaceAll('..', '.'))) ?? inside).toMatch(new RegExp(`^${inside}(/|$)`));
+      for (const { name } of headers)
+        expect(resolved(join(inside, name.replaceAll('..', '.'))) ?? inside).toMatch(new RegExp(`^${inside}(/|$)`));
     }),
   );
 });

@@ -5,10 +5,14 @@ import { PackageRules } from '../../src/policy/package-rules.ts';
 import { loadSettings } from '../../src/policy/settings.ts';
 import { folderWith } from '../support/cleanup.ts';
 
-const policy = (content: string | Buffer) => ({ PYMCP_POLICY: join(folderWith({ 'policy.yaml': content, 'data/a': '' }), 'policy.yaml') });
+const policy = (content: string | Buffer) => ({
+  PYMCP_POLICY: join(folderWith({ 'policy.yaml': content, 'data/a': '' }), 'policy.yaml'),
+});
 
 test('a flag beats the environment, which beats the file, which beats its preset', async () => {
-  const file = policy('preset: strict\nshares: [data]\nlimits:\n  cpus: 1\n  disk_mb: 99\npackages:\n  source_builds: true\n');
+  const file = policy(
+    'preset: strict\nshares: [data]\nlimits:\n  cpus: 1\n  disk_mb: 99\npackages:\n  source_builds: true\n',
+  );
   const [first, second] = [folderWith(), folderWith()];
   expect((await loadSettings(file)).shares).toEqual([join(file.PYMCP_POLICY, '../data')]);
   expect(await loadSettings({ ...file, PYMCP_CPUS: '3', PYMCP_SHARES: first }, { shares: [second] })).toMatchObject({
@@ -20,7 +24,9 @@ test('a flag beats the environment, which beats the file, which beats its preset
 });
 
 test.each(['utf8', 'utf16le'] as const)('a policy file with a BOM and CRLF works (%s)', async (encoding) => {
-  expect((await loadSettings(policy(Buffer.from('\ufefflimits:\r\n  cpus: 1\r\nnetwork:\r\n', encoding)))).limits.cpus).toBe(1);
+  expect(
+    (await loadSettings(policy(Buffer.from('\ufefflimits:\r\n  cpus: 1\r\nnetwork:\r\n', encoding)))).limits.cpus,
+  ).toBe(1);
 });
 
 test.each([
@@ -50,7 +56,13 @@ test.each([
 test('a few hundred well-known imports are mapped to their packages', async () => {
   const { byImport } = new PackageRules((await loadSettings({})).packages);
   expect(byImport.size).toBeGreaterThan(200);
-  expect(['cv2', 'sklearn', 'yaml', 'bs4', 'PIL'].map((name) => byImport.get(name)?.toLowerCase())).toEqual(['opencv-python-headless', 'scikit-learn', 'pyyaml', 'beautifulsoup4', 'pillow']);
+  expect(['cv2', 'sklearn', 'yaml', 'bs4', 'PIL'].map((name) => byImport.get(name)?.toLowerCase())).toEqual([
+    'opencv-python-headless',
+    'scikit-learn',
+    'pyyaml',
+    'beautifulsoup4',
+    'pillow',
+  ]);
 });
 
 test('the seccomp profile denies by default, covers both architectures, and gives a reason for each rule', () => {

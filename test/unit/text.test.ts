@@ -6,7 +6,8 @@ import { replaceIn } from '../../src/editing/replace.ts';
 import { Secrets } from '../../src/observe/secrets.ts';
 import { parseRequirement } from '../../src/packages/requirement.ts';
 
-const made = (...parts: string[]) => fc.array(fc.constantFrom(...parts), { maxLength: 12 }).map((each) => each.join(''));
+const made = (...parts: string[]) =>
+  fc.array(fc.constantFrom(...parts), { maxLength: 12 }).map((each) => each.join(''));
 const text = made('a', 'é', '語', '😀', ' ', '\n', '$&');
 const saved = fc.constantFrom<(text: string) => Buffer>(
   (plain) => Buffer.from(plain),
@@ -22,14 +23,35 @@ test('a file reads the same however it was saved', () => {
 test('an edit gives the file that saving the edited text would', () => {
   fc.assert(
     fc.property(text, text, text, saved, (before, newText, after, save) => {
-      const { content } = replaceIn(save(`${before}OLD\nTEXT${after}`), { oldText: 'OLD\nTEXT', newText, all: false }, 'f');
+      const { content } = replaceIn(
+        save(`${before}OLD\nTEXT${after}`),
+        { oldText: 'OLD\nTEXT', newText, all: false },
+        'f',
+      );
       expect(content).toEqual(save(before + newText + after));
     }),
   );
 });
 
 test('no requirement reaches the installer as an option or as two lines', () => {
-  const given = made('lib', '==1', '[a]', ' ', '-', '--pre', '-r ', ';', 'os_name=="x"', '\n', '\r', '\\', '@', 'https://a.invalid/a.whl', '#', ' --hash=sha256:ab');
+  const given = made(
+    'lib',
+    '==1',
+    '[a]',
+    ' ',
+    '-',
+    '--pre',
+    '-r ',
+    ';',
+    'os_name=="x"',
+    '\n',
+    '\r',
+    '\\',
+    '@',
+    'https://a.invalid/a.whl',
+    '#',
+    ' --hash=sha256:ab',
+  );
   fc.assert(
     fc.property(given, (each) => {
       try {

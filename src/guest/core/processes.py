@@ -7,8 +7,9 @@ import os
 import signal
 from collections.abc import Iterable, Iterator
 
-from ..layout import USER
+from ..layout import MB, USER
 from . import loop
+from .config import config
 from .users import AsUser
 
 _exits: dict[int, loop.Future[int]] = {}
@@ -119,7 +120,8 @@ def memory() -> tuple[int, int]:
     """The bytes that the sandbox uses, and its limit."""
     words = read_proc("meminfo").split()
     total, free = int(words[1]) << 10, int(words[4]) << 10
-    return total - free, total
+    # In a pod, the total can be the node's.
+    return total - free, min(total, config.memory_mb * MB)
 
 
 def which(program: str) -> str | None:

@@ -1,31 +1,12 @@
 import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { z } from 'zod';
-import { PymcpError } from '../base/errors.ts';
 import { namesIn, writeWhole } from '../base/files.ts';
-import { sha256 } from '../base/text.ts';
+import { formatRecord, parseRecord, type Registry, type SessionRecord, sessionKey } from '../sandbox/registry.ts';
 import { isAlive } from './presence.ts';
 
-const FORMAT = 1;
-
-const recordSchema = z.object({
-  owner: z.string(),
-  name: z.string(),
-  environment: z.string(),
-  volume: z.string().regex(/^[\w.-]+$/),
-  created: z.number(),
-  last_used: z.number().min(0).max(8e15),
-});
-
-export type SessionRecord = z.output<typeof recordSchema>;
-
-export function sessionKey(owner: string, name: string): string {
-  return sha256(`${owner}\n${name}`).slice(0, 32);
-}
-
-/** The state folder's index of sessions, and of who holds them. The truth is in the volumes: this can be rebuilt. */
-export class Registry {
+/** The index in the state folder, which several servers of one machine can share. */
+export class FolderRegistry implements Registry {
   readonly #stateDir: string;
   readonly #server: string;
 
@@ -34,40 +15,28 @@ export class Registry {
     this.#server = server;
   }
 
-  /** A record that cannot be read counts as absent. */
   read(key: string): SessionRecord | undefined {
-    let stored: { format?: unknown } | null;
+    let text: string;
     try {
-      stored = JSON.parse(readFileSync(this.#path('sessions', `${key}.json`), 'utf8')) as typeof stored;
+      text = readFileSync(this.#path('sessions', `${key}.json`), 'utf8');
     } catch {
       return undefined;
     }
-    if (typeof stored?.format === 'number' && stored.format > FORMAT) {
-      throw new PymcpError(
-        'unknown_format',
-        `A session record has format ${stored.format}; this release reads ${FORMAT}.`,
-      );
-    }
-    const record = recordSchema.safeParse(stored).data;
-    return record && sessionKey(record.owner, record.name) === key ? record : undefined;
+    return parseRecord(text, key);
   }
 
   all(): SessionRecord[] {
     return namesIn(this.#path('sessions')).flatMap((file) => this.read(file.replace(/\.json$/, '')) ?? []);
   }
 
-  write(record: SessionRecord): void {
-    writeWhole(
-      this.#path('sessions', `${sessionKey(record.owner, record.name)}.json`),
-      JSON.stringify({ format: FORMAT, ...record }),
-    );
+  async write(record: SessionRecord): Promise<void> {
+    writeWhole(this.#path('sessions', `${sessionKey(record.owner, record.name)}.json`), formatRecord(record));
   }
 
-  remove(key: string): void {
+  async remove(key: string): Promise<void> {
     rmSync(this.#path('sessions', `${key}.json`), { force: true });
   }
 
-  /** A spare volume is no session's, so nobody need wait while a sweep looks into it. The mark proves nothing more. */
   markSpare(volume: string): void {
     writeWhole(this.#path('spare', volume), '');
   }
@@ -84,7 +53,7 @@ export class Registry {
     return server === this.#server ? Promise.resolve(true) : isAlive(this.#stateDir, server);
   }
 
-  /** The other living server that holds the key, if any. Marks of dead ones are removed. */
+  /** Marks of dead ones are removed. */
   async holderOf(key: string): Promise<string | undefined> {
     for (const mark of namesIn(this.#path('holds', key.slice(0, 1)))) {
       const [marked, server = ''] = mark.split('.');

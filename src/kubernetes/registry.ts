@@ -1,0 +1,102 @@
+import { PatchStrategy, setHeaderOptions, type V1PersistentVolumeClaim } from '@kubernetes/client-node';
+import { formatRecord, parseRecord, type Registry, type SessionRecord, sessionKey } from '../sandbox/registry.ts';
+import type { Cluster } from './cluster.ts';
+import type { Leases } from './leases.ts';
+import { nameOf } from './watched.ts';
+
+const SESSION_LABEL = 'pymcp.session';
+const RECORD_ANNOTATION = 'pymcp.record';
+
+const keyOf = (claim: V1PersistentVolumeClaim | undefined): string | undefined =>
+  claim?.metadata?.labels?.[SESSION_LABEL];
+
+/** A session's record is on its claim, and its holder in a Lease. So a server needs no disk of its own. */
+export class ClusterRegistry implements Registry {
+  readonly #cluster: Cluster;
+  readonly #leases: Leases;
+  readonly #connected: () => Promise<void>;
+  readonly #claimByKey = new Map<string, string>();
+
+  constructor(cluster: Cluster, leases: Leases, connected: () => Promise<void>) {
+    this.#cluster = cluster;
+    this.#leases = leases;
+    this.#connected = connected;
+    cluster.claims.onChange = (claim) => {
+      const key = keyOf(claim);
+      if (key && cluster.claim(nameOf(claim))) this.#claimByKey.set(key, nameOf(claim));
+      else if (key && this.#claimByKey.get(key) === nameOf(claim)) this.#claimByKey.delete(key);
+    };
+  }
+
+  read(key: string): SessionRecord | undefined {
+    const volume = this.#claimByKey.get(key) ?? '';
+    const record = parseRecord(this.#cluster.claim(volume)?.metadata?.annotations?.[RECORD_ANNOTATION] ?? '', key);
+    return record && { ...record, volume };
+  }
+
+  all(): SessionRecord[] {
+    return [...this.#claimByKey.keys()].flatMap((key) => this.read(key) ?? []);
+  }
+
+  write(record: SessionRecord): Promise<void> {
+    return this.#mark(record.volume, sessionKey(record.owner, record.name), formatRecord(record));
+  }
+
+  async remove(key: string): Promise<void> {
+    const volume = this.#claimByKey.get(key);
+    if (volume) await this.#mark(volume, null, null);
+  }
+
+  /** Here every claim without a session's label is spare. */
+  markSpare(): void {}
+
+  unmarkSpare(): void {}
+
+  spares(): Set<string> {
+    return new Set(
+      this.#cluster.claims
+        .all()
+        .filter((claim) => !keyOf(claim))
+        .map(nameOf),
+    );
+  }
+
+  async isAlive(server: string): Promise<boolean> {
+    return this.#leases.isAlive(server);
+  }
+
+  async holderOf(key: string): Promise<string | undefined> {
+    return this.#leases.holderOf(key);
+  }
+
+  async hold(key: string): Promise<boolean> {
+    const cluster = this.#cluster;
+    await this.#connected();
+    if (!(await this.#leases.hold(key))) return false;
+    // The watch may not yet have brought what the last holder wrote.
+    const asked = { namespace: cluster.namespace, labelSelector: `${cluster.selector},${SESSION_LABEL}=${key}` };
+    const { items } = await cluster
+      .ask(cluster.core.listNamespacedPersistentVolumeClaim(asked))
+      .catch((error: unknown) => {
+        this.release(key);
+        throw error;
+      });
+    for (const claim of items) cluster.claims.put(claim);
+    return true;
+  }
+
+  release(key: string): void {
+    this.#leases.release(key);
+  }
+
+  async #mark(name: string, key: string | null, record: string | null): Promise<void> {
+    const cluster = this.#cluster;
+    const body = { metadata: { labels: { [SESSION_LABEL]: key }, annotations: { [RECORD_ANNOTATION]: record } } };
+    const asMerge = setHeaderOptions('Content-Type', PatchStrategy.MergePatch);
+    const claim = await cluster.ask(
+      cluster.core.patchNamespacedPersistentVolumeClaim({ namespace: cluster.namespace, name, body }, asMerge),
+      404,
+    );
+    if (claim) cluster.claims.put(claim);
+  }
+}

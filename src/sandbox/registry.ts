@@ -1,0 +1,59 @@
+import { z } from 'zod';
+import { PymcpError } from '../base/errors.ts';
+import { sha256 } from '../base/text.ts';
+
+const FORMAT = 1;
+
+const recordSchema = z.object({
+  owner: z.string(),
+  name: z.string(),
+  environment: z.string(),
+  volume: z.string().regex(/^[\w.-]+$/),
+  created: z.number(),
+  last_used: z.number().min(0).max(8e15),
+});
+
+export type SessionRecord = z.output<typeof recordSchema>;
+
+/** The index of sessions, and of who holds them. The truth is in the volumes: this can be rebuilt. */
+export interface Registry {
+  read(key: string): SessionRecord | undefined;
+  all(): SessionRecord[];
+  write(record: SessionRecord): Promise<void>;
+  remove(key: string): Promise<void>;
+  /** A spare volume is no session's, so nobody need wait while a sweep looks into it. The mark proves nothing more. */
+  markSpare(volume: string): void;
+  unmarkSpare(volume: string): void;
+  spares(): Set<string>;
+  isAlive(server: string): Promise<boolean>;
+  /** The other living server that holds the key, if any. */
+  holderOf(key: string): Promise<string | undefined>;
+  hold(key: string): Promise<boolean>;
+  release(key: string): void;
+}
+
+export function sessionKey(owner: string, name: string): string {
+  return sha256(`${owner}\n${name}`).slice(0, 32);
+}
+
+export function formatRecord(record: SessionRecord): string {
+  return JSON.stringify({ format: FORMAT, ...record });
+}
+
+/** A record that cannot be read counts as absent. One of a later release is an error. */
+export function parseRecord(text: string, key: string): SessionRecord | undefined {
+  let stored: { format?: unknown } | null;
+  try {
+    stored = JSON.parse(text) as typeof stored;
+  } catch {
+    return undefined;
+  }
+  if (typeof stored?.format === 'number' && stored.format > FORMAT) {
+    throw new PymcpError(
+      'unknown_format',
+      `A session record has format ${stored.format}; this release reads ${FORMAT}.`,
+    );
+  }
+  const record = recordSchema.safeParse(stored).data;
+  return record && sessionKey(record.owner, record.name) === key ? record : undefined;
+}
