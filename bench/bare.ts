@@ -21,7 +21,8 @@ export async function createBare(code: string, host: Docker.HostConfig = {}): Pr
     // With the font list that the image has ready.
     Env: ['MPLCONFIGDIR=/usr/share/pymcp/home/.cache/matplotlib'],
     OpenStdin: true,
-    HostConfig: { Runtime: runtime, NetworkMode: 'none', LogConfig: { Type: 'none', Config: {} }, ...host },
+    // Under runsc, Docker's own seccomp profile breaks threads.
+    HostConfig: { Runtime: runtime, SecurityOpt: ['seccomp=unconfined'], NetworkMode: 'none', LogConfig: { Type: 'none', Config: {} }, ...host },
   });
   atEnd(() => removeContainer(container));
   return container;

@@ -12,7 +12,7 @@ type Handler = (visit: Visit, ...parts: string[]) => Promise<void>;
 
 const SESSION = '/api/sessions/([A-Za-z0-9][\\w.-]{0,63})';
 
-/** The same on the control socket and on HTTP. docs/http.md describes them. */
+/** The same on the control socket and on HTTP. docs/self-hosting.md describes them. */
 const routes: [method: string, path: string, handler: Handler][] = [
   ['GET', '/api/sessions', listSessions],
   ['POST', `${SESSION}/stop`, (visit, name) => stopSession(visit, name, false)],
@@ -30,7 +30,7 @@ export async function route(visit: Visit): Promise<void> {
     const match = method === visit.request.method && new RegExp(`^${path}$`).exec(visit.url.pathname);
     if (match) return handler(visit, ...match.slice(1).map(unescapePart));
   }
-  throw new PymcpError('not_found', 'There is no such route.', 'MCP is at /mcp. docs/http.md lists the other routes.');
+  throw new PymcpError('not_found', 'There is no such route.', 'MCP is at /mcp. docs/self-hosting.md lists the other routes.');
 }
 
 /** The socket's folder admits only its owner, who is the operator. */

@@ -78,7 +78,9 @@ def _shut_in(libc: Any, settings: dict[str, Any]) -> None:
     _checked(libc.unshare(_NEW_MOUNTS | _NEW_NETWORK), "unshare")
     no_setuid_or_devices = 6
     for kind, target, options in [("proc", "/proc", ""), *(("tmpfs", *each) for each in settings["tmpfs"].items())]:
-        _checked(libc.mount(kind.encode(), target.encode(), kind.encode(), no_setuid_or_devices, options.encode()), target)
+        _checked(
+            libc.mount(kind.encode(), target.encode(), kind.encode(), no_setuid_or_devices, options.encode()), target
+        )
     for name, value in settings["limits"].items():
         hard = resource.getrlimit(getattr(resource, name))[1]
         resource.setrlimit(getattr(resource, name), (value if hard < 0 else min(value, hard),) * 2)
