@@ -24,7 +24,7 @@ const kubernetes = await fromConda('kubernetes', [
 const containerd = await fromTrixie('containerd', ['containerd']);
 for (const part of ['runsc', 'shim']) await run('bash', [packagePath('scripts/build-gvisor.sh'), part]);
 await buildStack('server');
-const pause = await docker.createContainer({ Image: await debianImage(), Cmd: ['sleep', 'infinity'] });
+const pause = await docker.createContainer({ Image: await debianImage(), Cmd: ['/usr/bin/sleep', 'infinity'] });
 await pause.commit({ repo: 'pymcp-test', tag: 'pause' });
 await pause.remove();
 for (const image of ['pymcp-python:latest', 'pymcp-server:latest', 'pymcp-test:pause']) {
