@@ -22,7 +22,13 @@ export async function createBare(code: string, host: Docker.HostConfig = {}): Pr
     Env: ['MPLCONFIGDIR=/usr/share/pymcp/home/.cache/matplotlib'],
     OpenStdin: true,
     // Under runsc, Docker's own seccomp profile breaks threads.
-    HostConfig: { Runtime: runtime, SecurityOpt: ['seccomp=unconfined'], NetworkMode: 'none', LogConfig: { Type: 'none', Config: {} }, ...host },
+    HostConfig: {
+      Runtime: runtime,
+      SecurityOpt: ['seccomp=unconfined'],
+      NetworkMode: 'none',
+      LogConfig: { Type: 'none', Config: {} },
+      ...host,
+    },
   });
   atEnd(() => removeContainer(container));
   return container;

@@ -10,7 +10,10 @@ import { Builder } from '../src/setup/builder.ts';
 import { engine } from '../test/support/engine.ts';
 import { IMAGE, startAttached } from './bare.ts';
 
-const MODULES = 'threading subprocess multiprocessing_fork asyncio socket os posix shutil sqlite3 mmap signal select fcntl resource time'.split(' ');
+const MODULES =
+  'threading subprocess multiprocessing_fork asyncio socket os posix shutil sqlite3 mmap signal select fcntl resource time'.split(
+    ' ',
+  );
 /** Tests that the profile is meant to change. docs/performance.md gives the reasons. */
 const DELIBERATE = /^$/;
 const TAG = 'pymcp-test:regression';
@@ -18,8 +21,15 @@ const TAG = 'pymcp-test:regression';
 const { docker, runtime } = await engine();
 const builder = new Builder(docker, await loadSettings(process.env), async () => {});
 if (!(await builder.inspect(TAG))) {
-  const Dockerfile = 'ARG BASE\nFROM ${BASE}\nCOPY images/host/ /host/\nRUN . /host/settings.sh && apt_install libpython3.13-testsuite && rm -rf /host';
-  await builder.build({ tag: TAG, dockerfile: 'images/host/Dockerfile', base: IMAGE, labels: {}, files: { Dockerfile } });
+  const Dockerfile =
+    'ARG BASE\nFROM ${BASE}\nCOPY images/host/ /host/\nRUN . /host/settings.sh && apt_install libpython3.13-testsuite && rm -rf /host';
+  await builder.build({
+    tag: TAG,
+    dockerfile: 'images/host/Dockerfile',
+    base: IMAGE,
+    labels: {},
+    files: { Dockerfile },
+  });
 }
 
 /** Each test's outcome, by name. */
@@ -28,8 +38,20 @@ async function outcomes(module: string, profile: string): Promise<Map<string, st
     Image: TAG,
     User: '1000:1000',
     WorkingDir: '/tmp',
-    Cmd: ['sh', '-c', 'python3 -m test -j2 --timeout 400 --junit-xml report.xml "$0" >/dev/null 2>&1; cat report.xml', module],
-    HostConfig: { Runtime: runtime, NetworkMode: 'none', Init: false, CapDrop: ['ALL'], SecurityOpt: [`seccomp=${profile}`], Tmpfs: { '/tmp': 'exec' } },
+    Cmd: [
+      'sh',
+      '-c',
+      'python3 -m test -j2 --timeout 400 --junit-xml report.xml "$0" >/dev/null 2>&1; cat report.xml',
+      module,
+    ],
+    HostConfig: {
+      Runtime: runtime,
+      NetworkMode: 'none',
+      Init: false,
+      CapDrop: ['ALL'],
+      SecurityOpt: [`seccomp=${profile}`],
+      Tmpfs: { '/tmp': 'exec' },
+    },
   });
   const found = new Map<string, string>();
   let test = '';
@@ -43,7 +65,13 @@ async function outcomes(module: string, profile: string): Promise<Map<string, st
     },
     { xmlMode: true },
   );
-  await once((await startAttached(container)).on('data', demultiplexer((_, bytes) => parser.write(bytes.toString()))), 'end');
+  await once(
+    (await startAttached(container)).on(
+      'data',
+      demultiplexer((_, bytes) => parser.write(bytes.toString())),
+    ),
+    'end',
+  );
   await removeContainer(container);
   return found;
 }
@@ -52,7 +80,9 @@ const kindOf = (outcome = 'absent') => outcome.split(' ')[0];
 const profile = JSON.stringify(packageJson('policies/seccomp.json'));
 for (const module of process.argv.length > 2 ? process.argv.slice(2) : MODULES.map((name) => `test_${name}`)) {
   const [free, confined] = await Promise.all([outcomes(module, 'unconfined'), outcomes(module, profile)]);
-  const differing = [...new Set([...free.keys(), ...confined.keys()])].filter((name) => kindOf(free.get(name)) !== kindOf(confined.get(name)));
+  const differing = [...new Set([...free.keys(), ...confined.keys()])].filter(
+    (name) => kindOf(free.get(name)) !== kindOf(confined.get(name)),
+  );
   const passed = (all: Map<string, string>) => [...all.values()].filter((outcome) => outcome === 'passed').length;
   console.log(`${module}: ${free.size} tests; ${passed(free)} pass without the profile, ${passed(confined)} with it`);
   const unexplained = differing.filter((name) => !DELIBERATE.test(name));

@@ -28,9 +28,9 @@ export async function small(): Promise<Row[]> {
   const archive = () =>
     packArchive([{ header: { name: `${++count}`, type: 'file', size: 5 }, content: [Buffer.from('hello')] }]);
   const seen = await interleave(15, {
-    put: async () => void (await bare.putArchive(archive(), { path: '/data' })),
-    write: [async () => void (await ours.call('write_file', { path: `${++count}`, content: `hello ${count}` })), 30],
-    read: [async () => void (await ours.call('read_file', { path: `${count}` })), 30],
+    put: () => timed(() => bare.putArchive(archive(), { path: '/data' })),
+    write: [() => timed(() => ours.call('write_file', { path: `${++count}`, content: `hello ${count}` })), 30],
+    read: [() => timed(() => ours.call('read_file', { path: `${count}` })), 30],
   });
   return [
     row('A small `read_file`', seen.read, '`putArchive`', seen.put, { faster: 20 }),

@@ -15,14 +15,32 @@ import { ECHO, IMAGE } from './bare.ts';
 import { check, interleave, percentile, row, timed } from './measure.ts';
 import { table } from './report.ts';
 
-const call = (agent: Agent, name: string, args = {}) => async () => check(!(await agent.client.callTool({ name, arguments: args })).isError, name);
-const start = (pool: number) => HttpServer.start(new Installation({ PYMCP_TOKENS: tokensOf('ann'), PYMCP_POOL_SIZE: `${pool}` }));
+const call =
+  (agent: Agent, name: string, args = {}) =>
+  async () =>
+    check(!(await agent.client.callTool({ name, arguments: args })).isError, name);
+const start = (pool: number) =>
+  HttpServer.start(new Installation({ PYMCP_TOKENS: tokensOf('ann'), PYMCP_POOL_SIZE: `${pool}` }));
 
 async function floor(): Promise<Agent> {
   const spec = JSON.stringify({ spec: { runtimeClassName: 'gvisor' } });
-  await kubectl('run', 'echo', `--image=${IMAGE}`, '--image-pull-policy=Never', '--stdin', '--attach=false', `--overrides=${spec}`, '--', 'python3', '-c', ECHO);
+  await kubectl(
+    'run',
+    'echo',
+    `--image=${IMAGE}`,
+    '--image-pull-policy=Never',
+    '--stdin',
+    '--attach=false',
+    `--overrides=${spec}`,
+    '--',
+    'python3',
+    '-c',
+    ECHO,
+  );
   await kubectl('wait', '--for=condition=Ready', 'pod/echo');
-  const child = spawn(process.execPath, [packagePath('bench/peers/pod-floor.js')], { env: { ...process.env, KUBECONFIG: clusterFile('admin.yaml') } });
+  const child = spawn(process.execPath, [packagePath('bench/peers/pod-floor.js')], {
+    env: { ...process.env, KUBECONFIG: clusterFile('admin.yaml') },
+  });
   atEnd(() => child.kill());
   return connectTo(String((await once(child.stdout, 'data'))[0]).trim(), 'none');
 }
@@ -31,12 +49,19 @@ async function floor(): Promise<Agent> {
 async function megabytes(script: string): Promise<number> {
   return Number(await run('sh', ['-c', script])) / 1024;
 }
-const resident = (pids: string) => megabytes(`for pid in ${pids}; do cat /proc/$pid/status; done | awk '/^RssAnon/ { sum += $2 } END { print sum }'`);
-const ofPods = () => megabytes(`awk '/^total_(rss|shmem) / { sum += $2 } END { print sum / 1024 }' /sys/fs/cgroup/memory/$CGROUP/kubepods/memory.stat`);
+const resident = (pids: string) =>
+  megabytes(`for pid in ${pids}; do cat /proc/$pid/status; done | awk '/^RssAnon/ { sum += $2 } END { print sum }'`);
+const ofPods = () =>
+  megabytes(
+    `awk '/^total_(rss|shmem) / { sum += $2 } END { print sum / 1024 }' /sys/fs/cgroup/memory/$CGROUP/kubepods/memory.stat`,
+  );
 
 const [pooled, unpooled] = [await (await start(1)).connect('ann'), await start(0)];
 const [cold, echo] = [await unpooled.connect('ann'), await floor()];
-const warm = await interleave(10, { floor: [call(echo, 'echo'), 150], ours: [call(pooled, 'execute_python', { code: '1+1' }), 150] });
+const warm = await interleave(10, {
+  floor: [call(echo, 'echo'), 150],
+  ours: [call(pooled, 'execute_python', { code: '1+1' }), 150],
+});
 const fresh = { code: '1+1', session: 'new' };
 const starts = await interleave(7, {
   pooled: async () => (await sleep(10_000), timed(call(pooled, 'execute_python', fresh))),
@@ -44,16 +69,30 @@ const starts = await interleave(7, {
 });
 const rows = [
   row('Warm `1+1` over HTTP', warm.ours, 'An HTTP tool that does one echo over attach', warm.floor, { times: 2 }),
-  row('First result in a new session, from the pool', starts.pooled, "A pod's start: the same with an empty pool", starts.cold, { faster: 20 }),
+  row(
+    'First result in a new session, from the pool',
+    starts.pooled,
+    "A pod's start: the same with an empty pool",
+    starts.cold,
+    { faster: 20 },
+  ),
 ];
 
 const SESSIONS = 30;
-const sizes = () => Promise.all([ofPods(), resident('$(pgrep -f containerd-shim-runsc)'), resident(`${unpooled.process.pid}`)]);
+const sizes = () =>
+  Promise.all([ofPods(), resident('$(pgrep -f containerd-shim-runsc)'), resident(`${unpooled.process.pid}`)]);
 const before = await sizes();
-const ms = await timed(() => Promise.all(Array.from({ length: SESSIONS }, call(cold, 'execute_python', { ...fresh, wait_secs: 600 }))));
+const ms = await timed(() =>
+  Promise.all(Array.from({ length: SESSIONS }, call(cold, 'execute_python', { ...fresh, wait_secs: 600 }))),
+);
 await sleep(20_000);
 const [pod, shim, server] = (await sizes()).map((after, at) => ((after - (before[at] ?? 0)) / SESSIONS).toFixed(1));
-const stored = async (kind: string) => percentile((await objects(kind, 'pymcp.installation', '--show-managed-fields')).map((each) => JSON.stringify(each).length / 1024)).toFixed(1);
+const stored = async (kind: string) =>
+  percentile(
+    (await objects(kind, 'pymcp.installation', '--show-managed-fields')).map(
+      (each) => JSON.stringify(each).length / 1024,
+    ),
+  ).toFixed(1);
 const text = `${table(rows)}
 
 | With ${SESSIONS} more idle sessions | For each |

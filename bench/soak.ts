@@ -38,7 +38,10 @@ class Worker {
       const [path, mark] = [`f${randomInt(5)}`, `${this.#name}:${randomUUID()}`];
       const kind = randomInt(20);
       if (kind < 4) await this.#store(path, mark, 'write_file', { path, content: mark, confirm: true });
-      else if (kind < 6) await this.#store(path, mark, 'execute_python', { code: `import os; open('t', 'w').write('${mark}'); os.replace('t', '${path}')` });
+      else if (kind < 6)
+        await this.#store(path, mark, 'execute_python', {
+          code: `import os; open('t', 'w').write('${mark}'); os.replace('t', '${path}')`,
+        });
       else if (kind < 10) await this.#verify(path);
       else if (kind === 10) await this.#echo(mark, { dry_run: true }, `open('${path}', 'w').write('dry')`);
       else await this.#echo(mark, { mode: kind === 11 ? 'subprocess' : 'inline', background: kind === 12 });
@@ -59,7 +62,10 @@ class Worker {
   async #verify(path: string): Promise<boolean> {
     const result = await this.#call('read_file', { path });
     if (result?.status !== 'ok' && result?.error.code !== 'not_found') return false;
-    assert((this.#possible.get(path) ?? [undefined]).includes(result.content), `${this.#name} lost ${path}: ${result.text}`);
+    assert(
+      (this.#possible.get(path) ?? [undefined]).includes(result.content),
+      `${this.#name} lost ${path}: ${result.text}`,
+    );
     return true;
   }
 
@@ -72,10 +78,14 @@ class Worker {
   async #call(tool: string, args: Fields): Promise<Fields | undefined> {
     const follow = async () => {
       let result = await this.#agent.call(tool, args);
-      while (result.status === 'running') result = await this.#agent.call('get_job', { job_id: result.job_id, wait_secs: 30 });
+      while (result.status === 'running')
+        result = await this.#agent.call('get_job', { job_id: result.job_id, wait_secs: 30 });
       return { result };
     };
-    const ended = await within(HUNG_MS, follow().catch((error: Error) => (assert(!/schema|isError/.test(error.message), error), { result: undefined })));
+    const ended = await within(
+      HUNG_MS,
+      follow().catch((error: Error) => (assert(!/schema|isError/.test(error.message), error), { result: undefined })),
+    );
     assert(ended, `${this.#name}: ${tool} hung`);
     assert(ended.result?.error?.code !== 'internal_error', ended.result?.text);
     count(ended.result?.error?.code ?? ended.result?.status ?? 'connection dropped');
@@ -89,11 +99,21 @@ async function relayTo(port: number): Promise<{ origin: string; cut: () => void 
   const relay = createServer((client) => {
     const onward = connect(port, '127.0.0.1');
     open.add(client);
-    for (const [one, other] of [[client, onward], [onward, client]] as const) one.on('error', ignore).on('close', () => (open.delete(one), other.destroy())).pipe(other);
+    for (const [one, other] of [
+      [client, onward],
+      [onward, client],
+    ] as const)
+      one
+        .on('error', ignore)
+        .on('close', () => (open.delete(one), other.destroy()))
+        .pipe(other);
   });
   await once(relay.listen(0, '127.0.0.1'), 'listening');
   atEnd(() => relay.close());
-  return { origin: `http://127.0.0.1:${(relay.address() as AddressInfo).port}`, cut: () => open.forEach((socket) => socket.destroy()) };
+  return {
+    origin: `http://127.0.0.1:${(relay.address() as AddressInfo).port}`,
+    cut: () => open.forEach((socket) => socket.destroy()),
+  };
 }
 
 async function soak(): Promise<void> {
@@ -109,7 +129,10 @@ async function soak(): Promise<void> {
   const server = await HttpServer.start(installation);
   const relay = await relayTo(server.port);
   const agents = await Promise.all(PRINCIPALS.map((name) => connectTo(relay.origin, tokenOf(name))));
-  const workers = (each: number) => agents.flatMap((agent, at) => Array.from({ length: each }, (_, number) => new Worker(agent.in(`s${number}`), `p${at}/s${number}`)));
+  const workers = (each: number) =>
+    agents.flatMap((agent, at) =>
+      Array.from({ length: each }, (_, number) => new Worker(agent.in(`s${number}`), `p${at}/s${number}`)),
+    );
 
   const atRest = async (crew: Worker[]) => {
     await Promise.all(crew.map((worker) => worker.finish()));
@@ -139,7 +162,11 @@ async function soak(): Promise<void> {
       } else {
         const running = await engine.docker.listContainers();
         const victim = running[randomInt(running.length + 1)];
-        if (victim) await engine.docker.getContainer(victim.Id).kill().then(() => count('(containers killed)'), ignore);
+        if (victim)
+          await engine.docker
+            .getContainer(victim.Id)
+            .kill()
+            .then(() => count('(containers killed)'), ignore);
       }
     }
   };

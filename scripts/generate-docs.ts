@@ -57,24 +57,43 @@ function settingRows({ properties = {} }: Schema, prefix = ''): string[][] {
     if (schema.properties && !prefix) return settingRows(schema, `${key}.`);
     const variable = Object.entries(policyVariables).find(([, [target]]) => target === key)?.[0];
     const fallback = schema.default === undefined ? '' : code(schema.default);
-    const own = [code(key), variable ? code(variable) : '', fallback, schema.description ?? 'As above, for this principal.'];
-    return key === 'principals' ? [own, ...settingRows(schema.additionalProperties as Schema, 'principals.NAME.')] : [own];
+    const own = [
+      code(key),
+      variable ? code(variable) : '',
+      fallback,
+      schema.description ?? 'As above, for this principal.',
+    ];
+    return key === 'principals'
+      ? [own, ...settingRows(schema.additionalProperties as Schema, 'principals.NAME.')]
+      : [own];
   });
 }
 
 const policy = z.toJSONSchema(policySchema, { io: 'input' });
-const errors = Object.entries(errorCodes).map(([name, [step, retryable]]) => [code(name), retryable ? 'yes' : '', step]);
+const errors = Object.entries(errorCodes).map(([name, [step, retryable]]) => [
+  code(name),
+  retryable ? 'yes' : '',
+  step,
+]);
 const places = Object.entries(otherVariables).map(([name, meaning]) => [code(name), meaning]);
 const pages = {
   'docs/tools.md': withSection(
     'docs/tools.md',
     'generated',
-    [...allTools.map(listingOf).map(toolSection), '## Error codes', table(['Code', 'Retryable', 'Usual next step'], errors)].join('\n\n'),
+    [
+      ...allTools.map(listingOf).map(toolSection),
+      '## Error codes',
+      table(['Code', 'Retryable', 'Usual next step'], errors),
+    ].join('\n\n'),
   ),
   'docs/settings.md': withSection(
     'docs/settings.md',
     'generated',
-    [table(['Key', 'Variable', 'Default', 'Meaning'], settingRows(policy as Schema)), '## Variables with no key', table(['Variable', 'Meaning'], places)].join('\n\n'),
+    [
+      table(['Key', 'Variable', 'Default', 'Meaning'], settingRows(policy as Schema)),
+      '## Variables with no key',
+      table(['Variable', 'Meaning'], places),
+    ].join('\n\n'),
   ),
   'policies/policy.schema.json': `${JSON.stringify({ title: 'pymcp policy', ...policy }, null, 2)}\n`,
 };

@@ -19,5 +19,6 @@ const handler = createMcpHandler(() => {
   });
   return server;
 });
-const http = createServer(toNodeHandler(handler));
+const answer = toNodeHandler(handler);
+const http = createServer((request, response) => void answer(request, response));
 http.listen(0, '127.0.0.1', () => console.log(`http://127.0.0.1:${http.address().port}`));

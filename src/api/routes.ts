@@ -30,7 +30,11 @@ export async function route(visit: Visit): Promise<void> {
     const match = method === visit.request.method && new RegExp(`^${path}$`).exec(visit.url.pathname);
     if (match) return handler(visit, ...match.slice(1).map(unescapePart));
   }
-  throw new PymcpError('not_found', 'There is no such route.', 'MCP is at /mcp. docs/self-hosting.md lists the other routes.');
+  throw new PymcpError(
+    'not_found',
+    'There is no such route.',
+    'MCP is at /mcp. docs/self-hosting.md lists the other routes.',
+  );
 }
 
 /** The socket's folder admits only its owner, who is the operator. */

@@ -1,4 +1,5 @@
-import { request as httpRequest, type IncomingMessage, type RequestOptions } from 'node:http';
+import { request as httpRequest, type IncomingMessage } from 'node:http';
+import type { RequestOptions } from 'node:https';
 import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { type ErrorFields, isErrorCode, messageOf, PymcpError } from '../base/errors.ts';
@@ -58,7 +59,7 @@ export class Client {
     });
     if (response.statusCode === 200) return response;
     const answer = await text(response).catch(() => '');
-    const { error } = (/^\{/.test(answer) ? JSON.parse(answer) : {}) as { error?: ErrorFields };
+    const { error } = (answer.startsWith('{') ? JSON.parse(answer) : {}) as { error?: ErrorFields };
     throw error
       ? errorOf(error)
       : new PymcpError('internal_error', `The server answered ${response.statusCode}.`, 'Check `--url`.');
@@ -110,5 +111,5 @@ async function remote({ url, port = 3001 }: ServerOptions, settings: Settings): 
   if (base.protocol === 'http:') return new Client(base, { headers });
   const [{ request }, { rootCertificates }] = await Promise.all([import('node:https'), import('node:tls')]);
   const ca = settings.caCertificates ? [...rootCertificates, settings.caCertificates] : undefined;
-  return new Client(base, { headers, ...{ ca } }, false, request);
+  return new Client(base, { headers, ca }, false, request);
 }

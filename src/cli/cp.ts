@@ -49,7 +49,7 @@ async function copyIn(client: Client, source: string, { session, path }: Inside)
   const done = await client
     .json<Inside & { files: number; size: number; notices: string[] }>(
       'PUT',
-      `api/sessions/${session}/archive?${query}`,
+      `api/sessions/${session}/archive?${query.toString()}`,
       archive,
     )
     .finally(() => bar.clear());
@@ -66,7 +66,7 @@ async function copyOut(client: Client, { session, path }: Inside, destination: s
     : /[\\/]$/.test(destination)
       ? resolve(destination, name)
       : resolve(destination);
-  const response = await client.open('GET', `api/sessions/${session}/archive?${new URLSearchParams({ path })}`);
+  const response = await client.open('GET', `api/sessions/${session}/archive?path=${encodeURIComponent(path)}`);
   const bar = new ProgressBar(Number(response.headers['pymcp-size']));
   const done = await extractArchive(response, {
     destination: () => target,

@@ -10,7 +10,7 @@ export async function main(
   names: string[],
   options: ServerOptions & { json?: boolean },
 ): Promise<undefined> {
-  const query = options.principal === undefined ? '' : `?${new URLSearchParams({ principal: options.principal })}`;
+  const query = options.principal === undefined ? '' : `?principal=${encodeURIComponent(options.principal)}`;
   if (action === undefined || action === 'list') {
     const { sessions } = await withClient(options, undefined, (client) =>
       client.json<{ sessions: SessionSummary[] }>('GET', `api/sessions${query}`),

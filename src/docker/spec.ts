@@ -82,7 +82,7 @@ export function containerSpec(spec: SandboxSpec, place: Placement): Docker.Conta
         })),
       ],
       // Lets a stock runsc registration pass the proof on Docker 24 and later. Older engines ignore it.
-      ...{ Annotations: { 'dev.gvisor.flag.oci-seccomp': 'true' } },
-    },
+      Annotations: { 'dev.gvisor.flag.oci-seccomp': 'true' },
+    } as Docker.HostConfig,
   };
 }

@@ -31,7 +31,7 @@ export async function extractArchive(archive: Readable, options: Extraction): Pr
   let charged = 0;
   try {
     for await (const entry of entries) {
-      const { name, type, linkname, size = 0 } = entry.header;
+      const { name, type, linkname, size } = entry.header;
       const components = entryComponents(name);
       root ??= options.destination(type === 'directory' || components.length > 0);
       charged += Math.max(size, 4096);

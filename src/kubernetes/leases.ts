@@ -103,7 +103,7 @@ export class Leases {
     const { coordination, namespace, server } = cluster;
     const name = SERVER + server;
     const body = this.#lease(name);
-    body.spec = { ...body.spec, leaseDurationSeconds: LIFE_MS / 1000, renewTime: new V1MicroTime() };
+    body.spec = { holderIdentity: server, leaseDurationSeconds: LIFE_MS / 1000, renewTime: new V1MicroTime() };
     const patch = [{ op: 'add', path: '/spec/renewTime', value: body.spec.renewTime }];
     const renewed =
       this.#own && (await cluster.ask(coordination.patchNamespacedLease({ namespace, name, body: patch }), 404));

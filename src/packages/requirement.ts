@@ -30,9 +30,8 @@ const MAX_LENGTH = 40_000;
 /** Only what matches one of the forms passes, so that no text can reach the installer as an option. */
 export function parseRequirement(given: string, editable = false): Requirement {
   const text = given.trim();
-  // oxlint-disable-next-line no-control-regex
   if (
-    /[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]/.test(text) ||
+    /(?!\t)[\p{Cc}\u2028\u2029]/u.test(text) ||
     text.replace(/\s+/g, ' ').length !== text.replace(/[ \t]{1,8}/g, ' ').length ||
     text.length > MAX_LENGTH
   ) {

@@ -81,6 +81,7 @@ export class Pool {
 
   async close(): Promise<void> {
     this.#closed = true;
+    clearTimeout(this.#timer);
     for (const entry of this.#entries) this.#drop(entry);
     await Promise.all(this.#leaving);
   }

@@ -52,7 +52,10 @@ export function clientNamed(name: string, env: Environment): ClientFile {
 
 /** Returns the backup's path, if there was a file. */
 export function writeMerged(client: ClientFile, launch: Launch): string | undefined {
-  if (!existsSync(client.file)) return void writeWhole(client.file, merged(client, '', launch));
+  if (!existsSync(client.file)) {
+    writeWhole(client.file, merged(client, '', launch));
+    return undefined;
+  }
   // People keep these as links into a repository.
   const file = realpathSync(client.file);
   const bytes = readFileSync(file);
@@ -99,7 +102,7 @@ function intoJson(client: ClientFile, text: string, launch: Launch): string {
 function intoToml(client: ClientFile, text: string, launch: Launch): string {
   const ours = new RegExp(String.raw`^\s*\[\s*${client.key}\.(pymcp|"pymcp")[\s.\]]`);
   const others = text
-    .split(/^(?=[ \t]*\[{1,2}[\w"' .\/\\:-]+\]{1,2}[ \t]*(?:#.*)?$)/m)
+    .split(/^(?=[ \t]*\[{1,2}[\w"' ./\\:-]+\]{1,2}[ \t]*(?:#.*)?$)/m)
     .filter((table) => !ours.test(table))
     .join('')
     .trimEnd();

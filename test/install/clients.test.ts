@@ -19,7 +19,7 @@ let withToken: string;
 beforeAll(async () => {
   server = await HttpServer.start(installation);
   const node = await fromConda('node', ['nodejs=24']);
-  const packages = ['@modelcontextprotocol/conformance@0.2.0-alpha.12', '@modelcontextprotocol/inspector'];
+  const packages = ['@modelcontextprotocol/conformance@0.2.0-alpha.12', '@modelcontextprotocol/inspector@2.12.0'];
   const folder = await cached('mcp-tools', (prefix) =>
     run('npm', ['install', '--prefix', prefix, '--no-audit', '--ignore-scripts', ...packages]),
   );
@@ -47,7 +47,7 @@ beforeAll(async () => {
   withToken = `${proxy.url}/mcp`;
 });
 
-async function conformance(scenario: string): Promise<{ id: string; status: string }[]> {
+async function conformance(scenario: string): Promise<{ status: string; errorMessage?: string }[]> {
   const folder = folderWith();
   await finished(
     spawn('conformance', ['server', '--url', withToken, '--scenario', scenario, '--output-dir', folder], { env }),
@@ -70,11 +70,11 @@ test.each([
 });
 
 test("the scenario server-stateless passes but for the checks that call the suite's own tools", async () => {
-  const failed = (await conformance('server-stateless')).filter(({ status }) => status === 'FAILURE');
-  expect(
-    failed.map(({ id }) => id),
-    JSON.stringify(failed),
-  ).toEqual([]);
+  const others = (await conformance('server-stateless')).filter(
+    ({ errorMessage }) => !errorMessage?.includes('does not list the diagnostic tool'),
+  );
+  expect(others.filter(({ status }) => status === 'FAILURE')).toEqual([]);
+  expect(others.length).toBeGreaterThanOrEqual(24);
 });
 
 test("the Inspector's strict lint is clean", async () => {
@@ -125,7 +125,7 @@ test('it works behind the example TLS proxy', async () => {
     .join('');
   writeFileSync(
     join(folder, 'nginx.conf'),
-    `daemon off; master_process off; pid ${folder}/pid; events {} http { access_log off; ${temporary}\n${site} }`,
+    `user root; daemon off; master_process off; pid ${folder}/pid; events {} http { access_log off; ${temporary}\n${site} }`,
   );
   const nginx = spawn(
     join(await fromConda('nginx', ['nginx']), 'nginx'),

@@ -27,7 +27,8 @@ test("--packages bakes packages in, by the host's index and CA, which do not sta
     no_proxy: '127.0.0.2',
   });
   atEnd(() => docker.getImage(image).remove({ force: true }));
-  expect(await installation.pymcp(['setup', '--packages', 'baked'])).toMatchObject({
+  const built = await installation.pymcp(['setup', '--packages', 'baked']);
+  expect(built, built.stderr).toMatchObject({
     code: 0,
     stderr: expect.not.stringContaining('s3cret'),
   });

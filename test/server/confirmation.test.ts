@@ -99,8 +99,7 @@ describe.each(eras)('strict, with a client of the %s protocol', (era) => {
     ['declines', () => ({ action: 'decline' as const }), 'confirmation_declined'],
     [
       'answers too late',
-      () =>
-        new Promise<{ action: 'accept' }>((resolve) => setTimeout(resolve, 1500, { action: 'accept', content: {} })),
+      () => new Promise<{ action: 'accept' }>((resolve) => setTimeout(resolve, 1500, { action: 'accept' })),
       'confirmation_unanswered',
     ],
   ])('does nothing for one that %s', async (_, person, reason) => {

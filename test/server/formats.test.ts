@@ -19,8 +19,16 @@ async function stored(then = 'true'): Promise<Installation> {
   const record = join(installation.stateDir, 'sessions', readdirSync(join(SAMPLE, 'state/sessions'))[0] ?? '');
   writeFileSync(record, readFileSync(record, 'utf8').replace(/pymcp-\w+/, Name));
   await docker.createVolume({ Name, Labels: { [INSTALLATION_LABEL]: installation.id } });
-  const HostConfig = { Runtime: runtime, NetworkMode: 'none', Binds: [`${SAMPLE}/volume:/sample:ro`, `${Name}:/volume`] };
-  const Cmd = ['sh', '-ec', `cd /volume; cp -r /sample/. .; chmod 644 workspace/*; chown -R 1000:1000 workspace; ${then}`];
+  const HostConfig = {
+    Runtime: runtime,
+    NetworkMode: 'none',
+    Binds: [`${SAMPLE}/volume:/sample:ro`, `${Name}:/volume`],
+  };
+  const Cmd = [
+    'sh',
+    '-ec',
+    `cd /volume; cp -r /sample/. .; chmod 644 workspace/*; chown -R 1000:1000 workspace; ${then}`,
+  ];
   const copier = await docker.createContainer({ Image: 'pymcp-python:latest', Cmd, HostConfig });
   await copier.start();
   expect(await copier.wait()).toMatchObject({ StatusCode: 0 });
@@ -30,9 +38,14 @@ async function stored(then = 'true'): Promise<Installation> {
 
 test('a workspace, its history, its record, the audit trail, the tokens and a policy of format 1 open whole', async () => {
   const installation = await stored();
-  const agent = (await connectTo((await HttpServer.start(installation)).origin, 'sample-token-0123456789')).in('sample');
+  const agent = (await connectTo((await HttpServer.start(installation)).origin, 'sample-token-0123456789')).in(
+    'sample',
+  );
   expect(await agent.read('notes.txt')).toBe('second\n');
-  expect(await agent.must('inspect_session', { include: ['checkpoints'] })).toMatchObject({ limits: { memory_mb: 4096 }, checkpoints: { length: 4 } });
+  expect(await agent.must('inspect_session', { include: ['checkpoints'] })).toMatchObject({
+    limits: { memory_mb: 4096 },
+    checkpoints: { length: 4 },
+  });
   await agent.must('undo', { checkpoint: 3, confirm: true });
   expect([await agent.read('notes.txt'), await agent.read('data/a.csv')]).toEqual(['first\n', 'a,b\n']);
   expect((await installation.pymcp(['audit', '--tool', 'edit_file'])).stdout).toContain('notes.txt');
