@@ -47,9 +47,9 @@ export const runOptions = {
   confirm: gated.confirm,
 };
 
-const anyJson = z
-  .unknown()
-  .meta({ anyOf: ['object', 'array', 'string', 'number', 'boolean', 'null'].map((type) => ({ type })) });
+// Without a further keyword, zod would fold the branches into a list of types, which some clients cannot read.
+const branches = ['object', 'string', 'number', 'boolean', 'null'].map((type) => ({ type }));
+const anyJson = z.unknown().meta({ anyOf: [...branches, { type: 'array', minItems: 0 }] });
 export const jsonValues = z.record(z.string(), anyJson);
 
 export const executionFields = {

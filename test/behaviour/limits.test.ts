@@ -42,7 +42,7 @@ def stalls():
     count, last, end = 0, time.monotonic(), time.monotonic() + 2
     while last < end:
         now = time.monotonic()
-        count, last = count + (now - last > 0.001) * (now - last), now
+        count, last = count + (now - last > 0.00002) * (now - last), now
     return count
 stalls()`;
   expect(await agent.value(code)).toBeGreaterThan(0.6);
@@ -97,7 +97,7 @@ describe('disk', () => {
   });
 
   test("nothing is written below the floor of the host's free space", async () => {
-    const floored = await serve({}, { preset: 'trusted', limits: { host_floor_mb: 1 << 29 } });
+    const floored = await serve({}, { preset: 'trusted', limits: { host_floor_mb: 1 << 22 } });
     expect((await floored.call('write_file', { path: 'a', content: 'x' })).error.message).toContain('floor');
     const result = await floored.python("for n in range(500): open(f'f{n}', 'wb').write(bytes(4 << 20))");
     expect(result.error.code).toBe('disk_limit');

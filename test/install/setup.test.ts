@@ -18,13 +18,13 @@ import { newerDockerd } from '../support/tools.ts';
 
 test("--packages bakes packages in, by the host's index and CA, which do not stay in the image", async () => {
   const tls = certificate();
-  const index = await TestIndex.start([wheel('baked', '1.0')], { login: 'me:index-s3cret', tls });
+  const index = await TestIndex.start([wheel('baked', '1.0')], { login: 'me:index-s3cret', tls, address: '127.0.0.1' });
   const [image, { docker }] = [`pymcp-python:test-${randomName(4)}`, await engine()];
   const installation = new Installation({
     PYMCP_IMAGE: image,
-    PYMCP_INDEX_URL: index.url,
+    PYMCP_INDEX_URL: index.url.replace('127.0.0.1', 'localhost'),
     PYMCP_CA_FILE: tls.caFile,
-    no_proxy: '127.0.0.2',
+    no_proxy: 'localhost',
   });
   atEnd(() => docker.getImage(image).remove({ force: true }));
   const built = await installation.pymcp(['setup', '--packages', 'baked']);

@@ -85,7 +85,8 @@ node() {
   cat >cni/bridge.conflist <<JSON
 {"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "bridge", "bridge": "pods", "isDefaultGateway": true, "ipam": {"type": "host-local", "subnet": "$PODS"}}]}
 JSON
-  echo "binary_name = \"$OLD_RUNSC\"" >old-runsc.toml
+  # Debian's build cannot set up a network on newer kernels.
+  printf 'binary_name = "%s"\n[runsc_config]\nnetwork = "none"\n' "$OLD_RUNSC" >old-runsc.toml
   cat >containerd.toml <<TOML
 version = 2
 [plugins."io.containerd.grpc.v1.cri"]
