@@ -21,4 +21,7 @@ SITE = f"lib/python{sys.version_info[0]}.{sys.version_info[1]}{'t' if 't' in sys
 PROXY_PORT = 3128
 MIRROR_PORT = 3141
 
+# A request to a runner is padded to this size, so that one read takes a small one whole, and nothing of the next.
+REQUEST_BYTES = 1024
+
 MB = 1 << 20

@@ -10,6 +10,7 @@ import linecache
 import os
 import resource
 import sys
+import time
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -19,6 +20,8 @@ from .wire import Json, Wire
 
 _COROUTINE = 0x80
 _SOURCES_KEPT = 2000
+# A cell that is over sooner cannot have touched a megabyte, and measuring would take as long as it did.
+_BRIEF_SECS = 0.0005
 
 namespace: dict[str, Any] = {}
 wire: Wire
@@ -27,10 +30,13 @@ event_loop: Any = None
 _count = 0
 _interruptible = False
 _high_water = 0
+_size = 0
 
 
 def prepare() -> None:
-    global namespace
+    global namespace, _high_water
+    # So far the mark is the supervisor's, whose fork this process began as.
+    _high_water = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
     module = ModuleType("__main__")
     # The boot script's module is kept, as its globals would be cleared under it.
     sys.modules["_pymcp.boot"], sys.modules["__main__"] = sys.modules["__main__"], module
@@ -49,7 +55,7 @@ def run(request: Json, stdin: int | None, to: Wire) -> Json:
     global wire, _interruptible
     wire = to
     report: Json = {}
-    pid = os.getpid()
+    pid, began = os.getpid(), time.monotonic()
     with Surroundings(request, stdin, namespace):
         try:
             try:
@@ -72,7 +78,7 @@ def run(request: Json, stdin: int | None, to: Wire) -> Json:
         _signal.signal(_signal.SIGINT, _signal.default_int_handler)
     elif _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
         _signal.signal(_signal.SIGINT, _interrupt)
-    report["peak_bytes"] = _peak_memory()
+    report["peak_bytes"] = _peak_memory(time.monotonic() - began)
     return report
 
 
@@ -134,18 +140,16 @@ def flush() -> None:
     flood.end()
 
 
-def _peak_memory() -> int:
+def _peak_memory(seconds: float) -> int:
     """The process's high-water mark if this cell raised it, and otherwise its size now."""
-    global _high_water
+    global _high_water, _size
+    if _size and seconds < _BRIEF_SECS:
+        return _size
     mark = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
-    if mark > _high_water:
-        _high_water = mark
-        return mark
     try:
-        fd = os.open("/proc/self/statm", os.O_RDONLY)
+        with open("/proc/self/statm", "rb", buffering=0) as file:
+            _size = int(file.read(100).split()[1]) * resource.getpagesize()
     except OSError:
-        return mark
-    try:
-        return int(os.read(fd, 100).split()[1]) * resource.getpagesize()
-    finally:
-        os.close(fd)
+        _size = mark
+    raised, _high_water = mark > _high_water, mark
+    return mark if raised else _size

@@ -10,6 +10,8 @@ import os
 import struct
 from typing import Any
 
+from ..layout import REQUEST_BYTES
+
 Json = dict[str, Any]
 
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
@@ -24,10 +26,10 @@ class Wire:
         self.mark = b""
 
     def receive(self) -> tuple[Json, list[int]]:
-        header, rights, _, _ = self.socket.recvmsg(4, 64, _socket.MSG_CMSG_CLOEXEC)
-        if len(header) < 4:
+        first, rights, _, _ = self.socket.recvmsg(REQUEST_BYTES, 64, _socket.MSG_CMSG_CLOEXEC)
+        if len(first) < 4:
             os._exit(0)
-        parts, left = [], struct.unpack("I", header)[0]
+        parts, left = [first[4:]], 4 + struct.unpack_from("I", first)[0] - len(first)
         while left:
             parts.append(os.read(self.fd, left))
             left -= len(parts[-1]) or os._exit(0)

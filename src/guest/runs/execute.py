@@ -17,12 +17,12 @@ from ..history import changes, workspace
 from ..layout import MB, WORKSPACE
 from . import interpreters, launch, output, source, watchdog
 from .review import review
-from .run import Run, active
+from .run import Run, active, forget_processes
 
 # Past its limit by this much, a session runs no code, or each call could add another overshoot.
 _DISK_MARGIN = 512 * MB
-# A run that is over sooner cannot have filled memory or disk.
-_BRIEF_SECS = 0.005
+# A run that is over sooner cannot have started a process, or filled memory or disk.
+_BRIEF_SECS = 0.002
 
 
 async def run(call: Call) -> Json:
@@ -81,6 +81,7 @@ async def _run(this: Run, call: Call, stdin: launch.Input | None) -> Json:
         if this.stopped:
             await this.stopped
         if seconds > _BRIEF_SECS:
+            forget_processes()
             watchdog.look_at_memory(this)
             await watchdog.check_disk(walk=False)
     if activity.changes and not this.dry:

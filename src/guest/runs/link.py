@@ -1,7 +1,7 @@
 """The socket between the supervisor and a runner.
 
 User code shares the runner's process and can write anything here. So a message is one line that starts with the
-present request's random mark, and every other line is dropped.
+present request's mark, and every other line is dropped.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from collections.abc import Callable
 
 from ..core import loop, pipes
 from ..core.channel import Json
-from ..layout import MB
+from ..layout import MB, REQUEST_BYTES
 
 _MAX_LINE_BYTES = 4 * MB
 _decode = json.JSONDecoder(parse_constant=lambda _: None).decode
@@ -28,6 +28,7 @@ class Link:
         self.child_end = theirs.detach()
         self.received_fds: list[int] = []
         self._mark = b""
+        self._secret, self._count = os.urandom(8).hex().encode(), 0
         self._on_message: Callable[[Json], None] | None = None
         self._pending = bytearray()
         self._wanted_fds = 0
@@ -39,11 +40,12 @@ class Link:
     def expect(self, on_message: Callable[[Json], None] | None, fds: int = 0) -> bytes:
         """Returns the mark that the messages must carry."""
         self._on_message, self._wanted_fds = on_message, fds
-        self._mark = os.urandom(8).hex().encode() if on_message else b""
+        self._count += 1
+        self._mark = b"%s%x " % (self._secret, self._count) if on_message else b""
         return self._mark
 
     def send(self, request: Json, fds: list[int] | None = None) -> None:
-        payload = marshal.dumps(request)
+        payload = marshal.dumps(request).ljust(REQUEST_BYTES - 4)
         data = struct.pack("I", len(payload)) + payload
         rights = [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack(f"{len(fds)}i", *fds))] if fds else []
         try:

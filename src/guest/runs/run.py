@@ -12,9 +12,18 @@ from .output import VALUE, Sink
 
 GRACE_SECS = 2.0
 _MAX_IMAGES = 8
+# Listing the processes takes as long as a small cell, so a burst of those shares a listing.
+_LISTING_SECS = 0.05
 _MAX_IMAGE_CHARACTERS = 850_000
 
 active: dict[int, Run] = {}
+_listed: tuple[float, set[int]] = (0.0, set())
+
+
+def forget_processes() -> None:
+    """Call after a run that was long enough to start one."""
+    global _listed
+    _listed = (0.0, set())
 
 
 class Run:
@@ -39,7 +48,10 @@ class Run:
 
     def mark_start(self) -> None:
         """Processes that exist by now are not this run's."""
-        self._elders = processes.pids()
+        global _listed
+        if time.monotonic() - _listed[0] > _LISTING_SECS:
+            _listed = (time.monotonic(), processes.pids())
+        self._elders = _listed[1]
         self.began = time.monotonic()
 
     def hear(self, message: Json) -> None:
