@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 
 from . import loop
 from .channel import CHUNK, Stream
+
+
+def unread(fd: int) -> int:
+    """The bytes that are waiting. Under gVisor, asking costs a third of a read that finds none."""
+    count_unread = 0x541B
+    return int.from_bytes(fcntl.ioctl(fd, count_unread, b"\0\0\0\0"), "little")
 
 
 async def read(fd: int) -> bytes:

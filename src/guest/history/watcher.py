@@ -6,7 +6,7 @@ import os
 import struct
 
 from .. import linux
-from ..core import processes
+from ..core import pipes, processes
 from ..files import tree
 from ..layout import OWN_FOLDER, WORKSPACE
 
@@ -50,7 +50,7 @@ class Watcher:
     def drain(self) -> bool:
         """Says whether there were events."""
         total = 0
-        while total < 16 * _MAX_EVENT_BYTES:
+        while total < 16 * _MAX_EVENT_BYTES and (total or pipes.unread(self._fd)):
             try:
                 events = os.read(self._fd, 1 << 16)
             except BlockingIOError:

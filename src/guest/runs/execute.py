@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import signal
 import stat
 import time
@@ -23,6 +22,7 @@ from .run import Run, active, forget_processes
 _DISK_MARGIN = 512 * MB
 # A run that is over sooner cannot have started a process, or filled memory or disk.
 _BRIEF_SECS = 0.002
+_FOR_THE_RUNNER = {"kind", "args", "stdin", "globals", "env", "script_path", "path", "last"}
 
 
 async def run(call: Call) -> Json:
@@ -44,7 +44,7 @@ async def run(call: Call) -> Json:
 
 
 def _admit(this: Run) -> None:
-    if any(other.dry for other in active.values()):
+    if active and any(other.dry for other in active.values()):
         raise Refusal("session_busy", "A dry run is going on in this session, and nothing else runs beside one.")
     if this.dry:
         workspace.require_idle("A dry run")
@@ -55,11 +55,7 @@ async def _run(this: Run, call: Call, stdin: launch.Input | None) -> Json:
     await workspace.loaded
     if disk.used > disk.limit + _DISK_MARGIN and await disk.measure() > disk.limit + _DISK_MARGIN:
         raise Refusal("disk_limit", f"No code runs until files are deleted. {disk.describe()}")
-    cell: Json = {
-        key: args[key]
-        for key in ("kind", "args", "stdin", "globals", "env", "script_path", "path", "last")
-        if key in args
-    }
+    cell: Json = {key: args[key] for key in args.keys() & _FOR_THE_RUNNER}
     cell["cwd"] = _folder(args["cwd"]) if "cwd" in args else None
     cell["plain"] = "output" in args.get("streams", ())
     if args["kind"] == "shell":
@@ -93,7 +89,7 @@ def _prepare_python(args: Json, cell: Json) -> Json | None:
     """Fills in the text, which is then neither read again nor changed. Returns why it may not run yet, if so."""
     code = cell["code"] = source.load(args)
     inline = interpreters.lasting() if args["kind"] == "inline" else None
-    folders = [cell["cwd"] or WORKSPACE, *args.get("path", []), os.path.dirname(args.get("script_path", "/"))]
+    folders = [cell["cwd"] or WORKSPACE, *args.get("path", ()), args.get("script_path", "").rpartition("/")[0]]
     found, aliases = review(code, inline.aliases if inline else {}, folders)
     if "script_path" in args:
         from ..history.store import digest
@@ -101,7 +97,7 @@ def _prepare_python(args: Json, cell: Json) -> Json | None:
         found["digest"] = digest(code.encode(errors="replace"))
         if args.get("digest", found["digest"]) != found["digest"]:
             raise Refusal("file_changed", f"{guard.shown(args['script_path'])} changed after it was screened.")
-    if any(reason == "always" or reason in found for reason in args["hold"]):
+    if "always" in args["hold"] or not found.keys().isdisjoint(args["hold"]):
         return {**found, "code": code[:4000], "length": len(code)}
     if inline and not args.get("dry"):
         inline.aliases = aliases
@@ -139,7 +135,7 @@ def _outcome(this: Run, result: Json, seconds: float) -> Json:
         "earlier_exit": interpreters.take_unreported_exit(),
         "notices": notices,
     }
-    result.update({key: value for key, value in optional.items() if value is not None and value not in ("", [])})
+    result.update({key: value for key, value in optional.items() if value or value == 0})
     return {**result, "report": this.report, "ms": seconds * 1000, "peak_bytes": this.peak_bytes}
 
 

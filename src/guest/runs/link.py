@@ -78,7 +78,7 @@ class Link:
         self._pending += data
         if b"\n" in data:
             *lines, self._pending = self._pending.split(b"\n")
-            for line in lines:
+            for line in filter(None, lines):
                 self._deliver(line)
         elif len(self._pending) > _MAX_LINE_BYTES:
             self._pending.clear()

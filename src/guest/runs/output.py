@@ -173,6 +173,8 @@ class Earlier:
         del self._tail[:-_EARLIER_BYTES]
 
     def take(self) -> str:
+        if not self._total:
+            return ""
         cut = f"[{self._total - len(self._tail)} bytes cut]\n" if self._total > len(self._tail) else ""
         text = cut + self._tail.decode(errors="replace")
         self._tail, self._total = bytearray(), 0
@@ -204,8 +206,8 @@ class Outlet:
 
     def connect(self, sink: Sink | None) -> None:
         """What is in the pipes by now still belongs to the sink before."""
-        for stream in (STDOUT, STDERR):
-            if stream in self._ends and _waiting(self._ends[stream]):
+        for stream in (STDOUT, STDERR) if self.sink else ():
+            if stream in self._ends and pipes.unread(self._ends[stream]):
                 self._read(stream)
         self.sink, self._reads = sink, 0
 
@@ -226,7 +228,7 @@ class Outlet:
 
     def _read(self, stream: int) -> int:
         try:
-            data = os.read(self._ends[stream], max(1, _waiting(self._ends[stream])))
+            data = os.read(self._ends[stream], max(1, pipes.unread(self._ends[stream])))
         except BlockingIOError:
             return 0
         if not data:
@@ -236,8 +238,3 @@ class Outlet:
         else:
             earlier.add(data)
         return len(data)
-
-
-def _waiting(fd: int) -> int:
-    count_unread = 0x541B
-    return int.from_bytes(fcntl.ioctl(fd, count_unread, b"\0\0\0\0"), "little")
