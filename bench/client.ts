@@ -1,4 +1,6 @@
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
+import type { Client } from '@modelcontextprotocol/sdk/client/index.js';
+import { ListToolsResultSchema } from '@modelcontextprotocol/sdk/types.js';
 import { Agent, type Fields } from '../test/support/agent.ts';
 import { type Env, Installation, PYMCP } from '../test/support/installation.ts';
 import { check } from './measure.ts';
@@ -10,11 +12,13 @@ export interface Peer {
 }
 
 /** Every server is driven by the same client: the SDK's older line, which is all that the other products speak. */
-export async function connect(command: string, args: string[], env: Env): Promise<Peer> {
+export async function connect(command: string, args: string[], env: Env, listOnly = false): Promise<Peer> {
   const { client } = await Agent.over(new StdioClientTransport({ command, args, env, stderr: 'ignore' }), {
     era: 'older',
   });
-  await client.listTools();
+  // `listTools` also compiles a validator for each result, which is the client's time and not the server's.
+  const older = client as unknown as Client;
+  await (listOnly ? older.request({ method: 'tools/list' }, ListToolsResultSchema) : older.listTools());
   return {
     async call(name, given = {}) {
       const result = (await client.callTool({ name, arguments: given })) as Fields;

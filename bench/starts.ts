@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type Docker from 'dockerode';
 import { packagePath } from '../src/base/package.ts';
 import { containersOf } from '../test/support/engine.ts';
-import { Installation } from '../test/support/installation.ts';
+import { Installation, PYMCP } from '../test/support/installation.ts';
 import { dockerRun, idleBare } from './bare.ts';
 import { addition, connect, type Peer, pymcp } from './client.ts';
 import { check, interleave, type Row, row, timed } from './measure.ts';
@@ -49,8 +49,8 @@ export async function server(): Promise<Row[]> {
     return ms;
   };
   const seen = await interleave(15, {
-    ours: () => toListing(() => pymcp({}, installation)),
-    empty: () => toListing(() => connect(process.execPath, [packagePath('bench/peers/floor.js')], installation.env)),
+    ours: () => toListing(() => connect(process.execPath, [PYMCP, 'serve'], installation.env, true)),
+    empty: () => toListing(() => connect(process.execPath, [packagePath('bench/peers/floor.js')], installation.env, true)),
   });
   return [
     row('Server start to `tools/list`', seen.ours, 'An empty server on the same SDK', seen.empty, { times: 1.3 }),

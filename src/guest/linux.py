@@ -33,6 +33,14 @@ def checked(result: int, what: str) -> int:
     return result
 
 
+def keep_buffers() -> None:
+    """Has libc reuse the buffers of a transfer. Mapping each anew costs more under gVisor than filling it."""
+    trim_threshold, mmap_threshold = -1, -3
+    if hasattr(libc, "mallopt"):
+        libc.mallopt(trim_threshold, 8 << 20)
+        libc.mallopt(mmap_threshold, 2 << 20)
+
+
 def memory_file(content: bytes) -> int:
     """A descriptor from which a child reads these bytes at its own pace. Portable builds lack `os.memfd_create`."""
     close_on_exec = 1

@@ -39,6 +39,7 @@ _handlers: dict[str, Handler] = {}
 
 def main() -> None:
     os.umask(0o022)
+    linux.keep_buffers()
     processes.reap_children()
     _handlers.update(hello=_hello, bytecode=_bytecode)
     channel.listen(lambda call: loop.spawn(_answer(call)))

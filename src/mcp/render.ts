@@ -56,7 +56,7 @@ export function textOf(fields: Outcome): string {
 }
 
 function saysNothing(key: string, value: unknown): boolean {
-  if (key === 'images') return (value as string[]).length === 0;
+  if (key === 'images' || key === 'packages' || key === 'unavailable') return (value as string[]).length === 0;
   return key === 'result_json' || (key === 'exit_code' && value === 0) || (key === 'state_lost' && value === false);
 }
 

@@ -186,8 +186,7 @@ export interface RunRequest {
   digest?: string;
   args?: string[];
   stdin?: string;
-  /** JSON text. */
-  globals?: string;
+  globals?: Record<string, unknown>;
   env?: Record<string, string>;
   cwd?: GuardedPath;
   /** More folders to import from. */

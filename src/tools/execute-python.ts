@@ -41,7 +41,7 @@ export const executePython = defineTool({
       kind: args.mode ?? 'inline',
       ...sourceOf(args, call),
       args: args.args,
-      globals: args.globals && JSON.stringify(args.globals),
+      globals: args.globals,
     };
     const requirements = args.dependencies?.map((text) => parseRequirement(text)) ?? [];
     const dependencies = requirements.length > 0 ? { requirements, constraints: [], notices: [] } : undefined;

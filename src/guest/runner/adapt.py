@@ -6,12 +6,11 @@ import _frozen_importlib_external
 import builtins
 import os
 import sys
-from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any
 
 from ..layout import PACKAGES
 from . import flood
+from .hints import Any, Callable, Sequence
 
 _standard_path: list[str] = []
 

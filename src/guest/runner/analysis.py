@@ -7,8 +7,8 @@ import json
 import subprocess
 import sys
 import warnings
-from typing import Any
 
+from .hints import Any
 from .wire import Json
 
 _RULES = {"security": "S", "style": "E,W,F,B"}

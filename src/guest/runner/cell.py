@@ -5,16 +5,15 @@ from __future__ import annotations
 import _ast
 import _signal  # type: ignore[import-not-found]
 import builtins
-import json
 import linecache
 import os
 import resource
 import sys
 import time
 from types import CodeType, ModuleType
-from typing import Any
 
 from . import adapt, flood, values
+from .hints import Any
 from .surroundings import Surroundings
 from .wire import Json, Wire
 
@@ -90,7 +89,7 @@ def _evaluate(request: Json) -> object:
     linecache.cache[name] = (len(source), None, [f"{line}\n" for line in source.split("\n")], name)
     linecache.cache.pop(f"<cell {_count - _SOURCES_KEPT}>", None)
     if "globals" in request:
-        namespace.update(json.loads(request["globals"]))
+        namespace.update(request["globals"])
     flags = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     tree: Any = compile(source, name, "exec", flags | _ast.PyCF_ONLY_AST, dont_inherit=True)
     last = tree.body.pop() if tree.body and isinstance(tree.body[-1], _ast.Expr) else None

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
 
 from . import adapt
+from .hints import Any
 from .values import clipped
 from .wire import Json
 

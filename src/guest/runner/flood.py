@@ -10,7 +10,8 @@ import atexit
 import io
 import sys
 import time
-from typing import Any
+
+from .hints import Any
 
 # So many short writes in so short a time are a flood.
 _WRITES, _SECONDS, _SHORT_BYTES = 1000, 0.1, 2000

@@ -6,10 +6,10 @@ import os
 import site
 import sys
 from types import ModuleType
-from typing import Any
 
 from ..layout import ENVIRONMENT, SITE
 from . import adapt, cell, preloading
+from .hints import Any
 from .surroundings import working_directory
 from .wire import Json
 

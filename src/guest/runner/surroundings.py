@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import Any
 
 from ..layout import WORKSPACE
 from . import adapt
+from .hints import Any
 from .wire import Json
 
 

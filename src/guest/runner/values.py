@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
 
+from .hints import Any
 from .wire import Json, Wire
 
 # The host shows this much of a value, and a longer one goes to a file.

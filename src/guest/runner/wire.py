@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import _json
 import _socket
 import fcntl
-import json
 import marshal
 import os
 import struct
-from typing import Any
 
 from ..layout import REQUEST_BYTES
+from .hints import Any
 
 Json = dict[str, Any]
 
-_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+# The encoder behind `json`, without the regular expressions that importing it would load. It refuses nan.
+_encode: Any = _json.make_encoder(None, str, _json.encode_basestring_ascii, None, ":", ",", False, False, False)
 
 
 class Wire:
@@ -38,7 +39,7 @@ class Wire:
 
     def send(self, message: Json, fds: list[int] | None = None) -> None:
         # The first line end closes whatever user code has written here.
-        line = b"\n" + self.mark + _encode(message).encode() + b"\n"
+        line = b"\n" + self.mark + "".join(_encode(message, 0)).encode() + b"\n"
         if fds:
             self.socket.sendmsg([line], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack(f"{len(fds)}i", *fds))])
         else:
