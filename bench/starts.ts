@@ -50,7 +50,8 @@ export async function server(): Promise<Row[]> {
   };
   const seen = await interleave(15, {
     ours: () => toListing(() => connect(process.execPath, [PYMCP, 'serve'], installation.env, true)),
-    empty: () => toListing(() => connect(process.execPath, [packagePath('bench/peers/floor.js')], installation.env, true)),
+    empty: () =>
+      toListing(() => connect(process.execPath, [packagePath('bench/peers/floor.js')], installation.env, true)),
   });
   return [
     row('Server start to `tools/list`', seen.ours, 'An empty server on the same SDK', seen.empty, { times: 1.3 }),

@@ -8,17 +8,20 @@ import { sha256 } from '../base/text.ts';
 import { unescapePart } from '../observe/secrets.ts';
 import { normalName, type PackageRules } from '../policy/package-rules.ts';
 import type { Listing, PackageIndex } from './package-index.ts';
-import { renderPage } from './simple-api.ts';
+import { type ListedFile, renderPage } from './simple-api.ts';
 
 export interface MirrorOptions {
   index: PackageIndex;
   rules: PackageRules;
   imageDefault: string | undefined;
   maxFileBytes: number;
+  /** The sandbox's, such as `cp313`. */
+  abi: string;
 }
 
 const MAX_REQUESTS = 5000;
 const MAX_PROJECTS = 1000;
+const WHEEL_ABI = /-(cp\d+[a-z]*)-[^-]+\.whl$/;
 
 /** `/simple/PROJECT/` or `/simple/PROJECT/FILE`. Nothing else is served. */
 export function parseMirrorPath(path: string): { project: string; filename: string } | undefined {
@@ -82,7 +85,9 @@ export class Mirror {
     if (!listing) return refuse(404);
     if (asked.filename === '') {
       response.setHeader('content-type', 'text/html; charset=utf-8');
-      return void response.end(renderPage(listing.files));
+      const fits = ({ filename }: ListedFile): boolean =>
+        (WHEEL_ABI.exec(filename)?.[1] ?? this.#options.abi) === this.#options.abi;
+      return void response.end(renderPage(listing.files.filter(fits)));
     }
     const file = listing.files.find(({ filename }) => filename === asked.filename.replace(/\.metadata$/, ''));
     if (!file || (file.filename !== asked.filename && !file.metadata)) return refuse(404);

@@ -25,7 +25,9 @@ interface StoredPage {
 
 const MAX_PAGE_BYTES = 64 * MB;
 const MAX_FRESH_SECS = 600;
-const FOREIGN_WHEEL = /-(win32|win_\w+|macosx_[\w.]+|android_\w+|ios_\w+)\.whl$/;
+// No sandbox can use these, and they are most of a long page.
+const FOREIGN_WHEEL =
+  /-(win32|(win|macosx|android|ios)_[\w.]+|[\w.]+_(i686|ppc64le|ppc64|s390x|armv7l|riscv64))\.whl$|-(pp|graalpy)\d+-/;
 
 /** The upstream indexes, behind a cache. */
 export class PackageIndex {

@@ -54,7 +54,13 @@ const NOTHING: Difference = { installed: [], removed: [], unresolved: [] };
 export async function install(context: InstallContext, order: Order): Promise<Difference> {
   const { session, sandbox, job, index, rules } = context;
   const maxFileBytes = session.profile.limits.disk_mb * MB;
-  const mirror = new Mirror({ index, rules, maxFileBytes, imageDefault: sandbox.hello.index_url ?? undefined });
+  const mirror = new Mirror({
+    index,
+    rules,
+    maxFileBytes,
+    abi: sandbox.hello.abi,
+    imageDefault: sandbox.hello.index_url ?? undefined,
+  });
   const run = new Install(context, order, mirror);
   run.requireAllowed();
   try {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import os
 import re
+from collections.abc import Callable
 from functools import cache
 
 from ..core.channel import Call, Json
@@ -22,8 +23,9 @@ def normalize(name: str) -> str:
 class Distribution:
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        names = ("METADATA", "PKG-INFO") if os.path.isdir(folder) else ()
-        path = next((f"{folder}/{name}" for name in names if os.path.exists(f"{folder}/{name}")), folder)
+        path = f"{folder}/METADATA"
+        if folder.endswith(".egg-info"):
+            path = f"{folder}/PKG-INFO" if os.path.isdir(folder) else folder
         head = read_text(path).replace("\r\n", "\n").partition("\n\n")[0]
         # All that a resolver reads.
         self.headers = [line for line in head.split("\n") if line.startswith(_HEADERS)]
@@ -42,10 +44,10 @@ class Distribution:
         return sorted(path for path in {*paths, own} if not path.startswith((".", "/")))
 
 
-def found_in(site: str) -> dict[str, Distribution]:
+def found_in(site: str, wanted: Callable[[str], bool] = bool) -> dict[str, Distribution]:
     found = {}
     for name in sorted(os.listdir(site)) if os.path.isdir(site) else []:
-        if name.endswith((".dist-info", ".egg-info")):
+        if name.endswith((".dist-info", ".egg-info")) and wanted(f"{site}/{name}"):
             try:
                 distribution = Distribution(f"{site}/{name}")
             except (OSError, KeyError):

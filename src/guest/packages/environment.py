@@ -7,6 +7,7 @@ import re
 import sys
 from functools import cache
 
+from ..core import pipes
 from ..core.config import config
 from ..core.users import AsUser
 from ..layout import ENVIRONMENT, HOME, MB, PROXY_PORT, SITE, USER
@@ -43,13 +44,19 @@ def default_index() -> str | None:
 
 def read_text(path: str) -> str:
     """Bounded, and not held up by a named pipe."""
-    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-        return (file.read(16 * MB) or b"").decode(errors="replace")
+    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        return os.read(fd, min(os.fstat(fd).st_size, 16 * MB)).decode(errors="replace")
+    finally:
+        os.close(fd)
 
 
 def write_text(path: str, text: str) -> None:
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NONBLOCK, 0o644), "wb") as file:
-        file.write(text.encode())
+    fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NONBLOCK, 0o644)
+    try:
+        pipes.write_file(fd, text.encode())
+    finally:
+        os.close(fd)
 
 
 def create(root: str, *, with_image: bool) -> None:

@@ -7,7 +7,6 @@ those as installed, so it adds only what is missing, and what it replaces shows 
 from __future__ import annotations
 
 import os
-import shutil
 
 from ..core.users import AsUser
 from ..files import tree
@@ -19,7 +18,6 @@ from .environment import read_text, write_text
 _GATE = f"{PACKAGES}/.staging"
 ROOT = f"{_GATE}/work"
 ENV = f"{ROOT}/env"
-_STAND_IN = "PYMCP_STAND_IN"
 _WHEEL = "Wheel-Version: 1.0\nGenerator: pymcp\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
@@ -54,21 +52,22 @@ def _stand_in(real: Distribution) -> None:
         "direct_url.json": real.read("direct_url.json"),
     }
     files = {file: text for file, text in files.items() if text}
-    files["RECORD"] = "".join(f"{name}/{file},,\n" for file in (*files, "RECORD")) + f"{name}/{_STAND_IN},,\n"
+    files["RECORD"] = "".join(f"{name}/{file},,\n" for file in (*files, "RECORD"))
     os.mkdir(f"{ENV}/{SITE}/{name}")
     for file, text in files.items():
         write_text(f"{ENV}/{SITE}/{name}/{file}", text)
 
 
 def arrivals() -> dict[str, Distribution]:
-    """What the installer has put there."""
+    """What the installer has put there. It signs each with a file that no stand-in has."""
     with as_installer():
-        staged = distributions.found_in(f"{ENV}/{SITE}")
-        return {name: each for name, each in staged.items() if _STAND_IN not in each.read("RECORD")}
+        return distributions.found_in(f"{ENV}/{SITE}", lambda folder: os.path.exists(f"{folder}/INSTALLER"))
 
 
 def copy_project(path: str, index: int) -> str:
     """A build writes into its project, and a share is read-only."""
+    import shutil
+
     copy = f"{ROOT}/projects/{index}/{os.path.basename(path)}"
     with as_installer():
         shutil.copytree(path, copy, symlinks=True, ignore=shutil.ignore_patterns(".venv", "node_modules"))
