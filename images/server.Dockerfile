@@ -8,8 +8,9 @@ COPY images/host/ /host/
 COPY package.json package-lock.json .npmrc ./
 RUN . /host/settings.sh && npm ci --ignore-scripts --no-audit --no-fund
 COPY tsconfig.json ./
+COPY scripts/build.js scripts/
 COPY src src
-RUN . /host/settings.sh && npx tsc && npm prune --omit=dev --ignore-scripts --no-audit --no-fund
+RUN . /host/settings.sh && npm run build && npm prune --omit=dev --ignore-scripts --no-audit --no-fund
 
 FROM ${BASE}
 COPY --from=build /app/node_modules /app/node_modules

@@ -9,7 +9,7 @@ if [ ! -x "$TOOLS/bin/mypy" ]; then
   "$TOOLS/bin/pip" install --quiet --disable-pip-version-check "$(grep '^ruff==' images/python/requirements.txt)" mypy==2.5.0
 fi
 
-npx tsc --noEmit
+npx tsc
 npx oxlint --type-aware --deny-warnings
 npx biome format --reporter=summary
 "$TOOLS/bin/ruff" check
