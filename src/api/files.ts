@@ -124,12 +124,15 @@ async function transfer(
   move: (call: Call) => Promise<number>,
 ): Promise<void> {
   const call = callFor(visit, direction === 'in' ? 'upload' : 'download', { session });
+  await audited(call, direction, () => move(call)).finally(() => call.end());
+}
+
+/** `move` gives the bytes that it moved. */
+export async function audited(call: Call, direction: 'in' | 'out', move: () => Promise<number>): Promise<void> {
   try {
-    call.runtime.audit.note(call.entry('transfer', 'ok', { direction, bytes: await move(call) }));
+    call.runtime.audit.note(call.entry('transfer', 'ok', { direction, bytes: await move() }));
   } catch (error) {
     call.runtime.audit.note(call.entry('transfer', 'failed', { direction, error: asPymcpError(error).code }));
     throw error;
-  } finally {
-    call.end();
   }
 }

@@ -1,5 +1,4 @@
 import { once } from 'node:events';
-import { buffer } from 'node:stream/consumers';
 import { z } from 'zod';
 import { PymcpError } from '../base/errors.ts';
 import { randomName } from '../base/files.ts';
@@ -15,8 +14,9 @@ import type { ChannelStream } from '../sandbox/stream.ts';
 import { upload } from '../sandbox/transfer.ts';
 import { failedOutcome, type Outcome } from '../sessions/job.ts';
 import { conclude } from '../tools/invoke.ts';
+import { audited } from './files.ts';
 import { type RunEvent, runOrder, UPLOADS } from './run-order.ts';
-import { bodyOf, callFor, readJson, sendJson, type Visit } from './visit.ts';
+import { bodyOf, callFor, readJson, sendJson, type Visit, wholeBody } from './visit.ts';
 
 const KEEP_ALIVE_MS = 15_000;
 const ANSWER_MS = 600_000;
@@ -45,7 +45,7 @@ export async function feedRun(visit: Visit, id: string, what: string): Promise<v
   if (run?.principal !== visit.profile.principal)
     throw new PymcpError('unknown_job', 'There is no such run, or it has ended.');
   if (what === 'files') await run.receiveFiles(visit);
-  else if (what === 'stdin') await run.receiveInput(await buffer(bodyOf(visit, 2 * MB)));
+  else if (what === 'stdin') await run.receiveInput(await wholeBody(visit, 2 * MB));
   else if (what === 'answer') run.awaiting('answer').resolve((await readJson(visit)) === true);
   else run.interrupt();
   sendJson(visit.response, 200, { status: 'ok' });
@@ -107,16 +107,21 @@ class Run {
 
   async receiveFiles(visit: Visit): Promise<void> {
     const awaited = this.awaiting('files');
-    await upload(await this.#call.sandbox(), this.#folder, checkedEntries(bodyOf(visit)), 'run').then(
-      () => awaited.resolve(true),
-      awaited.reject,
-    );
+    const send = async (): Promise<number> =>
+      (await upload(await this.#call.sandbox(), this.#folder, checkedEntries(bodyOf(visit)), 'run')).bytes;
+    await audited(this.#call, 'in', send).then(() => awaited.resolve(true), awaited.reject);
   }
 
   /** Answers once the program's pipe has room, which paces the sender. Nothing stands for the end. */
   async receiveInput(bytes: Buffer): Promise<void> {
     const input = this.#input;
     if (!input?.writable) throw new PymcpError('transfer_aborted', 'The program takes no input now.');
+    if (input.writableNeedDrain)
+      throw new PymcpError(
+        'session_busy',
+        'The last input has not been taken yet.',
+        'Wait for each answer before sending more.',
+      );
     if (bytes.length === 0) input.end();
     else if (!input.write(bytes)) await drained(input);
   }

@@ -15,12 +15,16 @@ export async function stopSession(visit: Visit, name: string, remove: boolean): 
   const call = callFor({ ...visit, profile: runtime.profile(owner) }, remove ? 'sessions delete' : 'sessions stop', {
     session: name,
   });
+  const who = { principal: profile.principal, owner };
+  let outcome = 'failed';
   try {
     const session = await call.session({ mustExist: true });
-    runtime.audit.require(call.entry('call', 'begun', { principal: profile.principal, owner }));
+    runtime.audit.require(call.entry('call', 'begun', who));
     await (await runtime.sessions()).stop(session, { remove });
+    outcome = 'ok';
     sendJson(visit.response, 200, { status: 'ok', session: name });
   } finally {
+    runtime.audit.note(call.entry('call', outcome, who));
     call.end();
   }
 }

@@ -1,6 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Readable } from 'node:stream';
-import { buffer } from 'node:stream/consumers';
 import { asPymcpError, type ErrorCode, PymcpError } from '../base/errors.ts';
 import { MB } from '../base/text.ts';
 import type { Profile } from '../policy/profile.ts';
@@ -81,8 +80,30 @@ export function bodyOf({ request, runtime }: Visit, maxBytes = Infinity): Readab
   return body.once('close', () => request.resume());
 }
 
+/** The bytes of bodies that are still arriving, by principal. */
+const arriving = new Map<string, number>();
+
+/** For a body that is used whole. A principal's unfinished ones may hold four times the largest. */
+export async function wholeBody(visit: Visit, maxBytes: number): Promise<Buffer> {
+  const { principal } = visit.profile;
+  const hold = (bytes: number): number =>
+    arriving.set(principal, (arriving.get(principal) ?? 0) + bytes).get(principal) ?? 0;
+  const chunks: Buffer[] = [];
+  try {
+    for await (const chunk of bodyOf(visit, maxBytes) as AsyncIterable<Buffer>) {
+      chunks.push(chunk);
+      if (hold(chunk.length) > 4 * visit.runtime.settings.http.max_body_mb * MB) {
+        throw new PymcpError('rate_limited', 'This principal is sending too many large requests at once.');
+      }
+    }
+    return Buffer.concat(chunks);
+  } finally {
+    for (const chunk of chunks) hold(-chunk.length);
+  }
+}
+
 export async function readJson(visit: Visit): Promise<unknown> {
-  const text = (await buffer(bodyOf(visit, visit.runtime.settings.http.max_body_mb * MB))).toString();
+  const text = (await wholeBody(visit, visit.runtime.settings.http.max_body_mb * MB)).toString();
   try {
     return JSON.parse(text);
   } catch {

@@ -1,9 +1,10 @@
-import { readFileSync, realpathSync, statSync } from 'node:fs';
+import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname, join, resolve, sep } from 'node:path';
 import { type RunOrder, UPLOADS } from '../api/run-order.ts';
 import { decodeFile } from '../base/encodings.ts';
 import { PymcpError } from '../base/errors.ts';
 import type { Entry } from '../fs-guard/repack.ts';
+import { parseRequirement, type Requirement } from '../packages/requirement.ts';
 import { readRequirements } from '../packages/requirements-file.ts';
 import { say } from '../setup/terminal.ts';
 import { entriesOf, statOf } from './host-files.ts';
@@ -56,10 +57,16 @@ export class Bundle {
     for (const notice of wanted.notices) say(notice);
     // The copy goes when the run ends, so it cannot be installed in place.
     const requirements = wanted.requirements.map((each) => ({
-      text: each.kind === 'path' ? this.add(each.path) + each.extras : each.text,
+      text: each.kind === 'path' ? this.add(asPipReadsIt(each)) + each.extras : each.text,
     }));
     return { requirements, constraints: wanted.constraints };
   }
+}
+
+/** pip takes a path from the working folder. Where there is no such file, it is taken from beside its list. */
+function asPipReadsIt({ text, editable, path }: Requirement & { kind: 'path' }): string {
+  const written = parseRequirement(text, editable);
+  return written.kind === 'path' && existsSync(written.path) ? written.path : path;
 }
 
 function importsOf(file: string): string[] {

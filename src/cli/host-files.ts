@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { createReadStream, lstatSync, readdirSync, readlinkSync, type Stats, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf, PymcpError } from '../base/errors.ts';
@@ -21,7 +22,14 @@ export function* entriesOf(path: string, name: string, walk: Walk = {}, found = 
     else yield { header: { ...header, type: 'symlink', linkname: readlinkSync(path) } };
   } else if (found.isDirectory()) {
     yield { header: { ...header, type: 'directory' } };
-    for (const child of readdirSync(path).sort()) {
+    for (const bytes of readdirSync(path, 'buffer').sort((a, b) => a.compare(b))) {
+      const child = bytes.toString();
+      if (!isUtf8(bytes))
+        throw new PymcpError(
+          'invalid_path',
+          `The name of ${join(path, child)} is not UTF-8.`,
+          'Rename it. Nothing was copied.',
+        );
       if (!walk.skip?.test(child))
         yield* entriesOf(
           join(path, child),

@@ -110,8 +110,17 @@ function explain(ran: Ran, stopped: Ran['stopped'], ending: Ending): string[] {
   else if (!stopped && (ran.exit ?? 0) < 0) notices.push(`The process ended ${cause(ran.exit ?? 0)}.`);
   if (type === 'EOFError' && message?.includes('reading a line'))
     notices.push('Nobody is typing here. Pass the input as `stdin`.');
-  if (module)
-    notices.push(`No package is guessed for the import ${module}. If you know its real name, call install_packages.`);
+  if (module || type === 'ImportError')
+    notices.push('If a package is missing, call install_packages with its real name. Do not guess one.');
+  if (ran.report.edited) {
+    notices.push(
+      `Edited since it was imported: ${ran.report.edited.join(', ')}. An import now loads your modules anew; older names keep the old code.`,
+    );
+  }
+  if (stopped === 'timeout' && ending.dryRun)
+    notices.push(
+      "A dry run has none of the session's other threads, so waiting for a pool from an earlier call never ends.",
+    );
   const unshown = ran.images?.filter(({ data }) => data === '').length;
   if (unshown)
     notices.push(`${unshown} more picture(s) did not fit in this result. read_file shows each path in \`images\`.`);

@@ -3,6 +3,7 @@ import type { AddressInfo } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { sendError } from '../api/visit.ts';
 import { messageOf, PymcpError } from '../base/errors.ts';
+import { ignore } from '../base/waiting.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { type DoorOptions, FrontDoor } from './front-door.ts';
 
@@ -27,6 +28,7 @@ export async function serveOnHttp(runtime: Runtime, options: HttpOptions): Promi
     connectionsCheckingInterval: 1000,
   };
   const server = createServer(timeouts, (request, response) => {
+    response.on('error', ignore);
     if (request.method !== 'GET') answering.add(response.once('close', () => answering.delete(response)));
     door.answer(request, response).catch((error: unknown) => {
       if (!(error instanceof PymcpError) && !response.destroyed)

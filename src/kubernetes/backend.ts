@@ -99,7 +99,7 @@ export class KubernetesBackend implements Backend {
 
   async removeOrphans(): Promise<void> {
     const cluster = await this.#ready();
-    const orphans = cluster.pods.all().filter((pod) => !this.#leases.isAlive(serverOf(pod)));
+    const orphans = cluster.pods.all().filter((pod) => hasEnded(pod) || !this.#leases.isAlive(serverOf(pod)));
     await Promise.all([...orphans.map((pod) => removePod(cluster, pod)), this.#leases.removeDead()]);
   }
 

@@ -48,6 +48,8 @@ export function podSpec(
           imagePullPolicy: 'IfNotPresent',
           command: POD_PROGRAM,
           workingDir: '/',
+          // A file of the node that anyone may write. Here the sandbox's own /tmp hides it.
+          terminationMessagePath: '/tmp/termination-log',
           env: threadVariables(limits.cpus).map(([name, value]) => ({ name, value })),
           resources: {
             // What an idle session uses. A cluster that cannot overcommit should raise it with a LimitRange.

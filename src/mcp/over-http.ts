@@ -67,7 +67,7 @@ export class McpOverHttp {
   async openSse({ response, profile, origin }: Visit): Promise<void> {
     const { SSEServerTransport } = await import('@modelcontextprotocol/sdk/server/sse.js');
     const transport = new SSEServerTransport(`${new URL(origin ?? '').pathname.replace(/\/$/, '')}/messages`, response);
-    const beat = setInterval(() => response.write(':\n\n'), KEEP_ALIVE_MS);
+    const beat = setInterval(() => response.writableEnded || response.write(':\n\n'), KEEP_ALIVE_MS);
     makeRoom(this.#sse, profile.principal);
     this.#sse.set(transport.sessionId, { principal: profile.principal, transport, open: 1, lastUsed: Date.now() });
     response.setHeader('x-accel-buffering', 'no').once('close', () => {

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { isCollection, isMap, isNode, isScalar, LineCounter, parseDocument } from 'yaml';
+import { isCollection, isMap, isNode, isScalar, LineCounter, parseDocument, visit } from 'yaml';
 import { decodeFile } from '../base/encodings.ts';
 import { messageOf, PymcpError } from '../base/errors.ts';
 import { presets } from './schema.ts';
@@ -16,7 +16,7 @@ export interface PolicyFile {
 export function readPolicyFile(path: string): PolicyFile {
   let text: string;
   try {
-    text = decodeFile(readFileSync(path));
+    text = decodeFile(readFileSync(path)).replaceAll('\u00a0', ' ');
   } catch (error) {
     const message = `PYMCP_POLICY is "${path}", which is neither a preset (${presets.join(', ')}) nor a readable file`;
     throw new PymcpError('invalid_setting', `${message}: ${messageOf(error)}`);
@@ -39,7 +39,18 @@ export function readPolicyFile(path: string): PolicyFile {
       : isCollection(parent) && parent.get(last, true);
     return isNode(node) ? at(node.range?.[0]) : locate(keys.slice(0, -1));
   };
-  // A heading with all its keys commented out is an empty value, and means nothing.
-  const values = document.toJS({ reviver: (key, value) => (value === null && key !== '' ? undefined : value) });
+  visit(document, {
+    Alias(_, alias) {
+      if (alias.resolve(document)) return;
+      throw new PymcpError(
+        'invalid_setting',
+        `${at(alias.range?.[0])}: put *${alias.source} in quotes, as YAML reads * as an alias.`,
+      );
+    },
+  });
+  // A heading with all its keys commented out means nothing. But an allowlist with no entry left allows nothing.
+  const reviver = (key: unknown, value: unknown): unknown =>
+    value ?? (key === 'allow' || key === 'allow_hosts' || key === 'shares' ? [] : undefined);
+  const values: unknown = document.toJS({ reviver });
   return { values: (values ?? {}) as Record<string, unknown>, folder: dirname(resolve(path)), locate };
 }

@@ -1,5 +1,5 @@
 import { accessSync, constants } from 'node:fs';
-import { asPymcpError } from '../base/errors.ts';
+import { asPymcpError, hasCode } from '../base/errors.ts';
 import { formatBytes, MB } from '../base/text.ts';
 import { DEFAULT_ENVIRONMENT, type Profile } from '../policy/profile.ts';
 import type { BackendFacts } from '../sandbox/backend.ts';
@@ -46,6 +46,8 @@ export async function checkHealth(runtime: Runtime, profile: Profile): Promise<H
     });
   } catch (error) {
     const { message, nextStep } = asPymcpError(error);
+    // A cluster finds that out only when it starts a pod.
+    if (hasCode(error, 'image_missing')) checks.splice(1);
     const [broken = '', ...rest] = CHAIN.slice(checks.length);
     checks.push({ name: broken, ok: false, detail: message, next_step: nextStep });
     checks.push(

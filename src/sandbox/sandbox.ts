@@ -64,7 +64,7 @@ export class Sandbox {
       return sandbox;
     } catch (error) {
       const died = sandbox.lost;
-      await sandbox.close().catch(ignore);
+      await sandbox.close();
       if (!died) throw error;
       const said = sandbox.#stderr.trim() || died.message;
       throw new PymcpError(
@@ -145,13 +145,14 @@ export class Sandbox {
       this.lost = new PymcpError('sandbox_lost', why);
       this.channel.close(this.lost);
       this.#ended.resolve();
-      this.#remove().catch(ignore);
+      void this.#remove();
     }
     return this.lost;
   }
 
   #remove(): Promise<void> {
-    this.#removal ??= this.#container?.remove();
+    // One that could not be removed is replaced by the next start, or goes with its volume or in a sweep.
+    this.#removal ??= this.#container?.remove().catch(ignore);
     return this.#removal ?? Promise.resolve();
   }
 }

@@ -1,6 +1,7 @@
 import { PassThrough, type Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { PymcpError } from '../base/errors.ts';
+import { ignore } from '../base/waiting.ts';
 import type { GuardedPath } from '../fs-guard/path.ts';
 import { type Entry, packArchive } from '../fs-guard/repack.ts';
 import type { ReplyTo } from './messages.ts';
@@ -40,6 +41,8 @@ export async function download<T>(
   const stream = sandbox.channel.openStream();
   const reply = sandbox.call('pack', { path, stream: stream.id }, { deadlineMs: TRANSFER_MS });
   const archive = stream.pipe(new PassThrough({ highWaterMark: 256 << 10 }));
+  // It can fail after `consume` has stopped listening.
+  archive.on('error', ignore);
   reply.catch((error: unknown) => archive.destroy(error as Error));
   try {
     const result = await consume(archive);

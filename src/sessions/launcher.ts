@@ -1,5 +1,5 @@
 import { availableParallelism } from 'node:os';
-import pLimit from 'p-limit';
+import pLimit, { type LimitFunction } from 'p-limit';
 import { randomName } from '../base/files.ts';
 import { ignore } from '../base/waiting.ts';
 import type { PackageRules } from '../policy/package-rules.ts';
@@ -15,6 +15,9 @@ import type { Registry } from '../sandbox/registry.ts';
 /** All that is fixed when a sandbox starts. */
 export type Shape = Pick<Profile, 'limits' | 'shares'> & { image: string };
 
+/** The owner of the pool's starts, and the sweep's. */
+export const NOBODY = '';
+
 /** Starts sandboxes, a few at a time, and makes and removes their volumes. */
 export class Launcher {
   readonly backend: Backend;
@@ -22,7 +25,10 @@ export class Launcher {
   readonly #registry: Registry;
   readonly #knownImports: string[];
   readonly #guest: GuestCode;
-  readonly #starting = pLimit(Math.max(4, availableParallelism()));
+  readonly #starting: LimitFunction;
+  readonly #startingFor = new Map<string, LimitFunction>();
+  /** Volumes that are nobody's, and that the engine has not yet removed. */
+  readonly #unwanted = new Set<string>();
 
   constructor(settings: Settings, backend: Backend, registry: Registry, rules: PackageRules) {
     this.backend = backend;
@@ -30,32 +36,36 @@ export class Launcher {
     this.#registry = registry;
     this.#knownImports = [...rules.byImport.keys()];
     this.#guest = new GuestCode(settings.stateDir);
+    // A container's start is work for this machine, and a pod's mostly waiting.
+    this.#starting = pLimit(settings.backend === 'kubernetes' ? 32 : Math.max(4, availableParallelism()));
   }
 
   /** On a new volume, which is spare until a session claims it. */
-  fresh(shape: Shape, preload: string[] = []): Promise<Sandbox> {
+  fresh(owner: string, shape: Shape, preload: string[] = []): Promise<Sandbox> {
     const volume = `pymcp-${randomName(10)}`;
-    return this.#starting(async () => {
+    return this.#inTurn(owner, async () => {
       this.#registry.markSpare(volume);
       try {
         await this.backend.createVolume(volume, shape.limits);
-        return await Sandbox.start(this.backend, this.#guest, this.#options(volume, shape, preload));
+        const sandbox = await Sandbox.start(this.backend, this.#guest, this.#options(volume, shape, preload));
+        // The engine works, so it may now take what it would not before.
+        if (this.#unwanted.size > 0) this.tidy().catch(ignore);
+        return sandbox;
       } catch (error) {
-        await this.backend.removeVolume(volume).catch(ignore);
-        this.#registry.unmarkSpare(volume);
+        await this.abandon(volume).catch(ignore);
         throw error;
       }
     });
   }
 
-  resume(volume: string, shape: Shape): Promise<Sandbox> {
-    return this.#starting(() => Sandbox.start(this.backend, this.#guest, this.#options(volume, shape, [])));
+  resume(owner: string, volume: string, shape: Shape): Promise<Sandbox> {
+    return this.#inTurn(owner, () => Sandbox.start(this.backend, this.#guest, this.#options(volume, shape, [])));
   }
 
   /** What a volume says of itself. */
   inspect(volume: string): Promise<Hello> {
     const shape = { image: this.#settings.image, limits: this.#settings.limits, shares: [] };
-    return this.#starting(async () => {
+    return this.#inTurn(NOBODY, async () => {
       const sandbox = await Sandbox.start(this.backend, this.#guest, {
         ...this.#options(volume, shape, []),
         inspectOnly: true,
@@ -67,12 +77,32 @@ export class Launcher {
 
   async discard(sandbox: Sandbox): Promise<void> {
     await sandbox.close();
-    await this.removeVolume(sandbox.volume);
+    await this.abandon(sandbox.volume);
+  }
+
+  /** Removes a volume that no session has. If that fails, `tidy` tries again. */
+  async abandon(volume: string): Promise<void> {
+    await this.removeVolume(volume).catch((error: unknown) => {
+      this.#unwanted.add(volume);
+      throw error;
+    });
+  }
+
+  async tidy(): Promise<void> {
+    for (const volume of this.#unwanted) await this.abandon(volume);
   }
 
   async removeVolume(volume: string): Promise<void> {
     await this.backend.removeVolume(volume);
     this.#registry.unmarkSpare(volume);
+    this.#unwanted.delete(volume);
+  }
+
+  /** A principal has only one round of starts in the common queue, so its many cannot keep another's one waiting. */
+  #inTurn<T>(owner: string, start: () => Promise<T>): Promise<T> {
+    const own = this.#startingFor.get(owner) ?? pLimit(this.#starting.concurrency);
+    this.#startingFor.set(owner, own);
+    return own(() => this.#starting(start));
   }
 
   #options(volume: string, shape: Shape, preload: string[]): SandboxOptions {

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { ignore } from '../base/waiting.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
-import type { Launcher, Shape } from './launcher.ts';
+import { type Launcher, NOBODY, type Shape } from './launcher.ts';
 
 export interface PoolOptions {
   shape: Shape;
@@ -38,14 +38,14 @@ export class Pool {
   }
 
   /** From the pool if it has one of this shape, and started on the spot if not. */
-  async take(shape: Shape): Promise<Sandbox> {
+  async take(owner: string, shape: Shape): Promise<Sandbox> {
     const fits = isDeepStrictEqual(shape, this.#options.shape);
     const entry = fits ? (this.#entries.find((each) => each.ready) ?? this.#entries[0]) : undefined;
     this.#entries = this.#entries.filter((each) => each !== entry);
     this.trim();
     const pooled = await entry?.starting;
     if (pooled?.lost) this.#leave(Promise.resolve(pooled));
-    const sandbox = pooled && !pooled.lost ? pooled : await this.#launcher.fresh(shape);
+    const sandbox = pooled && !pooled.lost ? pooled : await this.#launcher.fresh(owner, shape);
     this.fillSoon();
     return sandbox;
   }
@@ -53,7 +53,7 @@ export class Pool {
   fill(): void {
     const { shape, size, preload, room } = this.#options;
     while (!this.#closed && this.#entries.length < Math.min(size, room())) {
-      const entry: Entry = { starting: this.#launcher.fresh(shape, preload), ready: false };
+      const entry: Entry = { starting: this.#launcher.fresh(NOBODY, shape, preload), ready: false };
       this.#entries.push(entry);
       // A failure is not retried here. The next call meets it, and can report it.
       const watch = async (): Promise<void> => {

@@ -252,8 +252,7 @@ export class Sessions {
 
   async #dispose(session: Session): Promise<void> {
     await session.close(new PymcpError('sandbox_lost', 'The ephemeral run has ended.'));
-    await this.#volumes.remove(session);
-    this.#ephemeral.delete(session);
+    await this.#volumes.remove(session).finally(() => this.#ephemeral.delete(session));
   }
 
   #letGo(key: string): void {
@@ -284,6 +283,7 @@ export class Sessions {
 
   async #sweepAll(again: boolean): Promise<void> {
     await (again ? this.#recover() : this.#recovered());
+    await this.launcher.tidy();
     for (const record of this.#registry.all().filter((each) => this.#sweep.isDue(each))) {
       const key = sessionKey(record.owner, record.name);
       await this.#changing

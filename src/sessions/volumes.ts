@@ -35,7 +35,7 @@ export class Volumes {
     if (resumed) return { sandbox: resumed, resumed: true };
     if (record)
       session.notify("This session's volume is no longer in the engine, so it starts with an empty workspace.");
-    const sandbox = await this.#pool.take(shape);
+    const sandbox = await this.#pool.take(session.profile.principal, shape);
     const claim = {
       owner: session.profile.principal,
       name: session.name ?? EPHEMERAL,
@@ -70,14 +70,15 @@ export class Volumes {
   async remove(session: Session): Promise<void> {
     const record = this.#records.get(session);
     if (!record) return;
+    if (session.name === undefined) return this.#launcher.abandon(record.volume);
     if (await this.#launcher.backend.hasVolume(record.volume)) await this.#launcher.removeVolume(record.volume);
     this.#records.delete(session);
-    if (session.name !== undefined) await this.#registry.remove(sessionKey(record.owner, record.name));
+    await this.#registry.remove(sessionKey(record.owner, record.name));
   }
 
   async #resume(session: Session, record: SessionRecord, shape: Shape): Promise<Sandbox | undefined> {
     if (!(await this.#launcher.backend.hasVolume(record.volume))) return undefined;
-    const sandbox = await this.#launcher.resume(record.volume, shape);
+    const sandbox = await this.#launcher.resume(session.profile.principal, record.volume, shape);
     // A damaged record must not open another principal's files.
     if (sandbox.hello.claim?.owner !== session.profile.principal) {
       await sandbox.close();

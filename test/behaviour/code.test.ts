@@ -19,7 +19,7 @@ describe('a cell', () => {
   });
 
   test('has no result for None or a statement', async () => {
-    for (const code of ['None', 'x = 1', '', '# nothing'])
+    for (const code of ['None', 'x = 1', '', '# nothing', '1 + 1;'])
       expect(await agent.python(code)).not.toHaveProperty('result');
   });
 
@@ -85,6 +85,21 @@ describe('a cell', () => {
     });
     expect(result.duration_ms).toBeGreaterThanOrEqual(200);
     expect(result.peak_memory_mb).toBeGreaterThan(200);
+  });
+
+  test('imports the new code of a module that was edited, and says so', async () => {
+    await agent.write('app/sibling.py', 'N = 4');
+    expect(await agent.call('execute_python', { script_path: 'app/main.py' })).toMatchObject({
+      stdout: expect.stringMatching(/ 4\n$/),
+      text: expect.stringContaining('app/sibling.py'),
+    });
+  });
+
+  test('can wrap stdout anew, and a redirection that an error cut short is taken back', async () => {
+    const wrap = "import io, sys; sys.stdout = io.TextIOWrapper(sys.stdout.buffer, line_buffering=True); print('a')";
+    for (const code of [wrap, wrap]) expect((await agent.python(code)).stdout).toBe('a\n');
+    await agent.python('sys.stdout = io.StringIO(); 1/0');
+    expect((await agent.python("print('b')")).stdout).toBe('b\n');
   });
 
   test('of 300 KB runs', async () => {

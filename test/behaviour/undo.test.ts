@@ -48,6 +48,21 @@ test('goes back to any listed checkpoint', async () => {
   expect((await own.call('undo', { checkpoint: 99, confirm: true })).error.code).toBe('unknown_checkpoint');
 });
 
+test('is not led astray by a query that checks the mistake', async () => {
+  const own = agent.in('query');
+  await own.value(
+    "import sqlite3; db = sqlite3.connect('d.db'); db.executescript('pragma journal_mode=wal; create table t(a); insert into t values (1)');",
+  );
+  await own.value("db.execute('delete from t'); db.commit()");
+  expect(await own.value("db.execute('select * from t').fetchall()")).toEqual([]);
+  await undo(own);
+  expect(
+    await own.value("import sqlite3; sqlite3.connect('d.db').execute('select * from t').fetchall()", {
+      mode: 'subprocess',
+    }),
+  ).toEqual([[1]]);
+});
+
 test('is refused while a job runs, and names restored files that are still open', async () => {
   const own = agent.in('open');
   await own.write('log', 'a');

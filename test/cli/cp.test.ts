@@ -1,5 +1,14 @@
 import { randomBytes } from 'node:crypto';
-import { chmodSync, mkdirSync, readdirSync, readFileSync, readlinkSync, statSync, symlinkSync } from 'node:fs';
+import {
+  chmodSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  rmdirSync,
+  statSync,
+  symlinkSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { folderWith } from '../support/cleanup.ts';
@@ -53,6 +62,26 @@ test.each([
   [['s:/etc/passwd', '.'], 'outside the workspace'],
 ])('cp %j is refused by name', async (args, cause) => {
   expect(await pymcp('cp', ...args)).toMatchObject({ code: 1, stderr: expect.stringContaining(cause) });
+});
+
+test('names that are not UTF-8 stay apart on the way out, and are refused on the way in', async () => {
+  await pymcp('exec', 'for name in (b"caf\\xe8", b"caf\\xe9"): open(name, "w")', '--session', 'names');
+  const folder = folderWith();
+  await pymcp('cp', 'names:.', folder);
+  expect(readdirSync(folder)).toEqual(['caf%E8', 'caf%E9']);
+  mkdirSync(Buffer.from(`${folder}/caf\xe9`, 'latin1'));
+  expect(await pymcp('cp', folder, 'names:')).toMatchObject({ code: 1, stderr: expect.stringContaining('not UTF-8') });
+  rmdirSync(Buffer.from(`${folder}/caf\xe9`, 'latin1'));
+});
+
+test("an upload is not among a running job's changes", async () => {
+  const agent = (await installation.serve()).in('busy');
+  const { job_id } = await agent.python(
+    "import os, time\nwhile not os.path.exists('up'): time.sleep(0.02)\nopen('own', 'w');",
+    { background: true },
+  );
+  await pymcp('cp', folderWith({ 'a/b': '' }), 'busy:up');
+  expect((await agent.must('get_job', { job_id, wait_secs: 60 })).changes.created).toEqual(['own']);
 });
 
 test('a file larger than the disk limit is refused, and leaves no part', async () => {

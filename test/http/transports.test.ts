@@ -101,6 +101,17 @@ test.each([
   expect(await text(socket)).toContain(' 408 ');
 });
 
+test("a principal's unfinished bodies hold only so much", async () => {
+  const headers = { ...bearer(tokenOf('ann')), 'content-length': 1 << 20 };
+  const begun = Array.from({ length: 6 }, () =>
+    request(`${server.origin}/mcp`, { method: 'POST', headers }).on('error', () => {}),
+  );
+  for (const each of begun) each.write(Buffer.alloc(900_000));
+  expect((await Promise.race(begun.map((each) => once(each, 'response'))))[0].statusCode).toBe(429);
+  for (const each of begun) each.destroy();
+  await expect.poll(async () => (await (await server.connect('ann')).call('list_jobs')).status).toBe('ok');
+});
+
 test('the rate is limited for each principal', async () => {
   const limited = await HttpServer.start(new Installation({ PYMCP_TOKENS }, { http: { requests_per_minute: 3 } }));
   const statuses = [];

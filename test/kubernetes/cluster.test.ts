@@ -40,7 +40,7 @@ test("a pod has gVisor, limits and no credentials, and nothing of the user's rea
   const installation = new Installation();
   const agent = await installation.serve();
   const code =
-    "import os; print('private-output' * 9999); [os.path.exists('/var/run/secrets'), [n for n in os.environ if n.startswith('PYMCP')]]";
+    "import os; print('private-output' * 9999); [any(map(os.path.exists, ['/var/run/secrets', '/dev/termination-log', '/tmp/termination-log'])), [n for n in os.environ if n.startswith('PYMCP')]]";
   expect(await agent.value(code)).toEqual([false, []]);
   const [pod] = await own(installation);
   expect(pod?.spec).toMatchObject({

@@ -135,6 +135,13 @@ test('the policy can allow and deny packages, dependencies too, and forbid sourc
   expect(index.requests).not.toContain('/simple/lib/');
 });
 
+test("IPython's display shows pictures and text", async () => {
+  const code =
+    "from IPython.display import Markdown, display\nimport PIL.Image\ndisplay(PIL.Image.new('L', (2, 2)), Markdown('# hi'))";
+  const result = await (await serve()).python(code, { wait_secs: 170 });
+  expect(result, result.text).toMatchObject({ stdout: '# hi\n', pictures: [expect.anything()] });
+});
+
 test('scikit-learn comes from the real index and fits a model', async () => {
   const real = await serve();
   const code =

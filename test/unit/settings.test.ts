@@ -34,6 +34,7 @@ test.each([
   ['\n\nlimits:\n  memory_mb: 1\n', /policy.yaml:4: `limits.memory_mb`.*128/],
   ['network:\n  allow_hosts:\n    - a.example\n    - https://b.example\n', /policy.yaml:4: .*no scheme/],
   ['a: [\nb: 1', /policy.yaml:2/],
+  ['network:\n  allow_hosts:\n    - *.example.com', /policy.yaml:3: put \*.example.com in quotes/],
   ['version: 2', /policy.yaml:1: `version`/],
   ['preset: lax', /policy.yaml:1: `preset`/],
 ])('an error in a policy file gives its line (%#)', async (content, message) => {
@@ -51,6 +52,13 @@ test.each([
   ['PYMCP_CA_FILE', '/absent'],
 ])('a bad %s stops the start, by name', async (name, value) => {
   await expect(loadSettings({ [name]: value })).rejects.toThrow(name);
+});
+
+test('an allowlist whose last entry is commented out allows nothing', async () => {
+  const { packages, principals } = await loadSettings(
+    policy('packages:\n  allow:\n    # - six\nprincipals:\n  ci:\n    allow_hosts:\n'),
+  );
+  expect([new PackageRules(packages).isAllowed('six'), principals.ci?.allow_hosts]).toEqual([false, []]);
 });
 
 test('a few hundred well-known imports are mapped to their packages', async () => {

@@ -42,7 +42,8 @@ async def pack(call: Call) -> Json:
 
 
 async def _send(stream: Stream, place: guard.Place, name: str, found: os.stat_result) -> bool:
-    header = tarfile.TarInfo(name)
+    # The host takes names as UTF-8. Any other byte is spelt out, or two names could become one.
+    header = tarfile.TarInfo("".join(f"%{ord(c) - 0xDC00:02X}" if "\udc80" <= c <= "\udcff" else c for c in name))
     header.mode, header.mtime = stat.S_IMODE(found.st_mode), max(0, int(found.st_mtime))
     if stat.S_ISDIR(found.st_mode):
         header.type = tarfile.DIRTYPE
@@ -119,6 +120,7 @@ async def unpack(call: Call) -> Json:
             while header := await reader.header():
                 path = os.path.normpath(f"{call.args['path']}/{header.name}")
                 await disk.admit(header.size)
+                activity.placed.add(guard.shown(path))
                 try:
                     await _place(reader, header, path)
                 except OSError as error:

@@ -85,7 +85,9 @@ async def settle(label: str, call: int | None, *, everything: bool = False, **pa
         changes = await scanner.scan(everything=everything)
         if not changes and not packages:
             return changes
-        journal.record(label, call, changes, **packages)
+        # Even a query changes SQLite's shared index, and that must not become what a plain undo goes back to.
+        only_read = not packages and all(path.endswith("-shm") and all(sides) for path, sides in changes.items())
+        journal.record(label, None if only_read else call, changes, **packages)
     except OSError as error:
         scanner.doubt()
         if packages:
@@ -120,7 +122,9 @@ async def catch_up(*, everything: bool = False) -> None:
 
 def _credit(changes: Changes) -> None:
     for activity in activities:
-        changed.merge(activity.changes, changes)
+        theirs = [other.placed for other in activities if other is not activity]
+        own = {path: sides for path, sides in changes.items() if not any(path in placed for placed in theirs)}
+        changed.merge(activity.changes, own)
 
 
 def _is_settled() -> bool:
@@ -134,6 +138,8 @@ class Activity:
         self.label = label
         self.call = 0
         self.changes: Changes = {}
+        # What it has put there itself, and so is no other's change.
+        self.placed: set[str] = set()
         # Lets the call answer first. The next one waits for the checkpoint, and a crash before it loses nothing.
         self.record_in_background = False
 

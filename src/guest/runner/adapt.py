@@ -8,8 +8,7 @@ import os
 import sys
 from types import ModuleType
 
-from ..layout import PACKAGES
-from . import flood
+from . import flood, own_modules
 from .hints import Any, Callable, Sequence
 
 _standard_path: list[str] = []
@@ -87,23 +86,16 @@ def _no_debugger(*_: object, **__: object) -> None:
 
 def install() -> None:
     _standard_path[:] = [entry for entry in sys.path if entry]
-    hooks = {"multiprocessing.context": _fork_by_default, "matplotlib.pyplot": _show_figures, "PIL.Image": _show_images}
+    hooks: dict[str, Callable[[Any], None]] = {
+        "multiprocessing.context": _fork_by_default,
+        "matplotlib.pyplot": _show_figures,
+        "PIL.Image": _show_images,
+        "IPython.display": lambda module: setattr(module, "display", display),
+    }
     sys.meta_path.insert(0, _AfterImport(hooks))
     builtins.display = display  # type: ignore[attr-defined]
     sys.breakpointhook = _no_debugger
     flood.install()
-    _keep_bytecode_out_of_the_workspace()
+    own_modules.install()
     # The site module's own exit() closes stdin on its way.
     builtins.exit = builtins.quit = lambda code=None: sys.exit(code)  # type: ignore[assignment]
-
-
-def _keep_bytecode_out_of_the_workspace() -> None:
-    """There it would show as a change, and go stale when a file is edited twice in one second."""
-    loader: Any = _frozen_importlib_external.SourceFileLoader
-    write = loader.set_data
-
-    def set_data(self: object, path: str, data: bytes, **options: object) -> None:
-        if os.fspath(path).startswith(PACKAGES):
-            write(self, path, data, **options)
-
-    loader.set_data = set_data

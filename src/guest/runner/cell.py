@@ -12,7 +12,7 @@ import sys
 import time
 from types import CodeType, ModuleType
 
-from . import adapt, flood, values
+from . import adapt, flood, own_modules, values
 from .hints import Any
 from .surroundings import Surroundings
 from .wire import Json, Wire
@@ -55,6 +55,8 @@ def run(request: Json, stdin: int | None, to: Wire) -> Json:
     wire = to
     report: Json = {}
     pid, began = os.getpid(), time.monotonic()
+    streams = sys.stdout, sys.stderr
+    edited = own_modules.forget_if_edited()
     with Surroundings(request, stdin, namespace):
         try:
             try:
@@ -69,6 +71,10 @@ def run(request: Json, stdin: int | None, to: Wire) -> Json:
         except BaseException as error:
             from . import failures
 
+            # A cell that had redirected them did not get to put them back.
+            flush()
+            sys.stdout = sys.stdout if _reaches_us(sys.stdout) else streams[0]
+            sys.stderr = sys.stderr if _reaches_us(sys.stderr) else streams[1]
             report = failures.report(error, to_stderr=request["plain"] or os.getpid() != pid)
         if "_pymcp.runner.pictures" in sys.modules and os.getpid() == pid:
             sys.modules["_pymcp.runner.pictures"].end_of_cell()
@@ -77,6 +83,8 @@ def run(request: Json, stdin: int | None, to: Wire) -> Json:
         _signal.signal(_signal.SIGINT, _signal.default_int_handler)
     elif _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
         _signal.signal(_signal.SIGINT, _interrupt)
+    if edited:
+        report["edited"] = edited
     report["peak_bytes"] = _peak_memory(time.monotonic() - began)
     return report
 
@@ -92,7 +100,9 @@ def _evaluate(request: Json) -> object:
         namespace.update(request["globals"])
     flags = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     tree: Any = compile(source, name, "exec", flags | _ast.PyCF_ONLY_AST, dont_inherit=True)
-    last = tree.body.pop() if tree.body and isinstance(tree.body[-1], _ast.Expr) else None
+    # As in a notebook, a closing semicolon hides the value.
+    has_value = tree.body and isinstance(tree.body[-1], _ast.Expr) and not source.rstrip().endswith(";")
+    last = tree.body.pop() if has_value else None
     # Both parts are compiled before either runs, so that a syntax error leaves nothing half done.
     statements = compile(tree, name, "exec", flags, dont_inherit=True) if tree.body else None
     expression = compile(_ast.Expression(last.value), name, "eval", flags, dont_inherit=True) if last else None
@@ -121,6 +131,13 @@ def _execute(code: CodeType) -> object:
             event_loop.run_until_complete(asyncio.wait([task], timeout=0.5))
         elif not task.cancelled():
             task.exception()
+
+
+def _reaches_us(stream: Any) -> bool:
+    try:
+        return stream.fileno() in (1, 2)
+    except Exception:
+        return False
 
 
 def _exit_code(code: object) -> int:

@@ -75,12 +75,19 @@ class _Batching(io.FileIO):
             self.drain()
 
 
+class _Lasting(io.BufferedWriter):
+    """Scripts often wrap this anew, and each wrapper closes it when it goes. Later cells still need it."""
+
+    def close(self) -> None:
+        self.flush()
+
+
 def install() -> None:
     """PYTHONUNBUFFERED has unbuffered C's stdout. For Python's, a line at a time keeps the order at half the calls."""
     for fd, name, errors in ((1, "stdout", "surrogateescape"), (2, "stderr", "backslashreplace")):
         _files.append(_Batching(fd))
         _files[-1].name = f"<{name}>"
-        stream = io.TextIOWrapper(io.BufferedWriter(_files[-1]), "utf-8", errors, line_buffering=True)
+        stream = io.TextIOWrapper(_Lasting(_files[-1]), "utf-8", errors, line_buffering=True)
         stream.mode = "w"  # type: ignore[misc]
         setattr(sys, name, stream)
         setattr(sys, f"__{name}__", stream)

@@ -50,7 +50,9 @@ def is_a(value: object, module: str, name: str) -> bool:
     return isinstance(kind, type) and isinstance(value, kind)
 
 
-def text(value: object) -> str:
+def text(value: Any) -> str:
+    if is_a(value, "IPython.core.display", "TextDisplayObject"):
+        return str(value.data)
     return _table(value) if is_a(value, "pandas", "DataFrame") else repr(value)
 
 
