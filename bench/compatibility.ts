@@ -14,6 +14,9 @@ const MODULES =
   'threading subprocess multiprocessing_fork asyncio socket os posix shutil sqlite3 mmap signal select fcntl resource time'.split(
     ' ',
   );
+// gVisor has no UDP-Lite, and those tests fail in a way that ends the whole module.
+const RUN =
+  'python3 -m test -j2 -i "*UDPLITE*" --timeout 400 --junit-xml report.xml "$0" >/dev/null 2>&1; cat report.xml';
 /** Tests that the profile is meant to change. docs/performance.md gives the reasons. */
 const DELIBERATE = /^$/;
 const TAG = 'pymcp-test:regression';
@@ -38,12 +41,7 @@ async function outcomes(module: string, profile: string): Promise<Map<string, st
     Image: TAG,
     User: '1000:1000',
     WorkingDir: '/tmp',
-    Cmd: [
-      'sh',
-      '-c',
-      'python3 -m test -j2 --timeout 400 --junit-xml report.xml "$0" >/dev/null 2>&1; cat report.xml',
-      module,
-    ],
+    Cmd: ['sh', '-c', RUN, module],
     HostConfig: {
       Runtime: runtime,
       NetworkMode: 'none',

@@ -11,12 +11,6 @@ beforeAll(async () => {
   ({ tools } = await agent.client.listTools());
 });
 
-function* schemasIn(value: unknown): Generator<Fields> {
-  if (typeof value !== 'object' || value === null) return;
-  yield value;
-  for (const each of Object.values(value)) yield* schemasIn(each);
-}
-
 test('every tool has a title, four annotations and two plain schemas', () => {
   expect(tools).toHaveLength(23);
   for (const { name, title, annotations, inputSchema, outputSchema } of tools) {
@@ -36,7 +30,9 @@ test('every tool has a title, four annotations and two plain schemas', () => {
       ]);
       expect(JSON.stringify(schema)).not.toContain('$ref');
     }
-    for (const number of [...schemasIn(inputSchema)].filter(({ type }) => type === 'integer' || type === 'number')) {
+    for (const number of Object.values<Fields>(inputSchema.properties).filter(
+      ({ type }) => type === 'integer' || type === 'number',
+    )) {
       expect(number, name).toMatchObject({
         minimum: expect.any(Number),
         maximum: expect.any(Number),

@@ -49,7 +49,7 @@ test('no archive can write outside its destination, or leave a link that leads t
   });
   await fc.assert(
     fc.asyncProperty(fc.array(entry, { maxLength: 6 }), async (headers) => {
-      const outer = folderWith({ canary: 'canary' });
+      const outer = folderWith({ canary: 'canary', 'in/present': '' });
       const inside = join(outer, 'in');
       const entries = [{ name: '.', type: 'directory' }, ...headers].map((header) => ({
         header: { ...header, size: header.type === 'file' ? 1 : 0 },
