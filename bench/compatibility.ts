@@ -14,9 +14,9 @@ const MODULES =
   'threading subprocess multiprocessing_fork asyncio socket os posix shutil sqlite3 mmap signal select fcntl resource time'.split(
     ' ',
   );
-// gVisor has no UDP-Lite, and those tests fail in a way that ends the whole module.
+// With or without the profile, the tests that are left out crash or hang their whole module under gVisor.
 const RUN =
-  'python3 -m test -j2 -i "*UDPLITE*" --timeout 400 --junit-xml report.xml "$0" >/dev/null 2>&1; cat report.xml';
+  'python3 -m test -j2 -i "*UDPLITE*" -i testSourceAddress --timeout 400 --junit-xml report.xml "$0" >/dev/null 2>&1; cat report.xml';
 /** Tests that the profile is meant to change. docs/performance.md gives the reasons. */
 const DELIBERATE = /^$/;
 const TAG = 'pymcp-test:regression';

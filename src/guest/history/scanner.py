@@ -72,9 +72,9 @@ class Scanner:
             paths.extend(tree.join(known, name) for name in self.children(known))
         return paths
 
-    async def scan(self, *, everything: bool = False) -> Changes:
+    async def scan(self, *, everything: bool, code_ran: bool) -> Changes:
         """The differences from the journal's state. Pass them to `accept` once they are recorded."""
-        self._suspects, flooded = self.watcher.take()
+        self._suspects, flooded = self.watcher.take(everything or code_ran)
         self._found, self._seen = {}, set()
         disk.look()
         try:

@@ -42,10 +42,13 @@ class Watcher:
         watch = linux.libc.inotify_add_watch(self._fd, f"/proc/self/fd/{folder}".encode(), mask)
         self._folders[linux.checked(watch, path)] = path
 
-    @property
-    def quiet(self) -> bool:
+    def is_quiet(self, code_ran: bool) -> bool:
         self.drain()
-        return not (self.suspects or self.flooded or self._opened)
+        return not (self.suspects or self.flooded or self._may_be_mapped(code_ran))
+
+    def _may_be_mapped(self, code_ran: bool) -> bool:
+        """The file tools open files too. The search for new maps waits until code has run."""
+        return self._opened and (code_ran or bool(self._mapped))
 
     def drain(self) -> bool:
         """Says whether there were events."""
@@ -77,10 +80,10 @@ class Watcher:
                     closeness = LOOK | (DESCEND | READ if mask & _RENEWED else READ if mask & _WRITTEN else 0)
                     self.suspects[path] = self.suspects.get(path, 0) | closeness
 
-    def take(self) -> tuple[dict[str, int], bool]:
+    def take(self, code_ran: bool) -> tuple[dict[str, int], bool]:
         """The suspects so far, and whether events were lost."""
         self.drain()
-        if self._opened:
+        if self._may_be_mapped(code_ran):
             # A write through a map raises no event. A map needs an open file, so only an open starts this search,
             # and it goes on for as long as some file could still be written that way.
             earlier, self._mapped = self._mapped, mapped_files()

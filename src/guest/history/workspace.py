@@ -79,10 +79,10 @@ def take_notices() -> list[str]:
 async def settle(label: str, call: int | None, *, everything: bool = False, **packages: Any) -> Changes:
     """Records whatever has changed. The caller holds the lock."""
     global generation
-    if not (everything or packages) and scanner.watcher.quiet:
+    if not (everything or packages) and scanner.watcher.is_quiet(bool(activities)):
         return {}
     try:
-        changes = await scanner.scan(everything=everything)
+        changes = await scanner.scan(everything=everything, code_ran=bool(activities))
         if not changes and not packages:
             return changes
         # Even a query changes SQLite's shared index, and that must not become what a plain undo goes back to.
@@ -128,7 +128,7 @@ def _credit(changes: Changes) -> None:
 
 
 def _is_settled() -> bool:
-    return not lock.held and scanner.watcher.quiet
+    return not lock.held and scanner.watcher.is_quiet(bool(activities))
 
 
 class Activity:
