@@ -107,36 +107,45 @@ export async function install(): Promise<Row[]> {
     wheels,
     'requests',
   ]);
-  const [ours, bare] = [await pymcp(), await idleBare({ Binds: [`${wheels}:/wheels:ro`] })];
+  const [ours, bare] = [await pymcp({ PYMCP_POOL_SIZE: '1' }), await idleBare({ Binds: [`${wheels}:/wheels:ro`] })];
   let count = 0;
-  const seen = await interleave(7, {
-    pip: () =>
-      dockerExec(
-        bare,
-        'pip',
-        'install',
-        '-q',
-        '--root-user-action=ignore',
-        '--no-index',
-        '-f',
-        '/wheels',
-        '--target',
-        `/opt/${++count}`,
-        'requests',
-      ),
+  const seen = await interleave(5, {
+    pip: async () => (
+      await sleep(5000),
+      timed(() =>
+        dockerExec(
+          bare,
+          'pip',
+          'install',
+          '-q',
+          '--root-user-action=ignore',
+          '--no-index',
+          '-f',
+          '/wheels',
+          '--target',
+          `/opt/${++count}`,
+          'requests',
+        ),
+      )
+    ),
     ours: async () => {
-      const { session } = await ours.call('execute_python', { code: '1', session: 'new' });
       return timed(async () =>
         check(
-          (await ours.call('install_packages', { packages: ['requests'], session })).installed.length > 1,
+          (await ours.call('install_packages', { packages: ['requests'], session: 'new' })).installed.length > 1,
           'install',
         ),
       );
     },
   });
   return [
-    row('A cached install of requests, in a new session', seen.ours, '`pip install` from local wheels', seen.pip, {
-      faster: 3,
-    }),
+    row(
+      'A cached install of requests, in a new session from the pool',
+      seen.ours,
+      '`pip install` from local wheels',
+      seen.pip,
+      {
+        faster: 3,
+      },
+    ),
   ];
 }

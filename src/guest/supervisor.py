@@ -35,6 +35,8 @@ _OPERATIONS = {
     "packages.distributions": ["packages"],
 }
 _handlers: dict[str, Handler] = {}
+# The libraries come first, as more sessions need them.
+_POOLED_SECS = 2
 
 
 def main() -> None:
@@ -84,7 +86,19 @@ def _open_for_work() -> None:
     workspace.load()
     watchdog.start()
     _handler("run")
+    if config.preload:
+        loop.later(_POOLED_SECS, _work_ahead)
     gc.freeze()
+
+
+def _work_ahead() -> None:
+    """Only in a sandbox that is still waiting for its session."""
+    if not volume.describe()["claim"]:
+        import hashlib  # noqa: F401
+
+        from .packages import install
+
+        install.prepare_ahead()
 
 
 def _handler(operation: str) -> Handler:

@@ -9,6 +9,7 @@ export interface PoolOptions {
   preload: string[];
   /** How many sandboxes the cap leaves room for. */
   room: () => number;
+  isBusy: () => boolean;
 }
 
 interface Entry {
@@ -18,6 +19,7 @@ interface Entry {
 
 // A replacement would compete for the CPU with the call that emptied its place.
 const REFILL_DELAY_MS = 400;
+const REFILL_DELAYS = 5;
 
 /** Sandboxes that have started and served nobody. One that is taken never comes back. */
 export class Pool {
@@ -67,10 +69,11 @@ export class Pool {
     }
   }
 
-  fillSoon(): void {
+  fillSoon(delays = REFILL_DELAYS): void {
     this.#timer ??= setTimeout(() => {
       this.#timer = undefined;
-      this.fill();
+      if (delays > 1 && this.#options.isBusy()) this.fillSoon(delays - 1);
+      else this.fill();
     }, REFILL_DELAY_MS).unref();
   }
 

@@ -73,6 +73,7 @@ export class Sessions {
       size,
       preload,
       room: () => max - this.capacity.size,
+      isBusy: () => this.busy,
     });
     this.#volumes = new Volumes(this.launcher, this.#registry, this.pool);
     this.#sweep = new Sweep({

@@ -1,5 +1,6 @@
 import { readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import type { Agent, Fields } from '../support/agent.ts';
 import { wheel } from '../support/distributions.ts';
@@ -97,6 +98,8 @@ test('a session from the pool shows nothing of the work done ahead, or of anothe
   const agent = await installation.serve();
   await agent.must('list_sessions');
   await expect.poll(() => containersOf(installation.id)).toHaveLength(2);
+  // Long enough for the work ahead to be done. The test holds either way.
+  await sleep(8000);
   const code = `
 seen = [name for name in dir() if name[0] != '_']
 import os, sys

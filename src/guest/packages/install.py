@@ -24,7 +24,19 @@ from .distributions import Distribution
 
 _copies: dict[str, str] = {}
 _call = 0
-_clearing: loop.Future[None] | None = None
+# Work on the staging environment between installs, which the next one waits for.
+_upkeep: loop.Future[None] | None = None
+
+
+def prepare_ahead() -> None:
+    """For a sandbox that waits in the pool."""
+    global _upkeep
+
+    async def prepare() -> None:
+        await staging.create_ahead()
+        await installer.warm_up()
+
+    _upkeep = loop.spawn(prepare())
 
 
 async def plan(call: Call) -> Json:
@@ -54,13 +66,13 @@ async def discard(_: Call) -> Json:
 
 
 def _clear_soon() -> None:
-    global _clearing
+    global _upkeep
 
     async def clear() -> None:
         await loop.sleep(0)
         await staging.clear()
 
-    _clearing = loop.spawn(clear())
+    _upkeep = loop.spawn(clear())
 
 
 def _difference(arriving: list[Json], present: dict[str, Distribution]) -> Json:
@@ -74,8 +86,8 @@ async def _run_installer(call: Call, *, resolve_only: bool) -> tuple[dict[str, D
         raise Refusal("session_busy", "A dry run is going on in this session, and nothing else runs beside one.")
     this = active[call.id] = Run(Capture(call.id, spill=False))
     try:
-        if _clearing:
-            await loop.first(_clearing)
+        if _upkeep:
+            await loop.first(_upkeep)
         async with workspace.Activity(call.args["label"]) as activity:
             _call = activity.call
             await disk.admit(0)

@@ -70,6 +70,16 @@ async def run(this: Run, args: Json, requirements: list[str], *, resolve_only: b
     return code
 
 
+async def warm_up() -> None:
+    """uv spends a third of a small install on asking Python about itself. This leaves the answer in its cache."""
+    if uv := processes.which("uv"):
+        argv = [uv, "pip", "freeze", "--no-config", f"--cache-dir={ROOT}/cache", f"--python={ENV}/bin/python"]
+        nothing = os.open(os.devnull, os.O_RDWR)
+        process = processes.Process(argv, {"HOME": ROOT}, ROOT, [nothing] * 3, INSTALLER_GROUP)
+        os.close(nothing)
+        await process.exit
+
+
 def _uv(uv: str, index: str, args: Json, resolve_only: bool) -> list[str]:
     write_text(f"{ROOT}/uv.toml", f'index-url = "{index}"\ncache-dir = "{ROOT}/cache"\npython-downloads = "never"\n')
     argv = [

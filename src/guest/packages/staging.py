@@ -25,11 +25,27 @@ def as_installer() -> AsUser:
     return AsUser(INSTALLER_GROUP)
 
 
+# What the staging environment stands in for, while no installer has changed it.
+_ready_for: dict[str, Distribution] | None = None
+
+
 async def clear() -> None:
+    global _ready_for
+    _ready_for = None
     await tree.remove_path(_GATE)
 
 
+async def create_ahead() -> None:
+    global _ready_for
+    await create(distributions.of_image())
+    _ready_for = distributions.of_image()
+
+
 async def create(present: dict[str, Distribution]) -> None:
+    global _ready_for
+    ready, _ready_for = _ready_for == present, None
+    if ready:
+        return
     await clear()
     os.mkdir(_GATE, 0o750)
     os.chown(_GATE, 0, INSTALLER_GROUP)
