@@ -152,11 +152,13 @@ async def packages_changed(modules: set[str]) -> list[str]:
     mend = "Call reset_session to load the new state (variables are lost), or use mode `subprocess`."
     if busy.held:
         return [f"The running job keeps the versions that it has already imported. {mend}"]
+    request: Json = {"do": "packages_changed", "modules": sorted(modules)}
     if not live.used:
-        restart()
+        # Nothing in it can be stale, and it may still be preloading.
+        live.link.send(request)
         return []
     async with busy:
-        answer = await live.ask({"do": "packages_changed", "modules": sorted(modules)}, 5)
+        answer = await live.ask(request, 5)
     stale = answer.get("stale")
     if not stale or not isinstance(stale, list):
         return []
