@@ -53,6 +53,8 @@ export class Mirror {
     });
   });
   #requests = 0;
+  #anew = false;
+  #usedRecent = false;
 
   constructor(options: MirrorOptions) {
     this.#options = options;
@@ -61,6 +63,14 @@ export class Mirror {
   accept(connection: Duplex): void {
     this.#connections.add(connection.once('close', () => this.#connections.delete(connection)));
     this.#server.emit('connection', connection);
+  }
+
+  /** From now on, upstream is asked for each page. Says whether that could change an answer that was given. */
+  askAnew(): boolean {
+    const matters = this.#usedRecent;
+    [this.#anew, this.#usedRecent] = [true, false];
+    if (matters) this.#listings.clear();
+    return matters;
   }
 
   close(): void {
@@ -120,8 +130,9 @@ export class Mirror {
   #listing(project: string): Promise<Listing | undefined> {
     const { index, rules, imageDefault } = this.#options;
     const load = async (): Promise<Listing | undefined> => {
-      const listing = await index.list(project, imageDefault, this.#closed.signal);
+      const listing = await index.list(project, imageDefault, this.#anew, this.#closed.signal);
       if (!listing) return undefined;
+      this.#usedRecent ||= listing.unasked ?? false;
       if (listing.staleBecause)
         this.notices.add(`The index is down (${listing.staleBecause}), so the host's cache was used.`);
       const wheels = listing.files.filter(({ filename }) => filename.endsWith('.whl'));

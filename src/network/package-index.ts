@@ -16,6 +16,8 @@ export interface Listing {
   files: ListedFile[];
   /** Set if upstream failed and this is an earlier answer. */
   staleBecause?: string;
+  /** Set if this is a recent answer, and upstream was not asked. */
+  unasked?: boolean;
 }
 
 interface StoredPage {
@@ -25,6 +27,7 @@ interface StoredPage {
 
 const MAX_PAGE_BYTES = 64 * MB;
 const MAX_FRESH_SECS = 600;
+const USUAL_FRESH_SECS = 60;
 // No sandbox can use these, and they are most of a long page.
 const FOREIGN_WHEEL =
   /-(win32|(win|macosx|android|ios)_[\w.]+|[\w.]+_(i686|ppc64le|ppc64|s390x|armv7l|riscv64))\.whl$|-(pp|graalpy)\d+-/;
@@ -44,7 +47,12 @@ export class PackageIndex {
   }
 
   /** From the first index that has the project, so that a public namesake never stands in for a private one. */
-  async list(project: string, imageDefault: string | undefined, signal: AbortSignal): Promise<Listing | undefined> {
+  async list(
+    project: string,
+    imageDefault: string | undefined,
+    anew: boolean,
+    signal: AbortSignal,
+  ): Promise<Listing | undefined> {
     const main = this.#network.index ?? imageDefault;
     if (!main)
       throw new PymcpError(
@@ -55,7 +63,7 @@ export class PackageIndex {
     for (const address of [...this.#network.extraIndexes, main]) {
       const index = new URL(address);
       index.pathname = index.pathname.replace(/\/*$/, '/');
-      const listing = await this.#page(index, project, signal);
+      const listing = await this.#page(index, project, anew, signal);
       if (listing.files.length > 0) return listing;
     }
     return undefined;
@@ -74,11 +82,11 @@ export class PackageIndex {
     return this.#cache.add(key, body, { digest: file.digest, maxBytes });
   }
 
-  async #page(index: URL, project: string, signal: AbortSignal): Promise<Listing> {
+  async #page(index: URL, project: string, anew: boolean, signal: AbortSignal): Promise<Listing> {
     const address = `${index.origin}${index.pathname}${project}/`;
     const key = `page-${sha256(address)}`;
     const stored = await this.#stored(key);
-    if (stored && stored.freshUntil > Date.now()) return { index, files: stored.files };
+    if (stored && !anew && stored.freshUntil > Date.now()) return { index, files: stored.files, unasked: true };
     try {
       const answer = await this.#upstream.get(address, {
         index,
@@ -91,7 +99,7 @@ export class PackageIndex {
       const control = answer.header('cache-control');
       const freshSecs = /no-cache|no-store/.test(control)
         ? 0
-        : Math.min(MAX_FRESH_SECS, Number(/max-age=(\d+)/.exec(control)?.[1] ?? 0));
+        : Math.min(MAX_FRESH_SECS, Number(/max-age=(\d+)/.exec(control)?.[1] ?? USUAL_FRESH_SECS));
       const page: StoredPage = { freshUntil: Date.now() + freshSecs * 1000, files };
       await this.#cache
         .add(key, [Buffer.from(JSON.stringify(page))], { maxBytes: Infinity })

@@ -63,6 +63,7 @@ export async function install(context: InstallContext, order: Order): Promise<Di
   });
   const run = new Install(context, order, mirror);
   run.requireAllowed();
+  if (order.upgrade) mirror.askAnew();
   try {
     await session.installer.take(job);
     if (job.cancelled) throw new InstallCancelled();
@@ -189,10 +190,11 @@ class Install {
     if (step.stopped === 'disk')
       throw new PymcpError('disk_limit', `The install does not fit, and nothing was changed. ${step.disk}`);
     if (step.stopped) throw new PymcpError('install_failed', `The install took more than ${INSTALL_MS / 1000} s.`);
-    return {
-      ...step,
-      log: job.output[0].read(from, 8000, { final: true, mask: (text) => text }).text.replace(/\s+/g, ' '),
-    };
+    const { text } = job.output[0].read(from, 8000, { final: true, mask: (each) => each });
+    const result = { ...step, log: text.replace(/\s+/g, ' ') };
+    // The version that it lacks may have been published since its page was cached.
+    const again = step.exit !== 0 && !build && !this.#wantsBuild(result) && this.#mirror.askAnew();
+    return again ? this.#step(op, requirements, build) : result;
   }
 
   #wantsBuild({ exit, log }: Step): boolean {

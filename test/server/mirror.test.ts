@@ -76,6 +76,20 @@ test("a private index behind a proxy with its own CA works from the host's setti
   expect([JSON.stringify(results), seen, server.stderr(), ...stored].join()).not.toContain('s3cret');
 });
 
+test('a recent page is not asked for again, but for an upgrade or a version that it lacks', async () => {
+  const published = [wheel('lib', '1.0')];
+  const index = await TestIndex.start(published, { lasting: true });
+  const agent = await serve({ PYMCP_INDEX_URL: index.url });
+  for (const own of [agent, agent.in('second')]) await install(own, 'lib');
+  expect(index.requests.filter((path) => path === '/simple/lib/')).toHaveLength(1);
+  published.push(wheel('lib', '2.0'));
+  expect((await install(agent, 'lib==2.0')).installed).toEqual([{ name: 'lib', version: '2.0' }]);
+  published.push(wheel('lib', '3.0'));
+  expect((await agent.must('install_packages', { packages: ['lib'], upgrade: true, confirm: true })).installed).toEqual(
+    [{ name: 'lib', version: '3.0' }],
+  );
+});
+
 test('only the installer can use it, and only while it runs', async () => {
   const index = await TestIndex.start(files);
   const agent = await serve({ PYMCP_INDEX_URL: index.url });

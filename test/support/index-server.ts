@@ -8,6 +8,8 @@ export interface IndexOptions {
   login?: string;
   tls?: Certificate;
   address?: string;
+  /** Lets its pages be cached. */
+  lasting?: boolean;
 }
 
 /** A simple index with relative links, redirects to its files, and metadata files. */
@@ -63,6 +65,7 @@ export class TestIndex {
 
   #page(files: Distribution[], response: ServerResponse): unknown {
     if (files.length === 0) return response.writeHead(404).end();
+    if (!this.#options.lasting) response.setHeader('cache-control', 'no-cache');
     const listed = files.map(({ filename, content, hash, metadata, yanked = false }) => ({
       filename,
       url: `../../moved/${filename}`,
