@@ -1,5 +1,5 @@
-// Runs CPython's own regression tests under runsc, with and without our seccomp profile, and fails on a difference that
-// is not a deliberate denial. `npm run compatibility -- test_os` runs only that module.
+// Runs CPython's own regression tests under runsc, with and without our seccomp profile, and fails on any difference.
+// `npm run compatibility -- test_os` runs only that module.
 import { once } from 'node:events';
 import { Parser } from 'htmlparser2';
 import { packageJson } from '../src/base/package.ts';
@@ -17,8 +17,6 @@ const MODULES =
 // With or without the profile, the tests that are left out crash or hang their whole module under gVisor.
 const RUN =
   'python3 -m test -j2 -i "*UDPLITE*" -i testSourceAddress --timeout 400 --junit-xml report.xml "$0" >/dev/null 2>&1; cat report.xml';
-/** Tests that the profile is meant to change. docs/performance.md gives the reasons. */
-const DELIBERATE = /^$/;
 const TAG = 'pymcp-test:regression';
 
 const { docker, runtime } = await engine();
@@ -83,7 +81,6 @@ for (const module of process.argv.length > 2 ? process.argv.slice(2) : MODULES.m
   );
   const passed = (all: Map<string, string>) => [...all.values()].filter((outcome) => outcome === 'passed').length;
   console.log(`${module}: ${free.size} tests; ${passed(free)} pass without the profile, ${passed(confined)} with it`);
-  const unexplained = differing.filter((name) => !DELIBERATE.test(name));
-  for (const name of unexplained) console.log(`  ${name}: ${free.get(name)} without, ${confined.get(name)} with`);
-  if (free.size === 0 || unexplained.length > 0) process.exitCode = 1;
+  for (const name of differing) console.log(`  ${name}: ${free.get(name)} without, ${confined.get(name)} with`);
+  if (free.size === 0 || differing.length > 0) process.exitCode = 1;
 }

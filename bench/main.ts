@@ -1,10 +1,8 @@
-// `npm run bench` measures everything and rewrites docs/performance.md. `npm run bench -- warm forks` only prints those.
+// `npm run bench` measures, and rewrites the rows in docs/performance.md. `npm run bench -- warm forks` does only those.
 import { writeFileSync } from 'node:fs';
-import { cpus } from 'node:os';
-import { withSection } from '../scripts/sections.ts';
+import { sectionOf, withSection } from '../scripts/sections.ts';
 import { packagePath } from '../src/base/package.ts';
 import { cleanUp } from '../test/support/cleanup.ts';
-import { engine } from '../test/support/engine.ts';
 import { copy, install, large, small } from './files.ts';
 import { crowd, growth } from './growth.ts';
 import type { Row } from './measure.ts';
@@ -25,23 +23,16 @@ const parts: Record<string, () => Promise<Row[]>> = {
   crowd,
   growth,
 };
+// `crowd` needs a larger machine.
+const USUAL = Object.keys(parts).filter((name) => name !== 'crowd');
 const asked = process.argv.slice(2);
-const rows: Row[] = [];
+const PAGE = 'docs/performance.md';
 
-for (const name of asked.length > 0 ? asked : Object.keys(parts)) {
+for (const name of asked.length > 0 ? asked : USUAL) {
   const part = parts[name];
   if (!part) throw new Error(`There is no part "${name}". There are: ${Object.keys(parts).join(', ')}.`);
   const measured = await part().finally(cleanUp);
   console.log(measured.map(line).join('\n'));
-  rows.push(...measured);
-}
-
-if (asked.length === 0) {
-  const { info, runtime } = await engine();
-  const machine = `${cpus().length} cores (${cpus()[0]?.model.trim()}), Docker ${info.ServerVersion}, runtime \`${runtime}\`, Node ${process.version}`;
-  writeFileSync(
-    packagePath('docs/performance.md'),
-    withSection('docs/performance.md', 'bench', `Measured on ${machine}.\n\n${table(rows)}`),
-  );
-  writeFileSync(packagePath('docs/performance.svg'), chart(rows));
+  writeFileSync(packagePath(PAGE), withSection(PAGE, 'bench', table(measured, sectionOf(PAGE, 'bench'))));
+  if (name === 'warm') writeFileSync(packagePath('docs/performance.svg'), chart(measured));
 }

@@ -1,5 +1,5 @@
 // Mixed work in 100 sessions of 10 principals over HTTP, while containers are killed, the engine restarts and
-// connections drop. It needs root, for an engine of its own. `npm run soak -- MINUTES` changes its length.
+// connections drop. It needs root, for an engine of its own. `npm run soak -- MINUTES SESSIONS` changes its size.
 import assert from 'node:assert/strict';
 import { randomInt, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
@@ -14,6 +14,7 @@ import { Installation } from '../test/support/installation.ts';
 import { PROPER_FLAGS, SecondEngine } from '../test/support/second-engine.ts';
 
 const MINUTES = Number(process.argv[2] ?? 10);
+const SESSIONS = Number(process.argv[3] ?? 100);
 const PRINCIPALS = Array.from({ length: 10 }, (_, index) => `p${index}`);
 // After a restart of the engine, a call waits its turn among 100 starts.
 const HUNG_MS = 300_000;
@@ -174,7 +175,7 @@ async function soak(): Promise<void> {
   const few = workers(1);
   await Promise.all(few.map((worker) => worker.work(Date.now() + 30_000)));
   const before = await atRest(few);
-  const [all, until] = [workers(10), Date.now() + MINUTES * 60_000];
+  const [all, until] = [workers(Math.ceil(SESSIONS / PRINCIPALS.length)), Date.now() + MINUTES * 60_000];
   await Promise.all([disturb(until), ...all.map((worker) => worker.work(until))]);
   await sleep(5000);
   const after = await atRest(all);

@@ -66,25 +66,39 @@ export async function memory(): Promise<Row[]> {
     await addition(ours, { session: 'new' })();
     bare.push(await idleBare());
   }
-  await sleep(10_000);
-  const sizes = (all: Docker.Container[]) => Promise.all(all.map(megabytesOf));
-  const work = 'Host memory for an idle session, preloading off';
-  return [
+  await sleep(5000);
+  const [own, other] = await Promise.all(
+    [await containersOf(installation.id), bare].map((all) => Promise.all(all.map(costOf))),
+  );
+  const compared = (work: string, key: 'memory' | 'cpu', unit: Row['unit']) =>
     row(
       work,
-      await sizes(await containersOf(installation.id)),
+      own?.map((cost) => cost[key]) ?? [],
       'A bare Python container',
-      await sizes(bare),
+      other?.map((cost) => cost[key]) ?? [],
       { times: 1.5 },
-      'MB',
-    ),
+      unit,
+    );
+  return [
+    compared('Host memory for an idle session, preloading off', 'memory', 'MB'),
+    compared('CPU time of an idle session', 'cpu', 'ms/s'),
   ];
 }
 
-/** What `docker stats` shows: the use of its cgroup, without files that the kernel could drop. */
-async function megabytesOf(container: Docker.Container): Promise<number> {
-  const { usage, stats } = (await container.stats({ stream: false })).memory_stats;
-  return (usage - (stats.total_inactive_file ?? stats.inactive_file)) / 2 ** 20;
+/** Memory as `docker stats` shows it: the use of its cgroup, without files that the kernel could drop. */
+async function costOf(container: Docker.Container): Promise<{ memory: number; cpu: number }> {
+  const before = await container.stats({ stream: false });
+  await sleep(5000);
+  const {
+    memory_stats: { usage, stats },
+    cpu_stats,
+    read,
+  } = await container.stats({ stream: false });
+  const cpu =
+    (cpu_stats.cpu_usage.total_usage - before.cpu_stats.cpu_usage.total_usage) /
+    (Date.parse(read) - Date.parse(before.read)) /
+    1000;
+  return { memory: (usage - (stats.total_inactive_file ?? stats.inactive_file)) / 2 ** 20, cpu };
 }
 
 export function peakMegabytes(pid: number): number {
