@@ -23,19 +23,19 @@ const start = (pool: number) =>
   HttpServer.start(new Installation({ PYMCP_TOKENS: tokensOf('ann'), PYMCP_POOL_SIZE: `${pool}` }));
 
 async function floor(): Promise<Agent> {
-  const spec = JSON.stringify({ spec: { runtimeClassName: 'gvisor' } });
+  const container = {
+    name: 'echo',
+    image: IMAGE,
+    imagePullPolicy: 'Never',
+    stdin: true,
+    command: ['python3', '-c', ECHO],
+    resources: { limits: { memory: '2Gi' } },
+  };
   await kubectl(
     'run',
     'echo',
     `--image=${IMAGE}`,
-    '--image-pull-policy=Never',
-    '--stdin',
-    '--attach=false',
-    `--overrides=${spec}`,
-    '--',
-    'python3',
-    '-c',
-    ECHO,
+    `--overrides=${JSON.stringify({ spec: { runtimeClassName: 'gvisor', containers: [container] } })}`,
   );
   await kubectl('wait', '--for=condition=Ready', 'pod/echo');
   const child = spawn(process.execPath, [packagePath('bench/peers/pod-floor.js')], {
@@ -63,10 +63,15 @@ const warm = await interleave(10, {
   ours: [call(pooled, 'execute_python', { code: '1+1' }), 150],
 });
 const fresh = { code: '1+1', session: 'new' };
-const starts = await interleave(7, {
-  pooled: async () => (await sleep(10_000), timed(call(pooled, 'execute_python', fresh))),
-  cold: async () => (await sleep(10_000), timed(call(cold, 'execute_python', fresh))),
-});
+const firstResult = (agent: Agent) => async () => {
+  await sleep(6000);
+  const began = performance.now();
+  const { session } = await agent.must('execute_python', fresh);
+  const ms = performance.now() - began;
+  await agent.must('delete_session', { session, confirm: true });
+  return ms;
+};
+const starts = await interleave(5, { pooled: firstResult(pooled), cold: firstResult(cold) });
 const rows = [
   row('Warm `1+1` over HTTP', warm.ours, 'An HTTP tool that does one echo over attach', warm.floor, { times: 2 }),
   row(
@@ -78,14 +83,14 @@ const rows = [
   ),
 ];
 
-const SESSIONS = 30;
+const SESSIONS = 10;
 const sizes = () =>
   Promise.all([ofPods(), resident('$(pgrep -f containerd-shim-runsc)'), resident(`${unpooled.process.pid}`)]);
 const before = await sizes();
 const ms = await timed(() =>
   Promise.all(Array.from({ length: SESSIONS }, call(cold, 'execute_python', { ...fresh, wait_secs: 600 }))),
 );
-await sleep(20_000);
+await sleep(8000);
 const [pod, shim, server] = (await sizes()).map((after, at) => ((after - (before[at] ?? 0)) / SESSIONS).toFixed(1));
 const stored = async (kind: string) =>
   percentile(
@@ -95,7 +100,7 @@ const stored = async (kind: string) =>
   ).toFixed(1);
 const text = `${table(rows)}
 
-| With ${SESSIONS} more idle sessions | For each |
+| With ${SESSIONS} idle sessions | For each |
 |---|--:|
 | Memory of its pod | ${pod} MB |
 | Memory of its containerd shim | ${shim} MB |

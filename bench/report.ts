@@ -41,13 +41,15 @@ export function line(row: Row): string {
 
 /** The rows of an `earlier` table stay, unless they have been measured again. */
 export function table(rows: Row[], earlier = ''): string {
-  const keyed = [...earlier.split('
-').slice(2).filter(Boolean), ...rows.map(line)].map((text) => {
+  const keyed = [...earlier.split('\n').slice(2).filter(Boolean), ...rows.map(line)].map((text) => {
     const [, work, , beside] = text.split('|');
     return [`${work}${beside}`, text] as const;
   });
-  return ['| Work | pymcp | Beside | That | Result | Target | Met |', '|---|--:|---|--:|--:|---|---|', ...new Map(keyed).values()].join('
-');
+  return [
+    '| Work | pymcp | Beside | That | Result | Target | Met |',
+    '|---|--:|---|--:|--:|---|---|',
+    ...new Map(keyed).values(),
+  ].join('\n');
 }
 
 /** Bars on a logarithmic scale, for the rows that compare one warm call. */
