@@ -87,7 +87,7 @@ describe('disk', () => {
     ['small', "open(f'out/{n}', 'wb').write(bytes(20_000))"],
   ])('many %s files are stopped, and the session can delete its way out', async (name, write) => {
     const own = agent.in(name);
-    const result = await own.python(`import os; os.mkdir('out')\nfor n in range(10**6): ${write}`, { wait_secs: 150 });
+    const result = await own.python(`import os; os.mkdir('out')\nfor n in range(10**6): ${write}`);
     expect(result.error, result.text).toMatchObject({ code: 'disk_limit', message: expect.stringContaining('64 MB') });
     expect((await own.must('inspect_session')).usage.disk_mb).toBeLessThan(64 + 256);
     expect((await own.call('write_file', { path: 'more', content: 'x' })).error.code).toBe('disk_limit');

@@ -38,6 +38,21 @@ threading.Thread(target=late).start()`;
     expect(rest).toMatchObject({ content: '1000000\n1000001\n', size: 22_888_890 });
   });
 
+  test('in a flood takes few writes, even where each is slow', async () => {
+    const code = `
+import io, sys, time
+raw, writes = sys.stdout.buffer.raw, 0
+class Slow(io.FileIO):
+    def write(self, data):
+        global writes
+        writes += 1; time.sleep(0.001)
+        return super().write(data)
+raw.__class__ = type('Both', (type(raw), Slow), {})
+for n in range(50_000): print(n)
+writes`;
+    expect(await agent.value(code, { mode: 'subprocess' })).toBeLessThan(40_000);
+  });
+
   test.each(['inline', 'subprocess'])("in a flood keeps its order with a child's, and its end (%s)", async (mode) => {
     const code =
       "import os\nfor n in range(50_000): print(n)\nos.system('echo child')\nfor n in range(50_000): print(-n)";

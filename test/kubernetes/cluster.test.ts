@@ -14,7 +14,7 @@ const PATIENT = { timeout: 120_000, interval: 500 };
 
 test('the deployed server keeps its files when a pod is deleted in mid-call, and when it is replaced itself', async () => {
   const agent = await connectTo(await deployedServer(), tokenOf('ann'));
-  const call = agent.python("import time; open('f', 'w').write('kept'); time.sleep(99)", { wait_secs: 120 });
+  const call = agent.python("import time; open('f', 'w').write('kept'); time.sleep(99)");
   await expect.poll(() => exists(agent, 'f'), PATIENT).toBe(true);
   const [claim] = await objects('pvc', 'pymcp.installation=main,pymcp.session');
   await kubectl('delete', 'pod', claim?.metadata.name, '--wait=false');
@@ -28,7 +28,7 @@ test('the deployed server keeps its files when a pod is deleted in mid-call, and
     await kubectl('delete', 'pod', '-l', 'app.kubernetes.io/name=pymcp', ...how);
     await expect.poll(async () => (await fetch(`${await deployedServer()}/readyz`)).status, PATIENT).toBe(200);
     const next = await connectTo(await deployedServer(), tokenOf('ann'));
-    expect(await next.python("open('f').read()", { wait_secs: 120 })).toMatchObject({
+    expect(await next.python("open('f').read()")).toMatchObject({
       session: 'default',
       result_json: 'kept',
     });
@@ -106,7 +106,7 @@ test.each<[string, Fields, Fields, string, string]>([
   ['is over the quota', { PYMCP_MEMORY_MB: '900000' }, {}, 'at_capacity', 'quota'],
 ])('a pod that %s gets a clear result, and leaves nothing', async (_, env, policy, code, cause) => {
   const installation = new Installation(env, policy);
-  const result = await (await installation.serve()).python('1', { wait_secs: 120 });
+  const result = await (await installation.serve()).python('1');
   expect(result.error).toMatchObject({ code, message: expect.stringContaining(cause) });
   await expect.poll(() => own(installation, 'pods,pvc'), PATIENT).toEqual([]);
 });
@@ -114,7 +114,7 @@ test.each<[string, Fields, Fields, string, string]>([
 test('an eviction is named, and the next call recovers', async () => {
   const installation = new Installation();
   const agent = await installation.serve();
-  const call = agent.python("import time; open('f', 'w').close(); time.sleep(99)", { wait_secs: 120 });
+  const call = agent.python("import time; open('f', 'w').close(); time.sleep(99)");
   await expect.poll(() => exists(agent, 'f'), PATIENT).toBe(true);
   const name = (await own(installation))[0]?.metadata.name;
   const file = join(installation.folder, 'eviction.json');
@@ -159,5 +159,5 @@ test('after the API server restarts, which also expires every watch, calls work 
   process.kill(before, 'SIGKILL');
   await expect.poll(pid).not.toBe(before);
   await expect.poll(() => agent.read('f'), PATIENT).toBe('kept');
-  expect(await agent.in('another').value('1+1', { wait_secs: 120 })).toBe(2);
+  expect(await agent.in('another').value('1+1')).toBe(2);
 });

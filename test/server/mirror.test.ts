@@ -152,7 +152,7 @@ test('the policy can allow and deny packages, dependencies too, and forbid sourc
 test("IPython's display shows pictures and text", async () => {
   const code =
     "from IPython.display import Markdown, display\nimport PIL.Image\ndisplay(PIL.Image.new('L', (2, 2)), Markdown('# hi'))";
-  const result = await (await serve()).python(code, { wait_secs: 170 });
+  const result = await (await serve()).python(code);
   expect(result, result.text).toMatchObject({ stdout: '# hi\n', pictures: [expect.anything()] });
 });
 
@@ -160,7 +160,7 @@ test('scikit-learn comes from the real index and fits a model', async () => {
   const real = await serve();
   const code =
     'from sklearn.linear_model import LinearRegression\nround(LinearRegression().fit([[0], [1], [2]], [1, 3, 5]).coef_[0])';
-  const result = await real.python(code, { wait_secs: 170 });
+  const result = await real.python(code);
   expect(result, result.text).toMatchObject({ result: '2', notices: [expect.stringContaining('scikit-learn')] });
   expect(result.text).not.toContain('numpy');
 });

@@ -22,6 +22,8 @@ export interface CallOptions {
 }
 
 const PATIENCE_MS = 600_000;
+// On a busy machine a call could become a job. A test that wants one gives its own `wait_secs`.
+const WAIT_SECS = 500;
 const ajv = new Ajv2020({ strict: false });
 const validators = new Map<string, ValidateFunction>();
 
@@ -64,7 +66,12 @@ export class Agent {
   /** The structured result, with the text in `text` and the image content in `pictures`. */
   async call(name: string, given: Fields = {}, options: CallOptions = {}): Promise<Fields> {
     const tool = (await this.#list()).tools.find((each) => each.name === name);
-    const params = { name, arguments: { ...(tool?.inputSchema.properties.session && this.#defaults), ...given } };
+    const takes = tool?.inputSchema.properties ?? {};
+    const patient = takes.wait_secs && name !== 'get_job' && !given.background;
+    const params = {
+      name,
+      arguments: { ...(takes.session && this.#defaults), ...(patient && { wait_secs: WAIT_SECS }), ...given },
+    };
     const settings = { timeout: PATIENCE_MS, ...options };
     const result = await (this.#era === 'older'
       ? (this.client as unknown as OlderClient).callTool(params, undefined, settings)

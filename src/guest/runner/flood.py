@@ -13,8 +13,9 @@ import time
 
 from .hints import Any
 
-# So many short writes in so short a time are a flood.
-_WRITES, _SECONDS, _SHORT_BYTES = 1000, 0.1, 2000
+# So many writes are a flood if they took this share of the time. A fixed time would miss it on a busy host.
+_WRITES, _SHARE = 1000, 0.25
+_SHORT_BYTES = 2000
 _BATCH_SECS = 0.005
 _STARTS_A_PROCESS = frozenset(("os.fork", "os.forkpty", "os.system", "os.exec", "os.posix_spawn", "subprocess.Popen"))
 
@@ -28,30 +29,36 @@ class _Batching(io.FileIO):
         self.flooded = False
         self._batch: list[bytes] = []
         self._lock = _thread.RLock()
-        self._left, self._since = _WRITES, time.monotonic()
+        self._left, self._spent, self._since = _WRITES, 0.0, time.monotonic()
 
     def write(self, data: Any) -> int:
         if self.flooded and len(data) < _SHORT_BYTES:
-            self._batch.append(bytes(data))
-            return len(data)
+            # Held while a batch is written, so a slow reader holds up the writer and no batch grows without end.
+            with self._lock:
+                if self.flooded:
+                    self._batch.append(bytes(data))
+                    return len(data)
         self.drain()
+        began = time.monotonic()
+        written = super().write(data)
+        self._spent += time.monotonic() - began
         self._left -= 1
-        if not self._left:
+        if self._left <= 0:
             self._judge()
-        return super().write(data)
+        return written
 
     def drain(self) -> None:
-        if self._batch or self.flooded:
+        if self.flooded:
             with self._lock:
-                count = len(self._batch)
-                rest = memoryview(b"".join(self._batch[:count]))
-                del self._batch[:count]
+                rest = memoryview(b"".join(self._batch))
+                self._batch.clear()
                 while rest:
                     rest = rest[super().write(rest) :]
 
     def _judge(self) -> None:
-        since, self._since, self._left = self._since, time.monotonic(), _WRITES
-        if self._since - since < _SECONDS and not self.flooded and self in _files:
+        spent, since = self._spent, self._since
+        self._left, self._spent, self._since = _WRITES, 0.0, time.monotonic()
+        if spent > (self._since - since) * _SHARE and not self.flooded and self in _files:
             _hook_processes()
             try:
                 _thread.start_new_thread(self._send_batches, ())
@@ -70,9 +77,10 @@ class _Batching(io.FileIO):
             self.flooded = False
 
     def end_flood(self) -> None:
-        with self._lock:
-            self.flooded = False
-            self.drain()
+        if self.flooded:
+            with self._lock:
+                self.drain()
+                self.flooded = False
 
 
 class _Lasting(io.BufferedWriter):
@@ -96,8 +104,7 @@ def install() -> None:
 
 def end() -> None:
     for file in _files:
-        if file.flooded:
-            file.end_flood()
+        file.end_flood()
 
 
 def _at_exit() -> None:
