@@ -50,10 +50,11 @@ class _Batching(io.FileIO):
     def drain(self) -> None:
         if self.flooded:
             with self._lock:
-                rest = memoryview(b"".join(self._batch))
-                self._batch.clear()
-                while rest:
-                    rest = rest[super().write(rest) :]
+                while self._batch:
+                    batch, self._batch = self._batch, []
+                    rest = memoryview(b"".join(batch))
+                    while rest:
+                        rest = rest[super().write(rest) :]
 
     def _judge(self) -> None:
         spent, since = self._spent, self._since
