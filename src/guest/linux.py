@@ -41,6 +41,12 @@ def keep_buffers() -> None:
         libc.mallopt(mmap_threshold, 2 << 20)
 
 
+def release_buffers() -> None:
+    """Gives what libc holds unused back to the host."""
+    if hasattr(libc, "malloc_trim"):
+        libc.malloc_trim(0)
+
+
 def memory_file(content: bytes) -> int:
     """A descriptor from which a child reads these bytes at its own pace. Portable builds lack `os.memfd_create`."""
     close_on_exec = 1

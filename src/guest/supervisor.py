@@ -7,15 +7,14 @@ import gc
 import marshal
 import os
 import sys
-from collections.abc import Awaitable, Callable
-from typing import Any
 
 from . import layout, linux
 from .core import channel, loop, processes, proof, relay, volume
-from .core.channel import Call, Json
+from .core.channel import Call
 from .core.config import config
 from .core.errors import Refusal, refusal_for
 from .core.users import AsUser
+from .hints import Any, Awaitable, Callable, Json
 from .packages import environment
 
 Handler = Callable[[Call], Awaitable[Json]]

@@ -11,8 +11,8 @@ import os, sys, _signal
 if sys.version_info < (3, 10): sys.exit("pymcp needs CPython 3.10 or later, and this image has " + sys.version.split()[0])
 _signal.signal(14, lambda *_: os._exit(1)); _signal.alarm(60)
 def take(size):
-    data = b""
-    while len(data) < size: data += os.read(0, size - len(data)) or os._exit(0)
+    data = bytearray(size)
+    while size: size -= os.readv(0, [memoryview(data)[-size:]]) or os._exit(0)
     return data
 data = take(int.from_bytes(take(4), "big")); _signal.alarm(0)
 import marshal
@@ -22,8 +22,8 @@ exec(code if isinstance(code, str) else marshal.loads(code), loader)
 loader["start"](files, "supervisor")
 `;
 
-/** -I -S keep the workspace's and the image's modules out of the supervisor. */
-export const guestCommand = ['python3', '-I', '-S', '-c', BOOT];
+/** -I -S keep the workspace's and the image's modules out of the supervisor. -X makes its bytecode smaller. */
+export const guestCommand = ['python3', '-I', '-S', '-X', 'no_debug_ranges', '-c', BOOT];
 
 const KEPT_BUILDS = 8;
 

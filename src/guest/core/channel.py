@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import os
 import select
 import struct
 from collections import deque
-from collections.abc import Callable
-from typing import Any
 
+from .. import codec
+from ..hints import Callable, Json
 from . import loop
 from .errors import Refusal
-
-Json = dict[str, Any]
 
 REQUEST, REPLY, OUTPUT, OPEN, DATA, CREDIT, END, ABORT = range(1, 9)
 WINDOW = 2 << 20
@@ -21,8 +18,6 @@ CHUNK = 256 << 10
 _HEADER = struct.Struct(">IBI")
 _LENGTH = struct.Struct(">I")
 
-_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
-_decode = json.JSONDecoder().raw_decode
 _streams: dict[int, Stream] = {}
 _last_stream = 0
 
@@ -44,7 +39,7 @@ def frame(kind: int, id_: int, payload: bytes = b"") -> bytes:
 
 
 def message(value: Json, body: bytes = b"") -> bytes:
-    text = _encode(value).encode()
+    text = codec.encode(value)
     return _LENGTH.pack(len(text)) + text + body
 
 
@@ -151,7 +146,7 @@ def listen(on_request: Callable[[Call], object]) -> None:
             del pending[:end]
             if kind == REQUEST:
                 split = 4 + _LENGTH.unpack_from(payload)[0]
-                on_request(Call(id_, _decode(payload[4:split].decode())[0], payload[split:]))
+                on_request(Call(id_, codec.decode(payload[4:split]), payload[split:]))
             elif id_ in _streams:
                 _streams[id_].receive(kind, payload)
 

@@ -9,8 +9,8 @@ import heapq
 import select
 import time
 from collections import deque
-from collections.abc import Callable, Coroutine, Generator
-from typing import Any, Generic, TypeVar
+
+from ..hints import Any, Callable, Coroutine, Generator, Generic, TypeVar
 
 T = TypeVar("T")
 Callback = Callable[[], object]

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import fcntl
 import os
-import signal
-from collections.abc import Iterable, Iterator
 
+from ..hints import Iterable, Iterator, signal
 from ..layout import MB, USER
 from . import loop
 from .config import config
 from .users import AsUser
+
+# By Python itself, which a child would inherit.
+_IGNORED = (signal.SIGPIPE, signal.SIGXFSZ)
 
 _exits: dict[int, loop.Future[int]] = {}
 
@@ -19,22 +21,48 @@ class Process:
     """A child in a session of its own. `exit` gives its code, negative for a signal."""
 
     def __init__(self, argv: list[str], env: dict[str, str], cwd: str, fds: list[int], group: int = USER) -> None:
-        self.pid = os.fork()
+        self.pid = (cwd == "/" and not pids() and _spawn(argv, env, fds, group)) or os.fork()
         if self.pid == 0:
             _become(argv, env, cwd, fds, group)
         self.exit = _exits[self.pid] = loop.Future()
 
 
+def _spawn(argv: list[str], env: dict[str, str], fds: list[int], group: int) -> int | None:
+    """Spares a fork, for which gVisor keeps a megabyte. None if it failed, or if this build of Python cannot.
+
+    The child takes on our real ids. While those are the user's, user code could signal us, so none may be running.
+    """
+    copies = _out_of_the_way(fds)
+    try:
+        os.setgroups([])
+        os.setresgid(group, 0, 0)
+        os.setresuid(USER, 0, 0)
+        moves = [(os.POSIX_SPAWN_DUP2, fd, target) for target, fd in enumerate(copies)]
+        return os.posix_spawn(argv[0], argv, env, file_actions=moves, resetids=True, setsid=True, setsigdef=_IGNORED)
+    except (OSError, NotImplementedError):
+        return None
+    finally:
+        os.setresuid(0, 0, 0)
+        os.setresgid(0, 0, 0)
+        for fd in copies:
+            os.close(fd)
+
+
+def _out_of_the_way(fds: list[int]) -> list[int]:
+    """Copies that no move to 0, 1, 2 and on can overwrite. Like every descriptor of ours, they close at exec."""
+    return [fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, len(fds)) for fd in fds]
+
+
 def _become(argv: list[str], env: dict[str, str], cwd: str, fds: list[int], group: int) -> None:
     try:
-        # Every other descriptor of ours closes at exec. The channel is 0 and 1, which these replace.
-        for target, fd in enumerate([fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, len(fds)) for fd in fds]):
+        # The channel is 0 and 1, which these replace.
+        for target, fd in enumerate(_out_of_the_way(fds)):
             os.dup2(fd, target)
         os.setsid()
         os.setgroups([])
         os.setresgid(group, group, group)
         os.setresuid(USER, USER, USER)
-        for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
+        for ignored in _IGNORED:
             signal.signal(ignored, signal.SIG_DFL)
         os.chdir(cwd)
         os.execve(argv[0], argv, env)

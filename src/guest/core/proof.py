@@ -7,7 +7,7 @@ import errno
 import os
 
 from .. import linux
-from .channel import Json
+from ..hints import Json
 from .processes import read_proc
 
 

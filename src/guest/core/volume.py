@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import os
 
+from .. import codec
+from ..hints import Json
 from ..layout import USER, VOLUME, WORKSPACE
-from .channel import Call, Json
+from .channel import Call
 from .errors import Refusal
 
 FORMAT = 1
@@ -22,8 +23,8 @@ def prepare() -> None:
 def describe() -> Json:
     """A claim that cannot be read is an error, never `unclaimed`: a sweep acts on this answer."""
     try:
-        with open(_CLAIM, encoding="utf-8") as file:
-            found = json.load(file)
+        with open(_CLAIM, "rb") as file:
+            found = codec.decode(file.read())
             last_used = os.fstat(file.fileno()).st_mtime * 1000
     except FileNotFoundError:
         return {"claim": None, "empty": not os.listdir(WORKSPACE)}
@@ -36,7 +37,7 @@ def describe() -> Json:
 
 async def claim(call: Call) -> Json:
     with open(f"{_CLAIM}.new", "wb", buffering=0) as file:
-        file.write(json.dumps({"format": FORMAT, **call.args["claim"]}).encode())
+        file.write(codec.encode({"format": FORMAT, **call.args["claim"]}))
     os.rename(f"{_CLAIM}.new", _CLAIM)
     return {}
 

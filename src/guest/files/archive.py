@@ -7,8 +7,9 @@ import stat
 import tarfile
 
 from ..core import loop, pipes
-from ..core.channel import CHUNK, Call, Json, Stream
+from ..core.channel import CHUNK, Call, Stream
 from ..core.errors import Refusal, refusal_for
+from ..hints import Json
 from ..history import workspace
 from . import guard, tree
 from .disk import disk

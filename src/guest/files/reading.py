@@ -6,8 +6,9 @@ import os
 import stat
 
 from ..core import loop
-from ..core.channel import Call, Json
+from ..core.channel import Call
 from ..core.errors import Refusal
+from ..hints import Json
 from ..history import changes, workspace
 from ..layout import OWN_FOLDER, WORKSPACE
 from . import guard, tree

@@ -6,9 +6,10 @@ import os
 import stat
 
 from ..core import pipes
-from ..core.channel import Call, Json
+from ..core.channel import Call
 from ..core.errors import Refusal
 from ..core.users import AsUser
+from ..hints import Json
 from ..history import changes, workspace
 from ..layout import WORKSPACE
 from . import guard, tree

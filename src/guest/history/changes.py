@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
-from ..core.channel import Json
+from ..hints import Json, NamedTuple
 
 FILE, FOLDER, LINK = "f", "d", "l"
 _LISTED = 100

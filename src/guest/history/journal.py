@@ -5,15 +5,14 @@ Each step is one appended line, so a crash leaves at worst a torn last line, whi
 
 from __future__ import annotations
 
-import json
 import os
 import time
 from collections import Counter
-from typing import Any
 
+from .. import codec
 from ..core import pipes
-from ..core.channel import Json
 from ..core.errors import Refusal
+from ..hints import Any, Json
 from .changes import Changes, Entry
 from .store import Store, chunks
 
@@ -71,7 +70,7 @@ class Journal:
         if not whole:
             self._append(self._header())
         for line in whole.splitlines():
-            self._apply(json.loads(line))
+            self._apply(codec.decode(line))
         self.store.adopt(self._in_state.keys() | self._in_checkpoints.keys())
 
     def _header(self) -> Json:
@@ -181,4 +180,4 @@ class Journal:
 
 
 def _encoded(line: Json) -> bytes:
-    return json.dumps(line, separators=(",", ":")).encode() + b"\n"
+    return codec.encode(line) + b"\n"

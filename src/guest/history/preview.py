@@ -7,9 +7,9 @@ import os
 import stat
 
 from ..core import loop
-from ..core.channel import Json
 from ..core.errors import Refusal
 from ..files import tree
+from ..hints import Json
 from . import workspace
 from .changes import FILE, FOLDER, Changes, Entry, same
 from .scanner import describe

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
 
 from ..core import loop, pipes
 from ..core.errors import Refusal
+from ..hints import Iterator
 from ..layout import MB
 from .changes import FILE, Entry
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from ..core.channel import Call, Json
+from ..core.channel import Call
 from ..core.errors import Refusal
 from ..files.disk import disk
+from ..hints import Json
 from ..packages import moves
 from ..runs import interpreters
 from . import changes, watcher, workspace

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from typing import Any
 
 from ..core import loop
 from ..core.config import config
 from ..core.errors import Refusal
 from ..files.guard import is_within
+from ..hints import Any
 from ..layout import MB, VOLUME, WORKSPACE
 from . import changes as changed
 from .changes import Changes

@@ -5,11 +5,11 @@ from __future__ import annotations
 import csv
 import os
 import re
-from collections.abc import Callable
 from functools import cache
 
-from ..core.channel import Call, Json
+from ..core.channel import Call
 from ..core.users import AsUser
+from ..hints import Callable, Json
 from ..layout import ENVIRONMENT, SITE
 from .environment import image_sites, read_text
 

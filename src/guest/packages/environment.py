@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
-from functools import cache
 
 from ..core import pipes
 from ..core.config import config
@@ -15,13 +13,13 @@ from ..layout import ENVIRONMENT, HOME, MB, PROXY_PORT, SITE, USER
 # An image can offer files here for every sandbox's home, such as a font list that takes seconds to build.
 _HOME_TEMPLATE = "/usr/share/pymcp/home"
 _SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt"
+_PIP_SETTINGS = "/etc/pip.conf"
 _CA_BUNDLE = f"{HOME}/.ca-bundle.pem"
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO")
 _IMAGE_PREFIX = os.path.dirname(os.path.dirname(sys.executable))
 _IMAGE_IS_VENV = os.path.exists(f"{_IMAGE_PREFIX}/pyvenv.cfg")
 
 
-@cache
 def image_sites() -> list[str]:
     import site
 
@@ -33,12 +31,12 @@ def default_index() -> str | None:
     """Where the image's pip would look. Only the image's own files are read, as the host will connect to it."""
     if "PIP_INDEX_URL" in os.environ:
         return os.environ["PIP_INDEX_URL"]
-    sources = [("/etc/pip.conf", r"(?m)^index[-_]url\s*[=:]\s*(\S+)", "")]
-    for site in image_sites():
-        sources.append((f"{site}/pip/_internal/models/index.py", r'PyPI = PackageIndex\(\s*"([^"]+)"', "simple/"))
-    for path, pattern, suffix in sources:
-        if os.path.isfile(path) and (match := re.search(pattern, read_text(path))):
-            return match[1] + suffix
+    for line in read_text(_PIP_SETTINGS).splitlines() if os.path.isfile(_PIP_SETTINGS) else ():
+        if line.startswith(("index-url", "index_url")) and (address := line[len("index-url") :].strip(" \t=:")):
+            return address
+    for path in filter(os.path.isfile, (f"{site}/pip/_internal/models/index.py" for site in image_sites())):
+        if quoted := read_text(path).partition("PyPI = PackageIndex(")[2].split('"')[1:]:
+            return f"{quoted[0]}simple/"
     return None
 
 

@@ -9,16 +9,17 @@ from __future__ import annotations
 import os
 
 from ..core import loop
-from ..core.channel import Call, Json
+from ..core.channel import Call
 from ..core.config import config
 from ..core.errors import Refusal, refusal_for
 from ..files import guard
 from ..files.disk import disk
+from ..hints import Json
 from ..history import workspace
 from ..layout import PACKAGES, USER, WORKSPACE
 from ..runs import interpreters, watchdog
 from ..runs.output import Capture
-from ..runs.run import Run, active
+from ..runs.run import Run, active, require_no_dry_run
 from . import distributions, environment, installer, moves, staging
 from .distributions import Distribution
 
@@ -82,8 +83,7 @@ def _difference(arriving: list[Json], present: dict[str, Distribution]) -> Json:
 
 async def _run_installer(call: Call, *, resolve_only: bool) -> tuple[dict[str, Distribution], Json]:
     global _call
-    if any(run.dry for run in active.values()):
-        raise Refusal("session_busy", "A dry run is going on in this session, and nothing else runs beside one.")
+    require_no_dry_run()
     this = active[call.id] = Run(Capture(call.id, spill=False))
     try:
         if _upkeep:

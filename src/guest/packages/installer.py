@@ -6,11 +6,11 @@ import json
 import os
 
 from ..core import processes
-from ..core.channel import Json
 from ..core.config import config
 from ..core.errors import Refusal
+from ..hints import Json
 from ..layout import INSTALLER_GROUP, MIRROR_PORT
-from ..runs.output import Outlet
+from ..runs.outlet import Outlet
 from ..runs.run import Run
 from . import distributions, environment, staging
 from .environment import read_text, write_text

@@ -7,12 +7,12 @@ interrupted, and it is how undo reverses one that was not. No file is copied, wh
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
 
 from ..core.errors import Refusal
 from ..core.users import AsUser
 from ..files import tree
 from ..files.disk import ATTIC
+from ..hints import Iterable
 from ..history.journal import Checkpoint, Journal, Move
 from ..layout import ABI, ENVIRONMENT, PACKAGES, SITE
 from .distributions import Distribution

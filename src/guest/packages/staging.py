@@ -18,6 +18,7 @@ from .environment import read_text, write_text
 _GATE = f"{PACKAGES}/.staging"
 ROOT = f"{_GATE}/work"
 ENV = f"{ROOT}/env"
+_SITE_DEPTH = SITE.count("/") + 1
 _WHEEL = "Wheel-Version: 1.0\nGenerator: pymcp\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
@@ -98,20 +99,18 @@ def paths_to_move(staged: dict[str, Distribution], copies: dict[str, str]) -> li
     tops = set()
     with as_installer():
         for path in (path for each in staged.values() for path in each.files()):
-            in_site = path.startswith(f"{SITE}/")
-            tops.add(
-                "/".join(path.split("/")[: SITE.count("/") + 2])
-                if in_site
-                else path
-                if path.startswith("bin/")
-                else path.partition("/")[0]
-            )
-            if path.startswith("bin/") or (
-                copies and (path.count("/") == SITE.count("/") + 1 or path.endswith("direct_url.json"))
-            ):
+            tops.add(_piece_of(path))
+            names_project = path.count("/") == _SITE_DEPTH or path.endswith("direct_url.json")
+            if path.startswith("bin/") or (copies and names_project):
                 _rewrite(f"{ENV}/{path}", replacements)
         protected = {"lib", "bin", "pyvenv.cfg", "bin/python", "bin/python3"}
         return sorted(top for top in tops - protected if os.path.lexists(f"{ENV}/{top}"))
+
+
+def _piece_of(path: str) -> str:
+    """What moves in one rename: an entry of site-packages, a command, or another folder of the environment."""
+    depth = _SITE_DEPTH if path.startswith(f"{SITE}/") else 1 if path.startswith("bin/") else 0
+    return "/".join(path.split("/")[: depth + 1])
 
 
 def _rewrite(path: str, replacements: dict[str, str]) -> None:

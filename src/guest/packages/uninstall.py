@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from ..core.channel import Call, Json
+from ..core.channel import Call
 from ..core.errors import Refusal
 from ..core.users import AsUser
+from ..hints import Json
 from ..history import workspace
 from ..runs import interpreters
 from . import distributions, moves

@@ -8,8 +8,8 @@ import os
 import sys
 from types import ModuleType
 
+from ..hints import Any, Callable, Sequence
 from . import flood, own_modules
-from .hints import Any, Callable, Sequence
 
 _standard_path: list[str] = []
 

@@ -8,8 +8,7 @@ import subprocess
 import sys
 import warnings
 
-from .hints import Any
-from .wire import Json
+from ..hints import Any, Json
 
 _RULES = {"security": "S", "style": "E,W,F,B"}
 _MAX_ITEMS = 200

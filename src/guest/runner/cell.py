@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import _ast
-import _signal  # type: ignore[import-not-found]
 import builtins
 import linecache
-import os
 import resource
 import sys
 import time
 from types import CodeType, ModuleType
 
+from ..hints import Any, Json, signal
 from . import adapt, flood, own_modules, values
-from .hints import Any
 from .surroundings import Surroundings
-from .wire import Json, Wire
+from .wire import Wire
 
 _COROUTINE = 0x80
 _SOURCES_KEPT = 2000
@@ -41,7 +39,7 @@ def prepare() -> None:
     sys.modules["_pymcp.boot"], sys.modules["__main__"] = sys.modules["__main__"], module
     namespace = module.__dict__
     namespace["__builtins__"] = builtins
-    _signal.signal(_signal.SIGINT, _interrupt)
+    signal.signal(signal.SIGINT, _interrupt)
 
 
 def _interrupt(*_: object) -> None:
@@ -50,19 +48,20 @@ def _interrupt(*_: object) -> None:
         raise KeyboardInterrupt
 
 
-def run(request: Json, stdin: int | None, to: Wire) -> Json:
+def run(request: Json, stdin: int | None, to: Wire) -> tuple[Json, bool]:
+    """The report, and whether this is now a child that the code forked and did not end."""
     global wire, _interruptible
     wire = to
     report: Json = {}
-    pid, began = os.getpid(), time.monotonic()
     streams = sys.stdout, sys.stderr
     edited = own_modules.forget_if_edited()
     with Surroundings(request, stdin, namespace):
+        began = time.monotonic()
         try:
             try:
                 _interruptible = True
                 value = _evaluate(request)
-                if value is not None and not request["plain"] and os.getpid() == pid:
+                if value is not None and not request["plain"] and not wire.is_inherited():
                     report = values.report(value, wire)
             finally:
                 _interruptible = False
@@ -75,18 +74,20 @@ def run(request: Json, stdin: int | None, to: Wire) -> Json:
             flush()
             sys.stdout = sys.stdout if _reaches_us(sys.stdout) else streams[0]
             sys.stderr = sys.stderr if _reaches_us(sys.stderr) else streams[1]
-            report = failures.report(error, to_stderr=request["plain"] or os.getpid() != pid)
-        if "_pymcp.runner.pictures" in sys.modules and os.getpid() == pid:
+            report = failures.report(error, to_stderr=request["plain"] or wire.is_inherited())
+        seconds = time.monotonic() - began
+        forked = "result" not in report and wire.is_inherited()
+        if "_pymcp.runner.pictures" in sys.modules and not forked:
             sys.modules["_pymcp.runner.pictures"].end_of_cell()
         flush()
     if request["kind"] == "subprocess":
-        _signal.signal(_signal.SIGINT, _signal.default_int_handler)
-    elif _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
-        _signal.signal(_signal.SIGINT, _interrupt)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    elif signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
     if edited:
         report["edited"] = edited
-    report["peak_bytes"] = _peak_memory(time.monotonic() - began)
-    return report
+    report["peak_bytes"] = _peak_memory(seconds)
+    return report, forked
 
 
 def _evaluate(request: Json) -> object:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import sys
 
+from ..hints import Any, Json
 from . import adapt
-from .hints import Any
 from .values import clipped
-from .wire import Json
 
 _MAX_TRACEBACK = 4000
 _MAX_MESSAGE = 1000

@@ -11,7 +11,7 @@ import io
 import sys
 import time
 
-from .hints import Any
+from ..hints import Any
 
 # So many writes are a flood if they took this share of the time. A fixed time would miss it on a busy host.
 _WRITES, _SHARE = 1000, 0.25

@@ -10,9 +10,10 @@ import sys
 import warnings
 
 from .. import linux
+from ..hints import Json
 from ..layout import WORKSPACE
 from . import cell, view
-from .wire import Json, Wire
+from .wire import Wire
 
 _NEW_USER_AND_PIDS = 0x10000000 | 0x20000000
 _ALL_CHILDREN = 0x40000000

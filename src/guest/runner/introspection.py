@@ -7,11 +7,10 @@ import site
 import sys
 from types import ModuleType
 
+from ..hints import Any, Json
 from ..layout import ENVIRONMENT, SITE
 from . import adapt, cell, preloading
-from .hints import Any
 from .surroundings import working_directory
-from .wire import Json
 
 _MAX_VARIABLES = 200
 _SITE = f"{ENVIRONMENT}/{SITE}"

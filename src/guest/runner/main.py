@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import sys
 
+from ..hints import Json
 from ..layout import WORKSPACE
 from . import adapt, cell
-from .wire import Json, Wire
+from .wire import Wire
 
 
 def main() -> None:
@@ -31,10 +32,7 @@ def main() -> None:
 
 
 def _run(request: Json, fds: list[int], wire: Wire) -> None:
-    pid = os.getpid()
-    report = cell.run(request, fds[0] if fds else None, wire)
-    # A child that the code forked, and did not end, arrives here too.
-    forked = os.getpid() != pid
+    report, forked = cell.run(request, fds[0] if fds else None, wire)
     if not forked:
         try:
             wire.send({"done": report})

@@ -6,8 +6,8 @@ import _frozen_importlib_external
 import os
 import sys
 
+from ..hints import Any
 from ..layout import PACKAGES, WORKSPACE
-from .hints import Any
 
 # The file of each that has been imported, with its time and size then.
 _imported: dict[str, tuple[int, int] | None] = {}

@@ -9,9 +9,9 @@ import sys
 import time
 import warnings
 
+from ..hints import Any
 from ..layout import OWN_FOLDER, WORKSPACE
 from . import cell
-from .hints import Any
 from .values import is_a
 
 _FOLDER = f"{OWN_FOLDER}/images"

@@ -12,8 +12,8 @@ import os
 import sys
 from types import ModuleType
 
+from ..hints import Any
 from . import adapt
-from .hints import Any
 
 # In the order of loading. Each step may have used those before it, so they come back, or are forgotten, in order.
 _steps: list[dict[str, ModuleType]] = []

@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 import sys
 
+from ..hints import Any, Json
 from ..layout import WORKSPACE
 from . import adapt
-from .hints import Any
-from .wire import Json
 
 
 class Surroundings:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 
-from .hints import Any
-from .wire import Json, Wire
+from ..hints import Any, Json
+from .wire import Wire
 
 # The host shows this much of a value, and a longer one goes to a file.
 _SHOWN = 4000

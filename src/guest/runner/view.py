@@ -12,11 +12,11 @@ import stat
 import struct
 
 from .. import linux
+from ..hints import Json
 from ..layout import ENVIRONMENT, USER, WORKSPACE
 from . import inheritance
 from .inheritance import Unsafe as Unsafe
 from .surroundings import working_directory
-from .wire import Json
 
 _NEW_MOUNTS_NETWORK_IPC = 0x00020000 | 0x40000000 | 0x08000000
 _WRITABLE = (WORKSPACE, "/tmp", "/dev/shm", ENVIRONMENT)

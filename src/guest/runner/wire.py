@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import _json
 import _socket
 import fcntl
 import marshal
 import os
 import struct
 
+from .. import codec
+from ..hints import Json
 from ..layout import REQUEST_BYTES
-from .hints import Any
-
-Json = dict[str, Any]
-
-# The encoder behind `json`, without the regular expressions that importing it would load. It refuses nan.
-_encode: Any = _json.make_encoder(None, str, _json.encode_basestring_ascii, None, ":", ",", False, False, False)
 
 
 class Wire:
@@ -25,6 +20,11 @@ class Wire:
         os.close(fd)
         self.socket = _socket.socket(fileno=self.fd)
         self.mark = b""
+        self._pid = os.getpid()
+
+    def is_inherited(self) -> bool:
+        """Whether this is a child that user code has forked. It must not answer for its parent."""
+        return os.getpid() != self._pid
 
     def receive(self) -> tuple[Json, list[int]]:
         first, rights, _, _ = self.socket.recvmsg(REQUEST_BYTES, 64, _socket.MSG_CMSG_CLOEXEC)
@@ -39,7 +39,7 @@ class Wire:
 
     def send(self, message: Json, fds: list[int] | None = None) -> None:
         # The first line end closes whatever user code has written here.
-        line = b"\n" + self.mark + "".join(_encode(message, 0)).encode() + b"\n"
+        line = b"\n" + self.mark + codec.encode(message) + b"\n"
         if fds:
             self.socket.sendmsg([line], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack(f"{len(fds)}i", *fds))])
         else:

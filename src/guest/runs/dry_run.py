@@ -8,16 +8,16 @@ import signal
 import stat
 
 from ..core import loop, processes
-from ..core.channel import Json
 from ..core.errors import Refusal
 from ..files import tree
+from ..hints import Json
 from ..history import changes, preview, workspace
 from ..layout import ENVIRONMENT, MB, WORKSPACE
 from . import interpreters
 from .interpreters import Interpreter
 from .launch import Input, shell_program
 from .link import Link
-from .output import Outlet
+from .outlet import Outlet
 from .run import Run
 
 _LEAST_FREE_BYTES = 48 * MB

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import signal
 import stat
 import time
 
 from ..core import loop, processes
-from ..core.channel import Call, Json
+from ..core.channel import Call
 from ..core.config import config
 from ..core.errors import Refusal, refusal_for
 from ..files import guard
 from ..files.disk import disk
+from ..hints import Json, signal
 from ..history import changes, workspace
 from ..layout import MB, WORKSPACE
-from . import interpreters, launch, output, source, watchdog
+from . import interpreters, launch, outlet, output, source, watchdog
 from .review import review
-from .run import Run, active, forget_processes
+from .run import Run, active, forget_processes, require_no_dry_run
 
 # Past its limit by this much, a session runs no code, or each call could add another overshoot.
 _DISK_MARGIN = 512 * MB
@@ -32,7 +32,9 @@ async def run(call: Call) -> Json:
     stdin = launch.Input(raw["input"]) if raw else None
     this = Run(sink, dry=args.get("dry", False))
     try:
-        _admit(this)
+        require_no_dry_run()
+        if this.dry:
+            workspace.require_idle("A dry run")
         active[call.id] = this
         return await _run(this, call, stdin)
     finally:
@@ -41,13 +43,6 @@ async def run(call: Call) -> Json:
         if stdin:
             stdin.close()
         call.before_reply = await sink.finish()
-
-
-def _admit(this: Run) -> None:
-    if active and any(other.dry for other in active.values()):
-        raise Refusal("session_busy", "A dry run is going on in this session, and nothing else runs beside one.")
-    if this.dry:
-        workspace.require_idle("A dry run")
 
 
 async def _run(this: Run, call: Call, stdin: launch.Input | None) -> Json:
@@ -131,7 +126,7 @@ def _outcome(this: Run, result: Json, seconds: float) -> Json:
         "crowded": this.memory_share > 0.4 or None,
         "images": this.images,
         "output_path": this.sink.path,
-        "earlier": output.earlier.take(),
+        "earlier": outlet.earlier.take(),
         "earlier_exit": interpreters.take_unreported_exit(),
         "notices": notices,
     }

@@ -8,9 +8,10 @@ import signal
 import sys
 
 from ..core import loop, pipes, processes
-from ..core.channel import Call, Json
+from ..core.channel import Call
 from ..core.errors import Refusal
 from ..files.reading import read_whole
+from ..hints import Json
 from ..layout import MB
 from ..linux import memory_file
 from . import interpreters, source

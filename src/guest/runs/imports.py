@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 import os
 import sys
-from collections.abc import Iterator
 from functools import cache
 from importlib.machinery import all_suffixes
 
 from ..core.config import config
 from ..core.users import AsUser
+from ..hints import Iterator
 from ..layout import ENVIRONMENT, SITE
 from ..packages import environment
 

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import marshal
 import os
-import signal
 import sys
 
 from ..core import loop, processes
-from ..core.channel import Json
 from ..core.config import config
+from ..hints import Json, signal
 from ..layout import ENVIRONMENT
 from ..linux import memory_file
 from ..packages import environment
 from .link import Link
-from .output import Outlet
+from .outlet import Outlet
 
 _BOOT = (
     "import marshal,os;f=marshal.loads(os.pread(4,1<<24,0));os.close(4);m={'__name__':'_pymcp.loader'};"

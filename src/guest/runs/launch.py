@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 
 from ..core import loop, pipes, processes
-from ..core.channel import Json, Stream
+from ..core.channel import Stream
 from ..core.errors import Refusal
+from ..hints import Json
 from ..history import workspace
 from ..layout import WORKSPACE
 from ..linux import memory_file
 from ..packages import environment
 from . import interpreters
 from .interpreters import Interpreter
-from .output import Outlet
+from .outlet import Outlet
 from .run import Run
 
 
@@ -39,13 +40,13 @@ async def run(this: Run, cell: Json, stdin: Input | None) -> Json:
             return await _inline(this, cell)
     interpreter = interpreters.fresh(cell)
     try:
-        begin(this, interpreter, {"do": "run", **cell}, [stdin.child_end] if stdin else None)
+        _begin(this, interpreter, {"do": "run", **cell}, [stdin.child_end] if stdin else None)
         return {"exit": await _wait_for_exit(this, interpreter)}
     finally:
         interpreters.release(interpreter)
 
 
-def begin(this: Run, interpreter: Interpreter, request: Json, fds: list[int] | None) -> None:
+def _begin(this: Run, interpreter: Interpreter, request: Json, fds: list[int] | None) -> None:
     def hear(message: Json) -> None:
         this.hear(message)
         if "done" in message and request["kind"] == "inline":
@@ -70,7 +71,7 @@ async def _wait_for_exit(this: Run, interpreter: Interpreter) -> int:
 
 async def _inline(this: Run, cell: Json) -> Json:
     interpreter = interpreters.lasting()
-    begin(this, interpreter, {"do": "run", **cell}, None)
+    _begin(this, interpreter, {"do": "run", **cell}, None)
     interpreter.on_exit = lambda: this.ended.set(None)
     await this.ended
     if this.stopped:

@@ -7,18 +7,16 @@ present request's mark, and every other line is dropped.
 from __future__ import annotations
 
 import _socket
-import json
 import marshal
 import os
 import struct
-from collections.abc import Callable
 
+from .. import codec
 from ..core import loop, pipes
-from ..core.channel import Json
+from ..hints import Callable, Json
 from ..layout import MB, REQUEST_BYTES
 
 _MAX_LINE_BYTES = 4 * MB
-_decode = json.JSONDecoder(parse_constant=lambda _: None).decode
 
 
 class Link:
@@ -93,7 +91,7 @@ class Link:
     def _deliver(self, line: bytearray) -> None:
         if self._on_message and line.startswith(self._mark):
             try:
-                message = _decode(line[len(self._mark) :].decode())
+                message = codec.decode(line[len(self._mark) :])
             except (ValueError, RecursionError):
                 return
             if isinstance(message, dict):

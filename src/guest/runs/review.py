@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import re
+from ..hints import Json
 
-from ..core.channel import Json
-
-_WORD = re.compile(r"\w+")
+_ONLY_WORDS = bytes(byte if chr(byte).isalnum() or chr(byte) == "_" else 32 for byte in range(256))
 # Code that holds none of these words has nothing to find, and is not parsed.
 _TELLING_WORDS = frozenset(
     ("import", "__import__", "os", "shutil", "subprocess", "unlink", "rmdir", "rmtree", "exec", "eval", "script")
 )
-_SCRIPT_BLOCK = re.compile(r"^# /// script[ \t]*\r?\n((?:#(?: .*|\r)?\n)*)# ///[ \t]*\r?$", re.MULTILINE)
+_SCRIPT_BLOCK = r"(?m)^# /// script[ \t]*\r?\n((?:#(?: .*|\r)?\n)*)# ///[ \t]*\r?$"
 
 
 def review(code: str, aliases: dict[str, str], search_path: list[str]) -> tuple[Json, dict[str, str]]:
     """The findings, empty if there are none, and the aliases that hold once the code has run."""
-    words = set(_WORD.findall(code))
     # Python folds some other letters into ASCII ones in names.
-    if code.isascii() and words.isdisjoint(_TELLING_WORDS) and words.isdisjoint(aliases):
-        return {}, aliases
+    if code.isascii():
+        words = set(code.encode().translate(_ONLY_WORDS).decode().split())
+        if words.isdisjoint(_TELLING_WORDS) and words.isdisjoint(aliases):
+            return {}, aliases
 
     import ast
+    import re
 
     from . import imports, screen
 
@@ -36,6 +36,6 @@ def review(code: str, aliases: dict[str, str], search_path: list[str]) -> tuple[
         return {}, aliases
     except (RecursionError, MemoryError):
         found["findings"] = [{"line": 1, "effect": "unknown", "call": "code nested too deeply to screen"}]
-    if "# /// script" in code and (block := _SCRIPT_BLOCK.search(code)):
+    if "# /// script" in code and (block := re.search(_SCRIPT_BLOCK, code)):
         found["script_block"] = "\n".join(line[2:] for line in block[1].splitlines())[:20_000]
     return {key: value for key, value in found.items() if value}, aliases

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import signal
 import time
 
 from ..core import loop, processes
-from ..core.channel import Json
+from ..core.errors import Refusal
+from ..hints import Json, signal
 from . import interpreters
 from .output import VALUE, Sink
 
@@ -18,6 +18,11 @@ _MAX_IMAGE_CHARACTERS = 850_000
 
 active: dict[int, Run] = {}
 _listed: tuple[float, set[int]] = (0.0, set())
+
+
+def require_no_dry_run() -> None:
+    if active and any(run.dry for run in active.values()):
+        raise Refusal("session_busy", "A dry run is going on in this session, and nothing else runs beside one.")
 
 
 def forget_processes() -> None:

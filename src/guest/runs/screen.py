@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 import re
 
-from ..core.channel import Json
+from ..hints import Json
 
 _MODULES = {"os", "posix", "shutil", "subprocess", "pty", "asyncio", "importlib", "builtins", "multiprocessing"}
 _EFFECTS = {

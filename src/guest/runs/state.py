@@ -5,11 +5,12 @@ from __future__ import annotations
 import signal
 
 from ..core import processes
-from ..core.channel import Call, Json
+from ..core.channel import Call
 from ..files.disk import disk
+from ..hints import Json
 from ..history import workspace
 from ..layout import WORKSPACE
-from . import interpreters, output
+from . import interpreters, outlet
 
 
 async def variables(_: Call) -> Json:
@@ -28,7 +29,7 @@ async def reset(_: Call) -> Json:
     await interpreters.live.process.exit
     interpreters.discard_spare()
     interpreters.restart()
-    output.earlier.take()
+    outlet.earlier.take()
     return {}
 
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import signal
-
+from .. import linux
 from ..core import loop, processes
 from ..files.disk import disk
+from ..hints import signal
 from ..history import workspace
 from ..layout import MB
 from . import interpreters
@@ -49,6 +49,8 @@ def _tick() -> None:
     busy = bool(active or stirring or processes.pids() - interpreters.idle_pids())
     if not _checking and disk.needs_walk(busy):
         loop.spawn(check_disk(walk=True))
+    if not busy and not _slow:
+        linux.release_buffers()
     _schedule(_BUSY_SECS if busy else _IDLE_SECS)
 
 
