@@ -1,4 +1,4 @@
-"""Light stand-ins for `typing`, `collections.abc` and `signal`. Type checkers see the real ones.
+"""Light stand-ins for `typing`, `collections` and `signal`. Type checkers see the real ones.
 
 Importing those would slow the start of each process, and add over a megabyte to each idle sandbox.
 """
@@ -6,10 +6,12 @@ Importing those would slow the start of each process, and add over a megabyte to
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
+    from collections import deque
     from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable, Iterator, Sequence
     from typing import Any, Generic, NamedTuple, TypeVar
 else:
     import _signal as signal
+    from _collections import _tuplegetter, deque
     from _collections_abc import Awaitable, Callable, Coroutine, Generator, Iterable, Iterator, Sequence
 
     Any, TypeVar = object, str
@@ -20,14 +22,17 @@ else:
         def __class_getitem__(cls, _: object) -> type:
             return cls
 
-    class _Fields(type):
-        def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> type:
-            if not bases:
-                return super().__new__(cls, name, bases, body)
-            return __import__("collections").namedtuple(name, body["__annotations__"])
+    class NamedTuple(tuple):
+        """Takes its fields by position only."""
 
-    class NamedTuple(metaclass=_Fields):
-        pass
+        __slots__ = ()
+
+        def __new__(cls, *fields: object) -> tuple:
+            return tuple.__new__(cls, fields)
+
+        def __init_subclass__(cls) -> None:
+            for index, name in enumerate(cls.__annotations__):
+                setattr(cls, name, _tuplegetter(index, None))
 
 
 Json = dict[str, Any]
@@ -45,5 +50,6 @@ __all__ = [
     "NamedTuple",
     "Sequence",
     "TypeVar",
+    "deque",
     "signal",
 ]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import gc
-import marshal
 import os
 import sys
 
@@ -33,6 +32,7 @@ _OPERATIONS = {
     "packages.uninstall": ["uninstall"],
     "packages.distributions": ["packages"],
 }
+_bundle: Any = sys.meta_path[-1]
 _handlers: dict[str, Handler] = {}
 # The libraries come first, as more sessions need them.
 _POOLED_SECS = 2
@@ -49,8 +49,7 @@ def main() -> None:
 
 async def _bytecode(call: Call) -> Json:
     """The whole guest, compiled, for the host to send to later sandboxes of this image."""
-    bundle: Any = sys.meta_path[-1]
-    call.reply_body = marshal.dumps({file: bundle.compiled(file) for file in bundle.files})
+    call.reply_body = _bundle.whole()
     return {}
 
 
@@ -87,6 +86,7 @@ def _open_for_work() -> None:
     _handler("run")
     if config.preload:
         loop.later(_POOLED_SECS, _work_ahead)
+    _bundle.forget_imported()
     gc.freeze()
 
 

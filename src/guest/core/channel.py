@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 import select
 import struct
-from collections import deque
 
 from .. import codec
-from ..hints import Callable, Json
+from ..hints import Callable, Json, deque
 from . import loop
 from .errors import Refusal
 

@@ -5,12 +5,11 @@ There is one thread, and that is relied on: the supervisor changes its effective
 
 from __future__ import annotations
 
-import heapq
 import select
 import time
-from collections import deque
+from _heapq import heappop, heappush
 
-from ..hints import Any, Callable, Coroutine, Generator, Generic, TypeVar
+from ..hints import Any, Callable, Coroutine, Generator, Generic, TypeVar, deque
 
 T = TypeVar("T")
 Callback = Callable[[], object]
@@ -103,7 +102,7 @@ def spawn(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
 def later(seconds: float, callback: Callback) -> None:
     global _timer_count
     _timer_count += 1
-    heapq.heappush(_timers, (time.monotonic() + seconds, _timer_count, callback))
+    heappush(_timers, (time.monotonic() + seconds, _timer_count, callback))
 
 
 def sleep(seconds: float) -> Future[None]:
@@ -187,4 +186,4 @@ def run() -> None:
             if mask != select.EPOLLIN and fd in _writers:
                 _writers[fd]()
         while _timers and _timers[0][0] <= _turn_began:
-            heapq.heappop(_timers)[2]()
+            heappop(_timers)[2]()

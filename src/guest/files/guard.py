@@ -9,11 +9,11 @@ from __future__ import annotations
 import errno
 import os
 import stat
-from collections import deque
 
 from ..core.config import config
 from ..core.errors import Refusal
 from ..core.users import AsUser
+from ..hints import deque
 from ..layout import WORKSPACE
 
 _STEP = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW

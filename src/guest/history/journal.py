@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 import time
-from collections import Counter
 
 from .. import codec
 from ..core import pipes
@@ -41,7 +40,10 @@ class Checkpoint:
 
 
 def _entry(fields: Any) -> Entry | None:
-    return Entry(*fields) if fields else None
+    if not fields:
+        return None
+    kind, mode, size, content, modified_ns = fields
+    return Entry(kind, mode, size, content, modified_ns)
 
 
 class Journal:
@@ -55,8 +57,8 @@ class Journal:
         # The bytes that only checkpoints need. The copy of the present state is not part of the budget.
         self.bytes = 0
         self._path = f"{folder}/journal"
-        self._in_state: Counter[str] = Counter()
-        self._in_checkpoints: Counter[str] = Counter()
+        self._in_state: dict[str, int] = {}
+        self._in_checkpoints: dict[str, int] = {}
         self._dead_lines = 0
         self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
         self._load()
@@ -114,10 +116,10 @@ class Journal:
         if entry:
             self.state[path] = entry
 
-    def _count(self, counter: Counter[str], entry: Entry | None, step: int) -> None:
+    def _count(self, counter: dict[str, int], entry: Entry | None, step: int) -> None:
         for name, size in chunks(entry):
             self.bytes -= size * self._only_history(name)
-            counter[name] += step
+            counter[name] = counter.get(name, 0) + step
             if not counter[name]:
                 del counter[name]
             self.bytes += size * self._only_history(name)

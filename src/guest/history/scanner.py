@@ -202,7 +202,7 @@ class Scanner:
                 return known
             if same(known, entry):
                 # Only the time tells two versions of an unkept file apart, and a map need not move it.
-                return entry._replace(modified_ns=known.modified_ns + 1)
+                return Entry(*entry[:4], known.modified_ns + 1)
         return entry
 
     async def _sum_differs(self, folder: int, name: str, path: str) -> bool:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import marshal
 import os
 import sys
 
 from ..core import loop, processes
 from ..core.config import config
-from ..hints import Json, signal
+from ..hints import Any, Json, signal
 from ..layout import ENVIRONMENT
 from ..linux import memory_file
 from ..packages import environment
@@ -23,9 +22,8 @@ _BOOT = (
 
 def launch(python: list[str], entry: str, env: dict[str, str], fds: list[int]) -> processes.Process:
     """Starts an entry of the `runner` package. It reads its code from descriptor 4."""
-    bundle = sys.meta_path[-1]
-    names = [name for name in bundle.files if name.startswith("runner/") or "/" not in name]  # type: ignore[attr-defined]
-    code = memory_file(marshal.dumps({n: bundle.compiled(n) for n in names if n != "supervisor.py"}))  # type: ignore[attr-defined]
+    bundle: Any = sys.meta_path[-1]
+    code = memory_file(bundle.for_runner())
     try:
         # Started in `/`, so that no module of the workspace shadows one that the runner needs.
         return processes.Process([*python, "-c", _BOOT % f"runner.{entry}"], env, "/", [*fds, code])
