@@ -9,7 +9,7 @@ export function randomName(bytes = 8): string {
 }
 
 /** Readers see the old content or the new, never a part. Missing folders are made, for the owner alone. */
-export function writeWhole(path: string, content: string, mode = 0o600): void {
+export function writeWhole(path: string, content: string | Buffer, mode = 0o600): void {
   const temporary = `${path}.${randomName(4)}.tmp`;
   try {
     writeFileSync(temporary, content, { mode });

@@ -18,6 +18,16 @@ export function within<T>(ms: number, promise: Promise<T>): Promise<T | undefine
   });
 }
 
+/** The promise's value, or an error that says how long it was waited for. */
+export async function inTime<T>(ms: number, promise: Promise<T>): Promise<T> {
+  const done = await within(
+    ms,
+    promise.then((value) => ({ value })),
+  );
+  if (!done) throw new Error(`no answer in ${ms / 1000} s`);
+  return done.value;
+}
+
 /** Remembers a success. A failure is tried again by the next caller. */
 export function once<T>(make: () => Promise<T>): () => Promise<T> {
   let result: Promise<T> | undefined;

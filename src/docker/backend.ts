@@ -1,8 +1,9 @@
 import { execFile } from 'node:child_process';
+import { availableParallelism } from 'node:os';
 import { promisify } from 'node:util';
 import { messageOf, PymcpError } from '../base/errors.ts';
 import { packageJson } from '../base/package.ts';
-import { once, within } from '../base/waiting.ts';
+import { inTime, once } from '../base/waiting.ts';
 import type { Settings } from '../policy/settings.ts';
 import {
   type Backend,
@@ -21,6 +22,8 @@ import { containerSpec } from './spec.ts';
 const ENGINE_MS = 120_000;
 
 export class DockerBackend implements Backend {
+  /** A start is work for the engine, which is usually this machine. */
+  readonly concurrentStarts = Math.max(4, availableParallelism());
   readonly #settings: Settings;
   readonly #labels: Record<string, string>;
   readonly #ours: { label: string[] };
@@ -114,12 +117,7 @@ export class DockerBackend implements Backend {
   async #use<T>(action: (engine: Engine) => Promise<T>, retry = true): Promise<T> {
     const engine = await this.#engine();
     try {
-      const done = await within(
-        ENGINE_MS,
-        action(engine).then((value) => ({ value })),
-      );
-      if (!done) throw new Error(`no answer in ${ENGINE_MS / 1000} s`);
-      return done.value;
+      return await inTime(ENGINE_MS, action(engine));
     } catch (error) {
       if (error instanceof PymcpError) throw error;
       if (statusOf(error) === undefined) {

@@ -5,7 +5,7 @@ import { basename, join } from 'node:path';
 import { promisify } from 'node:util';
 import Docker from 'dockerode';
 import { hasCode, messageOf, PymcpError } from '../base/errors.ts';
-import { within } from '../base/waiting.ts';
+import { inTime } from '../base/waiting.ts';
 import type { Environment } from '../policy/settings.ts';
 import { reachNested } from './nested.ts';
 
@@ -84,11 +84,7 @@ export function candidates(env: Environment): string[] {
 
 export async function reach(address: string, env: Environment): Promise<{ docker: Docker; info: EngineInfo }> {
   const docker = connect(address, env);
-  const ask = async (): Promise<EngineInfo> => {
-    const info = await within(ANSWER_MS, docker.info() as Promise<EngineInfo>);
-    if (!info) throw new Error(`no answer in ${ANSWER_MS / 1000} s`);
-    return info;
-  };
+  const ask = (): Promise<EngineInfo> => inTime(ANSWER_MS, docker.info() as Promise<EngineInfo>);
   try {
     return { docker, info: await ask() };
   } catch (error) {

@@ -1,7 +1,7 @@
 import { PymcpError } from '../base/errors.ts';
 import { shorten } from '../base/text.ts';
 import { within } from '../base/waiting.ts';
-import { type Call, NeedsAnswer, NeedsConfirmation } from '../runtime/call.ts';
+import { type Call, NeedsAnswer } from '../runtime/call.ts';
 import { failedOutcome, Job, type JobKind, type Outcome } from '../sessions/job.ts';
 import type { Session } from '../sessions/session.ts';
 import { reportOf, START, watchOutput } from './job-report.ts';
@@ -45,8 +45,7 @@ function begin(call: Call, session: Session, job: Job, work: Work): { asked?: Ne
   job.session = session.name;
   session.jobs.add(job);
   const refuse = (error: unknown): Outcome => {
-    if (error instanceof NeedsConfirmation) return { status: 'needs_confirmation', preview: error.message };
-    if (!(error instanceof NeedsAnswer)) return failedOutcome(error);
+    if (!(error instanceof NeedsAnswer)) return call.outcomeOf(error);
     question.asked = error;
     const late = 'The person has to be asked, and the call had by then become a job. Nothing was done.';
     return failedOutcome(new PymcpError('confirmation_unanswered', late, 'Call again, with a longer `wait_secs`.'));

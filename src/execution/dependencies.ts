@@ -59,7 +59,7 @@ async function installQuietly(
   job.notices.push(...step.notices);
   if ('status' in done) {
     job.notices.push('The code did not run, as its dependencies could not be installed.');
-    return { ...done, log: step.output[0].read(0, 4000, { final: true, mask: (text) => text }).text };
+    return { ...done, log: step.output[0].read(0, 4000).text };
   }
   for (const { kind, text } of requirements) if (kind !== 'path') session.satisfied.add(text);
   if (done.installed.length > 0 && place.call.caller.via !== 'cli') {

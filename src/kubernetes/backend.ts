@@ -24,6 +24,8 @@ const serverOf = ({ metadata }: { metadata?: { labels?: Record<string, string> }
 
 /** A sandbox is a pod, and its volume a claim of the same name. So no volume can ever have two sandboxes. */
 export class KubernetesBackend implements Backend {
+  /** A pod's start is mostly waiting. */
+  readonly concurrentStarts = 32;
   readonly registry: ClusterRegistry;
   readonly #settings: Settings;
   readonly #cluster: Cluster;

@@ -8,7 +8,7 @@ import {
   type V1Pod,
 } from '@kubernetes/client-node';
 import { messageOf, PymcpError } from '../base/errors.ts';
-import { within } from '../base/waiting.ts';
+import { inTime } from '../base/waiting.ts';
 import type { Settings } from '../policy/settings.ts';
 import { INSTALLATION_LABEL, SERVER_LABEL } from '../sandbox/backend.ts';
 import { Watched } from './watched.ts';
@@ -89,12 +89,7 @@ export class Cluster {
   ask<T>(request: Promise<T>, ...expected: number[]): Promise<T | undefined>;
   async ask<T>(request: Promise<T>, ...expected: number[]): Promise<T | undefined> {
     try {
-      const done = await within(
-        ANSWER_MS,
-        request.then((value) => ({ value })),
-      );
-      if (!done) throw new Error(`no answer in ${ANSWER_MS / 1000} s`);
-      return done.value;
+      return await inTime(ANSWER_MS, request);
     } catch (error) {
       if (error instanceof ApiException && expected.includes(error.code)) return undefined;
       throw this.#explain(error);

@@ -190,7 +190,7 @@ class Install {
     if (step.stopped === 'disk')
       throw new PymcpError('disk_limit', `The install does not fit, and nothing was changed. ${step.disk}`);
     if (step.stopped) throw new PymcpError('install_failed', `The install took more than ${INSTALL_MS / 1000} s.`);
-    const { text } = job.output[0].read(from, 8000, { final: true, mask: (each) => each });
+    const { text } = job.output[0].read(from, 8000);
     const result = { ...step, log: text.replace(/\s+/g, ' ') };
     // The version that it lacks may have been published since its page was cached.
     const again = step.exit !== 0 && !build && !this.#wantsBuild(result) && this.#mirror.askAnew();

@@ -1,12 +1,12 @@
-import { hasCode, PymcpError } from '../base/errors.ts';
+import { hasCode, messageOf, PymcpError } from '../base/errors.ts';
 import { randomName } from '../base/files.ts';
 import { sha256, shorten } from '../base/text.ts';
-import { type GuardedPath, guardPath } from '../fs-guard/path.ts';
+import { type GuardedPath, guardPath, outside } from '../fs-guard/path.ts';
 import type { AuditEntry } from '../observe/audit.ts';
 import { type Act, requirementFor } from '../policy/gate.ts';
 import type { Profile } from '../policy/profile.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
-import type { Picture } from '../sessions/job.ts';
+import { failedOutcome, type Outcome, type Picture } from '../sessions/job.ts';
 import type { Session } from '../sessions/session.ts';
 import type { Runtime } from './runtime.ts';
 
@@ -107,6 +107,16 @@ export class Call {
   gateDestruction(preview: string): boolean {
     this.gate({ kind: 'files', destructive: true, dryRun: this.dryRun }, preview);
     return this.dryRun;
+  }
+
+  /** What the caller is told of an error that ended the call, or its job. */
+  outcomeOf(error: unknown): Outcome {
+    if (error instanceof NeedsConfirmation) return { status: 'needs_confirmation', preview: error.message };
+    if (!(error instanceof PymcpError))
+      this.runtime.log.error('A call failed.', { tool: this.tool, stack: (error as Error).stack });
+    // The guest, which finds the links that lead outside, does not word the way in.
+    const bare = hasCode(error, 'path_outside_workspace') && !messageOf(error).includes('The workspace is');
+    return failedOutcome(bare ? outside(messageOf(error), this.caller.profile.roots) : error);
   }
 
   noteCode(code: string): void {

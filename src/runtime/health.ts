@@ -87,7 +87,7 @@ export async function checkPython(sandbox: Sandbox): Promise<Check> {
   ).reply;
   if (ran?.report.result === '42')
     return { name: 'python', ok: true, detail: `CPython ${sandbox.hello.python} runs code.` };
-  const said = job.output[1].read(0, 1000, { final: true, mask: (text) => text }).text;
+  const said = job.output[1].read(0, 1000).text;
   return {
     name: 'python',
     ok: false,

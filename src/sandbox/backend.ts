@@ -9,6 +9,8 @@ export const SERVER_LABEL = 'pymcp.server';
 export interface Backend {
   /** For a back end that keeps the index itself. Otherwise it is in the state folder. */
   readonly registry?: Registry;
+  /** How many sandboxes are worth starting at once. */
+  readonly concurrentStarts: number;
   createVolume(name: string, limits: Limits): Promise<void>;
   hasVolume(name: string): Promise<boolean>;
   /** This installation's volumes. */

@@ -1,6 +1,6 @@
-import { readdirSync, readFileSync, statSync, writeFileSync, renameSync, mkdirSync, rmSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join, sep } from 'node:path';
-import { namesIn, randomName } from '../base/files.ts';
+import { namesIn, writeWhole } from '../base/files.ts';
 import { packagePath } from '../base/package.ts';
 import { sha256 } from '../base/text.ts';
 import { uint32 } from './frames.ts';
@@ -53,10 +53,7 @@ export class GuestCode {
   keep(imageId: string, bytecode: Buffer): void {
     this.#compiled.set(imageId, bytecode);
     try {
-      mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
-      const temporary = join(this.#folder, `${randomName()}.tmp`);
-      writeFileSync(temporary, Buffer.concat([Buffer.from(sha256(bytecode)), bytecode]));
-      renameSync(temporary, this.#path(imageId));
+      writeWhole(this.#path(imageId), Buffer.concat([Buffer.from(sha256(bytecode)), bytecode]));
       const kept = namesIn(this.#folder).map((name) => join(this.#folder, name));
       for (const old of kept.sort((a, b) => statSync(b).mtimeMs - statSync(a).mtimeMs).slice(KEPT_BUILDS)) rmSync(old);
     } catch {

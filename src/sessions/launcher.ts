@@ -1,4 +1,3 @@
-import { availableParallelism } from 'node:os';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { randomName } from '../base/files.ts';
 import { ignore } from '../base/waiting.ts';
@@ -36,8 +35,7 @@ export class Launcher {
     this.#registry = registry;
     this.#knownImports = [...rules.byImport.keys()];
     this.#guest = new GuestCode(settings.stateDir);
-    // A container's start is work for this machine, and a pod's mostly waiting.
-    this.#starting = pLimit(settings.backend === 'kubernetes' ? 32 : Math.max(4, availableParallelism()));
+    this.#starting = pLimit(backend.concurrentStarts);
   }
 
   /** On a new volume, which is spare until a session claims it. */

@@ -39,7 +39,7 @@ export class OutputLog {
   read(
     from: number,
     limit: number,
-    options: { final: boolean; mask: (text: string) => string },
+    { final = true, mask = (text: string) => text } = {},
   ): { text: string; cut: boolean; end: number } {
     if (from >= this.total) return { text: '', cut: false, end: this.total };
     const tailStart = this.total - this.#tail.length;
@@ -47,8 +47,8 @@ export class OutputLog {
     const tail = this.#tail.subarray(Math.max(0, from - tailStart));
     const gap = Math.max(0, tailStart - Math.max(from, this.#headBytes));
     const last = gap > 0 ? tail : Buffer.concat([head, tail]);
-    const unfinished = options.final ? 0 : last.length - wholeCharacters(last, 'utf-8');
-    const clean = (bytes: Buffer): Buffer => Buffer.from(options.mask(asOnScreen(bytes.toString())));
+    const unfinished = final ? 0 : last.length - wholeCharacters(last, 'utf-8');
+    const clean = (bytes: Buffer): Buffer => Buffer.from(mask(asOnScreen(bytes.toString())));
     const ending = clean(last.subarray(0, last.length - unfinished));
     const end = this.total - unfinished;
     if (gap === 0 && ending.length <= limit) return { text: ending.toString(), cut: false, end };

@@ -3,7 +3,7 @@ import { type Engine, findEngine, unlessGone } from '../docker/engine.ts';
 import { ENGINE_CONTAINER, nestedPath } from '../docker/nested.ts';
 import type { Settings } from '../policy/settings.ts';
 import type { Builder } from './builder.ts';
-import { recipeOf } from './images.ts';
+import { ensureTarget } from './images.ts';
 import { say } from './terminal.ts';
 
 const IMAGE = 'pymcp-engine:latest';
@@ -21,17 +21,8 @@ export async function installEngineContainer(
   refresh: boolean,
 ): Promise<Engine> {
   const { docker } = builder;
-  const recipe = recipeOf(['Dockerfile', 'engine/start.sh', 'engine/daemon.json', 'engine/install-runsc.sh']);
-  if (refresh || (await builder.inspect(IMAGE))?.Config.Labels?.['pymcp.recipe'] !== recipe) {
-    const base = await builder.debianBase();
-    await builder.build({
-      tag: IMAGE,
-      dockerfile: 'images/Dockerfile',
-      target: 'engine',
-      base,
-      labels: { 'pymcp.recipe': recipe },
-    });
-  }
+  const files = ['Dockerfile', 'engine/start.sh', 'engine/daemon.json', 'engine/install-runsc.sh'];
+  await ensureTarget(builder, { tag: IMAGE, target: 'engine', files }, { anew: refresh });
   say(`starting the container ${ENGINE_CONTAINER}`);
   await docker.getContainer(ENGINE_CONTAINER).remove({ force: true }).catch(unlessGone);
   await docker.createContainer({

@@ -9,7 +9,18 @@ import type { Settings } from '../policy/settings.ts';
 import { Builder, follow } from './builder.ts';
 import { say } from './terminal.ts';
 
-const PLAIN = 'pymcp-python:plain';
+interface Target {
+  tag: string;
+  target: string;
+  /** In `images`: all that the target is made from. */
+  files: string[];
+}
+
+const PLAIN: Target = {
+  tag: 'pymcp-python:plain',
+  target: 'python',
+  files: ['Dockerfile', 'python/requirements.txt', 'python/matplotlibrc'],
+};
 const RECIPE_LABEL = 'pymcp.recipe';
 const PACKAGES_LABEL = 'pymcp.packages';
 
@@ -43,7 +54,19 @@ export async function ensureImages(engine: Engine, settings: Settings, options: 
   }
 }
 
-export function recipeOf(files: string[]): string {
+/** Builds a target of images/Dockerfile, unless the image was built from these very files. */
+export async function ensureTarget(
+  builder: Builder,
+  { tag, target, files }: Target,
+  options: { anew?: boolean } = {},
+): Promise<void> {
+  const recipe = recipeOf(files);
+  if (!options.anew && (await builder.inspect(tag))?.Config.Labels?.[RECIPE_LABEL] === recipe) return;
+  const base = await builder.debianBase();
+  await builder.build({ tag, dockerfile: 'images/Dockerfile', target, base, labels: { [RECIPE_LABEL]: recipe } });
+}
+
+function recipeOf(files: string[]): string {
   return sha256(files.map((file) => readFileSync(packagePath(`images/${file}`), 'utf8')).join('\0')).slice(0, 16);
 }
 
@@ -52,10 +75,7 @@ function isOurs(image: string): boolean {
 }
 
 async function ensureOurs(builder: Builder, tag: string, wanted: string[] | undefined): Promise<void> {
-  const recipe = recipeOf(['Dockerfile', 'python/requirements.txt', 'python/matplotlibrc']);
-  const labelsOf = async (image: string): Promise<Record<string, string>> =>
-    (await builder.inspect(image))?.Config.Labels ?? {};
-  const present = await labelsOf(tag);
+  const present = (await builder.inspect(tag))?.Config.Labels ?? {};
   const packages =
     wanted
       ?.filter((name) => name !== 'none')
@@ -63,28 +83,19 @@ async function ensureOurs(builder: Builder, tag: string, wanted: string[] | unde
       .join('\n') ??
     present[PACKAGES_LABEL] ??
     '';
-  if (present[RECIPE_LABEL] === recipe && (present[PACKAGES_LABEL] ?? '') === packages) return;
-  if ((await labelsOf(PLAIN))[RECIPE_LABEL] !== recipe) {
-    const base = await builder.debianBase();
-    await builder.build({
-      tag: PLAIN,
-      dockerfile: 'images/Dockerfile',
-      target: 'python',
-      base,
-      labels: { [RECIPE_LABEL]: recipe },
-    });
-  }
+  if (present[RECIPE_LABEL] === recipeOf(PLAIN.files) && (present[PACKAGES_LABEL] ?? '') === packages) return;
+  await ensureTarget(builder, PLAIN);
   if (packages) {
     const files = { 'packages.txt': packages };
     await builder.build({
       tag,
       dockerfile: 'images/packages.Dockerfile',
-      base: PLAIN,
+      base: PLAIN.tag,
       labels: { [PACKAGES_LABEL]: packages },
       files,
     });
   } else {
-    await builder.docker.getImage(PLAIN).tag({ repo: 'pymcp-python', tag: tag.slice('pymcp-python:'.length) });
+    await builder.docker.getImage(PLAIN.tag).tag({ repo: 'pymcp-python', tag: tag.slice('pymcp-python:'.length) });
   }
 }
 

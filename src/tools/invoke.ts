@@ -1,6 +1,5 @@
-import { type ErrorFields, hasCode, messageOf, PymcpError } from '../base/errors.ts';
-import { outside } from '../fs-guard/path.ts';
-import { Call, type Caller, type CommonArguments, NeedsAnswer, NeedsConfirmation } from '../runtime/call.ts';
+import type { ErrorFields, PymcpError } from '../base/errors.ts';
+import { Call, type Caller, type CommonArguments, NeedsAnswer } from '../runtime/call.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { failedOutcome, type Outcome, type Picture } from '../sessions/job.ts';
 import { readArguments } from './arguments.ts';
@@ -33,7 +32,7 @@ export async function invoke(
     const args = Object.assign(common, readArguments(tool, given));
     return conclude(call, { status: 'ok', ...(await tool.run(args, call)) }, began);
   } catch (error) {
-    if (!(error instanceof NeedsAnswer)) return conclude(call, refusal(call, error), began);
+    if (!(error instanceof NeedsAnswer)) return conclude(call, call.outcomeOf(error), began);
     const refuse = (why: PymcpError): Result => {
       runtime.audit.note(call.entry('confirmation', why.code.replace('confirmation_', '')));
       return conclude(call, failedOutcome(why), began);
@@ -42,15 +41,6 @@ export async function invoke(
   } finally {
     call.end();
   }
-}
-
-function refusal(call: Call, error: unknown): Outcome {
-  if (error instanceof NeedsConfirmation) return { status: 'needs_confirmation', preview: error.message };
-  if (!(error instanceof PymcpError))
-    call.runtime.log.error('A call failed.', { tool: call.tool, stack: (error as Error).stack });
-  // The guest, which finds the links that lead outside, does not word the way in.
-  const bare = hasCode(error, 'path_outside_workspace') && !messageOf(error).includes('The workspace is');
-  return failedOutcome(bare ? outside(messageOf(error), call.caller.profile.roots) : error);
 }
 
 /** Also for the command line's runs, which are no tool calls. */

@@ -26,12 +26,12 @@ export const uninstallPackages = defineTool({
       await session.installer.take(turn);
       const planned = await sandbox.call('uninstall', { names, label, preview: true });
       const preview = `Would remove ${listed(planned.removed.map(({ name, version }) => `${name} ${version}`))}.`;
-      call.gate({ kind: 'files', destructive: true, dryRun: call.dryRun }, preview);
-      const { removed, notices } = call.dryRun
-        ? planned
-        : await sandbox.call('uninstall', { names, label, preview: false });
+      if (call.gateDestruction(preview)) {
+        call.notices.push(...planned.notices);
+        return { removed: planned.removed, preview };
+      }
+      const { removed, notices } = await sandbox.call('uninstall', { names, label, preview: false });
       call.notices.push(...notices);
-      if (call.dryRun) return { removed, preview };
       session.satisfied.clear();
       call.runtime.audit.note(call.entry('install', 'ok', { removed }));
       return { removed };

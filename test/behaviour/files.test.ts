@@ -123,8 +123,7 @@ describe('edit_file', () => {
 
 test('list_directory pages through 20,000 files', async () => {
   const own = agent.in('many');
-  await own.value("import os; os.mkdir('d')\nfor n in range(20_000): os.close(os.open(f'd/{n}', os.O_CREAT))", {
-  });
+  await own.value("import os; os.mkdir('d')\nfor n in range(20_000): os.close(os.open(f'd/{n}', os.O_CREAT))", {});
   const seen = new Set<string>();
   let cursor: string | undefined;
   do {
