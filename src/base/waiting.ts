@@ -5,9 +5,13 @@ export interface Deferred<T> {
 }
 
 export function deferred<T = void>(): Deferred<T> {
-  const result = {} as Deferred<T>;
-  result.promise = new Promise<T>((resolve, reject) => Object.assign(result, { resolve, reject }));
-  return result;
+  let resolve!: Deferred<T>['resolve'];
+  let reject!: Deferred<T>['reject'];
+  const promise = new Promise<T>((fulfil, fail) => {
+    resolve = fulfil;
+    reject = fail;
+  });
+  return { promise, resolve, reject };
 }
 
 /** The promise's value, or undefined if it takes longer than `ms`. The timer does not outlive it. */

@@ -149,7 +149,7 @@ class Steps {
       sandbox,
       this.#job,
       'run',
-      { ...request, label, hold, digest, dry, last, streams: attached?.streams },
+      { label, hold, digest, dry, last, streams: attached?.streams, ...request },
       timeoutSecs * 1000,
     );
     attached?.onStart(this.#running.id);

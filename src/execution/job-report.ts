@@ -32,14 +32,13 @@ export function reportOf(call: Call, job: Job, from: Cursor): Outcome {
   call.notices.push(...job.notices);
   if (!job.outcome)
     call.notices.push('It goes on as a job. Call get_job for more output and the outcome, or cancel_job.');
-  return {
-    ...(job.kind === 'install' ? { log: stdout.text } : { stdout: stdout.text, stderr: stderr.text }),
-    ...outcome,
+  const output = job.kind === 'install' ? { log: stdout.text } : { stdout: stdout.text, stderr: stderr.text };
+  return Object.assign(output, outcome, {
     truncated: truncated || undefined,
     output_path: truncated ? outcome.output_path : undefined,
     job_id: job.id,
     next_cursor: job.id && `${stdout.end}.${stderr.end}`,
-  };
+  });
 }
 
 /** Sends new output as progress until the result is called. A silent job still shows that it lives. */

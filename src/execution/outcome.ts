@@ -32,12 +32,14 @@ export async function outcomeOfRun(ran: Ran, ending: Ending): Promise<Outcome> {
   if (kind === 'inline') session.stateLost = false;
   job.notices.push(...explain(ran, stopped, ending), ...(ran.notices ?? []));
   job.pictures.push(...(ran.images ?? []).flatMap(({ data }) => pictureOf(data) ?? []));
-  const { module: _, ...exception } = report.exception ?? {};
+  const { exception } = report;
+  const { status, error } = statusOf(stopped, exit, ran.disk);
   return {
-    ...statusOf(stopped, exit, ran.disk),
+    status,
+    error,
     result: report.result,
     result_json: report.json,
-    exception: report.exception && exception,
+    exception: exception && { type: exception.type, message: exception.message, traceback: exception.traceback },
     exit_code: exit < 0 ? 128 - exit : exit,
     images: lasting && !ending.dryRun ? (ran.images ?? []).map(({ path }) => path).filter(Boolean) : [],
     changes: ran.changes ?? NO_CHANGES,

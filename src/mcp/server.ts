@@ -50,7 +50,7 @@ export function createServer(runtime: Runtime, connection: Connection): Server {
   );
   const told = <T>(context: ServerContext, key: string): T | undefined =>
     (context.mcpReq.envelope as Record<string, T> | undefined)?.[key];
-  const callerOf = (context: ServerContext): Caller => {
+  const callerOf = (context: ServerContext, approved = NOBODY): Caller => {
     const client = told<Implementation>(context, CLIENT_INFO_META_KEY) ?? server.getClientVersion();
     const { profile, via, origin } = connection;
     return {
@@ -59,7 +59,7 @@ export function createServer(runtime: Runtime, connection: Connection): Server {
       origin,
       defaultSession: connection.defaultSession(client?.name),
       signal: context.mcpReq.signal,
-      approved: NOBODY,
+      approved,
       onProgress: progressOf(context),
     };
   };
@@ -74,7 +74,6 @@ export function createServer(runtime: Runtime, connection: Connection): Server {
     const tool = catalogue.byName.get(name);
     if (!tool) throw unknownTool(name);
     runtime.warm();
-    const caller = callerOf(context);
     const abilities = told<ClientCapabilities>(context, CLIENT_CAPABILITIES_META_KEY) ?? server.getClientCapabilities();
     const answer = await converse({
       context,
@@ -83,10 +82,10 @@ export function createServer(runtime: Runtime, connection: Connection): Server {
         abilities?.elicitation !== undefined &&
         (abilities.elicitation.form !== undefined || abilities.elicitation.url === undefined),
       waitMs: settings.elicitation_secs * 1000,
-      principal: caller.profile.principal,
+      principal: connection.profile.principal,
       subject: [name, given],
       attempt: (approved, session) =>
-        invoke(runtime, { ...caller, approved }, tool, session === undefined ? given : { ...given, session }),
+        invoke(runtime, callerOf(context, approved), tool, session === undefined ? given : { ...given, session }),
     });
     return 'fields' in answer
       ? toolResult(answer as Parameters<typeof toolResult>[0], settings.structured_output)

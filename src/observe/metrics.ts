@@ -50,7 +50,7 @@ export class Metrics {
   countExecution(principal: string, sample: Omit<ExecutionSample, 'number' | 'time'>): void {
     const tally = this.of(principal);
     increase(tally.executionsByStatus, sample.status);
-    tally.recent.push({ ...sample, number: ++tally.executions, time: Date.now() });
+    tally.recent.push({ number: ++tally.executions, time: Date.now(), ...sample });
     if (tally.recent.length > RECENT_EXECUTIONS) tally.recent.shift();
   }
 }

@@ -58,5 +58,6 @@ export function unescapePart(part: string): string {
 }
 
 export function withoutCredentials(text: string): string {
+  if (!text.includes('@')) return text;
   return text.replace(/(\b[a-z][a-z0-9+]{0,20}:\/\/)[^/@\s]{1,2000}@/gi, '$1');
 }

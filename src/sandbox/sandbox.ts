@@ -98,7 +98,7 @@ export class Sandbox {
     const timer = setTimeout(
       () => this.#lose(`The sandbox did not answer within ${deadline / 1000} s, and was stopped.`),
       deadline,
-    );
+    ).unref();
     const checked = reply.then(
       (message) => {
         clearTimeout(timer);

@@ -7,13 +7,14 @@ export const SHOWN_BYTES = [10_000, 4000, 4000] as const;
 
 const HEAD_BYTES = MB;
 const TAIL_BYTES = 64 << 10;
+const NOTHING = Buffer.alloc(0);
 
 /** One stream of a run: its beginning and its latest part. Memory stays flat however much is printed. */
 export class OutputLog {
   total = 0;
   #head: Buffer[] = [];
   #headBytes = 0;
-  #tail: Buffer = Buffer.alloc(0);
+  #tail: Buffer = NOTHING;
 
   /** The guest leaves out what would be dropped here anyway, so `offset` may lie past the end. */
   add(offset: number, data: Buffer): void {
@@ -27,7 +28,7 @@ export class OutputLog {
     }
     if (data.length > room) {
       const joined = Buffer.concat([
-        offset === this.total ? this.#tail : Buffer.alloc(0),
+        offset === this.total ? this.#tail : NOTHING,
         data.subarray(room).subarray(-TAIL_BYTES),
       ]);
       this.#tail = joined.subarray(-TAIL_BYTES);

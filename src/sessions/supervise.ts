@@ -33,7 +33,7 @@ export function supervise<O extends Stoppable>(
     supervised.stopReason ??= reason;
     sandbox.call('stop', { run: id, reason }, { deadlineMs: STOP_MS }).catch(ignore);
   };
-  const timer = setTimeout(stop, timeoutMs, 'timeout');
+  const timer = setTimeout(stop, timeoutMs, 'timeout').unref();
   const supervised: Supervised<O> = { id, reply: reply.finally(() => clearTimeout(timer)), stopReason: undefined };
   job.onCancel = () => stop('cancelled');
   if (job.cancelled) stop('cancelled');

@@ -37,14 +37,10 @@ export const executePython = defineTool({
   },
   output: executionFields,
   run(args, call) {
-    const request = {
-      kind: args.mode ?? 'inline',
-      ...sourceOf(args, call),
-      args: args.args,
-      globals: args.globals,
-    };
+    const { code, script_path } = sourceOf(args, call);
+    const request = { kind: args.mode ?? 'inline', code, script_path, args: args.args, globals: args.globals };
     const requirements = args.dependencies?.map((text) => parseRequirement(text)) ?? [];
     const dependencies = requirements.length > 0 ? { requirements, constraints: [], notices: [] } : undefined;
-    return execute(call, { ...executionOf(args, call, request), dependencies });
+    return execute(call, executionOf(args, call, request, dependencies));
   },
 });

@@ -84,14 +84,16 @@ export function executionOf(
   args: z.output<z.ZodObject<typeof runOptions>>,
   call: Call,
   request: Execution['request'],
+  dependencies?: Execution['dependencies'],
 ): Execution {
   return {
     request: {
-      ...request,
       stdin: args.stdin,
       env: args.env,
       cwd: args.cwd === undefined ? undefined : call.path(args.cwd),
+      ...request,
     },
+    dependencies,
     timeoutSecs: args.timeout_secs ?? (args.background ? 3600 : 300),
     waitSecs: args.wait_secs ?? (args.background ? 0 : DEFAULT_WAIT_SECS),
   };
