@@ -8,10 +8,11 @@ import { crowd, growth } from './growth.ts';
 import type { Row } from './measure.ts';
 import { chart, line, table } from './report.ts';
 import { memory, server, sessions } from './starts.ts';
-import { forks, warm } from './warm.ts';
+import { cluttered, forks, warm } from './warm.ts';
 
 const parts: Record<string, () => Promise<Row[]>> = {
   warm,
+  cluttered,
   forks,
   sessions,
   server,

@@ -18,11 +18,6 @@ export async function warm(): Promise<Row[]> {
   const floor = await connect(process.execPath, [packagePath('bench/peers/floor.js'), bare.id], env);
   const peers = await pythonWith('peers', ['mcp<2', 'mcp-python-interpreter==1.2.3', 'llm-sandbox[docker]==0.3.46']);
   const open = await connect(join(peers, 'mcp-python-interpreter'), ['--dir', folderWith()], env);
-  const many = addition(ours, { session: 'many' });
-  await ours.call('execute_python', {
-    session: 'many',
-    code: "import os\nfor n in range(10_000): os.makedirs(f'{n % 100}', exist_ok=True); open(f'{n % 100}/{n}', 'w').write(str(n))",
-  });
   const seen = await interleave(15, {
     exec: () => dockerExec(bare, 'python3', '-c', 'print(1+1)'),
     llm: await llmSandbox(join(peers, 'python'), env),
@@ -32,7 +27,6 @@ export async function warm(): Promise<Row[]> {
       async () => check((await open.call('run_python_code', { code: 'print(1+1)' })).text.includes('2'), 'peer'),
       BURST,
     ],
-    many: [many, BURST],
   });
   const work = 'Warm `1+1`';
   return [
@@ -41,8 +35,20 @@ export async function warm(): Promise<Row[]> {
     row(work, seen.ours, 'llm-sandbox 0.3.46, in an open session', seen.llm, { faster: 140 }),
     row(work, seen.ours, '`docker exec python3 -c`', seen.exec, { faster: 30 }),
     row(`${work}, 99th percentile`, [percentile(seen.ours, 0.99)], 'Its own median', seen.ours, { times: 5 }),
-    row(`${work} among 10,000 files`, seen.many, 'In an empty workspace', seen.ours, { times: 1.2 }),
   ];
+}
+
+export async function cluttered(): Promise<Row[]> {
+  const ours = await pymcp();
+  await ours.call('execute_python', {
+    session: 'many',
+    code: "import os\nfor n in range(10_000): os.makedirs(f'{n % 100}', exist_ok=True); open(f'{n % 100}/{n}', 'w').write(str(n))",
+  });
+  const seen = await interleave(15, {
+    empty: [addition(ours), BURST],
+    many: [addition(ours, { session: 'many' }), BURST],
+  });
+  return [row('Warm `1+1` among 10,000 files', seen.many, 'In an empty workspace', seen.empty, { times: 1.2 })];
 }
 
 async function llmSandbox(python: string, env: NodeJS.ProcessEnv): Promise<Trial> {

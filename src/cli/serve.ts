@@ -1,6 +1,6 @@
 import { loadSettings } from '../policy/settings.ts';
 import { createRuntime } from './local.ts';
-import { optimiseEarly } from './tune.ts';
+import { tuneNode } from './tune.ts';
 
 interface Options {
   mode: 'stdio' | 'http' | 'sse';
@@ -13,7 +13,7 @@ interface Options {
 
 export async function main({ mode, host, port, session, share, outbox }: Options): Promise<undefined> {
   const runtime = createRuntime(await loadSettings(process.env, { http: mode !== 'stdio', shares: share, outbox }));
-  optimiseEarly();
+  tuneNode();
   const signalled = new Promise<void>((resolve) => {
     for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP']) process.once(signal, () => resolve());
   });

@@ -13,8 +13,9 @@ from .errors import Refusal
 
 REQUEST, REPLY, OUTPUT, OPEN, DATA, CREDIT, END, ABORT = range(1, 9)
 WINDOW = 2 << 20
-CHUNK = 256 << 10
 _HEADER = struct.Struct(">IBI")
+# With its header, a full frame is a whole number of the 32 KB pieces in which the engine copies.
+CHUNK = (128 << 10) - _HEADER.size
 _LENGTH = struct.Struct(">I")
 
 _streams: dict[int, Stream] = {}
