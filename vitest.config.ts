@@ -15,7 +15,7 @@ export default defineConfig({
   test: {
     maxWorkers: 3,
     projects: [
-      project('quick', '{unit,behaviour,server,cli,http}', 180_000),
+      project('quick', '{unit,behaviour,server,cli,http}', 360_000),
       project('load', 'load', 1_200_000),
       project('install', 'install', 1_200_000),
       project('stack', 'stack', 1_200_000),

@@ -1,13 +1,23 @@
 #!/bin/bash
-# Builds a gVisor of June 2026 into .cache/gvisor, for the tests: `runsc`, or `shim` for containerd.
+# Builds gVisor into .cache/gvisor. For the tests, that of June 2026: `runsc`, or `shim` for containerd. For the load
+# measurements, `september`: a runsc whose idle sandboxes leave the CPU alone.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 VERSION=v0.0.0-20260616165937-8e4bc62602eb
+SEPTEMBER=v0.0.0-20260915211658-a6f909f08a72
 OUT=$PWD/.cache/gvisor
 export CGO_ENABLED=0
 
 if [ "$1" = runsc ]; then
   [ -x "$OUT/runsc" ] || GOBIN=$OUT go install "gvisor.dev/gvisor/runsc@$VERSION"
+elif [ "$1" = september ]; then
+  GOBIN=$OUT/september/gvisor-bin go install "gvisor.dev/gvisor/runsc@$SEPTEMBER"
+  # Go alone cannot build the helpers that a release has beside runsc, so it is told to do without them.
+  cat >"$OUT/september/runsc" <<'SH'
+#!/bin/sh
+exec "${0%/*}/gvisor-bin/runsc" --sidecar-usage-policy=LEGACY_DEPRECATED_SLOW_EMBEDDED_FALLBACK "$@"
+SH
+  chmod +x "$OUT/september/runsc"
 elif [ ! -x "$OUT/containerd-shim-runsc-v1" ]; then
   # The shim asks for an OOM score that root may not set inside a container, so it is built from an edited copy.
   scratch=$(mktemp -d)
