@@ -3,7 +3,7 @@ import type { Agent } from '../support/agent.ts';
 import { serve } from '../support/installation.ts';
 import { processesIn } from '../support/probes.ts';
 
-const limits = { memory_mb: 256, cpus: 0.5, disk_mb: 64, processes: 32, open_files: 512, tmp_mb: 16, shm_mb: 8 };
+const limits = { memory_mb: 256, disk_mb: 64, processes: 32, open_files: 512, tmp_mb: 16, shm_mb: 8 };
 let agent: Agent;
 beforeAll(async () => {
   agent = await serve({}, { preset: 'trusted', limits });
@@ -45,7 +45,8 @@ def stalls():
         count, last = count + (now - last > 0.00002) * (now - last), now
     return count
 stalls()`;
-  expect(await agent.value(code)).toBeGreaterThan(0.6);
+  const slowed = await serve({}, { limits: { cpus: 0.5 } });
+  expect(await slowed.value(code)).toBeGreaterThan(0.6);
 });
 
 test('more children than the limit give an OSError, and leave no zombie', async () => {
