@@ -112,6 +112,12 @@ describe('install_packages', () => {
     expect(await packagesOf(own)).toBe(before);
   });
 
+  test('is not disturbed by the clearing up after one that failed', async () => {
+    for (let round = 0; round < 6; round++) {
+      expect((await install(agent, ['no-such-thing'])).error.message).toContain('no-such-thing');
+    }
+  });
+
   test.each(['--index-url=http://127.0.0.1/', '-r x', 'lib --no-deps', 'lib\n--pre', 'lib; --pre'])(
     'never reads %j as an option',
     async (text) => {

@@ -69,11 +69,14 @@ async def discard(_: Call) -> Json:
 def _clear_soon() -> None:
     global _upkeep
 
-    async def clear() -> None:
+    async def clear(earlier: loop.Future[None] | None) -> None:
         await loop.sleep(0)
+        # Of two at once, the second could end first, and the other would go on to delete the next install's files.
+        if earlier:
+            await loop.first(earlier)
         await staging.clear()
 
-    _upkeep = loop.spawn(clear())
+    _upkeep = loop.spawn(clear(_upkeep))
 
 
 def _difference(arriving: list[Json], present: dict[str, Distribution]) -> Json:
