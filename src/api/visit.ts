@@ -54,6 +54,8 @@ export function bodyOf({ request, runtime }: Visit, maxBytes = Infinity): Readab
   const tooLarge = (): PymcpError =>
     new PymcpError('too_large', `The request is larger than ${maxBytes / MB} MB.`, 'Upload files by the file routes.');
   if (Number(request.headers['content-length']) > maxBytes) throw tooLarge();
+  const brokenOff = (): PymcpError => new PymcpError('transfer_aborted', 'The client broke off its request.');
+  if (request.destroyed) throw brokenOff();
   let size = 0;
   const body = new Readable({
     highWaterMark: MB,
@@ -75,7 +77,7 @@ export function bodyOf({ request, runtime }: Visit, maxBytes = Infinity): Readab
   request.once('end', () => body.push(null));
   request.once('close', () => {
     clearTimeout(silence);
-    if (!request.complete) body.destroy(new PymcpError('transfer_aborted', 'The client broke off its request.'));
+    if (!request.complete) body.destroy(brokenOff());
   });
   return body.once('close', () => request.resume());
 }

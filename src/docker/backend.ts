@@ -121,7 +121,8 @@ export class DockerBackend implements Backend {
     } catch (error) {
       if (error instanceof PymcpError) throw error;
       if (statusOf(error) === undefined) {
-        this.#engine = once(() => findEngine(this.#settings.env));
+        // At the same address, as no other engine has the workspaces.
+        this.#engine = once(() => findEngine({ ...this.#settings.env, PYMCP_DOCKER_HOST: engine.address }));
         if (retry && (error as NodeJS.ErrnoException).syscall === 'connect') return this.#use(action, false);
       }
       const message = `The engine at ${engine.address} failed: ${messageOf(error).trim()}`;

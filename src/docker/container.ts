@@ -70,8 +70,9 @@ async function sawOutOfMemory(docker: Docker, id: string, since: number): Promis
   for (const wait of [0, 60, 140]) {
     await sleep(wait);
     const window = { since: (since - 100) / 1000, until: Date.now() / 1000 };
-    const events = await docker.getEvents({ ...window, filters: { container: [id], event: ['oom'] } });
-    if (await within(2000, text(events as Readable))) return true;
+    const filters = { container: [id], event: ['oom'] };
+    const events = await docker.getEvents({ ...window, filters, abortSignal: AbortSignal.timeout(10_000) });
+    if (await text(events as Readable)) return true;
   }
   return false;
 }

@@ -80,6 +80,7 @@ class Steps {
     }
     if (this.#job.cancelled) return { status: 'cancelled' };
     const sandbox = await this.#session.sandbox();
+    if (this.#job.cancelled) return { status: 'cancelled' };
     // Most code has nothing to confirm or install, and runs in the same round trip in which it is screened.
     const reviewFirst =
       dependencies || attach || request.script_path || waitSecs === 0 || !this.#call.isCleared(this.#act(false));

@@ -4,7 +4,9 @@ import { NodeStreamableHTTPServerTransport, toNodeHandler, toWebRequest } from '
 import {
   createMcpHandler,
   isInitializeRequest,
+  isJSONRPCNotification,
   isLegacyRequest,
+  type RequestId,
   type Server,
   type Transport,
 } from '@modelcontextprotocol/server';
@@ -61,6 +63,9 @@ export class McpOverHttp {
     if (conversation?.principal !== profile.principal) return unknownConversation(response);
     track(conversation, response);
     await conversation.transport.handleRequest(request, response, body);
+    // A cancelled request gets no answer, and only an answer would end its connection.
+    if (isJSONRPCNotification(body) && body.method === 'notifications/cancelled')
+      conversation.transport.closeSSEStream(body.params?.requestId as RequestId);
   }
 
   /** `GET /sse` of the HTTP+SSE transport. */

@@ -58,7 +58,8 @@ export class Channel {
     this.#closed ??= reason;
     for (const pending of this.#pending.values()) pending.reject(reason);
     this.#pending.clear();
-    for (const stream of this.#streams.values()) stream.destroy(reason);
+    // An answer that has arrived whole is left for its reader, however slow.
+    for (const stream of this.#streams.values()) if (stream.id % 2 === 0 || !stream.heardEnd) stream.destroy(reason);
   }
 
   #dispatch(frame: Frame): void {

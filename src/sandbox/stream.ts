@@ -30,6 +30,10 @@ export class ChannelStream extends Duplex {
     this.on('error', ignore);
   }
 
+  get heardEnd(): boolean {
+    return this.#heardEnd;
+  }
+
   receive({ kind, payload }: Frame): void {
     if (kind === Kind.Credit) {
       if (payload.length !== 4) throw new Violation('a credit is malformed');

@@ -1,10 +1,12 @@
-import { ignore } from '../base/waiting.ts';
+import { ignore, within } from '../base/waiting.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Launcher, Shape } from './launcher.ts';
 import type { Pool } from './pool.ts';
 import { type Registry, type SessionRecord, sessionKey } from '../sandbox/registry.ts';
 import type { Session } from './session.ts';
 import { EPHEMERAL } from './sweep.ts';
+
+const TOUCH_WAIT_MS = 10_000;
 
 /** Ties a session to its volume. */
 export class Volumes {
@@ -63,7 +65,7 @@ export class Volumes {
     if (!record || session.name === undefined) return;
     record.last_used = session.lastUsed;
     await this.#registry.write(record);
-    if (sandbox && !sandbox.lost) await sandbox.call('touch', {}, { deadlineMs: 10_000 });
+    if (sandbox && !sandbox.lost) await within(TOUCH_WAIT_MS, sandbox.call('touch', {}));
   }
 
   /** The session has been closed. */
@@ -85,10 +87,15 @@ export class Volumes {
       return undefined;
     }
     const { owner, name, environment, created } = record;
-    if (sandbox.hello.claim.name !== name)
-      await sandbox.call('claim', { claim: { owner, name, environment, created } });
-    session.lastUsed = Date.now();
-    await this.touch(session, sandbox);
+    try {
+      if (sandbox.hello.claim.name !== name)
+        await sandbox.call('claim', { claim: { owner, name, environment, created } });
+      session.lastUsed = Date.now();
+      await this.touch(session, sandbox);
+    } catch (error) {
+      await sandbox.close();
+      throw error;
+    }
     return sandbox;
   }
 }

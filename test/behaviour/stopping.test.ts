@@ -40,6 +40,25 @@ describe('a timeout', () => {
   });
 });
 
+test('a cancellation at any moment of the start keeps the variables', async () => {
+  await agent.value('v = 7');
+  // A cell's surroundings are made ready before it can be interrupted. This makes that slow, once.
+  await agent.value(
+    'import os, time\nchange = os.chdir\ndef slow(path): os.chdir = change; time.sleep(0.4); change(path)\nos.chdir = slow',
+  );
+  const { job_id } = await agent.python('time.sleep(99)', { background: true, cwd: '.' });
+  expect((await agent.must('cancel_job', { job_id })).job.status).toBe('cancelled');
+  expect(await agent.value('os.chdir = change; v')).toBe(7);
+});
+
+test('stopping a job leaves an analysis beside it alone', async () => {
+  const { job_id } = await agent.python('import time; time.sleep(99)', { background: true, mode: 'subprocess' });
+  const analysis = agent.call('analyze_code', { code: 'x = 1\n'.repeat(3000) });
+  await agent.must('list_directory');
+  await agent.must('cancel_job', { job_id });
+  expect((await analysis).status).toBe('ok');
+});
+
 test('two cells sent at once run in order, and their outputs never mix', async () => {
   const cell = (letter: string) =>
     agent.python(`import time\nfor _ in range(20): print('${letter}'); time.sleep(0.01)\norder += '${letter}'`);

@@ -204,6 +204,7 @@ describe('files', () => {
     expect((await server.fetch('ann', '/api/sessions/files/files/a%20b/big', { method: 'PUT', body })).status).toBe(
       200,
     );
+    expect((await ann.in('files').python('1', { dry_run: true })).status).toBe('ok');
     const response = await server.fetch('ann', '/api/sessions/files/files/a%20b/big');
     expect(Buffer.from(await response.arrayBuffer()).equals(body)).toBe(true);
     expect((await server.fetch('ann', '/api/sessions/files/files/..%2fproc/1/environ')).status).toBe(403);

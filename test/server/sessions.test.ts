@@ -109,7 +109,9 @@ import numpy, random; open('/tmp/used', 'w'); open('used', 'w')
   const [a, b] = [await agent.in('a').value(code), await agent.in('b').value(code)];
   expect([a[0], b[0]]).toEqual([[], []]);
   expect(new Set([a[1], a[2], b[1], b[2]]).size).toBe(4);
+  const { job_id } = await agent.in('a').python('import time; time.sleep(500)', { background: true });
   await agent.in('a').must('install_packages', { packages: ['pandas==99.0'], confirm: true });
+  await agent.in('a').must('cancel_job', { job_id });
   expect(await agent.in('a').value('import pandas; pandas.VERSION')).toBe('99.0');
   expect(
     await agent.in('b').value('import pandas, matplotlib.pyplot as plt; pandas.Series([1]).plot().has_data()'),

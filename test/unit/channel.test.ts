@@ -1,3 +1,5 @@
+import { PassThrough } from 'node:stream';
+import { text } from 'node:stream/consumers';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { demultiplexer } from '../../src/docker/demux.ts';
@@ -90,6 +92,16 @@ test('a guest can neither answer what was not asked nor send past its window', (
   expect(() => channel.receive(encodeFrame(Kind.Reply, 7, ...encodeMessage({})))).toThrow('not open');
   const { id } = channel.openStream();
   expect(() => channel.receive(encodeFrame(Kind.Data, id, Buffer.alloc(WINDOW_BYTES + 1)))).toThrow('window');
+});
+
+test('an answer that has arrived whole can be read after the sandbox is lost, and a part of one fails', async () => {
+  const channel = new Channel(() => {});
+  const [whole, part] = [channel.openStream(), channel.openStream()];
+  for (const { id } of [whole, part]) channel.receive(encodeFrame(Kind.Data, id, Buffer.from('sent')));
+  channel.receive(encodeFrame(Kind.End, whole.id));
+  channel.close(new Error('lost'));
+  await expect(text(part)).rejects.toThrow('lost');
+  expect(await text(whole.pipe(new PassThrough()))).toBe('sent');
 });
 
 test('the host holds a bounded part of any amount of output', () => {

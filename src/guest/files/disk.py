@@ -57,8 +57,10 @@ class Disk:
         async with self._walking:
             began = time.monotonic()
             self.look()
-            self._growth = 0
+            counted = self._growth
             self.used = _deleted_but_open() + await size_of(WORKSPACE) + await size_of(PACKAGES)
+            # Only now, or whoever asked during the walk would be told that all is well.
+            self._growth -= counted
             ended = time.monotonic()
             self._due = ended + max(2.0, (ended - began) * 50)
             return self.used

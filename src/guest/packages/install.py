@@ -97,7 +97,7 @@ async def _run_installer(call: Call, *, resolve_only: bool) -> tuple[dict[str, D
             environment.ensure()
             present = distributions.visible()
             await staging.create(present)
-            requirements = _requirement_lines(call.args)
+            requirements = await _requirement_lines(this, call.args)
             watchdog.quicken()
             code = (
                 1 if this.stop_reason else await installer.run(this, call.args, requirements, resolve_only=resolve_only)
@@ -105,6 +105,7 @@ async def _run_installer(call: Call, *, resolve_only: bool) -> tuple[dict[str, D
             this.ended.set(None)
             if this.stopped:
                 await this.stopped
+            await watchdog.check_disk(walk=False)
         _give_to_user(list(activity.changes))
         stopped = {"stopped": this.stop_reason, "disk": disk.describe()} if this.stop_reason else {}
         return present, {"exit": code or len(stopped), **stopped}
@@ -114,7 +115,7 @@ async def _run_installer(call: Call, *, resolve_only: bool) -> tuple[dict[str, D
         call.before_reply = await this.sink.finish()
 
 
-def _requirement_lines(args: Json) -> list[str]:
+async def _requirement_lines(this: Run, args: Json) -> list[str]:
     from urllib.parse import quote
 
     _copies.clear()
@@ -128,7 +129,7 @@ def _requirement_lines(args: Json) -> list[str]:
             raise refusal_for(error, guard.shown(local["path"])) from None
         path = place.path
         if os.path.isdir(path) and any(guard.is_within(path, share) for share in config.shares):
-            copy = staging.copy_project(path, index)
+            copy = await staging.copy_project(path, index, lambda: bool(this.stop_reason))
             _copies[copy], path = path, copy
         lines.append(f"{'-e ' if local['editable'] else ''}file://{quote(path)}{local['extras']}")
     return lines

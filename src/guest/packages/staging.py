@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import os
 
+from ..core import loop
 from ..core.users import AsUser
 from ..files import tree
+from ..hints import Callable
 from ..layout import ENVIRONMENT, INSTALLER_GROUP, PACKAGES, SITE, USER
 from . import distributions, environment
 from .distributions import Distribution
@@ -81,15 +83,23 @@ def arrivals() -> dict[str, Distribution]:
         return distributions.found_in(f"{ENV}/{SITE}", lambda folder: os.path.exists(f"{folder}/INSTALLER"))
 
 
-def copy_project(path: str, index: int) -> str:
+async def copy_project(path: str, index: int, is_stopped: Callable[[], bool]) -> str:
     """A build writes into its project, and a share is read-only."""
     import shutil
 
     copy = f"{ROOT}/projects/{index}/{os.path.basename(path)}"
+    files: dict[str, str] = {}
+    unwanted = shutil.ignore_patterns(".venv", "node_modules")
     with as_installer():
-        shutil.copytree(path, copy, symlinks=True, ignore=shutil.ignore_patterns(".venv", "node_modules"))
+        shutil.copytree(path, copy, symlinks=True, ignore=unwanted, copy_function=files.__setitem__)
         for folder, _, _ in os.walk(copy):
             os.chmod(folder, 0o755)
+    for source, target in files.items():
+        await loop.breathe()
+        if is_stopped():
+            break
+        with as_installer():
+            shutil.copy2(source, target)
     return copy
 
 

@@ -26,6 +26,8 @@ wire: Wire
 event_loop: Any = None
 _count = 0
 _interruptible = False
+# When an interrupt last came outside a cell.
+_missed = 0.0
 _high_water = 0
 _size = 0
 
@@ -43,14 +45,16 @@ def prepare() -> None:
 
 
 def _interrupt(*_: object) -> None:
-    """An interrupt that comes a moment too late must not hit the runner itself."""
+    """An interrupt that comes a moment too early or too late must not hit the runner itself."""
+    global _missed
     if _interruptible:
         raise KeyboardInterrupt
+    _missed = time.monotonic()
 
 
 def run(request: Json, stdin: int | None, to: Wire) -> tuple[Json, bool]:
     """The report, and whether this is now a child that the code forked and did not end."""
-    global wire, _interruptible
+    global wire, _interruptible, _missed
     wire = to
     report: Json = {}
     streams = sys.stdout, sys.stderr
@@ -60,6 +64,9 @@ def run(request: Json, stdin: int | None, to: Wire) -> tuple[Json, bool]:
         try:
             try:
                 _interruptible = True
+                missed, _missed = _missed, 0.0
+                if missed > request.get("sent", missed):
+                    raise KeyboardInterrupt
                 value = _evaluate(request)
                 if value is not None and not request["plain"] and not wire.is_inherited():
                     report = values.report(value, wire)

@@ -33,9 +33,11 @@ async def run(call: Call) -> Json:
     this = Run(sink, dry=args.get("dry", False))
     try:
         require_no_dry_run()
-        if this.dry:
-            workspace.require_idle("A dry run")
         active[call.id] = this
+        if this.dry:
+            # Work that has answered may still be making its checkpoint.
+            async with workspace.lock:
+                workspace.require_idle("A dry run")
         return await _run(this, call, stdin)
     finally:
         active.pop(call.id, None)
@@ -137,10 +139,11 @@ def _outcome(this: Run, result: Json, seconds: float) -> Json:
 async def stop(call: Call) -> Json:
     """Answers when the run's processes are gone, which may be before its checkpoint is made."""
     this = active.get(call.args["run"])
-    if this and call.args["reason"] == "interrupt":
+    reason = call.args["reason"]
+    if this and this.leader and reason == "interrupt":
         this.interrupt()
     elif this:
-        stopped = this.stop(call.args["reason"])
+        stopped = this.stop("cancelled" if reason == "interrupt" else reason)
         await loop.first(stopped, loop.sleep(5))
         if not stopped.done:
             # Something forks faster than it can be listed. This reaches all of it in one step.

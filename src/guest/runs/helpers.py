@@ -36,6 +36,8 @@ async def _consult(entry: str, question: bytes) -> Json:
     try:
         env = {"LANG": "C.UTF-8", "HOME": "/nonexistent"}
         process = interpreters.launch([sys.executable, "-I"], entry, env, [given, answer, nothing, nothing])
+        interpreters.helping.add(process.pid)
+        process.exit.then(lambda: interpreters.helping.discard(process.pid))
         await loop.first(process.exit, loop.sleep(_SECONDS))
         if not process.exit.done:
             processes.send_signal([-process.pid], signal.SIGKILL)

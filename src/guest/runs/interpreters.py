@@ -73,6 +73,8 @@ live: Interpreter
 # Held while the lasting interpreter has a request.
 busy = loop.Lock()
 _spare: Interpreter | None = None
+# The processes that work for `helpers`, which are no run's.
+helping: set[int] = set()
 # The exit code of a lasting interpreter that died between two calls.
 _unreported_exit: int | None = None
 
@@ -147,9 +149,10 @@ async def packages_changed(modules: set[str]) -> list[str]:
     """Returns a notice if the lasting interpreter holds an old version of one of these modules."""
     discard_spare()
     mend = "Call reset_session to load the new state (variables are lost), or use mode `subprocess`."
-    if busy.held:
-        return [f"The running job keeps the versions that it has already imported. {mend}"]
     request: Json = {"do": "packages_changed", "modules": sorted(modules)}
+    if busy.held:
+        loop.spawn(_tell_when_free(request))
+        return [f"The running job keeps the versions that it has already imported. {mend}"]
     if not live.used:
         # Nothing in it can be stale, and it may still be preloading.
         live.link.send(request)
@@ -160,3 +163,8 @@ async def packages_changed(modules: set[str]) -> list[str]:
     if not stale or not isinstance(stale, list):
         return []
     return [f"Already imported, so the interpreter keeps the old version of: {', '.join(map(str, stale[:20]))}. {mend}"]
+
+
+async def _tell_when_free(request: Json) -> None:
+    async with busy:
+        live.link.send(request)

@@ -55,7 +55,7 @@ def _begin(this: Run, interpreter: Interpreter, request: Json, fds: list[int] | 
     this.mark_start()
     this.leader = interpreter.process.pid
     interpreter.outlet.connect(this.sink)
-    request["mark"] = interpreter.link.expect(hear)
+    request["mark"], request["sent"] = interpreter.link.expect(hear), this.began
     request["stale_imports"] = interpreter.generation != workspace.generation
     interpreter.used, interpreter.generation = True, workspace.generation
     interpreter.link.send(request, fds)
@@ -70,6 +70,10 @@ async def _wait_for_exit(this: Run, interpreter: Interpreter) -> int:
 
 
 async def _inline(this: Run, cell: Json) -> Json:
+    if this.stop_reason:
+        # Stopped while it waited for the interpreter.
+        this.ended.set(None)
+        return {}
     interpreter = interpreters.lasting()
     _begin(this, interpreter, {"do": "run", **cell}, None)
     interpreter.on_exit = lambda: this.ended.set(None)

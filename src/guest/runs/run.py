@@ -80,7 +80,7 @@ class Run:
         """The run's descendants. A new orphan counts too, unless its session shows whose it is."""
         lineage = processes.lineage()
         others = {run.leader for run in active.values() if run is not self} | interpreters.idle_pids()
-        others = (others | self._elders) - {self.leader}
+        others = (others | interpreters.helping | self._elders) - {self.leader}
         foreign_sessions = {lineage[pid][1] for pid in others if pid in lineage} - {self.leader}
 
         def is_own(pid: int) -> bool:
