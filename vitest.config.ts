@@ -13,7 +13,7 @@ const project = (name: string, folders: string, timeout: number) => ({
 
 export default defineConfig({
   test: {
-    maxWorkers: 3,
+    maxWorkers: 2,
     projects: [
       project('quick', '{unit,behaviour,server,cli,http}', 360_000),
       project('load', 'load', 1_200_000),

@@ -33,6 +33,8 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
   disk_limit: 507,
 };
 
+const LINGER_MS = 2000;
+
 export function sendJson(response: ServerResponse, status: number, value: object): void {
   response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(value));
 }
@@ -43,9 +45,20 @@ export function sendError(response: ServerResponse, error: unknown): void {
   if (response.headersSent) return void response.destroy();
   if (failure.code === 'unauthorized') response.setHeader('www-authenticate', 'Bearer realm="pymcp"');
   if (fields.retryable) response.setHeader('retry-after', '1');
-  // What is left of the body is not waited for.
-  if (!response.req.complete) response.setHeader('connection', 'close');
-  sendJson(response, STATUSES[failure.code] ?? (fields.retryable ? 503 : 400), { status: 'failed', error: fields });
+  const status = STATUSES[failure.code] ?? (fields.retryable ? 503 : 400);
+  const value = { status: 'failed', error: fields };
+  if (response.req.complete) return sendJson(response, status, value);
+  // The rest of the body is not waited for. But a client that is still sending would see a close before the answer.
+  const answer = Buffer.from(JSON.stringify(value));
+  response.writeHead(status, {
+    'content-type': 'application/json',
+    'content-length': answer.length,
+    connection: 'close',
+  });
+  response.write(answer);
+  const linger = setTimeout(() => response.end(), LINGER_MS).unref();
+  response.req.resume().once('end', () => response.end());
+  response.once('close', () => clearTimeout(linger));
 }
 
 /** The body, which fails if the client falls silent in it. Time that the server takes to use it does not count. */
