@@ -2,32 +2,35 @@ import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type Docker from 'dockerode';
 import { packagePath } from '../src/base/package.ts';
+import type { Fields } from '../test/support/agent.ts';
 import { containersOf } from '../test/support/engine.ts';
 import { Installation, PYMCP } from '../test/support/installation.ts';
 import { dockerRun, idleBare } from './bare.ts';
 import { addition, connect, type Peer, pymcp } from './client.ts';
-import { check, interleave, type Row, row, timed } from './measure.ts';
+import { check, interleave, type Row, row } from './measure.ts';
 
 // Long enough for the pool to fill and preload.
-const SETTLE_MS = 4000;
+const SETTLE_MS = 6000;
 const PLOT = "import pandas as pd, matplotlib.pyplot as plt\ndf = pd.DataFrame({'a': range(9)}); df.plot()\n";
 
 export async function sessions(): Promise<Row[]> {
   const [pooled, unpooled] = [await pymcp({ PYMCP_POOL_SIZE: '1' }), await pymcp()];
-  const settled = async (work: () => Promise<unknown>) => {
-    const ms = await timed(work);
-    await sleep(SETTLE_MS);
+  const first = (peer: Peer, code: string, isRight: (result: Fields) => unknown) => async () => {
+    const began = performance.now();
+    const result = await peer.call('execute_python', { session: 'new', code });
+    const ms = performance.now() - began;
+    check(isRight(result), result);
+    // Idle sandboxes would fill the machine, and slow each round more than the last.
+    await peer.call('delete_session', { session: result.session, confirm: true });
+    await sleep(peer === pooled ? SETTLE_MS : 0);
     return ms;
   };
   await sleep(SETTLE_MS);
   const seen = await interleave(9, {
-    pooled: () => settled(addition(pooled, { session: 'new' })),
-    plot: () =>
-      settled(async () =>
-        check((await pooled.call('execute_python', { session: 'new', code: `${PLOT}df` })).images.length, 'plot'),
-      ),
+    pooled: first(pooled, '1+1', ({ result }) => result === '2'),
+    plot: first(pooled, `${PLOT}df`, ({ images }) => images.length),
     run: () => dockerRun('print(1+1)'),
-    unpooled: addition(unpooled, { session: 'new' }),
+    unpooled: first(unpooled, '1+1', ({ result }) => result === '2'),
     runPlot: () => dockerRun(`${PLOT}plt.savefig('/tmp/a.png'); print(df)`),
   });
   return [
