@@ -12,6 +12,7 @@ import { atEnd, cleanUp } from '../test/support/cleanup.ts';
 import { connectTo, HttpServer, tokenOf, tokensOf } from '../test/support/http.ts';
 import { Installation } from '../test/support/installation.ts';
 import { PROPER_FLAGS, SecondEngine } from '../test/support/second-engine.ts';
+import { percentile } from './measure.ts';
 
 const MINUTES = Number(process.argv[2] ?? 10);
 const SESSIONS = Number(process.argv[3] ?? 100);
@@ -28,10 +29,16 @@ class Worker {
   readonly #name: string;
   /** By path. A write that was not acknowledged may have happened, so there can be several. */
   readonly #possible = new Map<string, (string | undefined)[]>();
+  /** For the report of a loss. */
+  readonly #writes: string[] = [];
 
   constructor(agent: Agent, name: string) {
     this.#agent = agent;
     this.#name = name;
+  }
+
+  async begin(): Promise<void> {
+    await this.#echo(this.#name, {});
   }
 
   async work(until: number): Promise<void> {
@@ -46,7 +53,7 @@ class Worker {
       else if (kind < 10) await this.#verify(path);
       else if (kind === 10) await this.#echo(mark, { dry_run: true }, `open('${path}', 'w').write('dry')`);
       else await this.#echo(mark, { mode: kind === 11 ? 'subprocess' : 'inline', background: kind === 12 });
-      await sleep(randomInt(2000));
+      await sleep(randomInt(5000));
     } while (Date.now() < until);
   }
 
@@ -56,7 +63,10 @@ class Worker {
   }
 
   async #store(path: string, mark: string, tool: string, args: Fields): Promise<void> {
-    const stored = (await this.#call(tool, args))?.status === 'ok';
+    const began = Date.now();
+    const result = await this.#call(tool, args);
+    const stored = result?.status === 'ok';
+    this.#writes.push(`${path} ${mark} ${tool} ${began} ${Date.now()} ${result?.error?.code ?? result?.status}`);
     this.#possible.set(path, stored ? [mark] : [...(this.#possible.get(path) ?? [undefined]), mark]);
   }
 
@@ -65,7 +75,7 @@ class Worker {
     if (result?.status !== 'ok' && result?.error.code !== 'not_found') return false;
     assert(
       (this.#possible.get(path) ?? [undefined]).includes(result.content),
-      `${this.#name} lost ${path}: ${result.text}`,
+      `${this.#name} lost ${path}: ${result.text}\n${this.#writes.filter((line) => line.startsWith(path)).join('\n')}`,
     );
     return true;
   }
@@ -149,6 +159,7 @@ async function soak(): Promise<void> {
       heap_mb: Math.round(Number(/^nodejs_heap_size_used_bytes (\d+)/m.exec(metrics)?.[1]) / 2 ** 20),
     };
   };
+  const live: number[] = [];
   const disturb = async (until: number) => {
     const restarts = [0.3, 0.65].map((share) => Date.now() + share * MINUTES * 60_000);
     for (await sleep(3000); Date.now() < until; await sleep(3000)) {
@@ -162,6 +173,7 @@ async function soak(): Promise<void> {
         count('(cuts of all connections)');
       } else {
         const running = await engine.docker.listContainers();
+        live.push(running.length);
         const victim = running[randomInt(running.length + 1)];
         if (victim)
           await engine.docker
@@ -175,11 +187,13 @@ async function soak(): Promise<void> {
   const few = workers(1);
   await Promise.all(few.map((worker) => worker.work(Date.now() + 30_000)));
   const before = await atRest(few);
-  const [all, until] = [workers(Math.ceil(SESSIONS / PRINCIPALS.length)), Date.now() + MINUTES * 60_000];
+  const all = workers(Math.ceil(SESSIONS / PRINCIPALS.length));
+  await Promise.all(all.map((worker) => worker.begin()));
+  const until = Date.now() + MINUTES * 60_000;
   await Promise.all([disturb(until), ...all.map((worker) => worker.work(until))]);
   await sleep(5000);
   const after = await atRest(all);
-  console.log(counts, { before, after });
+  console.log(counts, { before, after, live: { median: percentile(live), most: percentile(live, 1) } });
   assert(after.containers <= POOL && after.volumes <= POOL, 'containers or volumes have leaked');
   assert(after.descriptors <= before.descriptors + 5, 'descriptors have leaked');
   // The latest 1,000 executions and 50 jobs of each principal are kept on purpose.

@@ -39,6 +39,13 @@ export class NeedsConfirmation extends Error {}
 /** Nothing was done. The message is a question for the person, after whose yes the call is made again. */
 export class NeedsAnswer extends Error {}
 
+/** The caller has gone, and may since have asked for something that this call would overwrite. */
+class Abandoned extends PymcpError {
+  constructor() {
+    super('transfer_aborted', 'The client broke off its request.');
+  }
+}
+
 /** One call: its session, its gate and its line in the audit trail. */
 export class Call {
   readonly runtime: Runtime;
@@ -79,7 +86,9 @@ export class Call {
   }
 
   async sandbox(): Promise<Sandbox> {
-    return (await this.session()).sandbox();
+    const sandbox = await (await this.session()).sandbox();
+    if (this.caller.signal.aborted) throw new Abandoned();
+    return sandbox;
   }
 
   /** Whether `gate` would let the act pass whatever its preview. */
@@ -105,6 +114,7 @@ export class Call {
 
   /** For the file and session tools. True if the call is a dry run, and is to stop here. */
   gateDestruction(preview: string): boolean {
+    if (this.caller.signal.aborted) throw new Abandoned();
     this.gate({ kind: 'files', destructive: true, dryRun: this.dryRun }, preview);
     return this.dryRun;
   }
@@ -112,6 +122,7 @@ export class Call {
   /** What the caller is told of an error that ended the call, or its job. */
   outcomeOf(error: unknown): Outcome {
     if (error instanceof NeedsConfirmation) return { status: 'needs_confirmation', preview: error.message };
+    if (error instanceof Abandoned) return { status: 'cancelled' };
     if (!(error instanceof PymcpError))
       this.runtime.log.error('A call failed.', { tool: this.tool, stack: (error as Error).stack });
     // The guest, which finds the links that lead outside, does not word the way in.

@@ -133,3 +133,12 @@ while True:
     expect(await agent.value('1+1')).toBe(2);
   });
 });
+
+test('a write that is cancelled while its sandbox starts is not made', async () => {
+  const [own, cancel] = [agent.in('abandoned'), new AbortController()];
+  const write = own.call('write_file', { path: 'late', content: 'x' }, { signal: cancel.signal });
+  await agent.must('list_jobs');
+  cancel.abort();
+  await expect(write).rejects.toThrow(/abort/i);
+  expect(await exists(own, 'late')).toBe(false);
+});

@@ -58,7 +58,8 @@ export class SecondEngine {
     writeFileSync(`${folder}/daemon.json`, JSON.stringify(settings));
     atEnd(async () => {
       await second.stop();
-      spawn('umount', ['-l', `${folder}/run/netns/default`, `${folder}/data`], { stdio: 'ignore' });
+      const mounts = ['run/netns/default', 'run/runtime-runc/moby/null-netns', 'data'];
+      spawn('umount', ['-l', ...mounts.map((path) => `${folder}/${path}`)], { stdio: 'ignore' });
       await sleep(200);
       rmSync(folder, { recursive: true, force: true });
     });
