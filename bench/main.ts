@@ -24,7 +24,7 @@ const parts: Record<string, () => Promise<Row[]>> = {
   crowd,
   growth,
 };
-// `crowd` needs a larger machine.
+// `crowd` needs a newer runsc or a larger machine.
 const USUAL = Object.keys(parts).filter((name) => name !== 'crowd');
 const asked = process.argv.slice(2);
 const PAGE = 'docs/performance.md';
