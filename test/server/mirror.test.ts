@@ -164,3 +164,16 @@ test('scikit-learn comes from the real index and fits a model', async () => {
   expect(result, result.text).toMatchObject({ result: '2', notices: [expect.stringContaining('scikit-learn')] });
   expect(result.text).not.toContain('numpy');
 });
+
+test('a pydantic model is a structured result', async () => {
+  const code = `
+import datetime, pydantic
+class Sale(pydantic.BaseModel):
+    day: datetime.date
+    units: list[int]
+Sale(day='2026-01-02', units=['3'])`;
+  expect(await (await serve()).value(code, { dependencies: ['pydantic'], confirm: true })).toEqual({
+    day: '2026-01-02',
+    units: [3],
+  });
+});
