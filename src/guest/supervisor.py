@@ -109,6 +109,7 @@ def _handler(operation: str) -> Handler:
 
 async def _answer(call: Call) -> None:
     try:
+        volume.write_claim()
         reply = channel.message({"ok": await _handler(call.args["op"])(call)}, call.reply_body)
     except Exception as error:
         refusal = _as_refusal(error, call)

@@ -45,9 +45,9 @@ export class Volumes {
       created: Date.now(),
     };
     const fresh = { ...claim, volume: sandbox.volume, last_used: claim.created };
+    // Labels cannot change, so the claim goes into the volume. The guest does nothing else until it is there.
+    sandbox.call('claim', { claim }).catch(ignore);
     try {
-      // Labels cannot change, so the claim goes into the volume, before the first byte of the user's.
-      await sandbox.call('claim', { claim });
       if (session.name !== undefined) {
         await this.#registry.write(fresh);
         this.#registry.unmarkSpare(sandbox.volume);
@@ -81,14 +81,15 @@ export class Volumes {
   async #resume(session: Session, record: SessionRecord, shape: Shape): Promise<Sandbox | undefined> {
     if (!(await this.#launcher.backend.hasVolume(record.volume))) return undefined;
     const sandbox = await this.#launcher.resume(session.profile.principal, record.volume, shape);
-    // A damaged record must not open another principal's files.
-    if (sandbox.hello.claim?.owner !== session.profile.principal) {
+    const { claim, empty } = sandbox.hello;
+    // A damaged record must not open another principal's files. With no claim, the first sandbox ended before it began.
+    if (claim ? claim.owner !== session.profile.principal : !empty) {
       await sandbox.close();
       return undefined;
     }
     const { owner, name, environment, created } = record;
     try {
-      if (sandbox.hello.claim.name !== name)
+      if (claim?.name !== name)
         await sandbox.call('claim', { claim: { owner, name, environment, created } });
       session.lastUsed = Date.now();
       await this.touch(session, sandbox);

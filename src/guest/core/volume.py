@@ -13,6 +13,8 @@ from .errors import Refusal
 FORMAT = 1
 _CLAIM = f"{VOLUME}/claim.json"
 
+_unwritten = b""
+
 
 def prepare() -> None:
     os.chmod(VOLUME, 0o700)
@@ -36,10 +38,20 @@ def describe() -> Json:
 
 
 async def claim(call: Call) -> Json:
-    with open(f"{_CLAIM}.new", "wb", buffering=0) as file:
-        file.write(codec.encode({"format": FORMAT, **call.args["claim"]}))
-    os.rename(f"{_CLAIM}.new", _CLAIM)
+    global _unwritten
+    _unwritten = codec.encode({"format": FORMAT, **call.args["claim"]})
+    write_claim()
     return {}
+
+
+def write_claim() -> None:
+    """Comes before every request, as the host does not wait to hear that its claim was written."""
+    global _unwritten
+    if _unwritten:
+        with open(f"{_CLAIM}.new", "wb") as file:
+            file.write(_unwritten)
+        os.rename(f"{_CLAIM}.new", _CLAIM)
+        _unwritten = b""
 
 
 async def touch(_: Call) -> Json:
