@@ -23,5 +23,7 @@ MIRROR_PORT = 3141
 
 # A request to a runner is padded to this size, so that one read takes a small one whole, and nothing of the next.
 REQUEST_BYTES = 1024
+# gVisor faults in the whole buffer of a read, however little comes. So one is large only in the middle of a message.
+FIRST_READ_BYTES = 2048
 
 MB = 1 << 20

@@ -20,7 +20,6 @@ Handler = Callable[[Call], Awaitable[Json]]
 
 # A module is imported at its first use, as most sessions need few of them.
 _OPERATIONS = {
-    "core.volume": ["claim", "touch"],
     "runs.execute": ["run", "stop"],
     "runs.state": ["variables", "reset", "usage"],
     "runs.helpers": ["analyze", "picture"],
@@ -36,6 +35,7 @@ _bundle: Any = sys.meta_path[-1]
 _handlers: dict[str, Handler] = {}
 # The libraries come first, as more sessions need them.
 _POOLED_SECS = 2
+_rehearsal: loop.Future[None] | None = None
 
 
 def main() -> None:
@@ -83,21 +83,23 @@ def _open_for_work() -> None:
 
     workspace.load()
     watchdog.start()
+    _handlers.update(claim=volume.claim, touch=volume.touch)
     _handler("run")
     if config.preload:
-        loop.later(_POOLED_SECS, _work_ahead)
+        loop.spawn(_work_ahead())
     _bundle.forget_imported()
     gc.freeze()
 
 
-def _work_ahead() -> None:
+async def _work_ahead() -> None:
     """Only in a sandbox that is still waiting for its session."""
-    if not volume.describe()["claim"]:
-        import hashlib  # noqa: F401
+    global _rehearsal
+    await loop.sleep(_POOLED_SECS)
+    if not volume.is_claimed():
+        from . import pooled
 
-        from .packages import install
-
-        install.prepare_ahead()
+        if await pooled.prepare() and not volume.is_claimed():
+            _rehearsal = loop.spawn(pooled.rehearse())
 
 
 def _handler(operation: str) -> Handler:
@@ -108,6 +110,8 @@ def _handler(operation: str) -> Handler:
 
 
 async def _answer(call: Call) -> None:
+    if _rehearsal and not _rehearsal.done:
+        await loop.first(_rehearsal)
     try:
         volume.write_claim()
         reply = channel.message({"ok": await _handler(call.args["op"])(call)}, call.reply_body)

@@ -8,6 +8,7 @@ import struct
 
 from .. import codec
 from ..hints import Callable, Json, deque
+from ..layout import FIRST_READ_BYTES, MB
 from . import loop
 from .errors import Refusal
 
@@ -133,7 +134,7 @@ def listen(on_request: Callable[[Call], object]) -> None:
     pending = bytearray()
 
     def read() -> None:
-        data = os.read(0, 1 << 20 if pending else 1 << 16)
+        data = os.read(0, MB if pending else FIRST_READ_BYTES)
         if not data:
             os._exit(0)
         pending.extend(data)

@@ -7,6 +7,7 @@ import os
 from .. import codec
 from ..hints import Json
 from ..layout import USER, VOLUME, WORKSPACE
+from . import pipes
 from .channel import Call
 from .errors import Refusal
 
@@ -37,6 +38,10 @@ def describe() -> Json:
     return {"claim": {**found, "last_used": last_used}, "empty": False}
 
 
+def is_claimed() -> bool:
+    return bool(_unwritten) or os.path.exists(_CLAIM)
+
+
 async def claim(call: Call) -> Json:
     global _unwritten
     _unwritten = codec.encode({"format": FORMAT, **call.args["claim"]})
@@ -48,8 +53,11 @@ def write_claim() -> None:
     """Comes before every request, as the host does not wait to hear that its claim was written."""
     global _unwritten
     if _unwritten:
-        with open(f"{_CLAIM}.new", "wb") as file:
-            file.write(_unwritten)
+        fd = os.open(f"{_CLAIM}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644)
+        try:
+            pipes.write_file(fd, _unwritten)
+        finally:
+            os.close(fd)
         os.rename(f"{_CLAIM}.new", _CLAIM)
         _unwritten = b""
 

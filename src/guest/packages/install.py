@@ -29,7 +29,7 @@ _call = 0
 _upkeep: loop.Future[None] | None = None
 
 
-def prepare_ahead() -> None:
+def prepare_ahead() -> loop.Future[None]:
     """For a sandbox that waits in the pool."""
     global _upkeep
 
@@ -38,6 +38,7 @@ def prepare_ahead() -> None:
         await installer.warm_up()
 
     _upkeep = loop.spawn(prepare())
+    return _upkeep
 
 
 async def plan(call: Call) -> Json:

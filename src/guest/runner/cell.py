@@ -24,7 +24,7 @@ namespace: dict[str, Any] = {}
 wire: Wire
 # Lasts from cell to cell, so that tasks and connections do.
 event_loop: Any = None
-_count = 0
+count = 0
 _interruptible = False
 # When an interrupt last came outside a cell.
 _missed = 0.0
@@ -98,12 +98,12 @@ def run(request: Json, stdin: int | None, to: Wire) -> tuple[Json, bool]:
 
 
 def _evaluate(request: Json) -> object:
-    global _count
-    _count += 1
+    global count
+    count += 1
     source: str = request["code"]
-    name = request.get("script_path") or f"<cell {_count}>"
+    name = request.get("script_path") or f"<cell {count}>"
     linecache.cache[name] = (len(source), None, [f"{line}\n" for line in source.split("\n")], name)
-    linecache.cache.pop(f"<cell {_count - _SOURCES_KEPT}>", None)
+    linecache.cache.pop(f"<cell {count - _SOURCES_KEPT}>", None)
     if "globals" in request:
         namespace.update(request["globals"])
     flags = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT

@@ -45,6 +45,11 @@ def preload(request: Json) -> Json:
     return {}
 
 
+def forget_cells(_: Json) -> Json:
+    cell.count = 0
+    return {}
+
+
 def packages_changed(request: Json) -> Json:
     preloading.drop_unused(request["modules"])
     adapt.forget_listings()

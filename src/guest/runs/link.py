@@ -14,7 +14,7 @@ import struct
 from .. import codec
 from ..core import loop, pipes
 from ..hints import Callable, Json
-from ..layout import MB, REQUEST_BYTES
+from ..layout import FIRST_READ_BYTES, MB, REQUEST_BYTES
 
 _MAX_LINE_BYTES = 4 * MB
 
@@ -61,8 +61,9 @@ class Link:
 
     def read(self) -> bool:
         """Says whether there was something to read."""
+        size = 1 << 16 if self._pending else FIRST_READ_BYTES
         try:
-            data, rights, _, _ = self._socket.recvmsg(1 << 16, 64 if self._wanted_fds else 0, _socket.MSG_CMSG_CLOEXEC)
+            data, rights, _, _ = self._socket.recvmsg(size, 64 if self._wanted_fds else 0, _socket.MSG_CMSG_CLOEXEC)
         except BlockingIOError:
             return False
         except OSError:
@@ -84,7 +85,7 @@ class Link:
 
     def read_rest(self) -> None:
         """After the runner's exit: its last words may still be on their way."""
-        for _ in range(_MAX_LINE_BYTES >> 15):
+        for _ in range(_MAX_LINE_BYTES >> 14):
             if not self.read():
                 return
 
