@@ -103,6 +103,8 @@ write_config() {
     # runsc ignores a container's seccomp profile without the first flag.
     runtimes+="${runtimes:+, }\"$(basename "$folder")\": {\"path\": \"${folder}runsc\", \"runtimeArgs\": [\"--oci-seccomp\", \"--network=none\"]}"
   done
+  # With the label that names it, a sandbox starts without Docker's network set-up: see src/docker/spec.ts.
+  printf '127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n' >"$ETC/hosts"
   cat >"$ETC/daemon.json.new" <<JSON
 {
   "data-root": "$DATA",
@@ -117,6 +119,7 @@ write_config() {
   "ip-forward": false,
   "ip-masq": false,
   "log-level": "warn",
+  "labels": ["pymcp.hosts=$ETC/hosts"],
   "runtimes": {$runtimes}
 }
 JSON

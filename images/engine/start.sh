@@ -3,6 +3,7 @@
 set -euo pipefail
 SOCKET=/run/engine/docker.sock
 SANDBOX=/usr/share/pymcp/sandbox
+HOSTS=/run/sandbox-hosts
 LOADED=/var/lib/docker/pymcp-sandbox-build
 # The server's group. No other user can open the socket.
 GROUP=10001
@@ -20,7 +21,10 @@ fi
 
 rm -rf /run/engine-ready /run/docker /run/docker.pid "$SOCKET"
 mkdir -p /run/engine
-dockerd --group "$GROUP" --label "pymcp.runsc=$(/usr/local/lib/gvisor/runsc --version | sed -n 's/^runsc version //p')" &
+# With the label that names it, a sandbox starts without Docker's network set-up: see src/docker/spec.ts.
+printf '127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n' >"$HOSTS"
+dockerd --group "$GROUP" --label "pymcp.hosts=$HOSTS" \
+  --label "pymcp.runsc=$(/usr/local/lib/gvisor/runsc --version | sed -n 's/^runsc version //p')" &
 engine=$!
 trap 'kill "$engine"; wait "$engine"; exit' TERM INT
 until api -o /dev/null http://engine/_ping 2>/dev/null; do

@@ -10,15 +10,16 @@ export function randomName(bytes = 8): string {
 
 /** Readers see the old content or the new, never a part. Missing folders are made, for the owner alone. */
 export function writeWhole(path: string, content: string | Buffer, mode = 0o600): void {
-  const temporary = `${path}.${randomName(4)}.tmp`;
+  // An empty file is whole as soon as it is there.
+  const first = content.length === 0 ? path : `${path}.${randomName(4)}.tmp`;
   try {
-    writeFileSync(temporary, content, { mode });
+    writeFileSync(first, content, { mode });
   } catch (error) {
     if (!hasCode(error, 'ENOENT')) throw error;
     mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-    writeFileSync(temporary, content, { mode });
+    writeFileSync(first, content, { mode });
   }
-  renameSync(temporary, path);
+  if (first !== path) renameSync(first, path);
 }
 
 export function namesIn(folder: string): string[] {

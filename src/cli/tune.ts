@@ -4,7 +4,10 @@ import { setFlagsFromString } from 'node:v8';
 export function tuneNode(): void {
   // The heap is small, so the buffers of a transfer would bring on a full collection for every 25 MB.
   setFlagsFromString('--heap-growing-percent=300');
-  // A call runs through much code, and each piece only once. Node 20 would take tens of thousands of calls to optimise
-  // it, where an agent makes hundreds. Later releases lack this flag, and have a quicker compiler of their own.
-  if (process.versions.v8.startsWith('11.')) setFlagsFromString('--interrupt-budget=1000');
+  // A call runs through much code, and each piece only once. Node 20 would interpret it for tens of thousands of calls,
+  // where an agent makes hundreds. With a yet smaller budget, the optimiser takes the CPU from the first few calls.
+  // Later releases have a quicker compiler of their own.
+  if (!process.versions.v8.startsWith('11.')) return;
+  for (const flag of ['--always-sparkplug', '--no-lazy-feedback-allocation', '--interrupt-budget=24000'])
+    setFlagsFromString(flag);
 }

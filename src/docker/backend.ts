@@ -16,7 +16,7 @@ import {
   type Volume,
 } from '../sandbox/backend.ts';
 import { removeContainer, runContainer } from './container.ts';
-import { type Engine, findEngine, statusOf, unlessGone } from './engine.ts';
+import { type Engine, findEngine, labelOf, statusOf, unlessGone } from './engine.ts';
 import { containerSpec } from './spec.ts';
 
 const ENGINE_MS = 120_000;
@@ -82,6 +82,7 @@ export class DockerBackend implements Backend {
         runtime,
         mountpoint,
         enginePath,
+        hostsFile: labelOf(info, 'hosts'),
         engineCpus: info.NCPU,
         labels: this.#labels,
         seccompProfile: this.#seccompProfile,
@@ -157,7 +158,7 @@ export class DockerBackend implements Backend {
 
 /** Docker reports the version of its default runtime only, so the program is asked, if it is on this machine. */
 async function runscVersion(address: string, info: Engine['info'], runtime: string): Promise<string | undefined> {
-  const labelled = info.Labels?.find((label) => label.startsWith('pymcp.runsc='))?.slice('pymcp.runsc='.length);
+  const labelled = labelOf(info, 'runsc');
   const path = info.Runtimes?.[runtime]?.path;
   if (labelled || !path || !address.startsWith('unix://') || !/(^|\/)runsc$/.test(path)) return labelled;
   const { stdout } = await promisify(execFile)(path, ['--version'], { timeout: 5000 }).catch(() => ({ stdout: '' }));

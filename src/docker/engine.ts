@@ -129,6 +129,12 @@ function reason(error: unknown): string {
   return hasCode(error, 'ECONNREFUSED') ? 'nothing listens there' : messageOf(error).trim();
 }
 
+/** What set-up says of an engine that it has installed. */
+export function labelOf({ Labels }: EngineInfo, name: 'runsc' | 'hosts'): string | undefined {
+  const key = `pymcp.${name}=`;
+  return Labels?.find((label) => label.startsWith(key))?.slice(key.length);
+}
+
 export function statusOf(error: unknown): number | undefined {
   return (error as { statusCode?: number } | undefined)?.statusCode;
 }

@@ -11,6 +11,11 @@ export interface Placement {
   labels: Record<string, string>;
   /** Where the engine sees a folder of this host. */
   enginePath: (hostPath: string) => string;
+  /**
+   * Docker's network set-up takes a quarter of a start, even with no network. A sandbox needs two things of it: an
+   * /etc/hosts, and a loopback device. An engine that offers this file has a runsc that makes the device itself.
+   */
+  hostsFile: string | undefined;
 }
 
 /** For the supervisor alone, and inside gVisor: user code has none. docs/security.md gives the reason for each. */
@@ -30,6 +35,7 @@ export function containerSpec(spec: SandboxSpec, place: Placement): Docker.Conta
     Hostname: 'sandbox',
     Env: threadVariables(cpus).map((pair) => pair.join('=')),
     Labels: place.labels,
+    NetworkDisabled: place.hostsFile !== undefined,
     Healthcheck: { Test: ['NONE'] },
     OpenStdin: true,
     StdinOnce: true,
@@ -72,6 +78,9 @@ export function containerSpec(spec: SandboxSpec, place: Placement): Docker.Conta
           Target: '/var/lib/pymcp',
           VolumeOptions: { NoCopy: true } as Docker.MountSettings['VolumeOptions'],
         },
+        ...(place.hostsFile === undefined
+          ? []
+          : [{ Type: 'bind' as const, Source: place.hostsFile, Target: '/etc/hosts', ReadOnly: true }]),
         ...spec.shares.map(({ hostPath, path }) => ({
           Type: 'bind' as const,
           Source: place.enginePath(hostPath),

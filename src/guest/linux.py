@@ -12,6 +12,8 @@ libc.syscall.restype = ctypes.c_long
 
 _ARM = os.uname().machine == "aarch64"
 _AUDIT_ARCH = 0xC00000B7 if _ARM else 0xC000003E
+# An ELF program header: its kind, access, address and size in the file.
+_SEGMENT = struct.Struct("II8xQ8xQ16x")
 _NUMBERS = {
     "clone": (56, 220),
     "fallocate": (285, 47),
@@ -45,6 +47,22 @@ def release_buffers() -> None:
     """Gives what libc holds unused back to the host."""
     if hasattr(libc, "malloc_trim"):
         libc.malloc_trim(0)
+
+
+def release_copies() -> None:
+    """Gives back the program's constants, 2 MB of which an older gVisor copies for each process that it starts.
+
+    These are the segments that are loaded read-only, so the file still has every byte.
+    """
+    libc.getauxval.restype = ctypes.c_ulong
+    table, count, page = libc.getauxval(3), libc.getauxval(5), libc.getauxval(6)
+    segments = list(_SEGMENT.iter_unpack(ctypes.string_at(table, count * _SEGMENT.size)))
+    loaded, table_itself, read_only, not_needed = 1, 6, 4, 4
+    for base in [table - address for kind, _, address, _ in segments if kind == table_itself]:
+        for kind, access, address, size in segments:
+            start, end = -(-(base + address) // page) * page, (base + address + size) // page * page
+            if kind == loaded and access == read_only and start < end:
+                libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), not_needed)
 
 
 def memory_file(content: bytes) -> int:

@@ -65,8 +65,8 @@ async def _hello(call: Call) -> Json:
     volume.prepare()
     reply.update(volume.describe())
     if not call.args["inspect_only"]:
-        reply["index_url"] = environment.default_index()
         _open_for_work()
+        reply["index_url"] = environment.default_index()
     return reply
 
 
@@ -88,6 +88,7 @@ def _open_for_work() -> None:
     if config.preload:
         loop.spawn(_work_ahead())
     _bundle.forget_imported()
+    linux.release_copies()
     gc.freeze()
 
 
