@@ -16,7 +16,7 @@ REQUEST, REPLY, OUTPUT, OPEN, DATA, CREDIT, END, ABORT = range(1, 9)
 WINDOW = 2 << 20
 _HEADER = struct.Struct(">IBI")
 # With its header, a full frame is a whole number of the 32 KB pieces in which the engine copies.
-CHUNK = (128 << 10) - _HEADER.size
+CHUNK = (256 << 10) - _HEADER.size
 _LENGTH = struct.Struct(">I")
 
 _streams: dict[int, Stream] = {}
@@ -44,7 +44,7 @@ def message(value: Json, body: bytes = b"") -> bytes:
     return _LENGTH.pack(len(text)) + text + body
 
 
-def send(frames: bytes) -> None:
+def send(frames: bytes | memoryview) -> None:
     """Blocks: the host always reads, since windows bound what it has to hold. A write can be short."""
     rest = memoryview(frames)
     while rest:
@@ -93,14 +93,32 @@ class Stream:
 
     async def write(self, data: bytes) -> None:
         while data:
-            self._check()
-            if not self.credit:
-                await self.changed
-                continue
-            size = min(len(data), self.credit, CHUNK)
+            size = min(len(data), await self._room())
             self.credit -= size
             send(frame(DATA, self.id, data[:size]))
             data = data[size:]
+
+    async def write_from(self, fd: int, size: int) -> int:
+        """Sends so many bytes of a file, each read into the frame that carries it. Returns how many it lacked."""
+        buffer = memoryview(bytearray(_HEADER.size + min(size, CHUNK)))
+        while size:
+            part = min(size, await self._room())
+            part = os.readv(fd, [buffer[_HEADER.size : _HEADER.size + part]])
+            if not part:
+                break
+            _HEADER.pack_into(buffer, 0, part, DATA, self.id)
+            self.credit -= part
+            size -= part
+            send(buffer[: _HEADER.size + part])
+            await loop.breathe()
+        return size
+
+    async def _room(self) -> int:
+        """How much the next frame may hold."""
+        while not self.credit and not self.aborted:
+            await self.changed
+        self._check()
+        return min(self.credit, CHUNK)
 
     def end(self) -> None:
         self._finished = True

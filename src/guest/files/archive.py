@@ -7,7 +7,7 @@ import stat
 import tarfile
 
 from ..core import loop, pipes
-from ..core.channel import CHUNK, Call, Stream
+from ..core.channel import Call, Stream
 from ..core.errors import Refusal, refusal_for
 from ..hints import Json
 from ..history import workspace
@@ -60,15 +60,10 @@ async def _send(stream: Stream, place: guard.Place, name: str, found: os.stat_re
     except OSError as error:
         raise refusal_for(error, guard.shown(place.path)) from None
     try:
-        left = header.size = os.fstat(fd).st_size
+        header.size = os.fstat(fd).st_size
         await stream.write(header.tobuf())
-        while left:
-            chunk = os.read(fd, min(left, CHUNK))
-            if not chunk:
-                raise Refusal("file_changed", f"{guard.shown(place.path)} shrank while it was being copied.")
-            left -= len(chunk)
-            await stream.write(chunk)
-            await loop.breathe()
+        if await stream.write_from(fd, header.size):
+            raise Refusal("file_changed", f"{guard.shown(place.path)} shrank while it was being copied.")
         await stream.write(bytes(-header.size % _BLOCK))
     finally:
         os.close(fd)
