@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { tuneForTransfers } from '../src/cli/tune.ts';
 import { packArchive } from '../src/fs-guard/repack.ts';
 import { folderWith } from '../test/support/cleanup.ts';
 import { bearer, HttpServer, tokenOf, tokensOf } from '../test/support/http.ts';
@@ -47,6 +48,8 @@ while order := os.read(0, 1):
     os.write(1, b'!')`;
 
 export async function large(): Promise<Row[]> {
+  // This process reads for both sides, and would spend more on collecting the buffers than the engine on moving them.
+  tuneForTransfers();
   const server = await HttpServer.start(new Installation({ PYMCP_TOKENS: tokensOf('ann') }));
   const raw = await startAttached(await createBare(RAW));
   const rate = async (work: () => Promise<unknown>) => (await sleep(2000), (SIZE * 1000) / (await timed(work)));
@@ -56,19 +59,19 @@ export async function large(): Promise<Row[]> {
         chunk.at(-1) === 33 && chunk.at(-2) !== 33 && chunk.length !== 8 && (raw.off('data', listen), resolve());
       raw.on('data', listen);
     });
-  let session = 0;
   const transfer = async (method: 'PUT' | 'GET') => {
     const headers = { ...bearer(tokenOf('ann')), 'content-length': method === 'PUT' ? SIZE * MB : 0 };
-    const asking = request(`${server.origin}/api/sessions/s${session}/files/big`, { method, headers });
+    const asking = request(`${server.origin}/api/sessions/s/files/big`, { method, headers });
     chunks(method === 'PUT' ? SIZE : 0).pipe(asking);
     const [response] = await once(asking, 'response');
     check(response.statusCode === 200, response.statusCode);
     await once(response.resume(), 'end');
   };
-  const seen = await interleave(5, {
+  const seen = await interleave(15, {
     rawIn: () => rate(() => (raw.write('i'), Promise.all([done(), pipeline(chunks(SIZE), raw, { end: false })]))),
     in: async () => (
-      await server.fetch('ann', `/api/sessions/s${++session}/files/a`, { method: 'PUT', body: 'a' }),
+      await server.fetch('ann', '/api/sessions/s', { method: 'DELETE' }),
+      await server.fetch('ann', '/api/sessions/s/files/a', { method: 'PUT', body: 'a' }),
       rate(() => transfer('PUT'))
     ),
     rawOut: () => rate(() => (raw.write('o'), done())),

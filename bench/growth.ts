@@ -1,6 +1,9 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Fields } from '../test/support/agent.ts';
-import { addition, pymcp } from './client.ts';
-import { interleave, type Row, row, timed } from './measure.ts';
+import { containersOf } from '../test/support/engine.ts';
+import { Installation } from '../test/support/installation.ts';
+import { addition, type Peer, pymcp } from './client.ts';
+import { interleave, percentile, type Row, row, timed } from './measure.ts';
 
 /** Time and memory at ten times the size. A cost that follows the work is 10 times; the rest is for noise. */
 const LINEAR = { times: 12 };
@@ -62,10 +65,17 @@ export async function growth(): Promise<Row[]> {
   return rows;
 }
 
+/** For the turns without them, the idle sandboxes are frozen, and the call goes to a server that has no other session. */
 export async function crowd(): Promise<Row[]> {
-  const ours = await pymcp({ PYMCP_MAX_SESSIONS: '200' });
-  const alone = await interleave(10, { call: [addition(ours), 300] });
-  for (let count = 0; count < 100; count++) await addition(ours, { session: 'new' })();
-  const beside = await interleave(10, { call: [addition(ours), 300] });
-  return [row('Warm `1+1` beside 100 idle sessions', beside.call, 'Alone, just before', alone.call, { times: 1.2 })];
+  const installation = new Installation({ PYMCP_MAX_SESSIONS: '200', PYMCP_IDLE_SECS: '3600' });
+  const [crowded, lonely] = [await pymcp({}, installation), await pymcp()];
+  for (let count = 0; count < 100; count++) await addition(crowded, { session: 'new' })();
+  const idle = await containersOf(installation.id);
+  const turn = (peer: Peer, action: 'pause' | 'unpause') => async () => {
+    for (const container of idle) await container[action]();
+    await sleep(2000);
+    return percentile((await interleave(1, { call: [addition(peer), 1000] })).call);
+  };
+  const seen = await interleave(9, { alone: turn(lonely, 'pause'), beside: turn(crowded, 'unpause') });
+  return [row('Warm `1+1` beside 100 idle sessions', seen.beside, 'Alone', seen.alone, { times: 1.2 })];
 }

@@ -26,7 +26,7 @@ export async function sessions(): Promise<Row[]> {
     return ms;
   };
   await sleep(SETTLE_MS);
-  const seen = await interleave(9, {
+  const seen = await interleave(15, {
     pooled: first(pooled, '1+1', ({ result }) => result === '2'),
     plot: first(pooled, `${PLOT}df`, ({ images }) => images.length),
     run: () => dockerRun('print(1+1)'),
