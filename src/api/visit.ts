@@ -3,7 +3,7 @@ import { Readable } from 'node:stream';
 import { asPymcpError, type ErrorCode, PymcpError } from '../base/errors.ts';
 import { MB } from '../base/text.ts';
 import type { Profile } from '../policy/profile.ts';
-import { Call, type CommonArguments } from '../runtime/call.ts';
+import { Abandoned, Call, type CommonArguments } from '../runtime/call.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 
 /** A request whose principal is known, on the control socket or on HTTP. */
@@ -67,8 +67,7 @@ export function bodyOf({ request, runtime }: Visit, maxBytes = Infinity): Readab
   const tooLarge = (): PymcpError =>
     new PymcpError('too_large', `The request is larger than ${maxBytes / MB} MB.`, 'Upload files by the file routes.');
   if (Number(request.headers['content-length']) > maxBytes) throw tooLarge();
-  const brokenOff = (): PymcpError => new PymcpError('transfer_aborted', 'The client broke off its request.');
-  if (request.destroyed) throw brokenOff();
+  if (request.destroyed) throw new Abandoned();
   let size = 0;
   const body = new Readable({
     highWaterMark: MB,
@@ -90,7 +89,7 @@ export function bodyOf({ request, runtime }: Visit, maxBytes = Infinity): Readab
   request.once('end', () => body.push(null));
   request.once('close', () => {
     clearTimeout(silence);
-    if (!request.complete) body.destroy(brokenOff());
+    if (!request.complete) body.destroy(new Abandoned());
   });
   return body.once('close', () => request.resume());
 }

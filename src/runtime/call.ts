@@ -40,7 +40,7 @@ export class NeedsConfirmation extends Error {}
 export class NeedsAnswer extends Error {}
 
 /** The caller has gone, and may since have asked for something that this call would overwrite. */
-class Abandoned extends PymcpError {
+export class Abandoned extends PymcpError {
   constructor() {
     super('transfer_aborted', 'The client broke off its request.');
   }

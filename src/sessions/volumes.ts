@@ -32,7 +32,6 @@ export class Volumes {
 
   async start(session: Session, shape: Shape): Promise<{ sandbox: Sandbox; resumed: boolean }> {
     const record = this.#records.get(session);
-    this.#pool.trim();
     const resumed = record && (await this.#resume(session, record, shape));
     if (resumed) return { sandbox: resumed, resumed: true };
     if (record)
@@ -80,6 +79,7 @@ export class Volumes {
 
   async #resume(session: Session, record: SessionRecord, shape: Shape): Promise<Sandbox | undefined> {
     if (!(await this.#launcher.backend.hasVolume(record.volume))) return undefined;
+    this.#pool.trim();
     const sandbox = await this.#launcher.resume(session.profile.principal, record.volume, shape);
     const { claim, empty } = sandbox.hello;
     // A damaged record must not open another principal's files. With no claim, the first sandbox ended before it began.
@@ -89,8 +89,7 @@ export class Volumes {
     }
     const { owner, name, environment, created } = record;
     try {
-      if (claim?.name !== name)
-        await sandbox.call('claim', { claim: { owner, name, environment, created } });
+      if (claim?.name !== name) await sandbox.call('claim', { claim: { owner, name, environment, created } });
       session.lastUsed = Date.now();
       await this.touch(session, sandbox);
     } catch (error) {

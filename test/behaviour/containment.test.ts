@@ -36,7 +36,8 @@ test('the seccomp profile binds for code and for its children', async () => {
   expect((await agent.shell('dmesg')).stderr).toContain('Operation not permitted');
 });
 
-test('there is no network device but loopback', async () => {
+test('there is no network device but loopback, which is localhost', async () => {
+  expect(await agent.value("import socket; socket.gethostbyname('localhost')")).toBe('127.0.0.1');
   expect(await agent.value('import socket; [name for _, name in socket.if_nameindex()]')).toEqual(['lo']);
 });
 

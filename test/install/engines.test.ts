@@ -1,4 +1,7 @@
+import { readlinkSync } from 'node:fs';
 import { beforeAll, expect, test } from 'vitest';
+import { findEngine } from '../../src/docker/engine.ts';
+import { INSTALLATION_LABEL } from '../../src/sandbox/backend.ts';
 import { Installation } from '../support/installation.ts';
 import { PROPER_FLAGS, SecondEngine } from '../support/second-engine.ts';
 
@@ -50,6 +53,23 @@ test('set-up takes an engine that passes as it is', async () => {
     code: 0,
     stderr: expect.stringContaining(`ready: gVisor (proper) on the engine at ${engine.address}`),
   });
+});
+
+test.each([
+  ['an engine of set-up', () => new Installation()],
+  ["the user's own", () => on(engine.address, 'proper')],
+])('on %s, localhost answers, and a sandbox is not in the network of the host', async (_, installation) => {
+  const code = `
+import socket
+with socket.create_server(('localhost', 0)) as server: socket.create_connection(('localhost', server.getsockname()[1])).close()`;
+  const own = installation();
+  await (await own.serve()).value(code);
+  const { docker } = await findEngine(own.env);
+  const [{ Id } = { Id: '' }] = await docker.listContainers({
+    filters: { label: [`${INSTALLATION_LABEL}=${own.id}`] },
+  });
+  const { Pid } = (await docker.getContainer(Id).inspect()).State;
+  expect(readlinkSync(`/proc/${Pid}/ns/net`)).not.toBe(readlinkSync('/proc/self/ns/net'));
 });
 
 test('after the engine restarts, the next call works, variables are said to be gone, and files are there', async () => {

@@ -1,38 +1,26 @@
-import { cpSync, readdirSync, readFileSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { packagePath } from '../../src/base/package.ts';
 import { INSTALLATION_LABEL } from '../../src/sandbox/backend.ts';
-import { engine } from '../support/engine.ts';
+import { engine, inVolume } from '../support/engine.ts';
 import { connectTo, HttpServer } from '../support/http.ts';
 import { Installation } from '../support/installation.ts';
 import { randomName } from '../../src/base/files.ts';
-import { writeFileSync } from 'node:fs';
 
 const SAMPLE = packagePath('test/fixtures/format-1');
 
 /** What a release of format 1 has stored, in an installation of its own. `then` is shell that runs in the volume. */
 async function stored(then = 'true'): Promise<Installation> {
   const installation = new Installation({ PYMCP_POLICY: join(SAMPLE, 'policy.yaml'), PYMCP_RETENTION_DAYS: '36500' });
-  const [{ docker, runtime }, Name] = [await engine(), `pymcp-${randomName()}`];
+  const [{ docker }, Name] = [await engine(), `pymcp-${randomName()}`];
   cpSync(join(SAMPLE, 'state'), installation.stateDir, { recursive: true });
   const record = join(installation.stateDir, 'sessions', readdirSync(join(SAMPLE, 'state/sessions'))[0] ?? '');
   writeFileSync(record, readFileSync(record, 'utf8').replace(/pymcp-\w+/, Name));
   await docker.createVolume({ Name, Labels: { [INSTALLATION_LABEL]: installation.id } });
-  const HostConfig = {
-    Runtime: runtime,
-    NetworkMode: 'none',
-    Binds: [`${SAMPLE}/volume:/sample:ro`, `${Name}:/volume`],
-  };
-  const Cmd = [
-    'sh',
-    '-ec',
-    `cd /volume; cp -r /sample/. .; chmod 644 workspace/*; chown -R 1000:1000 workspace; ${then}`,
-  ];
-  const copier = await docker.createContainer({ Image: 'pymcp-python:latest', Cmd, HostConfig });
-  await copier.start();
-  expect(await copier.wait()).toMatchObject({ StatusCode: 0 });
-  await copier.remove();
+  await inVolume(Name, `cp -r /sample/. .; chmod 644 workspace/*; chown -R 1000:1000 workspace; ${then}`, [
+    `${SAMPLE}/volume:/sample:ro`,
+  ]);
   return installation;
 }
 

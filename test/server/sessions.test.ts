@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import type { Agent, Fields } from '../support/agent.ts';
 import { wheel } from '../support/distributions.ts';
-import { containersOf, volumesOf } from '../support/engine.ts';
+import { containersOf, inVolume, removeContainersOf, volumesOf } from '../support/engine.ts';
 import { TestIndex } from '../support/index-server.ts';
 import { Installation, serve } from '../support/installation.ts';
 
@@ -106,6 +106,12 @@ import os, sys
 seen += [name for name in ('numpy', 'pandas') if name in sys.modules] + os.listdir('.') + [n for n in os.listdir('/tmp') if n != 'home']
 import numpy, random; open('/tmp/used', 'w'); open('used', 'w')
 [seen, random.random(), numpy.random.rand()]`;
+  const first = await agent.in('a').python('1/0');
+  expect(first).toMatchObject({
+    stdout: '',
+    state_lost: false,
+    exception: { traceback: expect.stringContaining('<cell 1>') },
+  });
   const [a, b] = [await agent.in('a').value(code), await agent.in('b').value(code)];
   expect([a[0], b[0]]).toEqual([[], []]);
   expect(new Set([a[1], a[2], b[1], b[2]]).size).toBe(4);
@@ -116,6 +122,21 @@ import numpy, random; open('/tmp/used', 'w'); open('used', 'w')
   expect(
     await agent.in('b').value('import pandas, matplotlib.pyplot as plt; pandas.Series([1]).plot().has_data()'),
   ).toBe(true);
+});
+
+test('nothing is written to a volume until its claim is, and a session whose claim never was goes on in it', async () => {
+  const installation = new Installation({ PYMCP_POOL_SIZE: '1', PYMCP_MAX_SESSIONS: '1', PYMCP_PRELOAD: 'none' });
+  const agent = (await installation.serve()).in('s');
+  await agent.must('list_sessions');
+  await expect.poll(() => containersOf(installation.id)).toHaveLength(1);
+  const volume = (await volumesOf(installation.id))[0]?.Name ?? '';
+  await inVolume(volume, 'mkdir claim.json.new');
+  expect((await agent.call('write_file', { path: 'f', content: 'early' })).status).toBe('failed');
+  expect((await agent.python("open('f', 'w')")).status).toBe('failed');
+  await removeContainersOf(installation.id);
+  await inVolume(volume, 'test -z "$(ls -A workspace)"; rmdir claim.json.new');
+  await agent.write('f', 'kept');
+  await inVolume(volume, `grep -q kept workspace/f; grep -q '"name":"s"' claim.json`);
 });
 
 describe('the state folder is only an index', () => {

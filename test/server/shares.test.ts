@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { chmod } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -42,7 +43,9 @@ test('a file that only its owner may read is refused with the mend', async () =>
   expect(error).toMatchObject({ code: 'permission_denied', next_step: expect.stringContaining('pymcp cp') });
 });
 
-test('a project in a share installs, editable too', async () => {
+test('a project in a share installs, editable too, with a private file and a pipe in it', async () => {
+  writeFileSync(join(share, 'lib/.env'), 'KEY=1', { mode: 0o600 });
+  execFileSync('mkfifo', [join(share, 'lib/pipe')]);
   await agent.must('install_packages', { packages: ['/mnt/my data/lib'], editable: true, confirm: true });
   writeFileSync(join(share, 'lib/src/shared.py'), "VERSION = 'edited'");
   expect(await agent.value('import shared; shared.VERSION')).toBe('edited');

@@ -19,6 +19,20 @@ export async function volumesOf(installation: string): Promise<Docker.VolumeInsp
   return (await (await engine()).docker.listVolumes({ filters: filters(installation) })).Volumes ?? [];
 }
 
+/** Runs shell as root in the volume, behind its supervisor's back. It has to succeed. */
+export async function inVolume(volume: string, shell: string, binds: string[] = []): Promise<void> {
+  const { docker, runtime } = await engine();
+  const container = await docker.createContainer({
+    Image: 'pymcp-python:latest',
+    Cmd: ['sh', '-ec', `cd /volume; ${shell}`],
+    HostConfig: { Runtime: runtime, NetworkMode: 'none', Binds: [`${volume}:/volume`, ...binds] },
+  });
+  await container.start();
+  const { StatusCode } = await container.wait();
+  await container.remove();
+  if (StatusCode !== 0) throw new Error(`\`${shell}\` ended with ${StatusCode}.`);
+}
+
 export async function removeContainersOf(installation: string): Promise<void> {
   await Promise.all((await containersOf(installation)).map(removeContainer));
 }

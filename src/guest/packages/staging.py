@@ -7,6 +7,7 @@ those as installed, so it adds only what is missing, and what it replaces shows 
 from __future__ import annotations
 
 import os
+import stat
 
 from ..core import loop
 from ..core.users import AsUser
@@ -89,9 +90,8 @@ async def copy_project(path: str, index: int, is_stopped: Callable[[], bool]) ->
 
     copy = f"{ROOT}/projects/{index}/{os.path.basename(path)}"
     files: dict[str, str] = {}
-    unwanted = shutil.ignore_patterns(".venv", "node_modules")
     with as_installer():
-        shutil.copytree(path, copy, symlinks=True, ignore=unwanted, copy_function=files.__setitem__)
+        shutil.copytree(path, copy, symlinks=True, ignore=_not_for_a_build, copy_function=files.__setitem__)
         for folder, _, _ in os.walk(copy):
             os.chmod(folder, 0o755)
     for source, target in files.items():
@@ -101,6 +101,18 @@ async def copy_project(path: str, index: int, is_stopped: Callable[[], bool]) ->
         with as_installer():
             shutil.copy2(source, target)
     return copy
+
+
+def _not_for_a_build(folder: str, names: list[str]) -> list[str]:
+    """Environments, sockets and pipes, and hidden files that are closed to us, such as `.env`."""
+
+    def is_unwanted(name: str) -> bool:
+        found = os.lstat(f"{folder}/{name}")
+        closed = name.startswith(".") and found.st_uid != USER and not found.st_mode & stat.S_IROTH
+        special = stat.S_ISSOCK(found.st_mode) or stat.S_ISFIFO(found.st_mode)
+        return closed or special or name in (".venv", "node_modules")
+
+    return list(filter(is_unwanted, names))
 
 
 def paths_to_move(staged: dict[str, Distribution], copies: dict[str, str]) -> list[str]:

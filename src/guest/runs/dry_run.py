@@ -31,8 +31,7 @@ _overlay_is_proved = False
 
 async def run(this: Run, cell: Json, stdin: Input | None) -> Json:
     if cell["kind"] == "inline":
-        async with interpreters.busy:
-            return await _in_fork_of(interpreters.lasting(), this, cell, stdin)
+        return await _in_fork_of(interpreters.lasting(), this, cell, stdin)
     if cell["kind"] == "shell":
         cell["shell"] = shell_program()
     interpreter = interpreters.fresh(cell)

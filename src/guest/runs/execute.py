@@ -61,15 +61,7 @@ async def _run(this: Run, call: Call, stdin: launch.Input | None) -> Json:
         return {"held": held}
     watchdog.quicken()
     async with workspace.Activity(args["label"]) as activity:
-        result: Json = {}
-        if this.stop_reason:
-            this.ended.set(None)
-        elif this.dry:
-            from . import dry_run
-
-            result = await dry_run.run(this, cell, stdin)
-        else:
-            result = await launch.run(this, cell, stdin)
+        result = await _carry_out(this, cell, stdin)
         seconds = time.monotonic() - this.began
         if this.stopped:
             await this.stopped
@@ -80,6 +72,19 @@ async def _run(this: Run, call: Call, stdin: launch.Input | None) -> Json:
     if activity.changes and not this.dry:
         result["changes"] = changes.summary(activity.changes)
     return {"ran": _outcome(this, result, seconds)}
+
+
+async def _carry_out(this: Run, cell: Json, stdin: launch.Input | None) -> Json:
+    # Only the lasting interpreter is shared.
+    async with interpreters.busy if cell["kind"] == "inline" else loop.Lock():
+        if this.stop_reason:
+            this.ended.set(None)
+            return {}
+        if not this.dry:
+            return await launch.run(this, cell, stdin)
+        from . import dry_run
+
+        return await dry_run.run(this, cell, stdin)
 
 
 def _prepare_python(args: Json, cell: Json) -> Json | None:

@@ -36,8 +36,7 @@ async def run(this: Run, cell: Json, stdin: Input | None) -> Json:
     if cell["kind"] == "shell":
         return await _shell(this, cell)
     if cell["kind"] == "inline":
-        async with interpreters.busy:
-            return await _inline(this, cell)
+        return await _inline(this, cell)
     interpreter = interpreters.fresh(cell)
     try:
         _begin(this, interpreter, {"do": "run", **cell}, [stdin.child_end] if stdin else None)
@@ -70,10 +69,6 @@ async def _wait_for_exit(this: Run, interpreter: Interpreter) -> int:
 
 
 async def _inline(this: Run, cell: Json) -> Json:
-    if this.stop_reason:
-        # Stopped while it waited for the interpreter.
-        this.ended.set(None)
-        return {}
     interpreter = interpreters.lasting()
     _begin(this, interpreter, {"do": "run", **cell}, None)
     interpreter.on_exit = lambda: this.ended.set(None)
