@@ -41,10 +41,10 @@ export async function small(): Promise<Row[]> {
 
 const RAW = `
 import os
-block = bytes(1 << 18)
+block = memoryview(bytearray(1 << 18))
 while order := os.read(0, 1):
     left = ${SIZE * MB}
-    while left: left -= len(os.read(0, min(left, 1 << 20))) if order == b'i' else os.write(1, memoryview(block)[:left])
+    while left: left -= os.readv(0, [block[:left]]) if order == b'i' else os.write(1, block[:left])
     os.write(1, b'!')`;
 
 export async function large(): Promise<Row[]> {
@@ -68,7 +68,7 @@ export async function large(): Promise<Row[]> {
     await once(response.resume(), 'end');
   };
   const seen = await interleave(15, {
-    rawIn: () => rate(() => (raw.write('i'), Promise.all([done(), pipeline(chunks(SIZE), raw, { end: false })]))),
+    rawIn: () => rate(() => (raw.write('i'), chunks(SIZE).pipe(raw, { end: false }), done())),
     in: async () => (
       await server.fetch('ann', '/api/sessions/s', { method: 'DELETE' }),
       await server.fetch('ann', '/api/sessions/s/files/a', { method: 'PUT', body: 'a' }),

@@ -13,7 +13,8 @@ export interface Placement {
   enginePath: (hostPath: string) => string;
   /**
    * Docker's network set-up takes a quarter of a start, even with no network. A sandbox needs two things of it: an
-   * /etc/hosts, and a loopback device. An engine that offers this file has a runsc that makes the device itself.
+   * /etc/hosts, and a loopback device. An engine that offers this file runs runsc with `--network=none`,
+   * under which it makes the device itself.
    */
   hostsFile: string | undefined;
 }
@@ -47,7 +48,7 @@ export function containerSpec(spec: SandboxSpec, place: Placement): Docker.Conta
       AutoRemove: true,
       Init: false,
       NetworkMode: 'none',
-      // Otherwise the host's resolvers and search domains would be copied in.
+      // Otherwise Docker's network set-up would copy in the host's resolvers and search domains.
       Dns: ['127.0.0.1'],
       DnsSearch: ['.'],
       ReadonlyRootfs: true,

@@ -55,7 +55,8 @@ def release_copies() -> None:
     These are the segments that are loaded read-only, so the file still has every byte.
     """
     libc.getauxval.restype = ctypes.c_ulong
-    table, count, page = libc.getauxval(3), libc.getauxval(5), libc.getauxval(6)
+    at_phdr, at_phnum, at_pagesz = 3, 5, 6
+    table, count, page = map(libc.getauxval, (at_phdr, at_phnum, at_pagesz))
     segments = list(_SEGMENT.iter_unpack(ctypes.string_at(table, count * _SEGMENT.size)))
     loaded, table_itself, read_only, not_needed = 1, 6, 4, 4
     for base in [table - address for kind, _, address, _ in segments if kind == table_itself]:

@@ -35,7 +35,6 @@ _bundle: Any = sys.meta_path[-1]
 _handlers: dict[str, Handler] = {}
 # The libraries come first, as more sessions need them.
 _POOLED_SECS = 2
-_rehearsal: loop.Future[None] | None = None
 
 
 def main() -> None:
@@ -94,13 +93,12 @@ def _open_for_work() -> None:
 
 async def _work_ahead() -> None:
     """Only in a sandbox that is still waiting for its session."""
-    global _rehearsal
     await loop.sleep(_POOLED_SECS)
     if not volume.is_claimed():
         from . import pooled
 
         if await pooled.prepare() and not volume.is_claimed():
-            _rehearsal = loop.spawn(pooled.rehearse())
+            channel.hold_back(loop.spawn(pooled.rehearse()))
 
 
 def _handler(operation: str) -> Handler:
@@ -111,8 +109,7 @@ def _handler(operation: str) -> Handler:
 
 
 async def _answer(call: Call) -> None:
-    if _rehearsal and not _rehearsal.done:
-        await loop.first(_rehearsal)
+    """Nothing waits before the handler, which has to open its streams before the next frame is read."""
     try:
         volume.write_claim()
         reply = channel.message({"ok": await _handler(call.args["op"])(call)}, call.reply_body)

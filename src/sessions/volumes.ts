@@ -82,7 +82,7 @@ export class Volumes {
     this.#pool.trim();
     const sandbox = await this.#launcher.resume(session.profile.principal, record.volume, shape);
     const { claim, empty } = sandbox.hello;
-    // A damaged record must not open another principal's files. With no claim, the first sandbox ended before it began.
+    // A damaged record must not open another principal's files. A sandbox that ended before it wrote its claim left none.
     if (claim ? claim.owner !== session.profile.principal : !empty) {
       await sandbox.close();
       return undefined;

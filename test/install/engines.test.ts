@@ -56,9 +56,9 @@ test('set-up takes an engine that passes as it is', async () => {
 });
 
 test.each([
-  ['an engine of set-up', () => new Installation()],
-  ["the user's own", () => on(engine.address, 'proper')],
-])('on %s, localhost answers, and a sandbox is not in the network of the host', async (_, installation) => {
+  ['an engine of set-up', () => new Installation(), true],
+  ["the user's own", () => on(engine.address, 'proper'), false],
+])('on %s, localhost answers, and a sandbox is not in the network of the host', async (_, installation, quick) => {
   const code = `
 import socket
 with socket.create_server(('localhost', 0)) as server: socket.create_connection(('localhost', server.getsockname()[1])).close()`;
@@ -68,8 +68,9 @@ with socket.create_server(('localhost', 0)) as server: socket.create_connection(
   const [{ Id } = { Id: '' }] = await docker.listContainers({
     filters: { label: [`${INSTALLATION_LABEL}=${own.id}`] },
   });
-  const { Pid } = (await docker.getContainer(Id).inspect()).State;
-  expect(readlinkSync(`/proc/${Pid}/ns/net`)).not.toBe(readlinkSync('/proc/self/ns/net'));
+  const { State, Config } = await docker.getContainer(Id).inspect();
+  expect('NetworkDisabled' in Config).toBe(quick);
+  expect(readlinkSync(`/proc/${State.Pid}/ns/net`)).not.toBe(readlinkSync('/proc/self/ns/net'));
 });
 
 test('after the engine restarts, the next call works, variables are said to be gone, and files are there', async () => {

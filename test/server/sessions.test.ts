@@ -131,8 +131,9 @@ test('nothing is written to a volume until its claim is, and a session whose cla
   await expect.poll(() => containersOf(installation.id)).toHaveLength(1);
   const volume = (await volumesOf(installation.id))[0]?.Name ?? '';
   await inVolume(volume, 'mkdir claim.json.new');
-  expect((await agent.call('write_file', { path: 'f', content: 'early' })).status).toBe('failed');
-  expect((await agent.python("open('f', 'w')")).status).toBe('failed');
+  const refusal = { code: 'volume_damaged', message: expect.stringContaining('claim cannot be written') };
+  expect((await agent.call('write_file', { path: 'f', content: 'early' })).error).toMatchObject(refusal);
+  expect((await agent.python("open('f', 'w')")).error).toMatchObject(refusal);
   await removeContainersOf(installation.id);
   await inVolume(volume, 'test -z "$(ls -A workspace)"; rmdir claim.json.new');
   await agent.write('f', 'kept');

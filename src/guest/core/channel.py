@@ -21,6 +21,8 @@ _LENGTH = struct.Struct(">I")
 
 _streams: dict[int, Stream] = {}
 _last_stream = 0
+_pending = bytearray()
+_on_request: Callable[[Call], object]
 
 
 class Call:
@@ -148,25 +150,32 @@ class Stream:
 
 
 def listen(on_request: Callable[[Call], object]) -> None:
-    """Reads frames from stdin. When it closes the supervisor exits, and the whole sandbox with it."""
-    pending = bytearray()
+    global _on_request
+    _on_request = on_request
+    loop.on_readable(0, _read)
 
-    def read() -> None:
-        data = os.read(0, MB if pending else FIRST_READ_BYTES)
-        if not data:
-            os._exit(0)
-        pending.extend(data)
-        while len(pending) >= _HEADER.size:
-            length, kind, id_ = _HEADER.unpack_from(pending)
-            end = _HEADER.size + length
-            if len(pending) < end:
-                return
-            payload = bytes(memoryview(pending)[_HEADER.size : end])
-            del pending[:end]
-            if kind == REQUEST:
-                split = 4 + _LENGTH.unpack_from(payload)[0]
-                on_request(Call(id_, codec.decode(payload[4:split]), payload[split:]))
-            elif id_ in _streams:
-                _streams[id_].receive(kind, payload)
 
-    loop.on_readable(0, read)
+def hold_back(until: loop.Future[None]) -> None:
+    """Leaves all frames unread meanwhile."""
+    loop.on_readable(0, None)
+    until.then(lambda: loop.on_readable(0, _read))
+
+
+def _read() -> None:
+    """When stdin closes the supervisor exits, and the whole sandbox with it."""
+    data = os.read(0, MB if _pending else FIRST_READ_BYTES)
+    if not data:
+        os._exit(0)
+    _pending.extend(data)
+    while len(_pending) >= _HEADER.size:
+        length, kind, id_ = _HEADER.unpack_from(_pending)
+        end = _HEADER.size + length
+        if len(_pending) < end:
+            return
+        payload = bytes(memoryview(_pending)[_HEADER.size : end])
+        del _pending[:end]
+        if kind == REQUEST:
+            split = 4 + _LENGTH.unpack_from(payload)[0]
+            _on_request(Call(id_, codec.decode(payload[4:split]), payload[split:]))
+        elif id_ in _streams:
+            _streams[id_].receive(kind, payload)

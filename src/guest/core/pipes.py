@@ -18,7 +18,7 @@ def unread(fd: int) -> int:
 async def read(fd: int) -> bytes:
     while True:
         try:
-            return os.read(fd, CHUNK)
+            return os.read(fd, min(CHUNK, unread(fd) or 1))
         except BlockingIOError:
             await loop.readable(fd)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 
 from .. import codec
@@ -52,14 +53,19 @@ async def claim(call: Call) -> Json:
 def write_claim() -> None:
     """Comes before every request, as the host does not wait to hear that its claim was written."""
     global _unwritten
-    if _unwritten:
+    if not _unwritten:
+        return
+    try:
         fd = os.open(f"{_CLAIM}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644)
         try:
             pipes.write_file(fd, _unwritten)
         finally:
             os.close(fd)
         os.rename(f"{_CLAIM}.new", _CLAIM)
-        _unwritten = b""
+    except OSError as error:
+        code = "disk_limit" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "volume_damaged"
+        raise Refusal(code, f"Nothing was done, as the volume's claim cannot be written: {error.strerror}.") from None
+    _unwritten = b""
 
 
 async def touch(_: Call) -> Json:

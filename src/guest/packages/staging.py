@@ -108,7 +108,8 @@ def _not_for_a_build(folder: str, names: list[str]) -> list[str]:
 
     def is_unwanted(name: str) -> bool:
         found = os.lstat(f"{folder}/{name}")
-        closed = name.startswith(".") and found.st_uid != USER and not found.st_mode & stat.S_IROTH
+        hidden_file = name.startswith(".") and stat.S_ISREG(found.st_mode)
+        closed = hidden_file and found.st_uid != USER and not found.st_mode & stat.S_IROTH
         special = stat.S_ISSOCK(found.st_mode) or stat.S_ISFIFO(found.st_mode)
         return closed or special or name in (".venv", "node_modules")
 

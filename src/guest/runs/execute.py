@@ -75,7 +75,7 @@ async def _run(this: Run, call: Call, stdin: launch.Input | None) -> Json:
 
 
 async def _carry_out(this: Run, cell: Json, stdin: launch.Input | None) -> Json:
-    # Only the lasting interpreter is shared.
+    # Only the lasting interpreter is shared. Any other run takes a lock that nobody else has.
     async with interpreters.busy if cell["kind"] == "inline" else loop.Lock():
         if this.stop_reason:
             this.ended.set(None)
