@@ -41,10 +41,10 @@ export async function small(): Promise<Row[]> {
 
 const RAW = `
 import os
-block = memoryview(bytearray(1 << 18))
+room, zeros = memoryview(bytearray(1 << 18)), memoryview(bytes(1 << 18))
 while order := os.read(0, 1):
     left = ${SIZE * MB}
-    while left: left -= os.readv(0, [block[:left]]) if order == b'i' else os.write(1, block[:left])
+    while left: left -= os.readv(0, [room[:left]]) if order == b'i' else os.write(1, zeros[:left])
     os.write(1, b'!')`;
 
 export async function large(): Promise<Row[]> {
