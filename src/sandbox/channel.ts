@@ -92,8 +92,8 @@ export class Channel {
 
   #stream(id: number): ChannelStream {
     const stream = new ChannelStream(id, {
-      send: (kind, _, payload) => {
-        if (!this.#closed) this.#write(payload ? encodeFrame(kind, id, payload) : encodeFrame(kind, id));
+      send: (kind, _, ...parts) => {
+        if (!this.#closed) this.#write(encodeFrame(kind, id, ...parts));
       },
       forget: () => this.#streams.delete(id),
     });

@@ -7,7 +7,7 @@ export const WINDOW_BYTES = 2 << 20;
 const CHUNK_BYTES = 256 << 10;
 
 export interface StreamHost {
-  send: (kind: number, id: number, payload?: Buffer) => void;
+  send: (kind: number, id: number, ...parts: Buffer[]) => void;
   forget: (id: number) => void;
 }
 
@@ -62,16 +62,19 @@ export class ChannelStream extends Duplex {
     this.#owed = 0;
   }
 
-  override _write(chunk: Buffer, encoding: BufferEncoding, done: () => void): void {
-    let rest = chunk;
-    while (rest.length > 0 && this.#credit > 0) {
-      const size = Math.min(rest.length, this.#credit, CHUNK_BYTES);
-      this.#credit -= size;
-      this.#host.send(Kind.Data, this.id, rest.subarray(0, size));
-      rest = rest.subarray(size);
-    }
-    this.#blocked = rest.length > 0 ? () => this._write(rest, encoding, done) : undefined;
-    if (rest.length === 0) done();
+  /** What has queued up goes in few frames, as each costs the guest several system calls. */
+  override _writev(queued: { chunk: Buffer }[], done: () => void): void {
+    const rest = queued.map(({ chunk }) => chunk);
+    const send = (): void => {
+      while (rest.length > 0 && this.#credit > 0) {
+        const parts = takeBytes(rest, Math.min(this.#credit, CHUNK_BYTES));
+        for (const part of parts) this.#credit -= part.length;
+        this.#host.send(Kind.Data, this.id, ...parts);
+      }
+      this.#blocked = rest.length > 0 ? send : undefined;
+      if (rest.length === 0) done();
+    };
+    send();
   }
 
   override _final(done: () => void): void {
@@ -85,4 +88,14 @@ export class ChannelStream extends Duplex {
     this.#host.forget(this.id);
     done(error);
   }
+}
+
+/** Takes up to so many bytes off the front of the list. */
+function takeBytes(chunks: Buffer[], most: number): Buffer[] {
+  const taken: Buffer[] = [];
+  for (let room = most, chunk; room > 0 && (chunk = chunks.shift()); room -= chunk.length) {
+    taken.push(chunk.subarray(0, room));
+    if (chunk.length > room) chunks.unshift(chunk.subarray(room));
+  }
+  return taken;
 }

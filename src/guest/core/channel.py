@@ -8,7 +8,7 @@ import struct
 
 from .. import codec
 from ..hints import Callable, Json, deque
-from ..layout import FIRST_READ_BYTES, MB
+from ..layout import FIRST_READ_BYTES
 from . import loop
 from .errors import Refusal
 
@@ -18,10 +18,10 @@ _HEADER = struct.Struct(">IBI")
 # With its header, a full frame is a whole number of the 32 KB pieces in which the engine copies.
 CHUNK = (256 << 10) - _HEADER.size
 _LENGTH = struct.Struct(">I")
+_NOTHING = memoryview(b"")
 
 _streams: dict[int, Stream] = {}
 _last_stream = 0
-_pending = bytearray()
 _on_request: Callable[[Call], object]
 
 
@@ -67,7 +67,7 @@ class Stream:
         self.aborted = False
         self._ended = False
         self._finished = False
-        self._chunks: deque[bytes] = deque()
+        self._chunks: deque[memoryview] = deque()
         self._owed = 0
         self.changed: loop.Future[None] = loop.Future()
         _streams[id_] = self
@@ -79,13 +79,13 @@ class Stream:
         send(frame(OPEN, _last_stream, service.encode()))
         return cls(_last_stream)
 
-    async def read(self) -> bytes:
+    async def read(self) -> memoryview:
         """The next chunk, or nothing at the end."""
         while not self._chunks and not self._ended:
             self._check()
             await self.changed
         if not self._chunks:
-            return b""
+            return _NOTHING
         chunk = self._chunks.popleft()
         self._owed += len(chunk)
         if self._owed >= WINDOW // 4:
@@ -130,9 +130,9 @@ class Stream:
         """Lets go of the stream, and aborts it if what it was to send is not complete."""
         if _streams.pop(self.id, None) and not self.aborted and not self._finished:
             send(frame(ABORT, self.id))
-        self.receive(ABORT, b"")
+        self.receive(ABORT, _NOTHING)
 
-    def receive(self, kind: int, payload: bytes) -> None:
+    def receive(self, kind: int, payload: memoryview) -> None:
         if kind == DATA:
             self._chunks.append(payload)
         elif kind == CREDIT:
@@ -162,20 +162,29 @@ def hold_back(until: loop.Future[None]) -> None:
 
 
 def _read() -> None:
-    """When stdin closes the supervisor exits, and the whole sandbox with it."""
-    data = os.read(0, MB if _pending else FIRST_READ_BYTES)
-    if not data:
-        os._exit(0)
-    _pending.extend(data)
-    while len(_pending) >= _HEADER.size:
-        length, kind, id_ = _HEADER.unpack_from(_pending)
-        end = _HEADER.size + length
-        if len(_pending) < end:
-            return
-        payload = bytes(memoryview(_pending)[_HEADER.size : end])
-        del _pending[:end]
+    """Takes whole frames. The rest of one that has begun is on its way, as the host writes each in one piece."""
+    rest = memoryview(os.read(0, FIRST_READ_BYTES) or os._exit(0))
+    while rest:
+        length, kind, id_ = _HEADER.unpack_from(_at_least(rest, _HEADER.size))
+        payload = _at_least(rest[_HEADER.size :], length)[:length]
+        rest = rest[_HEADER.size + length :]
         if kind == REQUEST:
             split = 4 + _LENGTH.unpack_from(payload)[0]
-            _on_request(Call(id_, codec.decode(payload[4:split]), payload[split:]))
+            _on_request(Call(id_, codec.decode(bytes(payload[4:split])), bytes(payload[split:])))
         elif id_ in _streams:
             _streams[id_].receive(kind, payload)
+
+
+def _at_least(begun: memoryview, size: int) -> memoryview:
+    """Reads what is lacking, and no more. When stdin closes the supervisor exits, and the whole sandbox with it."""
+    filled = len(begun)
+    if filled >= size:
+        return begun
+    whole = memoryview(bytearray(size))
+    whole[:filled] = begun
+    while filled < size:
+        try:
+            filled += os.readv(0, [whole[filled:]]) or os._exit(0)
+        except BlockingIOError:
+            select.select([0], [], [])
+    return whole

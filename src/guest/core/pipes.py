@@ -23,8 +23,7 @@ async def read(fd: int) -> bytes:
             await loop.readable(fd)
 
 
-async def write(fd: int, data: bytes) -> None:
-    rest = memoryview(data)
+async def write(fd: int, rest: memoryview) -> None:
     while rest:
         try:
             rest = rest[os.write(fd, rest) :]

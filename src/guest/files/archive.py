@@ -77,7 +77,7 @@ class _Reader:
 
     async def some(self, most: int) -> memoryview:
         if not self._rest:
-            self._rest = memoryview(await self._stream.read())
+            self._rest = await self._stream.read()
             if not self._rest:
                 raise Refusal("transfer_aborted", "The archive ended too early.")
         part, self._rest = self._rest[:most], self._rest[most:]
