@@ -64,7 +64,8 @@ export class ChannelStream extends Duplex {
 
   /** What has queued up goes in few frames, as each costs the guest several system calls. */
   override _writev(queued: { chunk: Buffer }[], done: () => void): void {
-    const rest = queued.map(({ chunk }) => chunk);
+    // The guest would take an empty frame for the end.
+    const rest = queued.map(({ chunk }) => chunk).filter((chunk) => chunk.length > 0);
     const send = (): void => {
       while (rest.length > 0 && this.#credit > 0) {
         const parts = takeBytes(rest, Math.min(this.#credit, CHUNK_BYTES));

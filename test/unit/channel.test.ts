@@ -1,5 +1,7 @@
+import { randomBytes } from 'node:crypto';
 import { PassThrough } from 'node:stream';
 import { text } from 'node:stream/consumers';
+import { setImmediate } from 'node:timers/promises';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { demultiplexer } from '../../src/docker/demux.ts';
@@ -92,6 +94,26 @@ test('a guest can neither answer what was not asked nor send past its window', (
   expect(() => channel.receive(encodeFrame(Kind.Reply, 7, ...encodeMessage({})))).toThrow('not open');
   const { id } = channel.openStream();
   expect(() => channel.receive(encodeFrame(Kind.Data, id, Buffer.alloc(WINDOW_BYTES + 1)))).toThrow('window');
+});
+
+test('what is written to a stream is sent whole and in order, within the credit, and never in an empty frame', async () => {
+  const noise = randomBytes(3 * WINDOW_BYTES);
+  const sizes = fc.array(fc.oneof(fc.nat(2), fc.nat(WINDOW_BYTES / 2)), { maxLength: 6 });
+  const holds = fc.asyncProperty(sizes, fc.integer({ min: 50_000, max: WINDOW_BYTES }), async (lengths, step) => {
+    const [decoder, sent] = [new FrameDecoder(), [] as Buffer[]];
+    const channel = new Channel((bytes) => sent.push(...decoder.push(bytes).map(({ payload }) => payload)));
+    const stream = channel.openStream();
+    let [written, credited] = [0, 0];
+    for (const length of lengths) stream.write(noise.subarray(written, (written += length)));
+    for (await setImmediate(); stream.writableLength > 0; await setImmediate()) {
+      expect(sent.reduce((sum, { length }) => sum + length, 0)).toBe(credited + WINDOW_BYTES);
+      credited += step;
+      channel.receive(encodeFrame(Kind.Credit, stream.id, uint32(step)));
+    }
+    expect(sent.filter(({ length }) => length === 0)).toEqual([]);
+    expect(Buffer.concat(sent).equals(noise.subarray(0, written))).toBe(true);
+  });
+  await fc.assert(holds, { examples: [[Array(6).fill(WINDOW_BYTES / 2), 70_001]] });
 });
 
 test('an answer that has arrived whole can be read after the sandbox is lost, and a part of one fails', async () => {
