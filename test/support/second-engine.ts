@@ -1,4 +1,4 @@
-import { type ChildProcess, spawn } from 'node:child_process';
+import { type ChildProcess, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, openSync, rmSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -59,8 +59,7 @@ export class SecondEngine {
     atEnd(async () => {
       await second.stop();
       const mounts = ['run/netns/default', 'run/runtime-runc/moby/null-netns', 'data'];
-      spawn('umount', ['-l', ...mounts.map((path) => `${folder}/${path}`)], { stdio: 'ignore' });
-      await sleep(200);
+      spawnSync('umount', ['-l', ...mounts.map((path) => `${folder}/${path}`)], { stdio: 'ignore' });
       rmSync(folder, { recursive: true, force: true });
     });
     await second.run();
