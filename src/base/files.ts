@@ -10,16 +10,15 @@ export function randomName(bytes = 8): string {
 
 /** Readers see the old content or the new, never a part. Missing folders are made, for the owner alone. */
 export function writeWhole(path: string, content: string | Buffer, mode = 0o600): void {
-  // An empty file is whole as soon as it is there.
-  const first = content.length === 0 ? path : `${path}.${randomName(4)}.tmp`;
+  const temporary = `${path}.${randomName(4)}.tmp`;
   try {
-    writeFileSync(first, content, { mode });
+    writeFileSync(temporary, content, { mode });
   } catch (error) {
     if (!hasCode(error, 'ENOENT')) throw error;
     mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-    writeFileSync(first, content, { mode });
+    writeFileSync(temporary, content, { mode });
   }
-  if (first !== path) renameSync(first, path);
+  renameSync(temporary, path);
 }
 
 export function namesIn(folder: string): string[] {

@@ -58,7 +58,7 @@ class Bundle:
 
 
 def _is_for_runner(file: str) -> bool:
-    return file.startswith("runner/") or ("/" not in file and file not in ("supervisor.py", "pod.py", "pooled.py"))
+    return file.startswith("runner/") or ("/" not in file and file not in ("supervisor.py", "pod.py"))
 
 
 def start(files: dict[str, str | bytes], entry: str) -> None:

@@ -95,10 +95,9 @@ async def _work_ahead() -> None:
     """Only in a sandbox that is still waiting for its session."""
     await loop.sleep(_POOLED_SECS)
     if not volume.is_claimed():
-        from . import pooled
+        from .runs import pooled
 
-        if await pooled.prepare() and not volume.is_claimed():
-            channel.hold_back(loop.spawn(pooled.rehearse()))
+        await pooled.work_ahead()
 
 
 def _handler(operation: str) -> Handler:

@@ -1,7 +1,7 @@
 import { readlinkSync } from 'node:fs';
 import { beforeAll, expect, test } from 'vitest';
 import { findEngine } from '../../src/docker/engine.ts';
-import { INSTALLATION_LABEL } from '../../src/sandbox/backend.ts';
+import { containersOf } from '../support/engine.ts';
 import { Installation } from '../support/installation.ts';
 import { PROPER_FLAGS, SecondEngine } from '../support/second-engine.ts';
 
@@ -64,11 +64,8 @@ import socket
 with socket.create_server(('localhost', 0)) as server: socket.create_connection(('localhost', server.getsockname()[1])).close()`;
   const own = installation();
   await (await own.serve()).value(code);
-  const { docker } = await findEngine(own.env);
-  const [{ Id } = { Id: '' }] = await docker.listContainers({
-    filters: { label: [`${INSTALLATION_LABEL}=${own.id}`] },
-  });
-  const { State, Config } = await docker.getContainer(Id).inspect();
+  const [container] = await containersOf(own.id, findEngine(own.env));
+  const { State, Config } = await container!.inspect();
   expect('NetworkDisabled' in Config).toBe(quick);
   expect(readlinkSync(`/proc/${State.Pid}/ns/net`)).not.toBe(readlinkSync('/proc/self/ns/net'));
 });

@@ -9,8 +9,8 @@ export const engine = once(() => findEngine(process.env));
 
 const filters = (installation: string) => ({ label: [`${INSTALLATION_LABEL}=${installation}`] });
 
-export async function containersOf(installation: string): Promise<Docker.Container[]> {
-  const { docker } = await engine();
+export async function containersOf(installation: string, on = engine()): Promise<Docker.Container[]> {
+  const { docker } = await on;
   const listed = await docker.listContainers({ all: true, filters: filters(installation) });
   return listed.map(({ Id }) => docker.getContainer(Id));
 }

@@ -8,14 +8,14 @@ import os
 from .. import codec
 from ..hints import Json
 from ..layout import USER, VOLUME, WORKSPACE
-from . import pipes
 from .channel import Call
 from .errors import Refusal
+from .text_files import write_text
 
 FORMAT = 1
 _CLAIM = f"{VOLUME}/claim.json"
 
-_unwritten = b""
+_unwritten = ""
 
 
 def prepare() -> None:
@@ -45,7 +45,7 @@ def is_claimed() -> bool:
 
 async def claim(call: Call) -> Json:
     global _unwritten
-    _unwritten = codec.encode({"format": FORMAT, **call.args["claim"]})
+    _unwritten = codec.encode({"format": FORMAT, **call.args["claim"]}).decode()
     write_claim()
     return {}
 
@@ -56,16 +56,12 @@ def write_claim() -> None:
     if not _unwritten:
         return
     try:
-        fd = os.open(f"{_CLAIM}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644)
-        try:
-            pipes.write_file(fd, _unwritten)
-        finally:
-            os.close(fd)
+        write_text(f"{_CLAIM}.new", _unwritten)
         os.rename(f"{_CLAIM}.new", _CLAIM)
     except OSError as error:
         code = "disk_limit" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "volume_damaged"
         raise Refusal(code, f"Nothing was done, as the volume's claim cannot be written: {error.strerror}.") from None
-    _unwritten = b""
+    _unwritten = ""
 
 
 async def touch(_: Call) -> Json:

@@ -8,10 +8,11 @@ import re
 from functools import cache
 
 from ..core.channel import Call
+from ..core.text_files import read_text
 from ..core.users import AsUser
 from ..hints import Callable, Json
 from ..layout import ENVIRONMENT, SITE
-from .environment import image_sites, read_text
+from .environment import image_sites
 
 _HEADERS = ("Metadata-Version:", "Name:", "Version:", "Requires-Dist:", "Requires-Python:", "Provides-Extra:")
 

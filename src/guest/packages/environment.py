@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import sys
 
-from ..core import pipes
 from ..core.config import config
+from ..core.text_files import read_text, write_text
 from ..core.users import AsUser
-from ..layout import ENVIRONMENT, HOME, MB, PROXY_PORT, SITE, USER
+from ..layout import ENVIRONMENT, HOME, PROXY_PORT, SITE, USER
 
 # An image can offer files here for every sandbox's home, such as a font list that takes seconds to build.
 _HOME_TEMPLATE = "/usr/share/pymcp/home"
@@ -38,23 +38,6 @@ def default_index() -> str | None:
         if quoted := read_text(path).partition("PyPI = PackageIndex(")[2].split('"')[1:]:
             return f"{quoted[0]}simple/"
     return None
-
-
-def read_text(path: str) -> str:
-    """Bounded, and not held up by a named pipe."""
-    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-    try:
-        return os.read(fd, min(os.fstat(fd).st_size, 16 * MB)).decode(errors="replace")
-    finally:
-        os.close(fd)
-
-
-def write_text(path: str, text: str) -> None:
-    fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NONBLOCK, 0o644)
-    try:
-        pipes.write_file(fd, text.encode())
-    finally:
-        os.close(fd)
 
 
 def create(root: str, *, with_image: bool) -> None:

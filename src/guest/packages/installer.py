@@ -8,12 +8,12 @@ import os
 from ..core import processes
 from ..core.config import config
 from ..core.errors import Refusal
+from ..core.text_files import read_text, write_text
 from ..hints import Json
 from ..layout import INSTALLER_GROUP, MIRROR_PORT
 from ..runs.outlet import Outlet
 from ..runs.run import Run
 from . import distributions, environment, staging
-from .environment import read_text, write_text
 from .staging import ENV, ROOT
 
 _REPORT = f"{ROOT}/report.json"

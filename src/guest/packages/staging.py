@@ -10,13 +10,13 @@ import os
 import stat
 
 from ..core import loop
+from ..core.text_files import read_text, write_text
 from ..core.users import AsUser
 from ..files import tree
 from ..hints import Callable
 from ..layout import ENVIRONMENT, INSTALLER_GROUP, PACKAGES, SITE, USER
 from . import distributions, environment
 from .distributions import Distribution
-from .environment import read_text, write_text
 
 _GATE = f"{PACKAGES}/.staging"
 ROOT = f"{_GATE}/work"

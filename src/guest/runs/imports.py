@@ -9,6 +9,7 @@ from functools import cache
 from importlib.machinery import all_suffixes
 
 from ..core.config import config
+from ..core.text_files import read_text
 from ..core.users import AsUser
 from ..hints import Iterator
 from ..layout import ENVIRONMENT, SITE
@@ -70,7 +71,7 @@ def _is_editable(name: str) -> bool:
     site = f"{ENVIRONMENT}/{SITE}"
     for entry in os.listdir(site) if os.path.isdir(site) else []:
         if (entry.endswith(".pth") or entry.startswith("__editable__")) and os.path.isfile(f"{site}/{entry}"):
-            text = environment.read_text(f"{site}/{entry}")
+            text = read_text(f"{site}/{entry}")
             if f"'{name}':" in text or _exists(name, [line for line in text.splitlines() if line.startswith("/")]):
                 return True
     return False
