@@ -37,7 +37,11 @@ export async function runContainer(
     const attached = socket;
     return {
       imageId,
-      write: (bytes) => attached.write(bytes),
+      write: (parts) => {
+        attached.cork();
+        for (const part of parts) attached.write(part);
+        attached.uncork();
+      },
       remove: () => {
         attached.destroy();
         return removeContainer(container);

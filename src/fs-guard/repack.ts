@@ -21,7 +21,7 @@ export function packArchive(entries: AsyncIterable<Entry> | Iterable<Entry>): Re
         const sink = pack.entry(header, (error) => (error ? reject(error) : resolve()));
         sink.on('error', reject);
         if (header.type === 'file') {
-          Readable.from(content ?? [])
+          (content instanceof Readable ? content : Readable.from(content ?? []))
             .on('error', reject)
             .pipe(sink as unknown as NodeJS.WritableStream);
         }

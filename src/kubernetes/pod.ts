@@ -123,7 +123,7 @@ async function connect(
   });
   return {
     imageId: pod.status?.containerStatuses?.[0]?.imageID ?? '',
-    write: (bytes) => stdin.write(bytes),
+    write: (parts) => stdin.write(Buffer.concat(parts)),
     remove: () => {
       leaving = true;
       socket.terminate();

@@ -50,7 +50,8 @@ export interface ContainerListener {
 export interface Container {
   /** Changes when the image's content does. */
   readonly imageId: string;
-  write(bytes: Buffer): void;
+  /** The parts go out together. */
+  write(parts: Buffer[]): void;
   /** Resolves when the container is gone and its volume is free. */
   remove(): Promise<void>;
   /** Whether anything in it has been killed for want of memory since that time. Undefined if there is no telling. */

@@ -1,4 +1,13 @@
-import { decodeMessage, encodeFrame, encodeMessage, type Frame, FrameDecoder, Kind, Violation } from './frames.ts';
+import {
+  decodeMessage,
+  encodeFrame,
+  encodeMessage,
+  type Frame,
+  FrameDecoder,
+  headerOf,
+  Kind,
+  Violation,
+} from './frames.ts';
 import { ChannelStream } from './stream.ts';
 
 export type Service = 'proxy' | 'mirror';
@@ -20,7 +29,7 @@ const MAX_STREAMS = 256;
 /** Requests and streams over one pair of pipes. Everything that arrives is checked before it is acted on. */
 export class Channel {
   onConnection: (service: Service, stream: ChannelStream) => void = (_, stream) => stream.destroy();
-  readonly #write: (bytes: Buffer) => void;
+  readonly #write: (parts: Buffer[]) => void;
   readonly #decoder = new FrameDecoder();
   readonly #pending = new Map<number, Pending>();
   readonly #streams = new Map<number, ChannelStream>();
@@ -29,7 +38,7 @@ export class Channel {
   #lastGuestStream = 0;
   #closed: Error | undefined;
 
-  constructor(write: (bytes: Buffer) => void) {
+  constructor(write: (parts: Buffer[]) => void) {
     this.#write = write;
   }
 
@@ -38,7 +47,7 @@ export class Channel {
     const reply = new Promise<Reply>((resolve, reject) => {
       if (this.#closed) return reject(this.#closed);
       this.#pending.set(id, { resolve, reject, onOutput });
-      this.#write(encodeFrame(Kind.Request, id, ...encodeMessage(message, body)));
+      this.#write([encodeFrame(Kind.Request, id, ...encodeMessage(message, body))]);
     });
     return { id, reply };
   }
@@ -92,8 +101,8 @@ export class Channel {
 
   #stream(id: number): ChannelStream {
     const stream = new ChannelStream(id, {
-      send: (kind, _, ...parts) => {
-        if (!this.#closed) this.#write(encodeFrame(kind, id, ...parts));
+      send: (kind, _, parts = []) => {
+        if (!this.#closed) this.#write([headerOf(kind, id, parts), ...parts]);
       },
       forget: () => this.#streams.delete(id),
     });

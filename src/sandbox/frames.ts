@@ -26,14 +26,16 @@ export interface Frame {
 export class Violation extends Error {}
 
 export function encodeFrame(kind: number, id: number, ...parts: Buffer[]): Buffer {
-  const frame = Buffer.concat([EMPTY_HEADER, ...parts]);
-  frame.writeUInt32BE(frame.length - HEADER_BYTES, 0);
-  frame.writeUInt8(kind, 4);
-  frame.writeUInt32BE(id, 5);
-  return frame;
+  return Buffer.concat([headerOf(kind, id, parts), ...parts]);
 }
 
-const EMPTY_HEADER = Buffer.alloc(HEADER_BYTES);
+export function headerOf(kind: number, id: number, parts: Buffer[]): Buffer {
+  const header = Buffer.allocUnsafe(HEADER_BYTES);
+  header.writeUInt32BE(parts.reduce((sum, { length }) => sum + length, 0));
+  header.writeUInt8(kind, 4);
+  header.writeUInt32BE(id, 5);
+  return header;
+}
 
 export function uint32(value: number): Buffer {
   const bytes = Buffer.allocUnsafe(4);

@@ -26,7 +26,7 @@ const DEFAULT_DEADLINE_MS = 600_000;
 /** A running guest that has proved its isolation. It is killed as soon as it misbehaves. */
 export class Sandbox {
   readonly volume: string;
-  readonly channel = new Channel((bytes) => this.#container?.write(bytes));
+  readonly channel = new Channel((parts) => this.#container?.write(parts));
   hello!: Hello;
   /** Why it ended, once it has. */
   lost: PymcpError | undefined;
@@ -54,7 +54,7 @@ export class Sandbox {
     sandbox.#container = container;
     try {
       const { payload, compiled } = guest.forImage(container.imageId);
-      container.write(payload);
+      container.write([payload]);
       // Asked before the greeting, after which code from the volume may run.
       if (!compiled)
         guest.keep(container.imageId, Buffer.from((await sandbox.call('bytecode', {}, { deadlineMs: START_MS })).body));

@@ -2,12 +2,16 @@ import { Duplex } from 'node:stream';
 import { ignore } from '../base/waiting.ts';
 import { type Frame, Kind, uint32, Violation } from './frames.ts';
 
-/** What either side may send ahead of the other's reading. It bounds memory, and the wait of an interrupt. */
-export const WINDOW_BYTES = 2 << 20;
-const CHUNK_BYTES = 256 << 10;
+/**
+ * What either side may send ahead of the other's reading. It bounds memory, and the wait of an interrupt. The host's own
+ * streams, which carry files, get more than those that a guest opens at will.
+ */
+export function windowOf(id: number): number {
+  return id % 2 === 1 ? 4 << 20 : 2 << 20;
+}
 
 export interface StreamHost {
-  send: (kind: number, id: number, ...parts: Buffer[]) => void;
+  send: (kind: number, id: number, parts?: Buffer[]) => void;
   forget: (id: number) => void;
 }
 
@@ -15,17 +19,25 @@ export interface StreamHost {
 export class ChannelStream extends Duplex {
   readonly id: number;
   readonly #host: StreamHost;
-  #credit = WINDOW_BYTES;
+  readonly #window: number;
+  /** A reader gives credit whenever it has taken this much. It is also the most that the host puts in a frame. */
+  readonly #step: number;
+  #credit: number;
   #owed = 0;
-  #blocked: (() => void) | undefined;
+  readonly #unsent: Buffer[] = [];
+  #unsentBytes = 0;
+  #afterSending: (() => void) | undefined;
+  #ending = false;
   #sentEnd = false;
   #heardEnd = false;
   #aborted = false;
 
   constructor(id: number, host: StreamHost) {
-    super({ highWaterMark: CHUNK_BYTES });
+    super({ highWaterMark: 256 << 10 });
     this.id = id;
     this.#host = host;
+    this.#credit = this.#window = windowOf(id);
+    this.#step = this.#window / 4;
     // A guest may abort a stream that nobody is listening to yet.
     this.on('error', ignore);
   }
@@ -38,8 +50,8 @@ export class ChannelStream extends Duplex {
     if (kind === Kind.Credit) {
       if (payload.length !== 4) throw new Violation('a credit is malformed');
       this.#credit += payload.readUInt32BE(0);
-      if (this.#credit > WINDOW_BYTES) throw new Violation('more credit was given than data was sent');
-      this.#blocked?.();
+      if (this.#credit > this.#window) throw new Violation('more credit was given than data was sent');
+      this.#send();
     } else if (kind === Kind.Abort) {
       this.#aborted = true;
       this.destroy(new Error('The sandbox broke off the stream.'));
@@ -50,38 +62,47 @@ export class ChannelStream extends Duplex {
       this.push(null);
     } else {
       this.#owed += payload.length;
-      if (this.#owed > WINDOW_BYTES) throw new Violation('a stream sent more than its window');
+      if (this.#owed > this.#window) throw new Violation('a stream sent more than its window');
       // A small slice would keep the whole of a large read alive.
       if (this.push(payload.length < 4096 ? Buffer.from(payload) : payload)) this._read();
     }
   }
 
   override _read(): void {
-    if (this.#owed < WINDOW_BYTES / 4 || this.readableLength > WINDOW_BYTES) return;
-    this.#host.send(Kind.Credit, this.id, uint32(this.#owed));
+    if (this.#owed < this.#step || this.readableLength > this.#window) return;
+    this.#host.send(Kind.Credit, this.id, [uint32(this.#owed)]);
     this.#owed = 0;
   }
 
-  /** What has queued up goes in few frames, as each costs the guest several system calls. */
-  override _writev(queued: { chunk: Buffer }[], done: () => void): void {
-    // The guest would take an empty frame for the end.
-    const rest = queued.map(({ chunk }) => chunk).filter((chunk) => chunk.length > 0);
-    const send = (): void => {
-      while (rest.length > 0 && this.#credit > 0) {
-        const parts = takeBytes(rest, Math.min(this.#credit, CHUNK_BYTES));
-        for (const part of parts) this.#credit -= part.length;
-        this.#host.send(Kind.Data, this.id, ...parts);
-      }
-      this.#blocked = rest.length > 0 ? send : undefined;
-      if (rest.length === 0) done();
-    };
-    send();
+  override _write(chunk: Buffer, _: unknown, done: () => void): void {
+    this.#unsent.push(chunk);
+    this.#unsentBytes += chunk.length;
+    this.#afterSending = done;
+    this.#send();
   }
 
   override _final(done: () => void): void {
-    this.#sentEnd = true;
-    this.#host.send(Kind.End, this.id);
-    done();
+    this.#ending = true;
+    this.#afterSending = () => {
+      this.#sentEnd = true;
+      this.#host.send(Kind.End, this.id);
+      done();
+    };
+    this.#send();
+  }
+
+  /** Each frame costs the guest several system calls. So while a credit is due, bytes wait until they fill one. */
+  #send(): void {
+    const least = (): number => (this.#ending || this.#window - this.#credit < this.#step ? 1 : this.#step);
+    for (let size; (size = Math.min(this.#unsentBytes, this.#credit, this.#step)) >= least(); ) {
+      this.#credit -= size;
+      this.#unsentBytes -= size;
+      this.#host.send(Kind.Data, this.id, takeBytes(this.#unsent, size));
+    }
+    if (this.#unsentBytes >= (this.#ending ? 1 : this.#step)) return;
+    const next = this.#afterSending;
+    this.#afterSending = undefined;
+    next?.();
   }
 
   override _destroy(error: Error | null, done: (error: Error | null) => void): void {
@@ -91,12 +112,15 @@ export class ChannelStream extends Duplex {
   }
 }
 
-/** Takes up to so many bytes off the front of the list. */
-function takeBytes(chunks: Buffer[], most: number): Buffer[] {
-  const taken: Buffer[] = [];
-  for (let room = most, chunk; room > 0 && (chunk = chunks.shift()); room -= chunk.length) {
-    taken.push(chunk.subarray(0, room));
-    if (chunk.length > room) chunks.unshift(chunk.subarray(room));
+/** Takes so many bytes off the front of the list, which has them. */
+function takeBytes(chunks: Buffer[], size: number): Buffer[] {
+  let left = size;
+  const last = chunks.findIndex(({ length }) => (left -= length) <= 0);
+  const taken = chunks.splice(0, last + 1);
+  const split = left < 0 && taken.pop();
+  if (split) {
+    taken.push(split.subarray(0, left));
+    chunks.unshift(split.subarray(left));
   }
   return taken;
 }

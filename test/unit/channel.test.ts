@@ -9,13 +9,14 @@ import { Channel } from '../../src/sandbox/channel.ts';
 import {
   encodeFrame,
   encodeMessage,
+  type Frame,
   FrameDecoder,
   Kind,
   MAX_PAYLOAD_BYTES,
   uint32,
   Violation,
 } from '../../src/sandbox/frames.ts';
-import { WINDOW_BYTES } from '../../src/sandbox/stream.ts';
+import { windowOf } from '../../src/sandbox/stream.ts';
 import { OutputLog } from '../../src/sessions/output-log.ts';
 
 const bytes = fc.uint8Array({ maxLength: 60 }).map((array) => Buffer.from(array));
@@ -92,28 +93,66 @@ test('a frame that is too long is refused at its header', () => {
 test('a guest can neither answer what was not asked nor send past its window', () => {
   const channel = new Channel(() => {});
   expect(() => channel.receive(encodeFrame(Kind.Reply, 7, ...encodeMessage({})))).toThrow('not open');
-  const { id } = channel.openStream();
-  expect(() => channel.receive(encodeFrame(Kind.Data, id, Buffer.alloc(WINDOW_BYTES + 1)))).toThrow('window');
+  channel.onConnection = () => {};
+  channel.receive(encodeFrame(Kind.Open, 2, Buffer.from('proxy')));
+  for (const [id, window] of [
+    [channel.openStream().id, 4 << 20],
+    [2, 2 << 20],
+  ]) {
+    expect(() => channel.receive(encodeFrame(Kind.Data, id, Buffer.alloc(window + 1)))).toThrow('window');
+  }
 });
 
-test('what is written to a stream is sent whole and in order, within the credit, and never in an empty frame', async () => {
-  const noise = randomBytes(3 * WINDOW_BYTES);
-  const sizes = fc.array(fc.oneof(fc.nat(2), fc.nat(WINDOW_BYTES / 2)), { maxLength: 6 });
-  const holds = fc.asyncProperty(sizes, fc.integer({ min: 50_000, max: WINDOW_BYTES }), async (lengths, step) => {
-    const [decoder, sent] = [new FrameDecoder(), [] as Buffer[]];
-    const channel = new Channel((bytes) => sent.push(...decoder.push(bytes).map(({ payload }) => payload)));
-    const stream = channel.openStream();
-    let [written, credited] = [0, 0];
-    for (const length of lengths) stream.write(noise.subarray(written, (written += length)));
-    for (await setImmediate(); stream.writableLength > 0; await setImmediate()) {
-      expect(sent.reduce((sum, { length }) => sum + length, 0)).toBe(credited + WINDOW_BYTES);
-      credited += step;
-      channel.receive(encodeFrame(Kind.Credit, stream.id, uint32(step)));
+const WINDOW = windowOf(1);
+const noise = randomBytes(3 * WINDOW);
+
+/** A stream, and a reader that takes its frames one by one and gives credit as the guest does. */
+function streamWithReader() {
+  const [decoder, frames] = [new FrameDecoder(), [] as Frame[]];
+  const channel = new Channel((parts) => frames.push(...decoder.push(Buffer.concat(parts))));
+  const stream = channel.openStream();
+  const sent = () => Buffer.concat(frames.map(({ payload }) => payload));
+  let [read, owed, credited] = [0, 0, 0];
+  const readAll = async () => {
+    for (await setImmediate(); read < frames.length; await setImmediate()) {
+      expect(frames.reduce((sum, { payload }) => sum + payload.length, 0)).toBeLessThanOrEqual(credited + WINDOW);
+      owed += frames[read++].payload.length;
+      if (owed < WINDOW / 4) continue;
+      channel.receive(encodeFrame(Kind.Credit, stream.id, uint32(owed)));
+      [credited, owed] = [credited + owed, 0];
     }
-    expect(sent.filter(({ length }) => length === 0)).toEqual([]);
-    expect(Buffer.concat(sent).equals(noise.subarray(0, written))).toBe(true);
+  };
+  return { stream, frames, sent, readAll };
+}
+
+test('what is written to a stream arrives whole and in order, within the credit, and never in an empty frame', async () => {
+  const writes = fc.array(fc.tuple(fc.oneof(fc.nat(2), fc.nat(WINDOW / 2)), fc.boolean()), { maxLength: 6 });
+  const holds = fc.asyncProperty(writes, async (steps) => {
+    const { stream, frames, sent, readAll } = streamWithReader();
+    let written = 0;
+    for (const [length, awaitsAnswer] of steps) {
+      stream.write(noise.subarray(written, (written += length)));
+      if (!awaitsAnswer) continue;
+      await readAll();
+      expect(sent().length).toBe(written);
+    }
+    stream.end();
+    await readAll();
+    expect(frames.filter(({ payload }) => payload.length === 0)).toEqual([frames.at(-1)]);
+    expect(frames.at(-1).kind).toBe(Kind.End);
+    expect(sent().equals(noise.subarray(0, written))).toBe(true);
   });
-  await fc.assert(holds, { examples: [[Array(6).fill(WINDOW_BYTES / 2), 70_001]] });
+  await fc.assert(holds, { numRuns: 40, examples: [[Array(6).fill([WINDOW / 2, false])]] });
+});
+
+test('small writes to a reader that is behind go in full frames, and the writer is held up', async () => {
+  const { stream, frames, readAll } = streamWithReader();
+  stream.write(noise.subarray(0, WINDOW));
+  for (let at = WINDOW; at < noise.length; at += 4096) stream.write(noise.subarray(at, at + 4096));
+  await setImmediate();
+  expect(stream.writableLength).toBeGreaterThanOrEqual(WINDOW);
+  await readAll();
+  expect(frames.map(({ payload }) => payload.length)).toEqual(Array(12).fill(WINDOW / 4));
 });
 
 test('an answer that has arrived whole can be read after the sandbox is lost, and a part of one fails', async () => {

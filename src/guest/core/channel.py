@@ -13,7 +13,6 @@ from . import loop
 from .errors import Refusal
 
 REQUEST, REPLY, OUTPUT, OPEN, DATA, CREDIT, END, ABORT = range(1, 9)
-WINDOW = 2 << 20
 _HEADER = struct.Struct(">IBI")
 # With its header, a full frame is a whole number of the 32 KB pieces in which the engine copies.
 CHUNK = (256 << 10) - _HEADER.size
@@ -63,7 +62,7 @@ class Stream:
 
     def __init__(self, id_: int) -> None:
         self.id = id_
-        self.credit = WINDOW
+        self.credit = self._window = 4 << 20 if id_ % 2 else 2 << 20
         self.aborted = False
         self._ended = False
         self._finished = False
@@ -88,7 +87,8 @@ class Stream:
             return _NOTHING
         chunk = self._chunks.popleft()
         self._owed += len(chunk)
-        if self._owed >= WINDOW // 4:
+        # The host counts on this step, and holds small writes back while a credit is due.
+        if self._owed >= self._window // 4:
             send(frame(CREDIT, self.id, _LENGTH.pack(self._owed)))
             self._owed = 0
         return chunk
