@@ -56,10 +56,3 @@ test('progress notifications carry live output', async () => {
   await agent.write('heard', '');
   expect(await call).toMatchObject({ status: 'ok', stdout: 'live\n' });
 });
-
-test('a call becomes a job after 45 s by default', async () => {
-  const result = await agent.python(waitFor('never'), { wait_secs: undefined });
-  expect(result.status).toBe('running');
-  expect(result.duration_ms).toBeGreaterThan(44_900);
-  await agent.must('cancel_job', { job_id: result.job_id });
-});

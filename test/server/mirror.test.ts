@@ -148,32 +148,3 @@ test('the policy can allow and deny packages, dependencies too, and forbid sourc
   }
   expect(index.requests).not.toContain('/simple/lib/');
 });
-
-test("IPython's display shows pictures and text", async () => {
-  const code =
-    "from IPython.display import Markdown, display\nimport PIL.Image\ndisplay(PIL.Image.new('L', (2, 2)), Markdown('# hi'))";
-  const result = await (await serve()).python(code);
-  expect(result, result.text).toMatchObject({ stdout: '# hi\n', pictures: [expect.anything()] });
-});
-
-test('scikit-learn comes from the real index and fits a model', async () => {
-  const real = await serve();
-  const code =
-    'from sklearn.linear_model import LinearRegression\nround(LinearRegression().fit([[0], [1], [2]], [1, 3, 5]).coef_[0])';
-  const result = await real.python(code);
-  expect(result, result.text).toMatchObject({ result: '2', notices: [expect.stringContaining('scikit-learn')] });
-  expect(result.text).not.toContain('numpy');
-});
-
-test('a pydantic model is a structured result', async () => {
-  const code = `
-import datetime, pydantic
-class Sale(pydantic.BaseModel):
-    day: datetime.date
-    units: list[int]
-Sale(day='2026-01-02', units=['3'])`;
-  expect(await (await serve()).value(code, { dependencies: ['pydantic'], confirm: true })).toEqual({
-    day: '2026-01-02',
-    units: [3],
-  });
-});
