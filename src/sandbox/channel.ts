@@ -101,7 +101,7 @@ export class Channel {
 
   #stream(id: number): ChannelStream {
     const stream = new ChannelStream(id, {
-      send: (kind, _, parts = []) => {
+      send: (kind, parts = []) => {
         if (!this.#closed) this.#write([headerOf(kind, id, parts), ...parts]);
       },
       forget: () => this.#streams.delete(id),

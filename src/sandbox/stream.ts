@@ -11,8 +11,8 @@ export function windowOf(id: number): number {
 }
 
 export interface StreamHost {
-  send: (kind: number, id: number, parts?: Buffer[]) => void;
-  forget: (id: number) => void;
+  send: (kind: number, parts?: Buffer[]) => void;
+  forget: () => void;
 }
 
 /** Bytes in both directions over the channel, with flow control. */
@@ -70,7 +70,7 @@ export class ChannelStream extends Duplex {
 
   override _read(): void {
     if (this.#owed < this.#step || this.readableLength > this.#window) return;
-    this.#host.send(Kind.Credit, this.id, [uint32(this.#owed)]);
+    this.#host.send(Kind.Credit, [uint32(this.#owed)]);
     this.#owed = 0;
   }
 
@@ -85,7 +85,7 @@ export class ChannelStream extends Duplex {
     this.#ending = true;
     this.#afterSending = () => {
       this.#sentEnd = true;
-      this.#host.send(Kind.End, this.id);
+      this.#host.send(Kind.End);
       done();
     };
     this.#send();
@@ -97,7 +97,7 @@ export class ChannelStream extends Duplex {
     for (let size; (size = Math.min(this.#unsentBytes, this.#credit, this.#step)) >= least(); ) {
       this.#credit -= size;
       this.#unsentBytes -= size;
-      this.#host.send(Kind.Data, this.id, takeBytes(this.#unsent, size));
+      this.#host.send(Kind.Data, takeBytes(this.#unsent, size));
     }
     if (this.#unsentBytes >= (this.#ending ? 1 : this.#step)) return;
     const next = this.#afterSending;
@@ -106,8 +106,8 @@ export class ChannelStream extends Duplex {
   }
 
   override _destroy(error: Error | null, done: (error: Error | null) => void): void {
-    if (!this.#aborted && !(this.#sentEnd && this.#heardEnd)) this.#host.send(Kind.Abort, this.id);
-    this.#host.forget(this.id);
+    if (!this.#aborted && !(this.#sentEnd && this.#heardEnd)) this.#host.send(Kind.Abort);
+    this.#host.forget();
     done(error);
   }
 }

@@ -142,7 +142,7 @@ test('what is written to a stream arrives whole and in order, within the credit,
     expect(frames.at(-1).kind).toBe(Kind.End);
     expect(sent().equals(noise.subarray(0, written))).toBe(true);
   });
-  await fc.assert(holds, { numRuns: 40, examples: [[Array(6).fill([WINDOW / 2, false])]] });
+  await fc.assert(holds, { numRuns: Number(process.env.RUNS ?? 40), examples: [[Array(6).fill([WINDOW / 2, false])]] });
 });
 
 test('small writes to a reader that is behind go in full frames, and the writer is held up', async () => {
