@@ -11,7 +11,9 @@ import {
   type Transport,
 } from '@modelcontextprotocol/server';
 import { readJson, type Visit } from '../api/visit.ts';
+import { ignore } from '../base/waiting.ts';
 import type { Runtime } from '../runtime/runtime.ts';
+import { Backlog, CANCELLED, Replay } from './replay.ts';
 import { createServer } from './server.ts';
 
 interface Conversation<T> {
@@ -22,6 +24,7 @@ interface Conversation<T> {
   lastUsed: number;
 }
 
+type Resumable = Conversation<NodeStreamableHTTPServerTransport> & { replay: Replay };
 type SseTransport = import('@modelcontextprotocol/sdk/server/sse.js').SSEServerTransport;
 
 const CONVERSATIONS_FOR_EACH = 256;
@@ -35,9 +38,10 @@ const KEEP_ALIVE_MS = 15_000;
 export class McpOverHttp {
   readonly #runtime: Runtime;
   readonly #stateless: ReturnType<typeof toNodeHandler>;
-  readonly #streamable = new Map<string, Conversation<NodeStreamableHTTPServerTransport>>();
+  readonly #streamable = new Map<string, Resumable>();
   readonly #sse = new Map<string, Conversation<SseTransport>>();
   readonly #defaults = new Map<string, { name: string }>();
+  readonly #backlogs = new Map<string, Backlog>();
   readonly #defaultName: string;
 
   constructor(runtime: Runtime, defaultSession = 'default') {
@@ -61,11 +65,13 @@ export class McpOverHttp {
     }
     const conversation = typeof id === 'string' ? this.#streamable.get(id) : await this.#begin(visit);
     if (conversation?.principal !== profile.principal) return unknownConversation(response);
+    const seen = request.method === 'GET' && request.headers['last-event-id'];
+    // After an empty stream, a client would ask again and again.
+    if (seen && !conversation.replay.goesOnAfter(String(seen))) return void response.writeHead(204).end();
     track(conversation, response);
     await conversation.transport.handleRequest(request, response, body);
-    // A cancelled request gets no answer, and only an answer would end its connection.
     if (isJSONRPCNotification(body) && body.method === 'notifications/cancelled')
-      conversation.transport.closeSSEStream(body.params?.requestId as RequestId);
+      await letGo(conversation, body.params?.requestId as RequestId);
   }
 
   /** `GET /sse` of the HTTP+SSE transport. */
@@ -101,20 +107,19 @@ export class McpOverHttp {
     });
   }
 
-  async #begin({ profile: { principal }, origin }: Visit): Promise<Conversation<NodeStreamableHTTPServerTransport>> {
+  async #begin({ profile: { principal }, origin }: Visit): Promise<Resumable> {
+    const backlog = this.#backlogs.get(principal) ?? new Backlog();
+    this.#backlogs.set(principal, backlog);
+    const replay = new Replay(backlog);
     const transport = new NodeStreamableHTTPServerTransport({
       sessionIdGenerator: randomUUID,
+      eventStore: replay,
       onsessioninitialized: (id) => {
         makeRoom(this.#streamable, principal);
         this.#streamable.set(id, conversation);
       },
     });
-    const conversation: Conversation<NodeStreamableHTTPServerTransport> = {
-      principal,
-      transport,
-      open: 0,
-      lastUsed: Date.now(),
-    };
+    const conversation: Resumable = { principal, transport, replay, open: 0, lastUsed: Date.now() };
     const server = this.#server('legacy', principal, origin);
     server.onclose = () => this.#streamable.delete(transport.sessionId ?? '');
     await server.connect(transport);
@@ -125,6 +130,12 @@ export class McpOverHttp {
     for (const { open, lastUsed, transport } of this.#streamable.values())
       if (open === 0 && lastUsed < Date.now() - IDLE_MS) void transport.close();
   }
+}
+
+/** A cancelled request gets no answer, but only an answer frees its stream. So one follows the connection's end. */
+async function letGo({ transport }: Resumable, id: RequestId): Promise<void> {
+  transport.closeSSEStream(id);
+  await transport.send({ jsonrpc: '2.0', id, error: CANCELLED }).catch(ignore);
 }
 
 function track(conversation: Conversation<unknown>, response: ServerResponse): void {

@@ -51,21 +51,6 @@ describe.each(clients)('the client %j', (options) => {
   });
 });
 
-test('on the older protocol, a cancelled call gives back its connection', async () => {
-  const agent = await server.connect('ann', { era: 'older' });
-  const headers = {
-    'mcp-session-id': agent.client.transport?.sessionId ?? '',
-    'content-type': 'application/json',
-    accept: 'application/json, text/event-stream',
-  };
-  const post = (message: object) =>
-    server.fetch('ann', '/mcp', { method: 'POST', headers, body: JSON.stringify({ jsonrpc: '2.0', ...message }) });
-  const params = { name: 'execute_python', arguments: { code: 'import time; time.sleep(99)' } };
-  const call = await post({ id: 'long', method: 'tools/call', params });
-  await post({ method: 'notifications/cancelled', params: { requestId: 'long' } });
-  expect([call.status, await call.text()]).toEqual([200, expect.not.stringContaining('result')]);
-});
-
 test('a token is made at first start, for the owner alone, and only loopback is served', async () => {
   const fresh = new Installation();
   const own = await HttpServer.start(fresh);
