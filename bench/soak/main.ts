@@ -41,15 +41,19 @@ async function soak(): Promise<void> {
   const atRest = async (crew: Worker[]) => {
     await Promise.all(crew.map((worker) => worker.finish()));
     relay.cut();
-    await sleep(20_000);
+    // An older client's answers are kept for two minutes.
+    await sleep(125_000);
     server.process.kill('SIGUSR2');
     await sleep(1000);
     const metrics = await (await server.fetch('local', '/metrics')).text();
+    const megabytes = (name: string) =>
+      Math.round(Number(new RegExp(`^${name} (\\d+)`, 'm').exec(metrics)?.[1]) / 2 ** 20);
     return {
       containers: (await engine.docker.listContainers({ all: true })).length,
       volumes: (await engine.docker.listVolumes()).Volumes.length,
       descriptors: readdirSync(`/proc/${server.process.pid}/fd`).length,
-      heap_mb: Math.round(Number(/^nodejs_heap_size_used_bytes (\d+)/m.exec(metrics)?.[1]) / 2 ** 20),
+      heap_mb: megabytes('nodejs_heap_size_used_bytes'),
+      buffers_mb: megabytes('nodejs_external_memory_bytes'),
     };
   };
   const live: number[] = [];
@@ -91,6 +95,7 @@ async function soak(): Promise<void> {
   assert(after.descriptors <= before.descriptors + 5, 'descriptors have leaked');
   // The latest 1,000 executions and 50 jobs of each principal are kept on purpose.
   assert(after.heap_mb <= before.heap_mb + 15, 'memory has leaked');
+  assert(after.buffers_mb <= before.buffers_mb + 5, 'buffers have leaked');
   assert.doesNotMatch(server.stderr, /"level":"error"/);
   console.log('Nothing was lost, misdelivered, hung or leaked.');
 }
