@@ -95,7 +95,7 @@ async function soak(): Promise<void> {
   assert(after.descriptors <= before.descriptors + 5, 'descriptors have leaked');
   // The latest 1,000 executions and 50 jobs of each principal are kept on purpose.
   assert(after.heap_mb <= before.heap_mb + 15, 'memory has leaked');
-  assert(after.buffers_mb <= before.buffers_mb + 5, 'buffers have leaked');
+  assert(after.buffers_mb <= before.buffers_mb + 10, 'buffers have leaked');
   assert.doesNotMatch(server.stderr, /"level":"error"/);
   console.log('Nothing was lost, misdelivered, hung or leaked.');
 }

@@ -45,6 +45,8 @@ export class Worker {
 
   async finish(): Promise<void> {
     for (const path of this.#possible.keys()) assert(await this.#download(path), `${this.#name} cannot read ${path}`);
+    // It is refused beside any work that never ended.
+    await this.#agent.must('execute_python', { code: '1', dry_run: true });
     await this.#agent.must('delete_session', { confirm: true });
   }
 

@@ -57,6 +57,9 @@ function send(visit: Visit, session: string, path: string, asArchive: boolean): 
       'content-disposition': `attachment; filename*=UTF-8''${name}`,
       'pymcp-size': found.bytes,
     };
+    // A reader may pause, but does not keep a session running by that.
+    const { http, sessions } = visit.runtime.settings;
+    response.setTimeout(Math.max(http.slow_secs, sessions.idle_secs) * 1000, () => response.destroy());
     await download(sandbox, source, async (archive) => {
       if (!plain)
         return pipeline(archive, response.writeHead(200, { ...headers, 'content-type': 'application/x-tar' }));
@@ -97,6 +100,7 @@ function receive(
       target,
       entriesOf(bodyOf(visit)),
       `upload: ${shownPath(target).slice(0, 200)}`,
+      call.caller.signal,
     );
     sendJson(visit.response, 200, {
       status: 'ok',

@@ -107,8 +107,9 @@ class Run {
 
   async receiveFiles(visit: Visit): Promise<void> {
     const awaited = this.awaiting('files');
+    const { signal } = this.#call.caller;
     const send = async (): Promise<number> =>
-      (await upload(await this.#call.sandbox(), this.#folder, checkedEntries(bodyOf(visit)), 'run')).bytes;
+      (await upload(await this.#call.sandbox(), this.#folder, checkedEntries(bodyOf(visit)), 'run', signal)).bytes;
     await audited(this.#call, 'in', send).then(() => awaited.resolve(true), awaited.reject);
   }
 

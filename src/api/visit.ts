@@ -89,7 +89,7 @@ export function bodyOf({ request, runtime }: Visit, maxBytes = Infinity): Readab
   request.once('end', () => body.push(null));
   request.once('close', () => {
     clearTimeout(silence);
-    if (!request.complete) body.destroy(new Abandoned());
+    if (!request.readableEnded) body.destroy(new Abandoned());
   });
   return body.once('close', () => request.resume());
 }

@@ -29,7 +29,9 @@ export async function serveOnHttp(runtime: Runtime, options: HttpOptions): Promi
   };
   const server = createServer(timeouts, (request, response) => {
     response.on('error', ignore);
-    if (request.method !== 'GET') answering.add(response.once('close', () => answering.delete(response)));
+    // A GET may never end, unless it resumes a call.
+    if (request.method !== 'GET' || request.headers['last-event-id'])
+      answering.add(response.once('close', () => answering.delete(response)));
     door.answer(request, response).catch((error: unknown) => {
       if (!(error instanceof PymcpError) && !response.destroyed)
         runtime.log.error('A request failed.', { reason: messageOf(error) });

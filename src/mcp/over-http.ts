@@ -70,7 +70,7 @@ export class McpOverHttp {
     if (seen && !conversation.replay.goesOnAfter(String(seen))) return void response.writeHead(204).end();
     track(conversation, response);
     await conversation.transport.handleRequest(request, response, body);
-    if (isJSONRPCNotification(body) && body.method === 'notifications/cancelled')
+    if (response.statusCode === 202 && isJSONRPCNotification(body) && body.method === 'notifications/cancelled')
       await letGo(conversation, body.params?.requestId as RequestId);
   }
 

@@ -1,4 +1,4 @@
-import { PassThrough, type Readable } from 'node:stream';
+import { addAbortSignal, PassThrough, type Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { PymcpError } from '../base/errors.ts';
 import { ignore } from '../base/waiting.ts';
@@ -7,18 +7,23 @@ import { type Entry, packArchive } from '../fs-guard/repack.ts';
 import type { ReplyTo } from './messages.ts';
 import type { Sandbox } from './sandbox.ts';
 
-// The pace is the other party's, whose own connection has its time limits.
+// The pace is the other party's. The routes break off one that falls silent.
 const TRANSFER_MS = 6 * 3600_000;
 
-/** Puts the entries at `path`, which the entry named `.` stands for. */
+/**
+ * Puts the entries at `path`, which the entry named `.` stands for. Once the sender is `gone`, no more of them are placed:
+ * it may since have written the same files again.
+ */
 export async function upload(
   sandbox: Sandbox,
   path: GuardedPath,
   entries: AsyncIterable<Entry> | Iterable<Entry>,
   label: string,
+  gone: AbortSignal,
 ): Promise<ReplyTo<'unpack'>> {
   const stream = sandbox.channel.openStream();
   const reply = sandbox.call('unpack', { path, label, stream: stream.id }, { deadlineMs: TRANSFER_MS });
+  addAbortSignal(gone, stream);
   let ownFault: unknown;
   pipeline(packArchive(entries), stream).catch((error: unknown) => {
     if (error instanceof PymcpError) ownFault = error;

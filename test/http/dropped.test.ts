@@ -1,6 +1,11 @@
+import { once } from 'node:events';
+import { request } from 'node:http';
+import { buffer } from 'node:stream/consumers';
 import { beforeAll, describe, expect, test } from 'vitest';
+import { packArchive } from '../../src/fs-guard/repack.ts';
 import type { Agent } from '../support/agent.ts';
-import { connectTo, HttpServer, tokenOf, tokensOf } from '../support/http.ts';
+import { containersOf } from '../support/engine.ts';
+import { bearer, connectTo, HttpServer, tokenOf, tokensOf } from '../support/http.ts';
 import { Installation } from '../support/installation.ts';
 import { exists } from '../support/probes.ts';
 import { relayTo } from '../support/relay.ts';
@@ -51,10 +56,10 @@ describe('resuming by hand', () => {
       'content-type': 'application/json',
       accept: 'application/json, text/event-stream',
     };
-    const post = (message: object) =>
+    const post = (message: object, more = {}) =>
       server.fetch(principal, '/mcp', {
         method: 'POST',
-        headers,
+        headers: { ...headers, ...more },
         body: JSON.stringify({ jsonrpc: '2.0', ...message }),
       });
     return {
@@ -88,6 +93,15 @@ describe('resuming by hand', () => {
     expect((await own.resume(idsIn(events)[0])).status).toBe(204);
   });
 
+  test('finds the answer after a cancellation that was refused', async () => {
+    const own = await conversation();
+    const call = await own.python(waiting('refused'));
+    const cancellation = { method: 'notifications/cancelled', params: { requestId: 'call' } };
+    expect((await own.post(cancellation, { accept: 'text/html' })).status).toBe(406);
+    await beside.write('refused.go', '');
+    expect(await call.text()).toContain('refused done');
+  });
+
   test("finds only a principal's latest 8 MB, and another's answers stay", async () => {
     const [own, other] = [await conversation(), await conversation('bob')];
     await beside.must('execute_python', { code: "open('large', 'w').write('x' * 1_000_000)" });
@@ -99,5 +113,50 @@ describe('resuming by hand', () => {
     }
     const resumed = await Promise.all([own.resume(firsts[0]), own.resume(firsts[1]), other.resume(others)]);
     expect(resumed.map(({ status }) => status)).toEqual([204, 200, 200]);
+  });
+});
+
+describe('transfers', () => {
+  /** Sends a whole archive of many files and then `last`, and hangs up once the first is there. */
+  async function abandon(session: string, files: number, size: number): Promise<Agent> {
+    const names = [...Array.from({ length: files }, (_, number) => `${number}`), 'last'];
+    const archive = await buffer(
+      packArchive(names.map((name) => ({ header: { name, type: 'file', size }, content: [Buffer.alloc(size, 'x')] }))),
+    );
+    const headers = bearer(tokenOf('ann'));
+    const upload = request(`${server.origin}/api/sessions/${session}/archive`, { method: 'PUT', headers });
+    await once(upload.on('error', () => {}).end(archive), 'finish');
+    const agent = beside.in(session);
+    await expect.poll(() => exists(agent, '0')).toBe(true);
+    upload.destroy();
+    return agent;
+  }
+  // A dry run is refused beside an upload.
+  const atRest = (agent: Agent) =>
+    expect.poll(async () => (await agent.python('1', { dry_run: true })).status).toBe('ok');
+
+  test('an upload whose client has gone does not overwrite a later write', async () => {
+    const agent = await abandon('overwriting', 4000, 0);
+    await agent.write('last', 'later');
+    await atRest(agent);
+    expect(await agent.read('last')).toBe('later');
+  });
+
+  test('an upload whose client has gone while the sandbox was behind ends, and leaves no part', async () => {
+    const agent = await abandon('behind', 1000, 8000);
+    await atRest(agent);
+    expect(await agent.value('import os; list({os.path.getsize(name) for name in os.listdir()})')).toEqual([8000]);
+  });
+
+  test('a download that nobody reads is broken off, so that its session can rest', async () => {
+    const installation = new Installation(
+      { PYMCP_TOKENS: tokensOf('ann'), PYMCP_IDLE_SECS: '2' },
+      { http: { slow_secs: 1 } },
+    );
+    const own = await HttpServer.start(installation);
+    await (await own.connect('ann')).must('execute_python', { code: "open('large', 'wb').write(bytes(32 << 20))" });
+    const download = await own.fetch('ann', '/api/sessions/default/files/large');
+    await expect.poll(async () => (await containersOf(installation.id)).length).toBe(0);
+    await expect(download.arrayBuffer()).rejects.toThrow('terminated');
   });
 });

@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, openSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import Docker from 'dockerode';
 import { follow } from '../../src/setup/builder.ts';
@@ -58,8 +58,10 @@ export class SecondEngine {
     writeFileSync(`${folder}/daemon.json`, JSON.stringify(settings));
     atEnd(async () => {
       await second.stop();
-      const mounts = ['run/netns/default', 'run/runtime-runc/moby/null-netns', 'data'];
-      spawnSync('umount', ['-l', ...mounts.map((path) => `${folder}/${path}`)], { stdio: 'ignore' });
+      // Sandboxes that start at once can mount one path several times.
+      const mounts =
+        readFileSync('/proc/self/mounts', 'utf8').match(new RegExp(`(?<=^\\S+ )${folder}/\\S+`, 'gm')) ?? [];
+      spawnSync('umount', ['-l', ...mounts.toReversed()], { stdio: 'ignore' });
       rmSync(folder, { recursive: true, force: true });
     });
     await second.run();

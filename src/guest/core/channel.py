@@ -81,7 +81,7 @@ class Stream:
     async def read(self) -> memoryview:
         """The next chunk, or nothing at the end."""
         while not self._chunks and not self._ended:
-            self._check()
+            self.require_unbroken()
             await self.changed
         if not self._chunks:
             return _NOTHING
@@ -119,7 +119,7 @@ class Stream:
         """How much the next frame may hold."""
         while not self.credit and not self.aborted:
             await self.changed
-        self._check()
+        self.require_unbroken()
         return min(self.credit, CHUNK)
 
     def end(self) -> None:
@@ -144,7 +144,7 @@ class Stream:
         changed, self.changed = self.changed, loop.Future()
         changed.set(None)
 
-    def _check(self) -> None:
+    def require_unbroken(self) -> None:
         if self.aborted:
             raise Refusal("transfer_aborted", "The other side broke off the transfer.")
 

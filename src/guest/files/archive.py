@@ -78,6 +78,8 @@ class _Reader:
     async def some(self, most: int) -> memoryview:
         if not self._rest:
             self._rest = await self._stream.read()
+            # What has queued up is not placed for a sender that has gone.
+            self._stream.require_unbroken()
             if not self._rest:
                 raise Refusal("transfer_aborted", "The archive ended too early.")
         part, self._rest = self._rest[:most], self._rest[most:]
@@ -116,6 +118,7 @@ async def unpack(call: Call) -> Json:
             while header := await reader.header():
                 path = os.path.normpath(f"{call.args['path']}/{header.name}")
                 await disk.admit(header.size)
+                stream.require_unbroken()
                 activity.placed.add(guard.shown(path))
                 try:
                     await _place(reader, header, path)
