@@ -51,7 +51,8 @@ export class Egress {
       const upstream = await this.#dial(parseTarget(message.url ?? ''), client);
       client.write('HTTP/1.1 200 Connection established\r\n\r\n');
       client.unshift(head);
-      upstream.on('error', () => client.destroy()).on('close', () => client.end());
+      // A client's stream closes only once it is read to its end, and an unpiped one is paused.
+      upstream.on('error', () => client.destroy()).on('close', () => client.unpipe(upstream).resume().end());
       client
         .on('data', (chunk: Buffer) => this.#spend(chunk.length, upstream))
         .pipe(upstream)
@@ -96,6 +97,7 @@ export class Egress {
           fail(error);
         }
       });
+      onward.once('close', () => message.unpipe(onward).resume());
       this.#spend((message.url ?? '').length + message.rawHeaders.join('').length, upstream);
       message.on('data', (chunk: Buffer) => this.#spend(chunk.length, upstream)).pipe(onward);
     } catch (error) {

@@ -69,7 +69,7 @@ export class ChannelStream extends Duplex {
   }
 
   override _read(): void {
-    if (this.#owed < this.#step || this.readableLength > this.#window) return;
+    if (this.#owed < this.#step) return;
     this.#host.send(Kind.Credit, [uint32(this.#owed)]);
     this.#owed = 0;
   }

@@ -155,6 +155,27 @@ test('small writes to a reader that is behind go in full frames, and the writer 
   expect(frames.map(({ payload }) => payload.length)).toEqual(Array(12).fill(WINDOW / 4));
 });
 
+test('a reader that has caught up has left the guest credit, however it paused', async () => {
+  const step = fc.oneof(fc.constant('read' as const), fc.nat(200), fc.nat(WINDOW));
+  const holds = fc.asyncProperty(fc.array(step, { maxLength: 12 }), async (steps) => {
+    let [credit, unread] = [WINDOW, 0];
+    const channel = new Channel((parts) => (credit += Buffer.concat(parts).readUInt32BE(9)));
+    const stream = channel.openStream();
+    const read = () => (unread -= stream.read()?.length ?? 0);
+    for (const each of steps) {
+      const size = each === 'read' ? 0 : Math.min(each, credit);
+      [credit, unread] = [credit - size, unread + size];
+      if (size > 0) channel.receive(encodeFrame(Kind.Data, stream.id, noise.subarray(0, size)));
+      else read();
+      expect(unread).toBeLessThanOrEqual(2 * WINDOW);
+    }
+    read();
+    read();
+    expect(credit).toBeGreaterThan(0);
+  });
+  await fc.assert(holds, { examples: [[[WINDOW / 4 - 10, 'read', 100, WINDOW]]] });
+});
+
 test('an answer that has arrived whole can be read after the sandbox is lost, and a part of one fails', async () => {
   const channel = new Channel(() => {});
   const [whole, part] = [channel.openStream(), channel.openStream()];

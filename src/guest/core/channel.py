@@ -132,6 +132,11 @@ class Stream:
             send(frame(ABORT, self.id))
         self.receive(ABORT, _NOTHING)
 
+    def abort(self) -> None:
+        """Also after its end was sent: the host is to stop sending what nobody will read."""
+        self._finished = False
+        self.close()
+
     def receive(self, kind: int, payload: memoryview) -> None:
         if kind == DATA:
             self._chunks.append(payload)

@@ -49,6 +49,8 @@ async def _carry(connection: _socket.socket, stream: Stream) -> None:
         connection.shutdown(_socket.SHUT_WR)
         while not outward.done and not stream.aborted:
             await loop.first(outward, stream.changed)
+    except OSError:
+        stream.abort()
     finally:
         _count -= 1
         stream.close()
