@@ -5,7 +5,7 @@ import { randomName } from '../base/files.ts';
 import { MB } from '../base/text.ts';
 import { type Deferred, deferred, ignore, within } from '../base/waiting.ts';
 import { type Execution, execute } from '../execution/execute.ts';
-import { type GuardedPath, guardPath, isWithin, WORKSPACE } from '../fs-guard/path.ts';
+import { type GuardedPath, guardPath, isWithin } from '../fs-guard/path.ts';
 import { checkedEntries } from '../fs-guard/repack.ts';
 import { parseRequirement, type Requirement } from '../packages/requirement.ts';
 import { type Call, NeedsAnswer } from '../runtime/call.ts';
@@ -13,13 +13,17 @@ import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { ChannelStream } from '../sandbox/stream.ts';
 import { upload } from '../sandbox/transfer.ts';
 import { failedOutcome, type Outcome } from '../sessions/job.ts';
+import { CHECKPOINT_MS } from '../sessions/supervise.ts';
 import { conclude } from '../tools/invoke.ts';
 import { audited } from './files.ts';
+import { clearLeftovers, folderOfRun, removeFiles } from './run-files.ts';
 import { type RunEvent, runOrder, UPLOADS } from './run-order.ts';
 import { bodyOf, callFor, readJson, sendJson, type Visit, wholeBody } from './visit.ts';
 
 const KEEP_ALIVE_MS = 15_000;
 const ANSWER_MS = 600_000;
+/** Past the timeout, an unread output is given up before the sandbox would be, for not answering. */
+const UNREAD_MS = CHECKPOINT_MS - 60_000;
 const runs = new Map<string, Run>();
 
 /** A program of the command line's. Its response is a stream of events, and closing that stops it. */
@@ -59,8 +63,8 @@ class Run {
   readonly #order: z.output<typeof runOrder>;
   readonly #call: Call;
   readonly #approved = new Set<string>();
-  /** In the product's own folder, so that they are no changes. */
-  readonly #folder = `${WORKSPACE}/.pymcp/run/${this.id.slice(0, 8)}` as GuardedPath;
+  readonly #folder = folderOfRun(this.id);
+  #overdue: NodeJS.Timeout | undefined;
   #input: ChannelStream | undefined;
   readonly #outputs: Promise<void>[] = [];
   /** The client's next word: that its files are there, or the person's answer. */
@@ -81,21 +85,14 @@ class Run {
   }
 
   async carryOut(): Promise<void> {
-    const began = performance.now();
     const { response } = this.#visit;
     response.writeHead(200, { 'content-type': 'application/x-ndjson', 'x-accel-buffering': 'no' });
     try {
-      const outcome = await this.#steps().catch(failedOutcome);
+      // The session is let go first, as the last of the output may be read much later.
+      const result = await this.#result().finally(() => this.#call.end());
       await Promise.all(this.#outputs);
-      this.#input?.destroy();
-      if (this.#order.upload && this.#order.session !== undefined) {
-        await this.#call.opened?.live
-          ?.call('delete', { path: this.#folder, label: 'run', recursive: true })
-          .catch(ignore);
-      }
-      this.#send({ result: conclude(this.#call, outcome, began).fields });
+      this.#send({ result });
     } finally {
-      this.#call.end();
       response.end();
     }
   }
@@ -110,7 +107,9 @@ class Run {
     const { signal } = this.#call.caller;
     const send = async (): Promise<number> =>
       (await upload(await this.#call.sandbox(), this.#folder, checkedEntries(bodyOf(visit)), 'run', signal)).bytes;
-    await audited(this.#call, 'in', send).then(() => awaited.resolve(true), awaited.reject);
+    const sent = audited(this.#call, 'in', send);
+    sent.then(() => awaited.resolve(true), awaited.reject);
+    await sent;
   }
 
   /** Answers once the program's pipe has room, which paces the sender. Nothing stands for the end. */
@@ -127,9 +126,24 @@ class Run {
     else if (!input.write(bytes)) await drained(input);
   }
 
+  async #result(): Promise<RunEvent['result']> {
+    const began = performance.now();
+    const outcome = await this.#steps().catch(failedOutcome);
+    clearTimeout(this.#overdue);
+    this.#input?.destroy();
+    const sandbox = this.#call.opened?.live;
+    if (sandbox && this.#leavesFiles) await removeFiles(sandbox, this.#folder);
+    return conclude(this.#call, outcome, began).fields;
+  }
+
+  get #leavesFiles(): boolean {
+    return this.#order.upload && this.#order.session !== undefined;
+  }
+
   async #steps(): Promise<Outcome> {
     const execution = this.#execution();
-    await this.#call.sandbox();
+    const sandbox = await this.#call.sandbox();
+    if (this.#leavesFiles) await clearLeftovers(sandbox);
     if (!this.#order.upload) this.#send({ run: this.id });
     else if (!(await this.#hear('files', { run: this.id })))
       throw new PymcpError('transfer_aborted', "The program's files did not arrive.");
@@ -197,6 +211,9 @@ class Run {
       streams: { input: this.#input.id, output: this.#order.capture ? undefined : [open('stdout'), open('stderr')] },
       onStart: (run) => {
         this.interrupt = () => void sandbox.call('stop', { run, reason: 'interrupt' }).catch(ignore);
+        const { response } = this.#visit;
+        const giveUp = (): unknown => response.writableNeedDrain && response.destroy();
+        this.#overdue = setTimeout(giveUp, this.#order.timeout_secs * 1000 + UNREAD_MS);
         this.#send({ started: true });
       },
     };

@@ -11,6 +11,7 @@ import { askYesOrNo, say } from '../setup/terminal.ts';
 import { Bundle } from './bundle.ts';
 import { type Client, errorOf, type ServerOptions, withClient } from './client.ts';
 import { statOf } from './host-files.ts';
+import { forwardInput } from './program-input.ts';
 
 export interface ProgramOptions extends ServerOptions {
   requirements?: string;
@@ -65,7 +66,8 @@ export async function runProgram(
       capture: options.json,
     };
     const ended = await withClient(options, options.session, (client) => follow(client, order, bundle));
-    return typeof ended === 'number' ? ended : report(ended, options);
+    // Output that nobody reads must not keep a process that was told to stop.
+    return typeof ended === 'number' ? process.exit(ended) : report(ended, options);
   } catch (error) {
     if (!options.json) throw error;
     return report({ status: 'failed', error: asPymcpError(error).fields }, options);
@@ -92,8 +94,8 @@ async function follow(client: Client, order: RunOrder, bundle: Bundle): Promise<
     const response = await client.open('POST', 'api/runs', JSON.stringify(order), leaving.signal);
     for await (const event of eventsOf(response)) {
       if (event.result) return event.result as unknown as Finished;
-      if (event.stdout) await write(process.stdout, event.stdout);
-      if (event.stderr) await write(process.stderr, event.stderr);
+      if (event.stdout) await write(process.stdout, event.stdout, leaving.signal);
+      if (event.stderr) await write(process.stderr, event.stderr, leaving.signal);
       run = event.run ?? run;
       if (event.run && order.upload) await post('files', packArchive(bundle.entries));
       if (event.question)
@@ -102,7 +104,7 @@ async function follow(client: Client, order: RunOrder, bundle: Bundle): Promise<
           JSON.stringify(client.own || ((await askYesOrNo(`${printableLines(event.question)}\n`)) ?? false)),
         );
       interruptible ||= event.started ?? false;
-      if (event.started) forwardInput(post).catch(ignore);
+      if (event.started) forwardInput(post).catch((error: unknown) => leaving.abort(error));
     }
     throw new PymcpError(
       'sandbox_lost',
@@ -110,8 +112,9 @@ async function follow(client: Client, order: RunOrder, bundle: Bundle): Promise<
       'Check whether it took effect, then run it again.',
     );
   } catch (error) {
-    if (leaving.signal.aborted) return leaving.signal.reason as number;
-    throw error;
+    const reason: unknown = leaving.signal.reason ?? error;
+    if (typeof reason === 'number') return reason;
+    throw reason;
   }
 }
 
@@ -125,18 +128,8 @@ async function* eventsOf(response: AsyncIterable<Buffer>): AsyncGenerator<RunEve
   }
 }
 
-async function write(stream: NodeJS.WriteStream, base64: string): Promise<void> {
-  if (!stream.write(Buffer.from(base64, 'base64'))) await once(stream, 'drain');
-}
-
-async function forwardInput(post: (what: string, body?: Buffer) => Promise<unknown>): Promise<void> {
-  // A job in a shell's background would be stopped for reading the terminal.
-  if (process.stdin.isTTY) process.on('SIGTTIN', ignore);
-  try {
-    if (!process.stdin.readableEnded) for await (const chunk of process.stdin) await post('stdin', chunk as Buffer);
-  } finally {
-    await post('stdin');
-  }
+async function write(stream: NodeJS.WriteStream, base64: string, signal: AbortSignal): Promise<void> {
+  if (!stream.write(Buffer.from(base64, 'base64'))) await once(stream, 'drain', { signal });
 }
 
 function report(result: Finished, options: ProgramOptions): number {

@@ -14,7 +14,7 @@ export interface Supervised<O extends Stoppable> {
 
 // The guest interrupts, waits 2 s and kills. If it has not said so by then, the whole sandbox is killed.
 const STOP_MS = 10_000;
-const CHECKPOINT_MS = 600_000;
+export const CHECKPOINT_MS = 600_000;
 
 /** Sends a request that runs code. The deadline is kept here, where that code cannot reach it. */
 export function supervise<O extends Stoppable>(

@@ -1,5 +1,7 @@
 import { readdirSync, readFileSync, realpathSync } from 'node:fs';
 import { join, posix } from 'node:path';
+import { Readable } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { PymcpError } from '../../src/base/errors.ts';
@@ -63,6 +65,25 @@ test('no archive can write outside its destination, or leave a link that leads t
         expect(resolved(join(inside, name.replaceAll('..', '.'))) ?? inside).toMatch(new RegExp(`^${inside}(/|$)`));
     }),
   );
+});
+
+test('an archive that ends early is never taken for a whole one', async () => {
+  const file = (name: string, size: number) => ({
+    header: { name, type: 'file', size },
+    content: [Buffer.alloc(size)],
+  });
+  const entries = [
+    { header: { name: '.', type: 'directory' } },
+    file('a', 0),
+    file('語'.repeat(60), 2048),
+    file('c', 1),
+  ];
+  const whole = await buffer(packArchive(entries as Entry[]));
+  const extract = (length: number) =>
+    extractArchive(Readable.from([whole.subarray(0, length)]), { destination: () => folderWith() });
+  for (let length = 0; length < whole.length; length += 256) await expect(extract(length)).rejects.toThrow(/./);
+  await expect(extract(1024)).rejects.toThrow('broke off after 1 file(s)');
+  expect(await extract(whole.length)).toMatchObject({ files: 3, bytes: 2049 });
 });
 
 function resolved(path: string): string | undefined {
