@@ -76,7 +76,8 @@ export class DockerBackend implements Backend {
   }
 
   start(spec: SandboxSpec, listener: ContainerListener): Promise<Container> {
-    return this.#use(async ({ docker, runtime, info, enginePath }) => {
+    const givenUp = new AbortController();
+    const started = this.#use(async ({ docker, runtime, info, enginePath }) => {
       const { Mountpoint: mountpoint } = await docker.getVolume(spec.volume).inspect();
       const place = {
         runtime,
@@ -87,10 +88,12 @@ export class DockerBackend implements Backend {
         labels: this.#labels,
         seccompProfile: this.#seccompProfile,
       };
-      return runContainer(docker, containerSpec(spec, place), listener).catch((error: unknown) => {
+      return runContainer(docker, containerSpec(spec, place), listener, givenUp.signal).catch((error: unknown) => {
         throw this.#explainStart(error, spec.image);
       });
     });
+    started.catch(() => givenUp.abort());
+    return started;
   }
 
   removeOrphans(isAlive: (server: string) => Promise<boolean>): Promise<void> {

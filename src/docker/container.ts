@@ -9,14 +9,18 @@ import { statusOf, unlessGone } from './engine.ts';
 
 const REMOVAL_MS = 30_000;
 
-/** Attaches first and starts second, so that no byte is lost. */
+/**
+ * Attaches first and starts second, so that no byte is lost. It replaces a container of the same name, unless it has been
+ * `givenUp`: by then that one may be a later start's.
+ */
 export async function runContainer(
   docker: Docker,
   options: Docker.ContainerCreateOptions,
   listener: ContainerListener,
+  givenUp: AbortSignal,
 ): Promise<Container> {
   const container = await docker.createContainer(options).catch(async (error: unknown) => {
-    if (statusOf(error) !== 409) throw error;
+    if (statusOf(error) !== 409 || givenUp.aborted) throw error;
     await removeContainer(docker.getContainer(options.name ?? ''));
     return docker.createContainer(options);
   });
@@ -33,7 +37,9 @@ export async function runContainer(
       .on('error', ignore)
       .once('end', () => listener.onClose())
       .once('close', () => listener.onClose());
+    givenUp.throwIfAborted();
     const [{ Image: imageId }] = await Promise.all([container.inspect(), container.start()]);
+    givenUp.throwIfAborted();
     const attached = socket;
     return {
       imageId,

@@ -43,7 +43,7 @@ export async function findEngine(env: Environment): Promise<Engine> {
     try {
       const { docker, info } = await reach(address, env);
       answered = true;
-      const nested = await reachNested(docker);
+      const nested = await reachNested(docker, address);
       if (nested) {
         const inner = await reach(`unix://${nested.socketPath}`, env);
         return {

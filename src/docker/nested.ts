@@ -7,6 +7,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type Docker from 'dockerode';
 import { PymcpError } from '../base/errors.ts';
 import { randomName } from '../base/files.ts';
+import { inTime } from '../base/waiting.ts';
 import { isWithin } from '../fs-guard/path.ts';
 import { demultiplexer } from './demux.ts';
 
@@ -14,6 +15,8 @@ import { demultiplexer } from './demux.ts';
 export const ENGINE_CONTAINER = 'pymcp-engine';
 const SHARES = '/shares';
 const READY_MS = 120_000;
+/** By the outer engine's address. Each lasts as long as the process, however often the engine is looked for. */
+const sockets = new Map<string, string>();
 
 export interface NestedEngine {
   socketPath: string;
@@ -26,15 +29,18 @@ export function nestedPath(hostPath: string): string {
 }
 
 /** A local socket that leads to the engine in the container. Undefined if there is no such container. */
-export async function reachNested(outer: Docker): Promise<NestedEngine | undefined> {
+export async function reachNested(outer: Docker, address: string): Promise<NestedEngine | undefined> {
   const container = outer.getContainer(ENGINE_CONTAINER);
-  let found = await container.inspect().catch(() => undefined);
+  let found = await inTime(
+    READY_MS,
+    container.inspect().catch(() => undefined),
+  );
   if (!found) return undefined;
-  if (!found.State.Running) await container.start();
+  if (!found.State.Running) await inTime(READY_MS, container.start());
   for (const deadline = Date.now() + READY_MS; found.State.Health?.Status !== 'healthy'; await sleep(200)) {
     if (Date.now() > deadline)
       throw new Error(`its container ${ENGINE_CONTAINER} is not ready: see \`docker logs ${ENGINE_CONTAINER}\``);
-    found = await container.inspect();
+    found = await inTime(READY_MS, container.inspect());
   }
   const mounted = found.Mounts.map(({ Destination }) => Destination);
   const enginePath = (hostPath: string): string => {
@@ -46,7 +52,9 @@ export async function reachNested(outer: Docker): Promise<NestedEngine | undefin
       mend,
     );
   };
-  return { socketPath: await listen(container), enginePath };
+  const socketPath = sockets.get(address) ?? (await listen(container));
+  sockets.set(address, socketPath);
+  return { socketPath, enginePath };
 }
 
 /** Docker Desktop cannot share a socket with the host, and a port would be open to every user. So each connection is an exec. */

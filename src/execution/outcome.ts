@@ -29,7 +29,7 @@ export async function outcomeOfRun(ran: Ran, ending: Ending): Promise<Outcome> {
   const stopped = ran.stopped ?? (exit !== 0 && (await ranOutOfMemory(ran, ending)) ? 'memory' : undefined);
   const lasting = session.name !== undefined;
   const lostBefore = ran.earlier_exit !== undefined || (kind === 'inline' && session.stateLost);
-  if (kind === 'inline') session.stateLost = false;
+  if (kind === 'inline') session.stateLost = mayGoUnread(job) && (lostBefore || ran.state_lost === true);
   job.notices.push(...explain(ran, stopped, ending), ...(ran.notices ?? []));
   job.pictures.push(...(ran.images ?? []).flatMap(({ data }) => pictureOf(data) ?? []));
   const { exception } = report;
@@ -57,11 +57,16 @@ export async function outcomeOfRun(ran: Ran, ending: Ending): Promise<Outcome> {
 export async function outcomeOfLoss(error: unknown, asked: StopReason | undefined, ending: Ending): Promise<Outcome> {
   const { session, sandbox, job } = ending;
   const stopped = asked ?? ((await sandbox.ranOutOfMemory(ending.began)) ? 'memory' : undefined);
-  session.markLossReported(sandbox);
+  if (!mayGoUnread(job)) session.markLossReported(sandbox);
   if (stopped) job.notices.push(...stopNotice(stopped, ending));
   if (stopped && !ending.plain && session.name !== undefined) job.notices.push(`The sandbox ended. ${VARIABLES_GONE}`);
   const status = stopped ? statusOf(stopped, 1, undefined) : failedOutcome(error);
   return { ...status, state_lost: true, duration_ms: Date.now() - ending.began };
+}
+
+/** Nobody need collect a job's result, and a cancelled call has none. So the next call is told of a loss too. */
+function mayGoUnread(job: Job): boolean {
+  return job.id !== undefined || job.cancelled;
 }
 
 function statusOf(stopped: Ran['stopped'], exit: number, disk: string | undefined): Outcome {

@@ -74,7 +74,7 @@ export class Session implements Tenant {
       if (this.live)
         this.#idleTimer =
           this.#idleTimer?.refresh() ?? setTimeout(() => this.#onIdleTimer(), this.#host.idleMs).unref();
-      if (this.lastUsed - this.#touched > TOUCH_MS) void this.#touch();
+      if (!this.#closedBy && this.lastUsed - this.#touched > TOUCH_MS) void this.#touch();
       this.#host.onIdle(this);
     };
   }
@@ -125,6 +125,7 @@ export class Session implements Tenant {
         this.notify(RESTARTED);
         this.stateLost = true;
       }
+      if (!resumed) this.satisfied.clear();
       this.#lossIsReported = false;
       this.#sandbox = sandbox;
       void sandbox.ended.then(() => (this.#sandbox === sandbox ? this.#stop() : undefined)).catch(ignore);

@@ -153,7 +153,11 @@ export class Sessions {
   stop(session: Session, options: { remove?: boolean } = {}): Promise<void> {
     const key = sessionKey(session.profile.principal, session.name ?? '');
     return this.#changing.run(key, async () => {
-      if (this.#held.get(key) !== session) return;
+      if (this.#held.get(key) !== session) {
+        if (!options.remove || !this.#volumes.recordOf(session)) return;
+        const message = `The session ${session.name} was stopped meanwhile. Nothing was deleted.`;
+        throw new PymcpError('session_busy', message, 'Call again.');
+      }
       try {
         await session.close(
           new PymcpError('sandbox_lost', `The session ${session.name} was ${options.remove ? 'deleted' : 'stopped'}.`),

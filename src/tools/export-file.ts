@@ -1,11 +1,12 @@
 import { lstatSync } from 'node:fs';
 import { join, posix } from 'node:path';
+import { addAbortSignal } from 'node:stream';
 import { z } from 'zod';
 import { messageOf, PymcpError } from '../base/errors.ts';
 import { formatBytes, MB } from '../base/text.ts';
 import { entryComponents } from '../fs-guard/archive-names.ts';
 import { type GuardedPath, WORKSPACE } from '../fs-guard/path.ts';
-import type { Call } from '../runtime/call.ts';
+import { Abandoned, type Call } from '../runtime/call.ts';
 import { defineTool } from './define.ts';
 import { bytes, gated, inSession, path, time } from './fields.ts';
 import { describeSurvey, listed } from './previews.ts';
@@ -61,11 +62,13 @@ async function copyOut(call: Call, source: GuardedPath, location: string): Promi
     import('../sandbox/transfer.ts'),
     import('../fs-guard/extract.ts'),
   ]);
+  const { signal, profile } = call.caller;
   // A sparse file takes no room in the session, and all of its size here.
-  const options = { destination: () => location, maxBytes: call.caller.profile.limits.disk_mb * MB };
+  const options = { destination: () => location, maxBytes: profile.limits.disk_mb * MB };
   const { result, skipped } = await download(await call.sandbox(), source, (archive) =>
-    extractArchive(archive, options),
+    extractArchive(addAbortSignal(signal, archive), options),
   ).catch((error: unknown) => {
+    if (signal.aborted) throw new Abandoned();
     throw error instanceof PymcpError
       ? error
       : new PymcpError(

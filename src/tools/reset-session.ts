@@ -23,7 +23,7 @@ export const resetSession = defineTool({
     if (call.gateDestruction(preview)) return { variables, preview };
     for (const job of jobs) job.cancel();
     await Promise.all(jobs.map((job) => job.done));
-    await (await session.sandbox()).call('reset', {});
+    await (await call.sandbox()).call('reset', {});
     session.stateLost = false;
     return { variables };
   },

@@ -37,8 +37,9 @@ export const undo = defineTool({
     const plan = await sandbox.call('undo', { checkpoint, preview: true });
     const preview = describePlan(plan);
     if (call.gateDestruction(preview)) return { ...fieldsOf(plan), preview };
-    const done = await sandbox.call('undo', { checkpoint: plan.checkpoint, preview: false });
-    session.satisfied.clear();
+    const done = await sandbox
+      .call('undo', { checkpoint: plan.checkpoint, preview: false })
+      .finally(() => session.satisfied.clear());
     call.notices.push(...done.notices, 'Variables were not rewound.');
     return fieldsOf(done);
   },

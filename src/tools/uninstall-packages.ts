@@ -30,9 +30,10 @@ export const uninstallPackages = defineTool({
         call.notices.push(...planned.notices);
         return { removed: planned.removed, preview };
       }
-      const { removed, notices } = await sandbox.call('uninstall', { names, label, preview: false });
+      const { removed, notices } = await sandbox
+        .call('uninstall', { names, label, preview: false })
+        .finally(() => session.satisfied.clear());
       call.notices.push(...notices);
-      session.satisfied.clear();
       call.runtime.audit.note(call.entry('install', 'ok', { removed }));
       return { removed };
     } finally {
