@@ -5,7 +5,7 @@ import { packagePath } from '../src/base/package.ts';
 import { cleanUp } from '../test/support/cleanup.ts';
 import { copy, install, large, small } from './files.ts';
 import { crowd, growth } from './growth.ts';
-import type { Row } from './measure.ts';
+import { type Row, watchStolenTime } from './measure.ts';
 import { chart, line, table } from './report.ts';
 import { memory, server, sessions } from './starts.ts';
 import { cluttered, forks, warm } from './warm.ts';
@@ -32,8 +32,13 @@ const PAGE = 'docs/performance.md';
 for (const name of asked.length > 0 ? asked : USUAL) {
   const part = parts[name];
   if (!part) throw new Error(`There is no part "${name}". There are: ${Object.keys(parts).join(', ')}.`);
+  const stolen = watchStolenTime();
   const measured = await part().finally(cleanUp);
   console.log(measured.map(line).join('\n'));
+  if (stolen() > 0.05)
+    console.warn(
+      `This machine's host kept ${Math.round(stolen() * 100)}% of its CPU time. Measure \`${name}\` again when it is quieter.`,
+    );
   writeFileSync(packagePath(PAGE), withSection(PAGE, 'bench', table(measured, sectionOf(PAGE, 'bench'))));
   if (name === 'warm') writeFileSync(packagePath('docs/performance.svg'), chart(measured));
 }

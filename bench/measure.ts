@@ -1,3 +1,5 @@
+import { existsSync, readFileSync } from 'node:fs';
+
 export interface Row {
   work: string;
   beside: string;
@@ -36,6 +38,17 @@ export async function interleave<K extends string>(
     }
   }
   return samples as Record<K, number[]>;
+}
+
+/** The result gives the share of the CPU's time that a virtual machine's host has kept from it since this call. */
+export function watchStolenTime(): () => number {
+  const ticks = (): number[] =>
+    existsSync('/proc/stat') ? readFileSync('/proc/stat', 'utf8').split(/\s+/).slice(1, 9).map(Number) : [];
+  const before = ticks();
+  return () => {
+    const spent = ticks().map((now, column) => now - (before[column] ?? 0));
+    return (spent.at(-1) ?? 0) / spent.reduce((sum, each) => sum + each, 1);
+  };
 }
 
 export function percentile(samples: number[], share = 0.5): number {
