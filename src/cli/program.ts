@@ -1,7 +1,7 @@
 import { constants } from 'node:os';
 import { once } from 'node:events';
 import type { RunEvent, RunOrder } from '../api/run-order.ts';
-import { asPymcpError, type ErrorFields, PymcpError } from '../base/errors.ts';
+import { asPymcpError, type ErrorFields, hasCode, PymcpError } from '../base/errors.ts';
 import { printableLines } from '../base/text.ts';
 import { ignore } from '../base/waiting.ts';
 import { packArchive } from '../fs-guard/repack.ts';
@@ -106,16 +106,20 @@ async function follow(client: Client, order: RunOrder, bundle: Bundle): Promise<
       interruptible ||= event.started ?? false;
       if (event.started) forwardInput(post).catch((error: unknown) => leaving.abort(error));
     }
-    throw new PymcpError(
-      'sandbox_lost',
-      'The server went away before the program ended.',
-      'Check whether it took effect, then run it again.',
-    );
+    throw brokenOff();
   } catch (error) {
     const reason: unknown = leaving.signal.reason ?? error;
     if (typeof reason === 'number') return reason;
-    throw reason;
+    throw hasCode(reason, 'ECONNRESET') ? brokenOff() : reason;
   }
+}
+
+function brokenOff(): PymcpError {
+  return new PymcpError(
+    'sandbox_lost',
+    'The server went away before the program ended, or gave up on output that lay unread long past the timeout.',
+    'Check whether it took effect, then run it again.',
+  );
 }
 
 /** Line by line, and no faster than they are used. */

@@ -83,6 +83,12 @@ describe('a program of the command line', () => {
     expect(result).toMatchObject({ code: 125, stdout: '', stderr: expect.stringContaining('input broke off') });
   });
 
+  test('says so if its connection is cut', async () => {
+    const far = await listen((_, response) => void response.write('\n', () => response.socket?.end()));
+    const result = await new Installation({ PYMCP_TOKEN: tokenOf('ann') }).pymcp(['exec', '1', '--url', far.url]);
+    expect(result).toMatchObject({ code: 125, stderr: expect.stringContaining('The server went away') });
+  });
+
   test('ends on SIGTERM while nobody reads its output', async () => {
     const installation = new Installation();
     const child = installation.spawn(['exec', 'while True: print("y" * 9999)']);
