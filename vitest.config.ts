@@ -16,12 +16,12 @@ export default defineConfig({
     maxWorkers: 2,
     projects: [
       project('quick', '{unit,behaviour,server,cli,http}', 360_000),
-      project('slow', 'slow', 360_000),
+      project('slow', '{slow,behaviour/slow}', 360_000),
       project('load', 'load', 1_200_000),
       project('install', 'install', 1_200_000),
       project('stack', 'stack', 1_200_000),
       project('kubernetes', 'kubernetes', 300_000),
-      project('behaviour', 'behaviour', 300_000),
+      project('behaviour', '{behaviour,behaviour/slow}', 300_000),
     ],
   },
 });

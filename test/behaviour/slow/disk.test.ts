@@ -1,0 +1,36 @@
+import { beforeAll, expect, test } from 'vitest';
+import type { Agent } from '../../support/agent.ts';
+import { serve } from '../../support/installation.ts';
+
+let agent: Agent;
+beforeAll(async () => {
+  agent = await serve({}, { preset: 'trusted', limits: { memory_mb: 256, disk_mb: 64 } });
+});
+
+test('one file cannot pass the limit', async () => {
+  const own = agent.in('one-file');
+  const result = await own.python("with open('big', 'wb') as file:\n  while True: file.write(bytes(1 << 20))");
+  expect(result.text).toMatch(/File too large|disk limit/);
+  expect((await own.must('read_file', { path: 'big', encoding: 'base64' })).size).toBeLessThanOrEqual(64 << 20);
+});
+
+test.each([
+  ['large', "open(f'out/{n}', 'wb').write(bytes(8 << 20))"],
+  ['small', "open(f'out/{n}', 'wb').write(bytes(20_000))"],
+])('many %s files are stopped, and the session can delete its way out', async (name, write) => {
+  const own = agent.in(name);
+  const result = await own.python(`import os; os.mkdir('out')\nfor n in range(10**6): ${write}`);
+  expect(result.error, result.text).toMatchObject({ code: 'disk_limit', message: expect.stringContaining('64 MB') });
+  expect((await own.must('inspect_session')).usage.disk_mb).toBeLessThan(64 + 256);
+  expect((await own.call('write_file', { path: 'more', content: 'x' })).error.code).toBe('disk_limit');
+  if (name === 'large') await own.must('delete_file', { path: 'out', recursive: true, confirm: true });
+  else await own.value("import shutil; shutil.rmtree('out')");
+  expect((await own.write('more', 'x')).size).toBe(1);
+});
+
+test("nothing is written below the floor of the host's free space", async () => {
+  const floored = await serve({}, { preset: 'trusted', limits: { host_floor_mb: 1 << 22 } });
+  expect((await floored.call('write_file', { path: 'a', content: 'x' })).error.message).toContain('floor');
+  const result = await floored.python("for n in range(500): open(f'f{n}', 'wb').write(bytes(4 << 20))");
+  expect(result.error.code).toBe('disk_limit');
+});
