@@ -37,7 +37,8 @@ services:
     user: "10001:10001"
     read_only: true
     cap_drop: [ALL]
-    security_opt: [no-new-privileges:true]
+    # Under SELinux a labelled container could read neither ./config nor the shares, unless they were relabelled.
+    security_opt: [no-new-privileges:true, label=disable]
     restart: unless-stopped
     stop_grace_period: 40s
     ports:

@@ -8,6 +8,7 @@ COPY images/host/ /host/
 COPY package.json package-lock.json .npmrc ./
 RUN . /host/settings.sh && npm ci --ignore-scripts --no-audit --no-fund
 COPY tsconfig.json ./
+COPY bin bin
 COPY scripts/build.js scripts/
 COPY src src
 RUN . /host/settings.sh && npm run build && npm prune --omit=dev --ignore-scripts --no-audit --no-fund

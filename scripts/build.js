@@ -1,5 +1,6 @@
 // Builds dist/. Node spends more on finding and linking modules than on running them, so ours and those that every start
 // needs are bundled. What is loaded on first use stays in chunks of its own, as deep in the package as its source.
+import '../bin/require-node.js';
 import { readdirSync, readFileSync, rmSync } from 'node:fs';
 import { relative } from 'node:path';
 import { build } from 'esbuild';

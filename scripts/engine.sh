@@ -1,16 +1,19 @@
 #!/bin/bash
 # The root-only half of `pymcp setup`: a private Docker engine with gVisor.
-# It has its own socket and data folder, no bridge and no firewall rules, and it never touches another Docker.
+# It has its own socket and data folder, keeps no link and no firewall rule, and never touches another Docker.
 #
 #   engine.sh install UID RUNTIME RUNSC   install what is missing, let UID use the engine, start it
 #                                         RUNSC is a binary, a release's .tar.bz2, `debian` or `keep`
 #   engine.sh start | stop | grant        what their names say; `grant` opens the socket to the listed users
+#   engine.sh bridge add|delete [NAME]    the empty bridge that dockerd needs while it starts
 #   engine.sh base SUITE                  write a Debian base image, as a tar stream, to stdout
 #   engine.sh units DIR                   write the systemd units to DIR
 #   engine.sh mirror                      print the Debian mirror that this machine's apt uses
 #   engine.sh uninstall                   remove the engine, with its images and workspaces
 set -euo pipefail
 export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin DEBIAN_FRONTEND=noninteractive
+# Ubuntu's apt would otherwise restart the machine's services after an install.
+export NEEDRESTART_SUSPEND=1
 umask 022
 
 LIB=/usr/local/lib/pymcp
@@ -19,6 +22,9 @@ RUN=/run/pymcp
 DATA=/var/lib/pymcp-engine
 SOCKET=$RUN/docker.sock
 UNITS=/etc/systemd/system
+BRIDGE=pymcp0
+# The plugins' namespace is a flag: dockerd accepts the same word as a key of its file, and ignores it.
+FLAGS=(--config-file "$ETC/daemon.json" --containerd-plugins-namespace pymcp-plugins)
 
 say() { echo "pymcp: $*" >&2; }
 fail() { say "$*"; exit 1; }
@@ -28,32 +34,57 @@ has_systemd() { [ -d /run/systemd/system ]; }
 apt_ready() {
   has apt-get || fail "this machine has no apt. Install $* with its package manager, then run \`pymcp setup\` again."
   [ -n "${APT_UPDATED:-}" ] && return
-  # Finishes an install that was interrupted. One unreachable third-party source must not stop the set-up.
-  dpkg --configure -a >&2
+  # Finishes an install of ours that was interrupted. One unreachable third-party source must not stop the set-up.
+  if [ -e "$LIB/installing" ]; then dpkg --configure -a >&2; fi
   apt-get update -qq >&2 || true
   APT_UPDATED=1
 }
 
-apt_install() {
+refuse_removals() {
+  local removed
   apt_ready "$@"
-  say "installing $*"
-  apt-get install -y -qq -o DPkg::Lock::Timeout=300 --no-install-recommends "$@" >&2
+  removed=$(apt-get install --simulate --no-install-recommends "$@" 2>/dev/null | awk '$1 == "Remv" { printf " %s", $2 }' || true)
+  [ -z "$removed" ] || fail "installing $* would remove your$removed, so nothing was changed. If you have Docker Desktop, start it; or install a dockerd that fits those packages, such as docker-ce."
 }
 
+apt_install() {
+  refuse_removals "$@"
+  say "installing $*"
+  mkdir -p "$LIB" && touch "$LIB/installing"
+  apt-get install -y -qq -o DPkg::Lock::Timeout=300 --no-install-recommends --no-remove --no-upgrade "$@" >&2
+  rm "$LIB/installing"
+}
+
+# Only an http or https address is of use inside a build. Debian's cloud images name a file that lists those.
 mirror() {
+  local source
+  if [ -n "${PYMCP_DEBIAN_MIRROR:-}" ]; then echo "${PYMCP_DEBIAN_MIRROR%/}"; return; fi
   # shellcheck disable=SC2016
-  apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Created-By: Packages' | sed -n '1s|/$||p'
+  apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Created-By: Packages' | while read -r source; do
+    source=${source%/}
+    if [[ $source == mirror+file:* ]]; then cat "${source#mirror+file:}" || true; echo; else echo "$source"; fi
+  done | tr -d '\r' | awk '!found && $1 ~ /^https?:\/\// { sub(/\/$/, "", $1); print $1; found = 1 }'
 }
 
 ensure_dockerd() {
-  has dockerd && return
+  if [ ! -e "$LIB/installing-docker" ]; then
+    has dockerd && return
+    if [ -S /run/docker.sock ] || { has_systemd && systemctl cat docker.service &>/dev/null; }; then
+      fail "this machine has a Docker that does not answer you, and no dockerd to reuse. Start it, and let your user open its socket."
+    fi
+    refuse_removals docker.io
+    touch "$LIB/installing-docker"
+  fi
   # Debian's package would start a system engine, with a bridge and firewall rules that nobody asked for.
   if has_systemd; then systemctl mask --runtime docker.service docker.socket >&2; fi
-  apt_install docker.io
+  RUNLEVEL=1 apt_install docker.io
   if has_systemd; then
     systemctl unmask --runtime docker.service docker.socket >&2
     systemctl disable docker.service docker.socket >&2
+  elif [ -e /etc/init.d/docker ]; then
+    update-rc.d docker disable >&2
   fi
+  rm "$LIB/installing-docker"
 }
 
 # Debian 12's own runsc is too old, so it comes from backports, through lists that apt forgets afterwards.
@@ -105,15 +136,16 @@ write_config() {
   done
   # With the label that names it, a sandbox starts without Docker's network set-up: see src/docker/spec.ts.
   printf '127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n' >"$ETC/hosts"
+  # Docker 29's default image store is the machine's own containerd, where `uninstall` would leave the images behind.
   cat >"$ETC/daemon.json.new" <<JSON
 {
   "data-root": "$DATA",
   "exec-root": "$RUN/exec",
   "pidfile": "$RUN/dockerd.pid",
   "containerd-namespace": "pymcp",
-  "containerd-plugins-namespace": "pymcp-plugins",
+  "features": {"containerd-snapshotter": false},
   "group": "root",
-  "bridge": "none",
+  "bridge": "$BRIDGE",
   "iptables": false,
   "ip6tables": false,
   "ip-forward": false,
@@ -124,6 +156,26 @@ write_config() {
 }
 JSON
   mv "$ETC/daemon.json.new" "$ETC/daemon.json"
+}
+
+# For pulls. A proxy's address may hold a password, so only root reads the file.
+write_proxy() {
+  local name
+  for name in http_proxy https_proxy no_proxy; do
+    [ -z "${!name:-}" ] || echo "${name^^}='${!name//\'/%27}'"
+  done | (umask 077 && cat >"$ETC/proxy.env.new")
+  mv "$ETC/proxy.env.new" "$ETC/proxy.env"
+}
+
+# Told to have no bridge, dockerd deletes the machine's docker0 at every start. So it is told of one of its own, which
+# need exist only until it is up. Without an address dockerd would pick a subnet and route it. This one is local
+# already, so it can hide no host of the user's network.
+bridge() {
+  local name=${2:-$BRIDGE}
+  if ip link show "$name" &>/dev/null; then ip link delete "$name"; fi
+  [ "$1" = add ] || return 0
+  ip link add "$name" type bridge
+  ip address add 127.80.77.1/30 dev "$name" noprefixroute
 }
 
 write_units() {
@@ -143,10 +195,16 @@ UNIT
 [Unit]
 Description=pymcp's private Docker engine
 Requires=pymcp-engine.socket
+After=containerd.service
 
 [Service]
 Type=notify
-ExecStart=$(command -v dockerd) --config-file $ETC/daemon.json --host fd://
+EnvironmentFile=-$ETC/proxy.env
+ExecStartPre=$LIB/engine.sh bridge add
+ExecStart=$(command -v dockerd) ${FLAGS[*]} --host fd://
+ExecStartPost=$LIB/engine.sh bridge delete
+ExecStopPost=$LIB/engine.sh bridge delete
+TimeoutStartSec=300
 ExecReload=/bin/kill -HUP \$MAINPID
 Delegate=yes
 KillMode=process
@@ -176,15 +234,24 @@ engine_pid() {
   pid=$(cat "$RUN/dockerd.pid" 2>/dev/null) && grep -qsF "$ETC/daemon.json" "/proc/$pid/cmdline" && echo "$pid"
 }
 
+answers() {
+  perl -MIO::Socket::UNIX -e 'alarm 60; $s = IO::Socket::UNIX->new(shift) or exit 1;
+    print $s "GET /_ping HTTP/1.0\r\n\r\n"; exit(<$s> !~ / 200 /)' "$SOCKET"
+}
+
 start() {
   if has_systemd; then
     systemctl start pymcp-engine.socket pymcp-engine.service
   elif ! engine_pid >/dev/null; then
     rm -f "$SOCKET" "$RUN/dockerd.pid" "$RUN/exec/containerd/containerd.pid"
-    (cd / && setsid -f dockerd --config-file "$ETC/daemon.json" --host "unix://$SOCKET" </dev/null >/var/log/pymcp-engine.log 2>&1 9>&-)
+    bridge add
+    trap 'bridge delete' EXIT
+    # shellcheck disable=SC1091
+    (cd / && set -a && . "$ETC/proxy.env" &&
+      setsid -f dockerd "${FLAGS[@]}" --host "unix://$SOCKET" </dev/null >/var/log/pymcp-engine.log 2>&1 9>&-)
   fi
   for _ in $(seq 300); do
-    if [ -S "$SOCKET" ] && engine_pid >/dev/null; then grant; return; fi
+    if engine_pid >/dev/null && { has_systemd || answers; }; then grant; return; fi
     sleep 0.1
   done
   fail "the engine did not start. Its log is /var/log/pymcp-engine.log, or \`journalctl -u pymcp-engine\` under systemd."
@@ -198,13 +265,22 @@ stop() {
   while engine_pid >/dev/null; do sleep 0.1; done
 }
 
+# All that a running engine does not read again when it is told to reload.
+fixed_settings() {
+  grep -hsv '"runtimes"' "$ETC/daemon.json" "$ETC/proxy.env" || true
+}
+
 install_engine() {
-  local uid=$1 pid
+  local uid=$1 pid before
   [[ $uid =~ ^[0-9]+$ ]] || fail "'$uid' is not a user id."
   mkdir -p "$LIB" "$ETC"
   ensure_dockerd
+  has ip || apt_install iproute2
+  has_systemd || has perl || apt_install perl-base
   if [ "$3" != keep ]; then install_runsc "$2" "$3"; fi
   install -m 0755 "$0" "$LIB/engine.sh.new" && mv "$LIB/engine.sh.new" "$LIB/engine.sh"
+  before=$(fixed_settings)
+  write_proxy
   write_config
   touch "$ETC/users"
   if [ "$uid" != 0 ]; then
@@ -217,31 +293,44 @@ install_engine() {
     systemctl daemon-reload
     systemctl enable pymcp-engine.socket >&2
   fi
-  if pid=$(engine_pid); then kill -HUP "$pid"; fi
+  if pid=$(engine_pid); then
+    if [ "$before" = "$(fixed_settings)" ]; then kill -HUP "$pid"; else say "restarting the engine" && stop; fi
+  fi
   start
 }
 
 base() {
   has mmdebstrap || apt_install mmdebstrap
   apt_ready mmdebstrap
-  # An older keyring does not know the newer suite's keys.
-  apt_install debian-archive-keyring
-  local source proxy
+  local source proxy private=()
+  # An older keyring does not know the newer suite's keys, and Ubuntu has none. The machine's own stays as it is.
+  KEYS=$(mktemp -d)
+  trap 'rm -rf "$KEYS"' EXIT
+  chmod 0755 "$KEYS"
+  (cd "$KEYS" && apt-get -o APT::Sandbox::User=root download -qq debian-archive-keyring >&2 && dpkg -x ./*.deb .)
+  # With no mirror of the machine's, as on Ubuntu, mmdebstrap takes its own default, which then stays in the image.
+  # The machine's may hold a password, and does not.
   source=$(mirror)
-  [ -n "$source" ] || fail "apt lists no Debian mirror on this machine, so the base image cannot be built here. Load one with \`docker load\`."
+  # shellcheck disable=SC2016
+  [ -z "$source" ] || private=(--customize-hook='rm -f "$1/etc/apt/sources.list"')
   proxy=$(apt-config dump --format '%v' Acquire::http::Proxy)
   [ -z "$proxy" ] || export http_proxy=$proxy
-  # The mirror's address may hold a password, so it does not stay in the image.
-  mmdebstrap --quiet --variant=apt --include=ca-certificates \
+  # shellcheck disable=SC2016
+  mmdebstrap --quiet --variant=apt --include=ca-certificates --keyring="$KEYS/usr/share/keyrings/debian-archive-keyring.gpg" \
     --dpkgopt='path-exclude=/usr/share/man/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
     --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-include=/usr/share/doc/*/copyright' \
-    --customize-hook='rm -f "$1/etc/apt/sources.list" "$1/etc/resolv.conf" "$1/etc/hostname"' "$1" - "$source"
+    --customize-hook='rm -f "$1/etc/resolv.conf" "$1/etc/hostname"' "${private[@]}" "$1" - ${source:+"$source"} ||
+    fail "Debian's packages could not be fetched. Set PYMCP_DEBIAN_MIRROR to a mirror that this machine reaches."
 }
 
 uninstall() {
   stop
   if has_systemd; then systemctl disable pymcp-engine.socket >&2; fi
-  rm -rf --one-file-system "$LIB" "$ETC" "$DATA" "$UNITS"/pymcp-engine.{socket,service} /etc/sudoers.d/pymcp-*
+  awk -v run="$RUN/" 'index($2, run) == 1 { print $2 }' /proc/self/mounts | xargs -r umount -l
+  rm -rf --one-file-system "$LIB" "$ETC" "$DATA" "$RUN" "$UNITS"/pymcp-engine.{socket,service} /etc/sudoers.d/pymcp-[0-9]* \
+    /var/log/pymcp-engine.log
+  if has_systemd; then systemctl daemon-reload; fi
+  if [ -S /run/containerd/containerd.sock ] && has ctr; then ctr namespaces remove pymcp pymcp-plugins &>/dev/null || true; fi
 }
 
 locked() {
@@ -255,6 +344,7 @@ case "${1:-}" in
   install) locked install_engine "$2" "$3" "$4" ;;
   start | stop | uninstall) locked "$1" ;;
   grant | mirror) "$1" ;;
+  bridge) bridge "$2" "${3:-}" ;;
   units) write_units "$2" ;;
   base) base "$2" ;;
   *) fail "unknown action '${1:-}': the head of this script lists them." ;;

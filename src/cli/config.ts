@@ -3,10 +3,12 @@ import { packagePath } from '../base/package.ts';
 import { loadSettings } from '../policy/settings.ts';
 import { otherVariables, policyVariables } from '../policy/variables.ts';
 import { clientNamed, type Launch, merged, writeMerged } from '../setup/clients.ts';
+import { isVersioned, lastingNodePath } from '../setup/node-path.ts';
 import { say } from '../setup/terminal.ts';
+import { throughWsl } from '../setup/windows.ts';
 
 // They can hold a secret, which does not belong in a file that people share.
-const LEFT_OUT = /TOKEN|INDEX_URL|RUNSC_URL|PASS_ENV/;
+const LEFT_OUT = /TOKEN|INDEX_URL|RUNSC_URL|DEBIAN_MIRROR|PASS_ENV/;
 const PATHS = /^PYMCP_(STATE_DIR|CA_FILE)$/;
 
 export async function main(
@@ -33,11 +35,15 @@ export async function main(
       ],
     ];
   });
-  const launch: Launch = {
-    command: process.execPath,
-    args: [packagePath('bin/pymcp.js'), 'serve', ...folders],
+  const [node, program] = [lastingNodePath(process.execPath, process.env), packagePath('bin/pymcp.js')];
+  const passing = [node, program].find(isVersioned);
+  if (passing) say(`${passing} names a version: run \`pymcp config\` again when you upgrade Node`);
+  const direct: Launch = {
+    command: node,
+    args: [program, 'serve', ...folders],
     ...(env.length > 0 && { env: Object.fromEntries(env) }),
   };
+  const launch = client.wsl ? throughWsl(direct, client.wsl) : direct;
   if (options.write) {
     const backup = writeMerged(client, launch);
     say(`wrote ${client.file}${backup ? `, after a backup to ${backup}` : ''}. Restart the client.`);

@@ -1,5 +1,6 @@
 import { asPymcpError } from '../base/errors.ts';
 import { printableLines } from '../base/text.ts';
+import { DOCKER0_FAULT, DOCKER0_REPAIR, deletesDocker0 } from '../docker/private-engine.ts';
 import { LOCAL } from '../policy/profile.ts';
 import { loadSettings } from '../policy/settings.ts';
 import { checkHealth, type Health } from '../runtime/health.ts';
@@ -10,6 +11,11 @@ export async function main(options: { json?: boolean }): Promise<number> {
     (settings) => withRuntime(settings, (runtime) => checkHealth(runtime, runtime.profile(LOCAL))),
     misconfigured,
   );
+  if (deletesDocker0()) {
+    const next_step = `Run \`pymcp setup\`, which corrects it and keeps its workspaces. ${DOCKER0_REPAIR}`;
+    health.checks.unshift({ name: 'docker0', ok: false, detail: DOCKER0_FAULT, next_step });
+    health.healthy = false;
+  }
   const lines = health.checks.map(({ name, ok, detail, next_step }) => {
     const verdict = ok ? (next_step ? 'warn' : 'ok') : detail === 'Not checked.' ? '-' : 'FAIL';
     return `${verdict.padEnd(5)}${name.padEnd(14)}${detail}${next_step && verdict !== '-' ? `\n${' '.repeat(19)}${next_step}` : ''}`;

@@ -4,8 +4,8 @@ import { environmentsOf, LOCAL } from '../policy/profile.ts';
 import { loadSettings, type Settings } from '../policy/settings.ts';
 import { checkPython } from '../runtime/health.ts';
 import { probe } from '../runtime/probe.ts';
+import { Consent } from '../setup/consent.ts';
 import { ensureImages } from '../setup/images.ts';
-import { agreement } from '../setup/setup.ts';
 import { say } from '../setup/terminal.ts';
 import { withRuntime } from './local.ts';
 
@@ -13,7 +13,7 @@ export async function main(): Promise<undefined> {
   const settings = await loadSettings(process.env);
   // A cluster's nodes pull their images themselves.
   if (settings.backend === 'docker')
-    await ensureImages(await findEngine(settings.env), settings, { agree: agreement(false) });
+    await ensureImages(await findEngine(settings.env), settings, { consent: new Consent() });
   await prove(settings);
 }
 

@@ -17,6 +17,7 @@ import {
 } from '../sandbox/backend.ts';
 import { removeContainer, runContainer } from './container.ts';
 import { type Engine, findEngine, labelOf, statusOf, unlessGone } from './engine.ts';
+import { isOutdated } from './recipe.ts';
 import { containerSpec } from './spec.ts';
 
 const ENGINE_MS = 120_000;
@@ -85,12 +86,15 @@ export class DockerBackend implements Backend {
         enginePath,
         hostsFile: labelOf(info, 'hosts'),
         engineCpus: info.NCPU,
+        selinux: info.SecurityOptions?.some((option) => option.includes('name=selinux')) ?? false,
         labels: this.#labels,
         seccompProfile: this.#seccompProfile,
       };
-      return runContainer(docker, containerSpec(spec, place), listener, givenUp.signal).catch((error: unknown) => {
-        throw this.#explainStart(error, spec.image);
-      });
+      return runContainer({ docker, info }, containerSpec(spec, place), listener, givenUp.signal).catch(
+        (error: unknown) => {
+          throw this.#explainStart(error, spec.image);
+        },
+      );
     });
     started.catch(() => givenUp.abort());
     return started;
@@ -107,12 +111,14 @@ export class DockerBackend implements Backend {
   describe(image?: string): Promise<BackendFacts> {
     return this.#use(async ({ docker, address, runtime, info }) => {
       await docker.ping();
-      if (image && !(await docker.getImage(image).inspect().catch(unlessGone))) throw this.#missing(image);
+      const found = image ? await docker.getImage(image).inspect().catch(unlessGone) : undefined;
+      if (image && !found) throw this.#missing(image);
       return {
         engine: `Docker ${info.ServerVersion} at ${address}`,
         runtime,
         runtimeVersion: await runscVersion(address, info, runtime),
         memoryBytes: info.MemTotal,
+        imageOutdated: image?.startsWith('pymcp-python:') && isOutdated(found?.Config.Labels, 'python'),
       };
     });
   }

@@ -1,20 +1,21 @@
-import type { Duplex, Readable } from 'node:stream';
-import { text } from 'node:stream/consumers';
+import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type Docker from 'dockerode';
 import { ignore, within } from '../base/waiting.ts';
 import type { Container, ContainerListener } from '../sandbox/backend.ts';
 import { demultiplexer } from './demux.ts';
-import { statusOf, unlessGone } from './engine.ts';
+import { type Engine, statusOf, unlessGone } from './engine.ts';
+import { sawOutOfMemory } from './out-of-memory.ts';
 
 const REMOVAL_MS = 30_000;
+const DYING_MS = 5000;
 
 /**
  * Attaches first and starts second, so that no byte is lost. It replaces a container of the same name, unless it has been
  * `givenUp`: by then that one may be a later start's.
  */
 export async function runContainer(
-  docker: Docker,
+  { docker, info }: Pick<Engine, 'docker' | 'info'>,
   options: Docker.ContainerCreateOptions,
   listener: ContainerListener,
   givenUp: AbortSignal,
@@ -48,11 +49,14 @@ export async function runContainer(
         for (const part of parts) attached.write(part);
         attached.uncork();
       },
-      remove: () => {
+      remove: async () => {
+        const isDying = attached.readableEnded;
         attached.destroy();
-        return removeContainer(container);
+        // A kill now would be taken for the cause of its death.
+        if (isDying) await within(DYING_MS, container.wait().catch(ignore));
+        await removeContainer(container);
       },
-      ranOutOfMemory: (since) => sawOutOfMemory(docker, container.id, since),
+      ranOutOfMemory: (since) => sawOutOfMemory({ docker, info }, container.id, since, () => attached.readable),
     };
   } catch (error) {
     socket?.destroy();
@@ -73,16 +77,4 @@ export async function removeContainer(container: Docker.Container): Promise<void
       await sleep(20);
     }
   }
-}
-
-/** The container may have removed itself by now, but the engine's events remain. One can lag the death a little. */
-async function sawOutOfMemory(docker: Docker, id: string, since: number): Promise<boolean> {
-  for (const wait of [0, 60, 140]) {
-    await sleep(wait);
-    const window = { since: (since - 100) / 1000, until: Date.now() / 1000 };
-    const filters = { container: [id], event: ['oom'] };
-    const events = await docker.getEvents({ ...window, filters, abortSignal: AbortSignal.timeout(10_000) });
-    if (await text(events as Readable)) return true;
-  }
-  return false;
 }

@@ -1,16 +1,12 @@
-import { execFile } from 'node:child_process';
-import { existsSync, readFileSync } from 'node:fs';
-import { homedir } from 'node:os';
+import { readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { promisify } from 'node:util';
 import Docker from 'dockerode';
 import { hasCode, messageOf, PymcpError } from '../base/errors.ts';
 import { inTime } from '../base/waiting.ts';
 import type { Environment } from '../policy/settings.ts';
+import { candidates } from './addresses.ts';
 import { reachNested } from './nested.ts';
-
-export const PRIVATE_ENGINE = 'unix:///run/pymcp/docker.sock';
-export const INSTALLED_SCRIPT = '/usr/local/lib/pymcp/engine.sh';
+import { PRIVATE_ENGINE, refuseHarmfulStart, startPrivateEngine } from './private-engine.ts';
 
 export interface EngineInfo {
   ServerVersion: string;
@@ -19,6 +15,10 @@ export interface EngineInfo {
   MemoryLimit: boolean;
   Runtimes?: Record<string, { path?: string }>;
   Labels?: string[];
+  CgroupVersion?: string;
+  SecurityOptions?: string[] | null;
+  HttpProxy?: string;
+  HttpsProxy?: string;
 }
 
 export interface Engine {
@@ -34,6 +34,8 @@ export interface Engine {
 }
 
 const ANSWER_MS = 10_000;
+/** systemd starts the private engine when the first connection comes. */
+const START_MS = 90_000;
 
 /** The first engine that answers and has gVisor. The error lists what was tried. */
 export async function findEngine(env: Environment): Promise<Engine> {
@@ -65,26 +67,11 @@ export async function findEngine(env: Environment): Promise<Engine> {
   throw new PymcpError('isolation_unproved', `No code was run: no engine can run gVisor. Tried: ${tried.join('; ')}.`);
 }
 
-export function candidates(env: Environment): string[] {
-  if (env.PYMCP_DOCKER_HOST) return [env.PYMCP_DOCKER_HOST];
-  const desktops = [
-    join(homedir(), '.docker/run/docker.sock'),
-    join(homedir(), '.docker/desktop/docker.sock'),
-    join(homedir(), '.colima/default/docker.sock'),
-  ];
-  const system = process.platform === 'win32' ? 'npipe:////./pipe/docker_engine' : 'unix:///var/run/docker.sock';
-  const all = [
-    env.DOCKER_HOST,
-    existsSync(INSTALLED_SCRIPT) && PRIVATE_ENGINE,
-    system,
-    ...desktops.filter((path) => existsSync(path)).map((path) => `unix://${path}`),
-  ];
-  return [...new Set(all.filter((address): address is string => Boolean(address)))];
-}
-
 export async function reach(address: string, env: Environment): Promise<{ docker: Docker; info: EngineInfo }> {
   const docker = connect(address, env);
-  const ask = (): Promise<EngineInfo> => inTime(ANSWER_MS, docker.info() as Promise<EngineInfo>);
+  if (address === PRIVATE_ENGINE) refuseHarmfulStart();
+  const patience = address === PRIVATE_ENGINE ? START_MS : ANSWER_MS;
+  const ask = (): Promise<EngineInfo> => inTime(patience, docker.info() as Promise<EngineInfo>);
   try {
     return { docker, info: await ask() };
   } catch (error) {
@@ -92,12 +79,6 @@ export async function reach(address: string, env: Environment): Promise<{ docker
     await startPrivateEngine();
     return { docker, info: await ask() };
   }
-}
-
-/** Without systemd, nothing else brings it back after a reboot. Set-up has allowed this one command. */
-async function startPrivateEngine(): Promise<void> {
-  const command = [...(process.getuid?.() === 0 ? [] : ['sudo', '-n']), INSTALLED_SCRIPT, 'start'];
-  await promisify(execFile)(command[0] ?? '', command.slice(1));
 }
 
 function connect(address: string, env: Environment): Docker {

@@ -8,6 +8,8 @@ export interface Placement {
   /** Where the engine keeps the volume. */
   mountpoint: string;
   engineCpus: number;
+  /** The engine would give the container an SELinux label, and runsc refuses to start with one. */
+  selinux: boolean;
   labels: Record<string, string>;
   /** Where the engine sees a folder of this host. */
   enginePath: (hostPath: string) => string;
@@ -54,7 +56,11 @@ export function containerSpec(spec: SandboxSpec, place: Placement): Docker.Conta
       ReadonlyRootfs: true,
       CapDrop: ['ALL'],
       CapAdd: CAPABILITIES,
-      SecurityOpt: ['no-new-privileges', `seccomp=${place.seccompProfile}`],
+      SecurityOpt: [
+        'no-new-privileges',
+        `seccomp=${place.seccompProfile}`,
+        ...(place.selinux ? ['label=disable'] : []),
+      ],
       // Any other driver would copy every frame to the host's disk.
       LogConfig: { Type: 'none', Config: {} },
       Memory: limits.memory_mb * MB,

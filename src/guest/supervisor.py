@@ -57,6 +57,7 @@ async def _hello(call: Call) -> Json:
     with AsUser():
         isolation = proof.isolation()
     reply: Json = {"isolation": isolation, "python": sys.version.split()[0], "abi": layout.ABI}
+    reply["machine"] = os.uname().machine
     # Even starting the interpreter runs user code, from the session's packages.
     if not isolation["gvisor"] or not isolation["seccomp"] or isolation["devices"]:
         _OPERATIONS.clear()

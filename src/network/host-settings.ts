@@ -1,120 +1,112 @@
 import { statSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { join } from 'node:path';
-import { parse as parseToml } from 'smol-toml';
+import { delimiter, join } from 'node:path';
+import tls from 'node:tls';
 import { messageOf, PymcpError } from '../base/errors.ts';
-import { readTextIfThere } from '../base/files.ts';
+import { namesIn, readTextIfThere } from '../base/files.ts';
 import { withoutCredentials } from '../observe/secrets.ts';
 import type { Environment, Settings } from '../policy/settings.ts';
+import { configFiles, isOn } from './config-files.ts';
+import { readPipConfig } from './pip-config.ts';
+import { readUvConfig, words } from './uv-config.ts';
 
 /** How this host reaches package indexes, as its own pip or uv would. */
 export interface HostNetwork {
   /** With their credentials. Absent if nothing names one. */
   index: string | undefined;
   extraIndexes: string[];
+  /** The host forbids every index. */
+  noIndex: boolean;
   httpProxy: string | undefined;
   httpsProxy: string | undefined;
   noProxy: string | undefined;
-  /** Roots beside the usual ones, as PEM. */
+  /** Roots beside Node's own, as PEM. */
   certificates: string;
+  /** `host` or `host:port`, whose certificate is not verified. */
+  trustedHosts: string[];
+  /** A certificate and its key, as PEM. */
+  clientCertificate: string | undefined;
 }
 
-export function readHostNetwork({ env, packages, caCertificates }: Settings): HostNetwork {
-  const home = env.HOME ?? homedir();
-  const configHome = env.XDG_CONFIG_HOME || join(home, '.config');
-  const pip = pipSettings(env, home, configHome);
-  const uv = uvSettings(env, configHome);
-  const words = (text: string | undefined): string[] => text?.split(/\s+/).filter(Boolean) ?? [];
-  const unnamed = (text: string): string => text.replace(/^[\w-]+=(?=https?:)/, '');
-  const index =
-    packages.index_url ??
-    (env.PIP_INDEX_URL || env.UV_DEFAULT_INDEX || env.UV_INDEX_URL || pip['index-url'] || uv.index);
-  const extras = [
-    ...words(env.PIP_EXTRA_INDEX_URL || pip['extra-index-url']),
-    ...words(env.UV_INDEX),
-    ...words(env.UV_EXTRA_INDEX_URL),
-    ...uv.extras,
-  ];
-  const netrc = readTextIfThere(env.NETRC || join(home, '.netrc')) ?? '';
-  const complete = (text: string): string => withNetrc(unnamed(text), netrc);
-  const proxy = env.PIP_PROXY || pip.proxy;
-  const files = new Set([
-    env.PIP_CERT || pip.cert,
-    env.SSL_CERT_FILE,
-    env.REQUESTS_CA_BUNDLE,
-    env.NODE_EXTRA_CA_CERTS,
-    '/etc/ssl/certs/ca-certificates.crt',
-  ]);
-  const bundles = [...files].map((file) =>
-    file && statSync(file, { throwIfNoEntry: false })?.isFile() ? readTextIfThere(file) : '',
-  );
+/** Debian's, Fedora's, SUSE's, and Alpine's and macOS's. */
+const SYSTEM_BUNDLES = [
+  '/etc/ssl/certs/ca-certificates.crt',
+  '/etc/pki/tls/certs/ca-bundle.crt',
+  '/etc/ssl/ca-bundle.pem',
+  '/etc/ssl/cert.pem',
+];
+
+export function readHostNetwork(
+  { env, packages, caCertificates }: Pick<Settings, 'env' | 'packages' | 'caCertificates'>,
+  platform = process.platform,
+): HostNetwork {
+  const files = configFiles(env, platform);
+  const [pip, uv] = [readPipConfig(files.pip, env), readUvConfig(files.uv, env)];
+  const index = packages.index_url ?? (env.PIP_INDEX_URL || uv.fromVariable || pip['index-url'] || uv.fromFile);
+  // An operator who names the index means that one alone.
+  const extras = packages.index_url ? [] : [...new Set([...words(pip['extra-index-url']), ...uv.extraIndexes])];
+  const netrc = files.netrc.map(readTextIfThere).find(Boolean) ?? '';
   return {
-    index: index ? complete(index) : undefined,
-    // An operator who names the index means that one alone.
-    extraIndexes: packages.index_url ? [] : [...new Set(extras)].map(complete),
-    httpProxy: withScheme(proxy || env.http_proxy || env.HTTP_PROXY),
-    httpsProxy: withScheme(proxy || env.https_proxy || env.HTTPS_PROXY),
+    index: index ? withNetrc(index, netrc) : undefined,
+    extraIndexes: extras.map((each) => withNetrc(each, netrc)),
+    noIndex: !packages.index_url && (isOn(pip['no-index']) || uv.noIndex),
+    httpProxy: withScheme(pip.proxy || env.http_proxy || env.HTTP_PROXY),
+    httpsProxy: withScheme(pip.proxy || env.https_proxy || env.HTTPS_PROXY),
     noProxy: env.no_proxy || env.NO_PROXY,
-    certificates: [caCertificates, ...bundles].filter(Boolean).join('\n'),
+    certificates: [caCertificates, ...roots(env, pip.cert)].filter(Boolean).join('\n'),
+    trustedHosts: [...words(pip['trusted-host']), ...uv.insecureHosts].map((host) =>
+      host.toLowerCase().replace(/^\w+:\/\/|\/.*$/g, ''),
+    ),
+    clientCertificate: readClientCertificate(pip['client-cert'] || env.SSL_CLIENT_CERT, env),
   };
+}
+
+export function noIndexError(): PymcpError {
+  return new PymcpError(
+    'index_unavailable',
+    "The host's pip or uv has `no-index` set, so no index was asked",
+    'Set PYMCP_INDEX_URL, or install a wheel by its path in the workspace or a share.',
+  );
 }
 
 function withScheme(proxy: string | undefined): string | undefined {
   return proxy && !proxy.includes('://') ? `http://${proxy}` : proxy || undefined;
 }
 
-/** pip's files from the least to the most specific, and within each, [install] over [global]. */
-function pipSettings(env: Environment, home: string, configHome: string): Record<string, string> {
-  if (env.PIP_CONFIG_FILE === '/dev/null') return {};
-  const user = [
-    join(home, '.pip/pip.conf'),
-    join(home, 'Library/Application Support/pip/pip.conf'),
-    join(configHome, 'pip/pip.conf'),
-    join(env.APPDATA ?? home, 'pip/pip.ini'),
-  ];
-  const files = ['/etc/xdg/pip/pip.conf', '/etc/pip.conf', ...(env.PIP_CONFIG_FILE ? [env.PIP_CONFIG_FILE] : user)];
-  const sections: Record<string, Record<string, string>> = { global: {}, install: {} };
-  for (const file of files) {
-    let section: Record<string, string> | undefined;
-    let key = '';
-    for (const line of (readTextIfThere(file) ?? '').split('\n').filter((each) => !/^\s*([#;]|$)/.test(each))) {
-      const heading = /^\s*\[(.+)\]/.exec(line)?.[1];
-      const [, name, value = ''] = /^\s*([\w-]+)\s*(?:=|:(?!\/\/))(.*)$/.exec(line) ?? [];
-      if (heading) section = sections[heading.trim().toLowerCase()];
-      else if (section && name) {
-        key = name.toLowerCase().replaceAll('_', '-');
-        section[key] = value.trim();
-      } else if (section) section[key] = `${section[key] ?? ''} ${line.trim()}`.trim();
-    }
-  }
-  return { ...sections.global, ...sections.install };
+function inHome(path: string, env: Environment): string {
+  return path.replace(/^~(?=[/\\])/, () => env.HOME || homedir());
 }
 
-interface UvIndexes {
-  'index-url'?: string;
-  'extra-index-url'?: string[];
-  index?: { url: string; default?: boolean; explicit?: boolean }[];
-  pip?: UvIndexes;
+/** Each setting can name a bundle, or a folder that OpenSSL has indexed. */
+function roots(env: Environment, pipCert: string | undefined): string[] {
+  const named = [pipCert, env.SSL_CERT_FILE, env.REQUESTS_CA_BUNDLE, env.CURL_CA_BUNDLE, env.NODE_EXTRA_CA_CERTS];
+  const paths = new Set([...named, ...(env.SSL_CERT_DIR?.split(delimiter) ?? []), ...SYSTEM_BUNDLES]);
+  const files = [...paths].flatMap((given) => {
+    const path = inHome(given ?? '', env);
+    const stats = path ? statSync(path, { throwIfNoEntry: false }) : undefined;
+    if (!stats?.isDirectory()) return stats?.isFile() ? [path] : [];
+    return namesIn(path).flatMap((name) => (/^[0-9a-f]{8}\.\d+$/.test(name) ? join(path, name) : []));
+  });
+  // The Keychain and Windows' store, which Node reads from 22.15 on.
+  const stored = (tls as { getCACertificates?: (kind: string) => string[] }).getCACertificates?.('system') ?? [];
+  const text = [...files.map(readTextIfThere), ...stored].join('\n');
+  return [...new Set(text.match(/-----BEGIN [A-Z ]*CERTIFICATE-----[^-]+-----END [A-Z ]*CERTIFICATE-----/g))];
 }
 
-function uvSettings(env: Environment, configHome: string): { index: string | undefined; extras: string[] } {
-  for (const file of env.UV_CONFIG_FILE ? [env.UV_CONFIG_FILE] : [join(configHome, 'uv/uv.toml'), '/etc/uv/uv.toml']) {
-    const text = readTextIfThere(file);
-    if (text === undefined) continue;
-    try {
-      const top = parseToml(text) as UvIndexes;
-      const config = { ...top, ...top.pip };
-      const listed = config.index?.filter((each) => !each.explicit) ?? [];
-      const extras = [
-        ...listed.filter((each) => !each.default).map((each) => each.url),
-        ...(config['extra-index-url'] ?? []),
-      ];
-      return { index: listed.find((each) => each.default)?.url ?? config['index-url'], extras };
-    } catch (error) {
-      throw new PymcpError('invalid_setting', `${file} cannot be read: ${messageOf(error).split('\n')[0]}`);
-    }
+function readClientCertificate(path: string | undefined, env: Environment): string | undefined {
+  if (!path) return undefined;
+  try {
+    const pem = readTextIfThere(inHome(path, env));
+    if (pem === undefined) throw new Error('there is no such file');
+    tls.createSecureContext({ cert: pem, key: pem });
+    return pem;
+  } catch (error) {
+    throw new PymcpError(
+      'invalid_setting',
+      `The client certificate ${path}, of the host's pip or uv, cannot be used: ${messageOf(error)}`,
+      'Give one PEM file with the certificate and its key, without a passphrase.',
+    );
   }
-  return { index: undefined, extras: [] };
 }
 
 function withNetrc(text: string, netrc: string): string {
@@ -131,7 +123,7 @@ function withNetrc(text: string, netrc: string): string {
     .map((part) => part.trim().split(/\s+/))
     .find(([host]) => host === url.hostname);
   const field = (name: string): string => (entry?.includes(name) ? (entry[entry.indexOf(name) + 1] ?? '') : '');
-  if (entry && !url.username)
+  if (entry && !url.username && !url.password)
     Object.assign(url, {
       username: encodeURIComponent(field('login')),
       password: encodeURIComponent(field('password')),

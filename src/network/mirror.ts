@@ -7,13 +7,12 @@ import { randomName } from '../base/files.ts';
 import { sha256 } from '../base/text.ts';
 import { unescapePart } from '../observe/secrets.ts';
 import { normalName, type PackageRules } from '../policy/package-rules.ts';
-import type { Listing, PackageIndex } from './package-index.ts';
+import type { Destination, Listing, PackageIndex } from './package-index.ts';
 import { type ListedFile, renderPage } from './simple-api.ts';
 
-export interface MirrorOptions {
+export interface MirrorOptions extends Destination {
   index: PackageIndex;
   rules: PackageRules;
-  imageDefault: string | undefined;
   maxFileBytes: number;
   /** The sandbox's, such as `cp313`. */
   abi: string;
@@ -128,9 +127,9 @@ export class Mirror {
 
   /** Kept for the whole install, so that what was resolved is what gets installed. */
   #listing(project: string): Promise<Listing | undefined> {
-    const { index, rules, imageDefault } = this.#options;
+    const { index, rules } = this.#options;
     const load = async (): Promise<Listing | undefined> => {
-      const listing = await index.list(project, imageDefault, this.#anew, this.#closed.signal);
+      const listing = await index.list(project, this.#options, this.#anew, this.#closed.signal);
       if (!listing) return undefined;
       this.#usedRecent ||= listing.unasked ?? false;
       if (listing.staleBecause)

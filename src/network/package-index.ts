@@ -7,9 +7,9 @@ import { ignore } from '../base/waiting.ts';
 import type { Secrets } from '../observe/secrets.ts';
 import type { Settings } from '../policy/settings.ts';
 import { FileCache } from './file-cache.ts';
-import { type HostNetwork, readHostNetwork } from './host-settings.ts';
+import { type HostNetwork, noIndexError, readHostNetwork } from './host-settings.ts';
 import { ACCEPT, type ListedFile, parsePage } from './simple-api.ts';
-import { type Answer, Upstream, UpstreamError } from './upstream.ts';
+import { type Answer, hasLogin, Upstream, UpstreamError } from './upstream.ts';
 
 export interface Listing {
   index: URL;
@@ -28,9 +28,23 @@ interface StoredPage {
 const MAX_PAGE_BYTES = 64 * MB;
 const MAX_FRESH_SECS = 600;
 const USUAL_FRESH_SECS = 60;
-// No sandbox can use these, and they are most of a long page.
-const FOREIGN_WHEEL =
-  /-(win32|(win|macosx|android|ios)_[\w.]+|[\w.]+_(i686|ppc64le|ppc64|s390x|armv7l|riscv64))\.whl$|-(pp|graalpy)\d+-/;
+const MACHINES = ['x86_64', 'aarch64'];
+
+/** Whether CPython on Linux can use the file. The others are most of a long page. */
+export function suits(filename: string, machines: string[]): boolean {
+  const [, pythons = '', platforms] = /-([^-]+)-[^-]+-([^-]+)\.whl$/.exec(filename) ?? [];
+  const isOurs = (tag: string): boolean =>
+    tag === 'any' || (/^(many|musl)?linux/.test(tag) && machines.some((machine) => tag.endsWith(`_${machine}`)));
+  return platforms === undefined || (/(^|\.)(cp|py)\d/.test(pythons) && platforms.split('.').some(isOurs));
+}
+
+/** The sandbox that an install is for. */
+export interface Destination {
+  /** The index of the image's pip. */
+  imageDefault: string | undefined;
+  /** As `uname -m` has it. */
+  machine: string;
+}
 
 /** The upstream indexes, behind a cache. */
 export class PackageIndex {
@@ -49,10 +63,11 @@ export class PackageIndex {
   /** From the first index that has the project, so that a public namesake never stands in for a private one. */
   async list(
     project: string,
-    imageDefault: string | undefined,
+    { imageDefault, machine }: Destination,
     anew: boolean,
     signal: AbortSignal,
   ): Promise<Listing | undefined> {
+    if (this.#network.noIndex) throw noIndexError();
     const main = this.#network.index ?? imageDefault;
     if (!main)
       throw new PymcpError(
@@ -63,8 +78,9 @@ export class PackageIndex {
     for (const address of [...this.#network.extraIndexes, main]) {
       const index = new URL(address);
       index.pathname = index.pathname.replace(/\/*$/, '/');
-      const listing = await this.#page(index, project, anew, signal);
-      if (listing.files.length > 0) return listing;
+      const listing = await this.#page(index, project, { anew, isExtra: address !== main }, signal);
+      const files = listing.files.filter(({ filename }) => suits(filename, [machine]));
+      if (files.length > 0) return { ...listing, files };
     }
     return undefined;
   }
@@ -82,7 +98,12 @@ export class PackageIndex {
     return this.#cache.add(key, body, { digest: file.digest, maxBytes });
   }
 
-  async #page(index: URL, project: string, anew: boolean, signal: AbortSignal): Promise<Listing> {
+  async #page(
+    index: URL,
+    project: string,
+    { anew, isExtra }: { anew: boolean; isExtra: boolean },
+    signal: AbortSignal,
+  ): Promise<Listing> {
     const address = `${index.origin}${index.pathname}${project}/`;
     const key = `page-${sha256(address)}`;
     const stored = await this.#stored(key);
@@ -93,8 +114,8 @@ export class PackageIndex {
         signal,
         headers: { accept: ACCEPT, 'accept-encoding': 'gzip' },
       });
-      const files = parsePage(await textOf(answer), answer.header('content-type'), answer.url).filter(
-        (file) => !FOREIGN_WHEEL.test(file.filename),
+      const files = parsePage(await textOf(answer), answer.header('content-type'), answer.url).filter((file) =>
+        suits(file.filename, MACHINES),
       );
       const control = answer.header('cache-control');
       const freshSecs = /no-cache|no-store/.test(control)
@@ -108,10 +129,23 @@ export class PackageIndex {
     } catch (error) {
       const status = error instanceof UpstreamError ? error.status : undefined;
       if (status === 404 || status === 410) return { index, files: [] };
+      if (status === 403 && isExtra && !stored?.files.length && (await this.#admitsUs(index, signal)))
+        return { index, files: [] };
       const isDown = status === undefined || status === 429 || status >= 500;
       if (stored && isDown) return { index, files: stored.files, staleBecause: messageOf(error) };
       throw error instanceof UpstreamError ? error : new UpstreamError(`${index.host} sent a page that cannot be read`);
     }
+  }
+
+  /**
+   * An index on a storage bucket, such as PyTorch's, answers 403 for a project that it lacks. A private one answers so
+   * to a login that has expired, and a public namesake must not then stand in.
+   */
+  async #admitsUs(index: URL, signal: AbortSignal): Promise<boolean> {
+    if (!hasLogin(index)) return true;
+    const root = await this.#upstream.get(index.href, { signal }).catch(() => undefined);
+    root?.body.on('error', ignore).destroy();
+    return root !== undefined;
   }
 
   async #stored(key: string): Promise<StoredPage | undefined> {

@@ -28,24 +28,34 @@ const MAX_REDIRECTS = 10;
 const ATTEMPTS = 3;
 const LONGEST_PAUSE_MS = 5000;
 
+export function hasLogin(url: URL): boolean {
+  return url.username !== '' || url.password !== '';
+}
+
 /** HTTP from the host, by the host's own proxy and CA settings. */
 export class Upstream {
-  readonly #agent: Dispatcher;
+  readonly #verifying: Dispatcher;
+  readonly #trusting: Dispatcher;
+  readonly #trustedHosts: string[];
 
   constructor(network: HostNetwork) {
-    const tls = { secureContext: createSecureContext({ ca: [...rootCertificates, network.certificates] }) };
-    const { httpProxy = '', httpsProxy = '', noProxy = '' } = network;
-    const timeouts = { connectTimeout: 10_000, headersTimeout: 60_000, bodyTimeout: 60_000 };
-    this.#agent = new EnvHttpProxyAgent({
-      httpProxy,
-      httpsProxy,
-      noProxy,
-      proxyTunnel: false,
-      connect: tls,
-      requestTls: tls,
-      proxyTls: tls,
-      ...timeouts,
-    });
+    const { httpProxy = '', httpsProxy = '', noProxy = '', clientCertificate: pem } = network;
+    const secureContext = createSecureContext({ ca: [...rootCertificates, network.certificates], cert: pem, key: pem });
+    const agent = (rejectUnauthorized: boolean): Dispatcher =>
+      new EnvHttpProxyAgent({
+        httpProxy,
+        httpsProxy,
+        noProxy,
+        proxyTunnel: false,
+        connect: { secureContext, rejectUnauthorized },
+        requestTls: { secureContext, rejectUnauthorized },
+        proxyTls: { secureContext },
+        connectTimeout: 10_000,
+        headersTimeout: 60_000,
+        bodyTimeout: 60_000,
+      });
+    [this.#verifying, this.#trusting] = [agent(true), agent(false)];
+    this.#trustedHosts = network.trustedHosts;
   }
 
   /** `index` lends its credentials to requests for its own origin, and to no other. */
@@ -56,9 +66,10 @@ export class Upstream {
     let url = new URL(address);
     for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
       if (!/^https?:$/.test(url.protocol)) throw new UpstreamError(`a link leads to a ${url.protocol} address`, 400);
-      const lender = url.username ? url : options.index?.origin === url.origin ? options.index : undefined;
+      const lender = hasLogin(url) ? url : options.index?.origin === url.origin ? options.index : undefined;
       const login =
-        lender?.username &&
+        lender &&
+        hasLogin(lender) &&
         Buffer.from(`${unescapePart(lender.username)}:${unescapePart(lender.password)}`).toString('base64');
       const headers = {
         ...options.headers,
@@ -81,10 +92,13 @@ export class Upstream {
   }
 
   async #attempt(url: string, headers: Record<string, string>, signal?: AbortSignal): Promise<Dispatcher.ResponseData> {
+    const { hostname, port } = new URL(url);
+    const isTrusted = [hostname, `${hostname}:${port || 443}`].some((host) => this.#trustedHosts.includes(host));
+    const dispatcher = isTrusted ? this.#trusting : this.#verifying;
     for (let attempt = 1; ; attempt++) {
       let pause = 100 * attempt ** 2;
       try {
-        const answer = await request(url, { dispatcher: this.#agent, headers, signal });
+        const answer = await request(url, { dispatcher, headers, signal });
         if ((answer.statusCode !== 429 && answer.statusCode < 500) || attempt === ATTEMPTS) return answer;
         await answer.body.dump();
         pause = Math.min(LONGEST_PAUSE_MS, Number(answer.headers['retry-after']) * 1000 || pause);

@@ -59,6 +59,7 @@ export async function install(context: InstallContext, order: Order): Promise<Di
     rules,
     maxFileBytes,
     abi: sandbox.hello.abi,
+    machine: sandbox.hello.machine,
     imageDefault: sandbox.hello.index_url ?? undefined,
   });
   const run = new Install(context, order, mirror);

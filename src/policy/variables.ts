@@ -34,10 +34,12 @@ export const otherVariables: Record<string, string> = {
   PYMCP_KUBERNETES_NAMESPACE: "The namespace of the sandboxes. By default the server's own, or its context's.",
   PYMCP_KUBERNETES_STORAGE_CLASS: "The storage class of the sessions' claims. By default the cluster's.",
   PYMCP_DOCKER_HOST:
-    'The only engine to try, as `unix://PATH` or `tcp://HOST:PORT`. By default DOCKER_HOST, then those on this machine.',
+    'The only engine to try, as `unix://PATH` or `tcp://HOST:PORT`. By default DOCKER_HOST, then those on this machine, the local Docker contexts among them.',
   PYMCP_RUNTIME:
     "The engine's name for gVisor. By default `runsc`, or else a runtime whose program is runsc. On Kubernetes, the RuntimeClass: by default `gvisor`.",
   PYMCP_RUNSC_URL: "Where `pymcp setup` downloads gVisor's release from, for a mirror.",
+  PYMCP_DEBIAN_MIRROR:
+    "The Debian mirror that `pymcp setup` builds images from. By default this machine's, or Debian's.",
   PYMCP_TOKENS: "The HTTP server's `principal:token` pairs, separated by commas.",
   PYMCP_TOKENS_FILE: 'A file of such pairs, one to a line. It is read again when it changes.',
   PYMCP_TOKEN: "The token that the command line sends. By default the local server's own.",

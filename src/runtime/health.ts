@@ -35,8 +35,7 @@ export async function checkHealth(runtime: Runtime, profile: Profile): Promise<H
     const { backend } = (await runtime.sessions()).launcher;
     facts = await backend.describe();
     checks.push({ name: 'engine', ok: true, detail: facts.engine });
-    await backend.describe(runtime.settings.image);
-    checks.push({ name: 'image', ok: true, detail: runtime.settings.image });
+    checks.push(image(runtime.settings.image, await backend.describe(runtime.settings.image)));
     const known = facts;
     await probe(runtime, profile, DEFAULT_ENVIRONMENT, async (sandbox) => {
       checks.push(isolation(known));
@@ -51,7 +50,7 @@ export async function checkHealth(runtime: Runtime, profile: Profile): Promise<H
     const [broken = '', ...rest] = CHAIN.slice(checks.length);
     checks.push({ name: broken, ok: false, detail: message, next_step: nextStep });
     checks.push(
-      ...rest.map((name) => ({ name, ok: false, detail: 'Not checked.', next_step: `Mend the ${broken} first.` })),
+      ...rest.map((name) => ({ name, ok: false, detail: 'Not checked.', next_step: `Fix the ${broken} first.` })),
     );
   }
   checks.push(configuration(runtime));
@@ -60,6 +59,16 @@ export async function checkHealth(runtime: Runtime, profile: Profile): Promise<H
     healthy: checks.every(({ ok }) => ok),
     isolation: { runtime: facts?.runtime, version: facts && (facts.runtimeVersion ?? 'unknown'), seccomp },
     checks,
+  };
+}
+
+function image(name: string, { imageOutdated }: BackendFacts): Check {
+  if (!imageOutdated) return { name: 'image', ok: true, detail: name };
+  return {
+    name: 'image',
+    ok: true,
+    detail: `${name} is out of date: another release of pymcp built it.`,
+    next_step: 'Run `pymcp setup` on the host, which builds it anew. Sessions keep their files.',
   };
 }
 

@@ -65,6 +65,8 @@ export interface BackendFacts {
   runtimeVersion?: string;
   /** Absent for a cluster. */
   memoryBytes?: number;
+  /** The image was built by set-up, from the files of another release. */
+  imageOutdated?: boolean;
 }
 
 /** os.cpu_count() does not follow the CPU limit, and these libraries would start a thread for each core of the host. */

@@ -73,6 +73,7 @@ export const replies = {
     isolation: z.object({ gvisor: z.boolean(), seccomp: z.boolean(), devices: list(text(50), 50), kernel: text(100) }),
     python: text(50),
     abi: text(20),
+    machine: text(20),
     claim: z
       .object({ owner: text(100), name: text(100), environment: text(100), created: size, last_used: size })
       .nullable(),

@@ -8,11 +8,15 @@ import { unlessGone } from '../docker/engine.ts';
 import { withoutCredentials } from '../observe/secrets.ts';
 import type { Settings } from '../policy/settings.ts';
 import { buildContext, DEBIAN_SUITE, hostFiles } from './build-context.ts';
-import { canBecomeRoot, runAsRoot } from './engine-script.ts';
+import type { Consent } from './consent.ts';
+import { runAsRoot } from './engine-script.ts';
+import { mayBecomeRoot } from './sudo.ts';
 import { say } from './terminal.ts';
 
 const OFFICIAL_BASE = `debian:${DEBIAN_SUITE}-slim`;
 const BOOTSTRAPPED_BASE = `pymcp-debian:${DEBIAN_SUITE}`;
+
+export const BASE_IMAGE_PLAN = `  - if ${OFFICIAL_BASE} is needed and cannot be pulled: mmdebstrap, as root, to make an equal image.`;
 
 export interface Build {
   tag: string;
@@ -27,13 +31,12 @@ export interface Build {
 export class Builder {
   readonly docker: Docker;
   readonly #settings: Settings;
-  readonly #agree: (plan: string) => Promise<void>;
+  readonly #consent: Consent;
 
-  /** `agree` throws unless the user accepts a step that needs root. */
-  constructor(docker: Docker, settings: Settings, agree: (plan: string) => Promise<void>) {
+  constructor(docker: Docker, settings: Settings, consent: Consent) {
     this.docker = docker;
     this.#settings = settings;
-    this.#agree = agree;
+    this.#consent = consent;
   }
 
   inspect(image: string): Promise<Docker.ImageInspectInfo | undefined> {
@@ -57,9 +60,9 @@ export class Builder {
       await this.pull(OFFICIAL_BASE);
       return OFFICIAL_BASE;
     } catch (error) {
-      if (!canBecomeRoot()) throw error;
+      if (!mayBecomeRoot()) throw error;
     }
-    await this.#agree(
+    await this.#consent.requireUnlessGiven(
       `${OFFICIAL_BASE} cannot be pulled. Set-up will install mmdebstrap, as root, and make an equal image with it.`,
     );
     await this.bootstrap(DEBIAN_SUITE);
@@ -68,7 +71,7 @@ export class Builder {
 
   async bootstrap(suite: string): Promise<void> {
     say(`making a base image from Debian's packages (${suite})`);
-    const { child, done } = runAsRoot(this.#settings.env, ['base', suite]);
+    const { child, done } = runAsRoot(this.#settings, ['base', suite]);
     // Tagged only once it is known to be whole.
     const [, said] = await Promise.all([done, this.docker.importImage(child.stdout as Readable, {}).then(follow)]);
     await this.docker.getImage(said.trim()).tag({ repo: 'pymcp-debian', tag: suite });
@@ -90,12 +93,17 @@ export class Builder {
     try {
       await follow(await this.docker.buildImage(context, options));
     } catch (error) {
-      const mend = 'Mend what the lines above name, and run `pymcp setup` again.';
+      const mend = 'Fix what the lines above name, and run `pymcp setup` again.';
       throw new PymcpError('image_missing', `${tag} could not be built: ${withoutCredentials(messageOf(error))}`, mend);
     } finally {
       // The first stages hold the host's settings.
-      await this.docker.pruneImages({ filters: { label: ['pymcp.scratch=true'] } }).catch(ignore);
+      await this.prune('pymcp.scratch=true');
     }
+  }
+
+  /** Removes the images with this label that have no name and no container. */
+  async prune(label: string): Promise<void> {
+    await this.docker.pruneImages({ filters: { label: [label] } }).catch(ignore);
   }
 }
 

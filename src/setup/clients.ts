@@ -7,6 +7,7 @@ import { decodeFile } from '../base/encodings.ts';
 import { messageOf, PymcpError } from '../base/errors.ts';
 import { writeWhole } from '../base/files.ts';
 import type { Environment } from '../policy/settings.ts';
+import { appDataFromWsl, claudeDesktopFile } from './windows.ts';
 
 export interface Launch {
   command: string;
@@ -19,6 +20,8 @@ export interface ClientFile {
   file: string;
   key: string;
   more?: object;
+  /** The WSL distribution that pymcp is in, if the client is outside it. */
+  wsl?: string;
 }
 
 export function clientNamed(name: string, env: Environment): ClientFile {
@@ -47,7 +50,13 @@ export function clientNamed(name: string, env: Environment): ClientFile {
       'invalid_argument',
       `There is no client "${name}". There are: ${Object.keys(clients).join(', ')}.`,
     );
-  return found[1];
+  return found[0] === 'claude-desktop' ? { ...found[1], ...claudeOnWindows(env) } : found[1];
+}
+
+function claudeOnWindows(env: Environment): Partial<ClientFile> {
+  const { APPDATA: roaming, LOCALAPPDATA: local, WSL_DISTRO_NAME: wsl } = env;
+  if (process.platform === 'win32') return roaming && local ? { file: claudeDesktopFile({ roaming, local }) } : {};
+  return wsl ? { file: claudeDesktopFile(appDataFromWsl(env)), wsl } : {};
 }
 
 /** Returns the backup's path, if there was a file. */

@@ -1,8 +1,11 @@
+import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { type Engine, findEngine, unlessGone } from '../docker/engine.ts';
 import { ENGINE_CONTAINER, nestedPath } from '../docker/nested.ts';
+import { isOutdated } from '../docker/recipe.ts';
 import type { Settings } from '../policy/settings.ts';
-import type { Builder } from './builder.ts';
+import { BASE_IMAGE_PLAN, Builder } from './builder.ts';
+import type { Consent } from './consent.ts';
 import { ensureTarget } from './images.ts';
 import { say } from './terminal.ts';
 
@@ -11,7 +14,21 @@ const IMAGE = 'pymcp-engine:latest';
 export const ENGINE_CONTAINER_PLAN = `Your Docker has no gVisor. Set-up will run a second engine, with gVisor, in a container of it:
   - the container ${ENGINE_CONTAINER} is privileged, which is as good as root where your Docker runs. It has no network.
   - it can read your home folder and the folders in PYMCP_SHARES, so that \`--share\` works. Code sees only what you share.
-  - images and workspaces are in the volume ${ENGINE_CONTAINER}.`;
+  - images and workspaces are in the volume ${ENGINE_CONTAINER}.
+${BASE_IMAGE_PLAN}`;
+
+/** Makes the container anew if it is another release's. It goes on seeing the folders that it saw. */
+export async function updateEngineContainer(engine: Engine, settings: Settings, consent: Consent): Promise<Engine> {
+  if (!engine.outer) return engine;
+  const { Config, Mounts } = await engine.outer.getContainer(ENGINE_CONTAINER).inspect();
+  if (!isOutdated(Config.Labels, 'engine')) return engine;
+  await consent.require(
+    `The container ${ENGINE_CONTAINER} is out of date. Set-up will make it anew. Running sandboxes end; workspaces are kept.\n${BASE_IMAGE_PLAN}`,
+  );
+  const seen = Mounts.filter(({ Type, Source }) => Type === 'bind' && existsSync(Source)).map(({ Source }) => Source);
+  const builder = new Builder(engine.outer, settings, consent);
+  return installEngineContainer(builder, engine.address, { ...settings, shares: [...settings.shares, ...seen] }, false);
+}
 
 /** Route 3. The container is made anew, and its volume stays. With `refresh`, the image gets the latest runsc. */
 export async function installEngineContainer(
@@ -21,8 +38,7 @@ export async function installEngineContainer(
   refresh: boolean,
 ): Promise<Engine> {
   const { docker } = builder;
-  const files = ['Dockerfile', 'engine/start.sh', 'engine/daemon.json', 'engine/install-runsc.sh'];
-  await ensureTarget(builder, { tag: IMAGE, target: 'engine', files }, { anew: refresh });
+  await ensureTarget(builder, 'engine', IMAGE, refresh);
   say(`starting the container ${ENGINE_CONTAINER}`);
   await docker.getContainer(ENGINE_CONTAINER).remove({ force: true }).catch(unlessGone);
   await docker.createContainer({

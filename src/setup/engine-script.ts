@@ -1,26 +1,32 @@
-import { type ChildProcess, execFileSync, spawn, spawnSync } from 'node:child_process';
+import { type ChildProcess, execFileSync, spawn } from 'node:child_process';
 import { PymcpError } from '../base/errors.ts';
 import { packagePath } from '../base/package.ts';
-import type { Environment } from '../policy/settings.ts';
+import { readHostNetwork } from '../network/host-settings.ts';
+import type { Environment, Settings } from '../policy/settings.ts';
+import { isRoot } from './sudo.ts';
 
 const SCRIPT = packagePath('scripts/engine.sh');
-const NETWORK_VARIABLES = ['http_proxy', 'https_proxy', 'no_proxy', 'SSL_CERT_FILE'];
-
-export function canBecomeRoot(): boolean {
-  return process.platform === 'linux' && (process.getuid?.() === 0 || !spawnSync('sudo', ['-V']).error);
-}
 
 /** Runs an action of scripts/engine.sh as root. Its progress, and sudo's question, go to the terminal. */
-export function runAsRoot(env: Environment, args: string[]): { child: ChildProcess; done: Promise<void> } {
+export function runAsRoot(settings: Settings, args: string[]): { child: ChildProcess; done: Promise<void> } {
+  const { httpProxy, httpsProxy, noProxy } = readHostNetwork(settings);
+  const { SSL_CERT_FILE, PYMCP_DEBIAN_MIRROR } = settings.env;
+  const passed = Object.entries({
+    http_proxy: httpProxy,
+    https_proxy: httpsProxy,
+    no_proxy: noProxy,
+    SSL_CERT_FILE,
+    PYMCP_DEBIAN_MIRROR,
+  }).filter(([, value]) => value);
   // By name, since a proxy's password must not show in the list of processes.
-  const kept = NETWORK_VARIABLES.filter((name) => env[name]);
-  const sudo = process.getuid?.() === 0 ? [] : ['sudo', ...kept.map((name) => `--preserve-env=${name}`)];
+  const sudo = isRoot() ? [] : ['sudo', ...passed.map(([name]) => `--preserve-env=${name}`)];
   const [program = '', ...rest] = [...sudo, 'bash', SCRIPT, ...args];
+  const env = { ...settings.env, ...Object.fromEntries(passed) };
   const child = spawn(program, rest, { stdio: ['ignore', 'pipe', 'inherit'], env });
   const done = new Promise<void>((resolve, reject) => {
     const fail = (why: string): void => {
-      const mend = 'Mend what the lines above name, and run `pymcp setup` again: it goes on where it stopped.';
-      reject(new PymcpError('engine_unavailable', `The step \`engine.sh ${args[0]}\` failed (${why}).`, mend));
+      const hint = 'Fix what the lines above name, and run `pymcp setup` again: it goes on where it stopped.';
+      reject(new PymcpError('engine_unavailable', `The step \`engine.sh ${args[0]}\` failed (${why}).`, hint));
     };
     child.on('error', (error) => fail(error.message));
     child.on('exit', (code, signal) => (code === 0 ? resolve() : fail(signal ?? `exit code ${code}`)));
@@ -28,10 +34,11 @@ export function runAsRoot(env: Environment, args: string[]): { child: ChildProce
   return { child, done };
 }
 
-/** The Debian mirror of this machine's apt, if it has one. */
-export function debianMirror(): string | undefined {
+/** PYMCP_DEBIAN_MIRROR, or else the Debian mirror of this machine's apt, if it has one. */
+export function debianMirror(env: Environment): string | undefined {
+  if (env.PYMCP_DEBIAN_MIRROR || process.platform !== 'linux') return env.PYMCP_DEBIAN_MIRROR || undefined;
   try {
-    return execFileSync('bash', [SCRIPT, 'mirror'], { encoding: 'utf8', stdio: 'pipe' }).trim() || undefined;
+    return execFileSync('bash', [SCRIPT, 'mirror'], { encoding: 'utf8', stdio: 'pipe', env }).trim() || undefined;
   } catch {
     return undefined;
   }

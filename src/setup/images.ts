@@ -1,40 +1,28 @@
-import { readFileSync } from 'node:fs';
+import type Docker from 'dockerode';
 import { PymcpError } from '../base/errors.ts';
-import { packagePath } from '../base/package.ts';
-import { sha256 } from '../base/text.ts';
 import type { Engine } from '../docker/engine.ts';
+import { RECIPE_LABEL, recipeOf, type Target } from '../docker/recipe.ts';
 import { parseRequirement } from '../packages/requirement.ts';
 import { environmentsOf } from '../policy/profile.ts';
 import type { Settings } from '../policy/settings.ts';
 import { Builder, follow } from './builder.ts';
+import type { Consent } from './consent.ts';
 import { say } from './terminal.ts';
 
-interface Target {
-  tag: string;
-  target: string;
-  /** In `images`: all that the target is made from. */
-  files: string[];
-}
-
-const PLAIN: Target = {
-  tag: 'pymcp-python:plain',
-  target: 'python',
-  files: ['Dockerfile', 'python/requirements.txt', 'python/matplotlibrc'],
-};
-const RECIPE_LABEL = 'pymcp.recipe';
+const PLAIN = 'pymcp-python:plain';
 const PACKAGES_LABEL = 'pymcp.packages';
 
 export interface ImageOptions {
   /** To bake into the default image, in place of those baked in before. */
   packages?: string[];
-  agree: (plan: string) => Promise<void>;
+  consent: Consent;
 }
 
 /** Makes sure that the engine has every environment's image. Ours is built, and built again when its recipe changes. */
 export async function ensureImages(engine: Engine, settings: Settings, options: ImageOptions): Promise<void> {
   // An engine in a container has no network, so its images come by way of the Docker around it.
-  const builder = new Builder(engine.outer ?? engine.docker, settings, options.agree);
-  const inner = new Builder(engine.docker, settings, options.agree);
+  const builder = new Builder(engine.outer ?? engine.docker, settings, options.consent);
+  const inner = new Builder(engine.docker, settings, options.consent);
   if (options.packages && !isOurs(settings.image)) {
     const mend = 'Unset PYMCP_IMAGE, or add them to your own image.';
     throw new PymcpError(
@@ -44,30 +32,29 @@ export async function ensureImages(engine: Engine, settings: Settings, options: 
     );
   }
   for (const { image } of environmentsOf(settings).values()) {
-    if (image === settings.image && isOurs(image)) await ensureOurs(builder, image, options.packages);
+    if (isOurs(image) && (image === settings.image || (await builder.inspect(image))?.Config.Labels?.[RECIPE_LABEL]))
+      await ensureOurs(builder, image, image === settings.image ? options.packages : undefined);
     else if (await inner.inspect(image)) continue;
     else if (!(await builder.inspect(image))) await builder.pull(image);
-    if (engine.outer && (await inner.inspect(image))?.Created !== (await builder.inspect(image))?.Created) {
+    if (engine.outer && layersOf(await inner.inspect(image)) !== layersOf(await builder.inspect(image))) {
       say(`loading ${image} into the engine`);
       await follow(await engine.docker.loadImage(await engine.outer.getImage(image).get(), { quiet: true }));
     }
   }
+  for (const each of engine.outer ? [builder, inner] : [builder]) await each.prune(RECIPE_LABEL);
 }
 
 /** Builds a target of images/Dockerfile, unless the image was built from these very files. */
-export async function ensureTarget(
-  builder: Builder,
-  { tag, target, files }: Target,
-  options: { anew?: boolean } = {},
-): Promise<void> {
-  const recipe = recipeOf(files);
-  if (!options.anew && (await builder.inspect(tag))?.Config.Labels?.[RECIPE_LABEL] === recipe) return;
+export async function ensureTarget(builder: Builder, target: Target, tag: string, anew = false): Promise<void> {
+  const recipe = recipeOf(target) ?? '';
+  if (!anew && (await builder.inspect(tag))?.Config.Labels?.[RECIPE_LABEL] === recipe) return;
   const base = await builder.debianBase();
   await builder.build({ tag, dockerfile: 'images/Dockerfile', target, base, labels: { [RECIPE_LABEL]: recipe } });
 }
 
-function recipeOf(files: string[]): string {
-  return sha256(files.map((file) => readFileSync(packagePath(`images/${file}`), 'utf8')).join('\0')).slice(0, 16);
+/** Docker's two image stores give one image different ids and times, but the same layers. */
+function layersOf(image: Docker.ImageInspectInfo | undefined): string | undefined {
+  return image?.RootFS.Layers?.join();
 }
 
 function isOurs(image: string): boolean {
@@ -83,19 +70,19 @@ async function ensureOurs(builder: Builder, tag: string, wanted: string[] | unde
       .join('\n') ??
     present[PACKAGES_LABEL] ??
     '';
-  if (present[RECIPE_LABEL] === recipeOf(PLAIN.files) && (present[PACKAGES_LABEL] ?? '') === packages) return;
-  await ensureTarget(builder, PLAIN);
+  if (present[RECIPE_LABEL] === recipeOf('python') && (present[PACKAGES_LABEL] ?? '') === packages) return;
+  await ensureTarget(builder, 'python', PLAIN);
   if (packages) {
     const files = { 'packages.txt': packages };
     await builder.build({
       tag,
       dockerfile: 'images/packages.Dockerfile',
-      base: PLAIN.tag,
+      base: PLAIN,
       labels: { [PACKAGES_LABEL]: packages },
       files,
     });
   } else {
-    await builder.docker.getImage(PLAIN.tag).tag({ repo: 'pymcp-python', tag: tag.slice('pymcp-python:'.length) });
+    await builder.docker.getImage(PLAIN).tag({ repo: 'pymcp-python', tag: tag.slice('pymcp-python:'.length) });
   }
 }
 

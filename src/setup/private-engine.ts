@@ -3,26 +3,73 @@ import { tmpdir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { PymcpError } from '../base/errors.ts';
-import { type Engine, findEngine, INSTALLED_SCRIPT, PRIVATE_ENGINE } from '../docker/engine.ts';
+import { type Engine, findEngine } from '../docker/engine.ts';
+import {
+  DOCKER0_FAULT,
+  DOCKER0_REPAIR,
+  hasDocker0,
+  INSTALLED_SCRIPT,
+  PRIVATE_ENGINE,
+} from '../docker/private-engine.ts';
+import { readHostNetwork } from '../network/host-settings.ts';
+import { withoutCredentials } from '../observe/secrets.ts';
 import type { Settings } from '../policy/settings.ts';
+import { BASE_IMAGE_PLAN } from './builder.ts';
+import type { Consent } from './consent.ts';
 import { runAsRoot } from './engine-script.ts';
 import { downloadRunsc } from './runsc-release.ts';
+import { isRoot, mayBecomeRoot } from './sudo.ts';
+import { say } from './terminal.ts';
 
 export const PRIVATE_ENGINE_PLAN = `Set-up will install, as root, a private Docker engine with gVisor:
-  - dockerd, from this machine's packages unless one is there already. A Docker of your own is not touched.
+  - dockerd, iproute2 and acl from this machine's packages, where missing. No package is removed, and a Docker of your own is not touched.
   - runsc, in /usr/local/lib/pymcp; settings in /etc/pymcp; images and workspaces in /var/lib/pymcp-engine.
   - a systemd unit that starts it or, with no systemd, a sudo rule for that one command.
+${BASE_IMAGE_PLAN}
 You get access to its socket. An engine's socket is as good as root on this machine.`;
+
+const REWRITE_PLAN = `Set-up will write its settings anew, as root, and restart it. Running sandboxes end; workspaces are kept.
+${BASE_IMAGE_PLAN}`;
+
+/** Where scripts/engine.sh looks. A user's own PATH often lacks sbin. */
+const ROOTS_PATH = ['/usr/local/sbin', '/usr/local/bin', '/usr/sbin', '/usr/bin', '/sbin', '/bin'];
+
+export function hasDockerd(): boolean {
+  return ROOTS_PATH.some((folder) => existsSync(join(folder, 'dockerd')));
+}
+
+export function hasApt(): boolean {
+  return existsSync('/usr/bin/apt-get');
+}
+
+/** For an engine that `deletesDocker0`. */
+export async function correctPrivateEngine(settings: Settings, consent: Consent): Promise<void> {
+  if (!mayBecomeRoot()) return say(`${DOCKER0_FAULT} Someone who may use sudo has to run \`pymcp setup\`.`);
+  await consent.require(`${DOCKER0_FAULT}\n${REWRITE_PLAN}`);
+  await installPrivateEngine(settings, undefined);
+  if (!hasDocker0() && existsSync('/run/docker.sock')) say(DOCKER0_REPAIR);
+}
+
+/** Gives the engine the proxy that this shell has. A shell that has none takes nothing away. */
+export async function updateProxy(engine: Engine, settings: Settings, consent: Consent): Promise<Engine> {
+  const { httpProxy, httpsProxy } = readHostNetwork(settings);
+  const differs = (ours: string | undefined, its = ''): boolean =>
+    ours !== undefined && withoutCredentials(ours) !== withoutCredentials(its);
+  const isStale = differs(httpProxy, engine.info.HttpProxy) || differs(httpsProxy, engine.info.HttpsProxy);
+  if (!isStale || !mayBecomeRoot()) return engine;
+  await consent.require(`The private engine does not use your proxy.\n${REWRITE_PLAN}`);
+  return installPrivateEngine(settings, undefined);
+}
 
 /** Route 2. `runsc` is a binary of the user's, or `latest` to replace the one that is installed. */
 export async function installPrivateEngine(settings: Settings, runsc: string | undefined): Promise<Engine> {
   const { env } = settings;
   const runtime = env.PYMCP_RUNTIME || 'runsc';
-  const uid = String(process.getuid?.() === 0 ? (env.SUDO_UID ?? 0) : process.getuid?.());
+  const uid = String(isRoot() ? (env.SUDO_UID ?? 0) : process.getuid?.());
   const folder = mkdtempSync(join(tmpdir(), 'pymcp-runsc-'));
   try {
     const source = await chooseRunsc(settings, runsc, runtime, folder);
-    await runAsRoot(env, ['install', uid, runtime, source]).done;
+    await runAsRoot(settings, ['install', uid, runtime, source]).done;
   } finally {
     rmSync(folder, { recursive: true, force: true });
   }

@@ -16,7 +16,8 @@ const ARCHIVE = 'gvisor.tar.bz2';
 /** Downloads gVisor's current release into `folder`. Undefined if it cannot be had; a wrong checksum is an error. */
 export async function downloadRunsc(settings: Settings, folder: string): Promise<string | undefined> {
   const address = `${(settings.env.PYMCP_RUNSC_URL || RELEASES).replace(/\/+$/, '')}/${machine()}/${ARCHIVE}`;
-  const upstream = new Upstream(readHostNetwork(settings));
+  // What pip may waive for an index does not hold for a program that will run as root.
+  const upstream = new Upstream({ ...readHostNetwork(settings), trustedHosts: [], clientCertificate: undefined });
   const path = join(folder, ARCHIVE);
   const hash = createHash('sha512');
   let expected: string | undefined;

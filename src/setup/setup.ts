@@ -1,13 +1,22 @@
-import { existsSync } from 'node:fs';
 import { hasCode, messageOf, PymcpError } from '../base/errors.ts';
-import { candidates, type Engine, findEngine, PRIVATE_ENGINE, reach } from '../docker/engine.ts';
+import { usersDockers } from '../docker/addresses.ts';
+import { type Engine, findEngine, reach } from '../docker/engine.ts';
+import { deletesDocker0, PRIVATE_ENGINE } from '../docker/private-engine.ts';
 import type { Settings } from '../policy/settings.ts';
 import { Builder } from './builder.ts';
-import { ENGINE_CONTAINER_PLAN, installEngineContainer } from './engine-container.ts';
-import { canBecomeRoot } from './engine-script.ts';
+import { Consent } from './consent.ts';
+import { ENGINE_CONTAINER_PLAN, installEngineContainer, updateEngineContainer } from './engine-container.ts';
 import { ensureImages } from './images.ts';
-import { installPrivateEngine, PRIVATE_ENGINE_PLAN } from './private-engine.ts';
-import { askYesOrNo, say } from './terminal.ts';
+import {
+  correctPrivateEngine,
+  hasApt,
+  hasDockerd,
+  installPrivateEngine,
+  PRIVATE_ENGINE_PLAN,
+  updateProxy,
+} from './private-engine.ts';
+import { becomeRoot, mayBecomeRoot } from './sudo.ts';
+import { say } from './terminal.ts';
 
 export interface SetupOptions {
   yes?: boolean;
@@ -19,72 +28,76 @@ export interface SetupOptions {
 
 /** Takes the first route that works: an engine that is there, a private one, one in a container. */
 export async function setUp(settings: Settings, options: SetupOptions): Promise<void> {
-  const agree = agreement(options.yes);
+  const consent = new Consent(options.yes);
   const finish = async (engine: Engine): Promise<void> => {
-    await ensureImages(engine, settings, { packages: options.packages, agree });
+    await ensureImages(engine, settings, { packages: options.packages, consent });
     await options.prove({ ...settings, env: { ...settings.env, PYMCP_DOCKER_HOST: engine.address } });
     say(`ready: gVisor (${engine.runtime}) on the engine at ${engine.address}`);
   };
+  if (mayUsePrivateEngine(settings) && deletesDocker0()) await correctPrivateEngine(settings, consent);
   try {
     const present = options.runsc === undefined ? await findEngine(settings.env) : undefined;
     for (const share of settings.shares) present?.enginePath(share);
-    if (present) return await finish(present);
+    if (present) return await finish(await update(present, settings, consent));
   } catch (error) {
     if (!hasCode(error, 'engine_unavailable', 'isolation_unproved', 'invalid_setting')) throw error;
     say(messageOf(error));
   }
-  const engine = await install(settings, options.runsc, agree);
+  const engine = await install(settings, options.runsc, consent);
   await finish(engine);
   const found = await findEngine(settings.env).catch(() => undefined);
   if (found?.address !== engine.address)
     say(`DOCKER_HOST names another engine, so set PYMCP_DOCKER_HOST=${engine.address}`);
 }
 
-export function agreement(yes: boolean | undefined): (plan: string) => Promise<void> {
-  return async (plan) => {
-    process.stderr.write(`${plan}\n`);
-    const answer = yes || (await askYesOrNo('Go on?'));
-    if (answer === undefined)
-      throw new PymcpError(
-        'confirmation_unavailable',
-        'There is no terminal to ask on.',
-        'Run `pymcp setup --yes` to agree.',
-      );
-    if (!answer)
-      throw new PymcpError(
-        'confirmation_declined',
-        'Nothing more was installed.',
-        'Run `pymcp setup` when you are ready.',
-      );
-  };
+function mayUsePrivateEngine({ env }: Settings): boolean {
+  return !env.PYMCP_DOCKER_HOST || env.PYMCP_DOCKER_HOST === PRIVATE_ENGINE;
 }
 
-async function install(
-  settings: Settings,
-  runsc: string | undefined,
-  agree: (plan: string) => Promise<void>,
-): Promise<Engine> {
-  const named = settings.env.PYMCP_DOCKER_HOST;
-  const hasTools = ['/usr/bin/apt-get', '/usr/bin/dockerd'].some((path) => existsSync(path));
-  if ((!named || named === PRIVATE_ENGINE) && canBecomeRoot() && hasTools) {
-    await agree(PRIVATE_ENGINE_PLAN);
-    return installPrivateEngine(settings, runsc);
+/** The engine works as it is, so a no stops nothing. */
+async function update(engine: Engine, settings: Settings, consent: Consent): Promise<Engine> {
+  try {
+    if (engine.address === PRIVATE_ENGINE) return await updateProxy(engine, settings, consent);
+    return await updateEngineContainer(engine, settings, consent);
+  } catch (error) {
+    if (!hasCode(error, 'confirmation_unavailable', 'confirmation_declined')) throw error;
+    say('the engine stays as it is; `pymcp setup --yes` updates it');
+    return engine;
   }
-  if (runsc !== undefined && runsc !== 'latest') {
+}
+
+async function install(settings: Settings, runsc: string | undefined, consent: Consent): Promise<Engine> {
+  const named = settings.env.PYMCP_DOCKER_HOST;
+  const ownRunsc = runsc !== undefined && runsc !== 'latest';
+  const outer = await firstThatAnswers(settings);
+  // Debian's dockerd conflicts with the packages of Docker Desktop and its kin, so it is not put beside one of those.
+  const canHaveDockerd = hasDockerd() || (hasApt() && (!outer || ownRunsc));
+  if (mayUsePrivateEngine(settings) && canHaveDockerd && mayBecomeRoot()) {
+    await consent.require(PRIVATE_ENGINE_PLAN);
+    if (becomeRoot()) return installPrivateEngine(settings, runsc);
+  }
+  if (ownRunsc) {
     throw new PymcpError(
       'invalid_argument',
       '--runsc PATH is for the private engine, which needs Linux and root.',
       'Unset PYMCP_DOCKER_HOST, or leave it out.',
     );
   }
-  for (const address of candidates(settings.env)) {
-    const outer = await reach(address, settings.env).catch(() => undefined);
-    if (!outer) continue;
-    await agree(ENGINE_CONTAINER_PLAN);
-    return installEngineContainer(new Builder(outer.docker, settings, agree), address, settings, runsc === 'latest');
+  if (outer) {
+    await consent.require(ENGINE_CONTAINER_PLAN);
+    const builder = new Builder(outer.docker, settings, consent);
+    return installEngineContainer(builder, outer.address, settings, runsc === 'latest');
   }
-  const mend = named
+  const hint = named
     ? 'Start that engine, or unset PYMCP_DOCKER_HOST.'
-    : 'Run it as root or with sudo on Debian or Ubuntu, or start Docker first.';
-  throw new PymcpError('engine_unavailable', 'No Docker answers, and none can be installed from here.', mend);
+    : 'On Debian or Ubuntu, run it as root, or on a terminal as a user who may use sudo. Or start Docker first.';
+  throw new PymcpError('engine_unavailable', 'No Docker answers, and none can be installed from here.', hint);
+}
+
+async function firstThatAnswers({ env }: Settings): Promise<Pick<Engine, 'address' | 'docker'> | undefined> {
+  for (const address of usersDockers(env)) {
+    const reached = await reach(address, env).catch(() => undefined);
+    if (reached) return { address, docker: reached.docker };
+  }
+  return undefined;
 }

@@ -9,12 +9,8 @@ export function say(text: string): void {
 
 /** Asks on the terminal itself, as stdin may be a program's input. Undefined if there is no terminal. */
 export async function askYesOrNo(question: string): Promise<boolean | undefined> {
-  let fd: number;
-  try {
-    fd = openSync(process.platform === 'win32' ? 'CONIN$' : '/dev/tty', 'r');
-  } catch {
-    return undefined;
-  }
+  const fd = openTerminal();
+  if (fd === undefined) return undefined;
   const input = isatty(fd) ? new ReadStream(fd) : createReadStream('', { fd, autoClose: false });
   process.stderr.write(`${question} [y/N] `);
   try {
@@ -23,5 +19,19 @@ export async function askYesOrNo(question: string): Promise<boolean | undefined>
   } finally {
     input.destroy();
     if (!(input instanceof ReadStream)) closeSync(fd);
+  }
+}
+
+export function hasTerminal(): boolean {
+  const fd = openTerminal();
+  if (fd !== undefined) closeSync(fd);
+  return fd !== undefined;
+}
+
+function openTerminal(): number | undefined {
+  try {
+    return openSync(process.platform === 'win32' ? 'CONIN$' : '/dev/tty', 'r');
+  } catch {
+    return undefined;
   }
 }

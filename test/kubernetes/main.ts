@@ -8,7 +8,7 @@ import { cleanUp, folderWith } from '../support/cleanup.ts';
 import { engine } from '../support/engine.ts';
 import { buildStack, debianImage } from '../support/images.ts';
 import { run } from '../support/programs.ts';
-import { fromConda, fromTrixie } from '../support/tools.ts';
+import { fromConda, fromDebian } from '../support/tools.ts';
 
 const { docker, info } = await engine();
 const folder = folderWith();
@@ -21,7 +21,7 @@ const kubernetes = await fromConda('kubernetes', [
   'etcd',
   'cni-plugins',
 ]);
-const containerd = await fromTrixie('containerd', ['containerd']);
+const containerd = await fromDebian('trixie', 'containerd', ['containerd']);
 for (const part of ['runsc', 'shim']) await run('bash', [packagePath('scripts/build-gvisor.sh'), part]);
 await buildStack('server');
 const pause = await docker.createContainer({ Image: await debianImage(), Cmd: ['/usr/bin/sleep', 'infinity'] });

@@ -1,4 +1,5 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
+import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { atEnd, folderWith } from '../support/cleanup.ts';
@@ -28,6 +29,8 @@ async function connect(...files: string[]) {
 }
 
 beforeAll(async () => {
+  // This engine makes a docker0 and firewall rules, so it must not run in the machine's own network.
+  expect(Object.keys(networkInterfaces()), 'Use `npm run test:stack`.').toEqual(['lo']);
   host = await SecondEngine.start({
     command: await newerDockerd(),
     images: ['pymcp-engine:latest', 'pymcp-server:latest', 'pymcp-python:latest'],

@@ -2,13 +2,14 @@ import { join } from 'node:path';
 import { loadSettings } from '../../src/policy/settings.ts';
 import { hostFiles } from '../../src/setup/build-context.ts';
 import { Builder } from '../../src/setup/builder.ts';
+import { Consent } from '../../src/setup/consent.ts';
 import { folderWith } from './cleanup.ts';
 import { engine } from './engine.ts';
 import { condaInstall, run } from './programs.ts';
 import { copyOfCheckout, fromConda, tarOf } from './tools.ts';
 
 async function builder(): Promise<Builder> {
-  return new Builder((await engine()).docker, await loadSettings(process.env), async () => {});
+  return new Builder((await engine()).docker, await loadSettings(process.env), new Consent(true));
 }
 
 export async function debianImage(): Promise<string> {

@@ -3,9 +3,12 @@ import { once } from 'node:events';
 import { mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import Docker from 'dockerode';
+import { randomName } from '../../src/base/files.ts';
+import { packagePath } from '../../src/base/package.ts';
 import { follow } from '../../src/setup/builder.ts';
 import { atEnd } from './cleanup.ts';
 import { engine } from './engine.ts';
+import { run } from './programs.ts';
 
 export interface EngineOptions {
   /** Flags for the runsc under test, by the runtime's name. */
@@ -18,12 +21,13 @@ export interface EngineOptions {
 
 export const PROPER_FLAGS = ['--oci-seccomp', '--network=none'];
 
-/** An engine that a test may break or restart. It needs root. */
+/** An engine that a test may break or restart. It needs root, and shares no bridge or namespace with the machine's own. */
 export class SecondEngine {
   // Short, as containerd's socket lies deep in it.
   readonly folder = mkdtempSync('/var/tmp/pe-');
   readonly address = `unix://${this.folder}/docker.sock`;
   readonly docker = new Docker({ socketPath: `${this.folder}/docker.sock` });
+  readonly #name = `pe-${randomName(4)}`;
   readonly #command: string[];
   #process: ChildProcess | undefined;
 
@@ -46,8 +50,10 @@ export class SecondEngine {
       'data-root': `${folder}/data`,
       'exec-root': `${folder}/run`,
       pidfile: `${folder}/pid`,
-      bridge: 'none',
+      'containerd-namespace': second.#name,
+      bridge: second.#name,
       iptables: false,
+      ip6tables: false,
       'ip-forward': false,
       'ip-masq': false,
       runtimes: Object.fromEntries(
@@ -74,14 +80,17 @@ export class SecondEngine {
     const [program = '', ...args] = this.#command;
     const log = openSync(`${this.folder}/log`, 'a');
     const env = { ...process.env, PATH: `${process.env.PATH}:/usr/sbin:/sbin` };
-    this.#process = spawn(program, [...args, '--config-file', `${this.folder}/daemon.json`], {
+    const flags = ['--config-file', `${this.folder}/daemon.json`, `--containerd-plugins-namespace=${this.#name}-p`];
+    const bridge = (action: string) => run('bash', [packagePath('scripts/engine.sh'), 'bridge', action, this.#name]);
+    await bridge('add');
+    this.#process = spawn(program, [...args, ...flags], {
       stdio: ['ignore', log, log],
       env,
     });
-    while (!(await this.docker.ping().catch(() => false))) {
-      if (this.#process.exitCode !== null) throw new Error(`dockerd ended. Its log is ${this.folder}/log.`);
-      await sleep(100);
-    }
+    while (this.#process.exitCode === null && !(await this.docker.ping().catch(() => false))) await sleep(100);
+    await bridge('delete');
+    if (this.#process.exitCode !== null)
+      throw new Error(`dockerd ended:\n${readFileSync(`${this.folder}/log`, 'utf8').slice(-2000)}`);
   }
 
   async stop(): Promise<void> {
