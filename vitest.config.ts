@@ -7,6 +7,7 @@ const project = (name: string, folders: string, timeout: number) => ({
     setupFiles: ['test/support/each-file.ts'],
     testTimeout: timeout,
     hookTimeout: timeout,
+    tags: [{ name: 'smoke', description: 'What .ci/run takes from a suite that it does not run whole.' }],
     expect: { poll: { timeout: 30_000, interval: 100 } },
   },
 });
@@ -20,6 +21,7 @@ export default defineConfig({
       project('load', 'load', 1_200_000),
       project('install', 'install', 1_200_000),
       project('stack', 'stack', 1_200_000),
+      project('machine', 'machine', 7_200_000),
       project('kubernetes', 'kubernetes', 300_000),
       project('behaviour', '{behaviour,behaviour/slow}', 300_000),
     ],

@@ -10,7 +10,8 @@ import { check } from './measure.ts';
 // The engine's API is called directly. The `docker` command would add its own start to every baseline.
 
 export const IMAGE = 'pymcp-python:latest';
-export const ECHO = 'import os\nwhile data := os.read(0, 1 << 20): os.write(1, data)';
+/** Runs each line that comes, and sends what it printed in one write. */
+export const BARE_LOOP = 'import os, sys\nwhile code := os.read(0, 2048): exec(code); sys.stdout.flush()';
 
 /** A container of the same image under the same runsc, with nothing of pymcp in it. */
 export async function createBare(code: string, host: Docker.HostConfig = {}): Promise<Docker.Container> {
@@ -61,7 +62,7 @@ export async function dockerExec(container: Docker.Container, ...command: string
 }
 
 export async function idleBare(host?: Docker.HostConfig): Promise<Docker.Container> {
-  const container = await createBare(ECHO, host);
+  const container = await createBare(BARE_LOOP, host);
   await container.start();
   return container;
 }

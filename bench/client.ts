@@ -5,6 +5,9 @@ import { Agent, type Fields } from '../test/support/agent.ts';
 import { type Env, Installation, PYMCP } from '../test/support/installation.ts';
 import { check } from './measure.ts';
 
+/** The same on every side of a comparison: printing costs more than a value does. */
+export const ADDITION = 'print(1+1)';
+
 export interface Peer {
   /** Has to succeed. Gives the structured result, with the text in `text`. */
   call: (name: string, args?: Fields) => Promise<Fields>;
@@ -35,6 +38,6 @@ export function pymcp(env: Env = {}, installation = new Installation()): Promise
 }
 
 export function addition(peer: Peer, more: Fields = {}): () => Promise<void> {
-  const args = { code: '1+1', ...more };
-  return async () => check((await peer.call('execute_python', args)).result === '2', args);
+  const args = { code: ADDITION, ...more };
+  return async () => check((await peer.call('execute_python', args)).stdout === '2\n', args);
 }

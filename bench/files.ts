@@ -4,6 +4,7 @@ import { createWriteStream } from 'node:fs';
 import { request } from 'node:http';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
+import { text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { tuneForTransfers } from '../src/cli/tune.ts';
@@ -30,33 +31,42 @@ export async function small(): Promise<Row[]> {
     packArchive([{ header: { name: `${++count}`, type: 'file', size: 5 }, content: [Buffer.from('hello')] }]);
   const seen = await interleave(15, {
     put: () => timed(() => bare.putArchive(archive(), { path: '/data' })),
+    get: () => timed(async () => text(await bare.getArchive({ path: '/data/1' }))),
     write: [() => timed(() => ours.call('write_file', { path: `${++count}`, content: `hello ${count}` })), 30],
     read: [() => timed(() => ours.call('read_file', { path: `${count}` })), 30],
   });
   return [
-    row('A small `read_file`', seen.read, '`putArchive`', seen.put, { faster: 20 }),
+    row('A small `read_file`', seen.read, '`getArchive`', seen.get, { faster: 20 }),
     row('A small `write_file`', seen.write, '`putArchive`', seen.put, { faster: 20 }),
   ];
 }
 
+const END = 'The transfer is over.';
 const RAW = `
 import os
-room, zeros = memoryview(bytearray(1 << 18)), memoryview(bytes(1 << 18))
+room = memoryview(bytearray(1 << 18))
 while order := os.read(0, 1):
+    file = os.open('/data/big', os.O_RDWR | os.O_CREAT)
+    source, target = (0, file) if order == b'i' else (file, 1)
     left = ${SIZE * MB}
-    while left: left -= os.readv(0, [room[:left]]) if order == b'i' else os.write(1, zeros[:left])
-    os.write(1, b'!')`;
+    while left:
+        part = room[:os.readv(source, [room[:left]])]
+        left -= len(part)
+        while part: part = part[os.write(target, part):]
+    os.close(file)
+    if order == b'o': os.remove('/data/big')
+    os.write(1, b'${END}')`;
 
 export async function large(): Promise<Row[]> {
   // This process reads for both sides, and would spend more on collecting the buffers than the engine on moving them.
   tuneForTransfers();
   const server = await HttpServer.start(new Installation({ PYMCP_TOKENS: tokensOf('ann') }));
-  const raw = await startAttached(await createBare(RAW));
+  const raw = await startAttached(await createBare(RAW, { Mounts: [{ Type: 'volume', Source: '', Target: '/data' }] }));
   const rate = async (work: () => Promise<unknown>) => (await sleep(2000), (SIZE * 1000) / (await timed(work)));
   const done = () =>
     new Promise<void>((resolve) => {
       const listen = (chunk: Buffer) =>
-        chunk.at(-1) === 33 && chunk.at(-2) !== 33 && chunk.length !== 8 && (raw.off('data', listen), resolve());
+        chunk.subarray(-END.length).includes(END) && (raw.off('data', listen), resolve());
       raw.on('data', listen);
     });
   const transfer = async (method: 'PUT' | 'GET') => {
@@ -78,8 +88,22 @@ export async function large(): Promise<Row[]> {
     out: () => rate(() => transfer('GET')),
   });
   return [
-    row('A 256 MB file in, over HTTP', seen.in, 'Raw attach', seen.rawIn, { share: 0.7 }, 'MB/s'),
-    row('A 256 MB file out, over HTTP', seen.out, 'Raw attach', seen.rawOut, { share: 0.7 }, 'MB/s'),
+    row(
+      'A 256 MB file in, over HTTP',
+      seen.in,
+      'A bare container that writes it, over attach',
+      seen.rawIn,
+      { share: 0.7 },
+      'MB/s',
+    ),
+    row(
+      'A 256 MB file out, over HTTP',
+      seen.out,
+      'A bare container that reads it, over attach',
+      seen.rawOut,
+      { share: 0.7 },
+      'MB/s',
+    ),
   ];
 }
 
@@ -122,6 +146,7 @@ export async function install(): Promise<Row[]> {
           'install',
           '-q',
           '--root-user-action=ignore',
+          '--no-compile',
           '--no-index',
           '-f',
           '/wheels',
@@ -144,7 +169,7 @@ export async function install(): Promise<Row[]> {
     row(
       'A cached install of requests, in a new session from the pool',
       seen.ours,
-      '`pip install` from local wheels',
+      '`pip install --no-compile` from local wheels',
       seen.pip,
       {
         faster: 3,

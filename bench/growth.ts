@@ -77,5 +77,5 @@ export async function crowd(): Promise<Row[]> {
     return percentile((await interleave(1, { call: [addition(peer), 1000] })).call);
   };
   const seen = await interleave(9, { alone: turn(lonely, 'pause'), beside: turn(crowded, 'unpause') });
-  return [row('Warm `1+1` beside 100 idle sessions', seen.beside, 'Alone', seen.alone, { times: 1.2 })];
+  return [row('Warm `print(1+1)` beside 100 idle sessions', seen.beside, 'Alone', seen.alone, { times: 1.2 })];
 }

@@ -11,7 +11,8 @@ import { clusterFile, kubectl, objects } from '../test/support/cluster.ts';
 import { connectTo, HttpServer, tokensOf } from '../test/support/http.ts';
 import { Installation } from '../test/support/installation.ts';
 import { run } from '../test/support/programs.ts';
-import { ECHO, IMAGE } from './bare.ts';
+import { BARE_LOOP, IMAGE } from './bare.ts';
+import { ADDITION } from './client.ts';
 import { check, interleave, percentile, row, timed } from './measure.ts';
 import { table } from './report.ts';
 
@@ -24,20 +25,20 @@ const start = (pool: number) =>
 
 async function floor(): Promise<Agent> {
   const container = {
-    name: 'echo',
+    name: 'bare',
     image: IMAGE,
     imagePullPolicy: 'Never',
     stdin: true,
-    command: ['python3', '-c', ECHO],
+    command: ['python3', '-c', BARE_LOOP],
     resources: { limits: { memory: '2Gi' } },
   };
   await kubectl(
     'run',
-    'echo',
+    'bare',
     `--image=${IMAGE}`,
     `--overrides=${JSON.stringify({ spec: { runtimeClassName: 'gvisor', containers: [container] } })}`,
   );
-  await kubectl('wait', '--for=condition=Ready', 'pod/echo');
+  await kubectl('wait', '--for=condition=Ready', 'pod/bare');
   const child = spawn(process.execPath, [packagePath('bench/peers/pod-floor.js')], {
     env: { ...process.env, KUBECONFIG: clusterFile('admin.yaml') },
   });
@@ -57,12 +58,12 @@ const ofPods = () =>
   );
 
 const [pooled, unpooled] = [await (await start(1)).connect('ann'), await start(0)];
-const [cold, echo] = [await unpooled.connect('ann'), await floor()];
+const [cold, bare] = [await unpooled.connect('ann'), await floor()];
 const warm = await interleave(10, {
-  floor: [call(echo, 'echo'), 150],
-  ours: [call(pooled, 'execute_python', { code: '1+1' }), 150],
+  floor: [call(bare, 'run'), 150],
+  ours: [call(pooled, 'execute_python', { code: ADDITION }), 150],
 });
-const fresh = { code: '1+1', session: 'new' };
+const fresh = { code: ADDITION, session: 'new' };
 const firstResult = (agent: Agent) => async () => {
   await sleep(6000);
   const began = performance.now();
@@ -73,7 +74,9 @@ const firstResult = (agent: Agent) => async () => {
 };
 const starts = await interleave(5, { pooled: firstResult(pooled), cold: firstResult(cold) });
 const rows = [
-  row('Warm `1+1` over HTTP', warm.ours, 'An HTTP tool that does one echo over attach', warm.floor, { times: 2 }),
+  row('Warm `print(1+1)` over HTTP', warm.ours, 'An HTTP tool with a bare Python loop over attach', warm.floor, {
+    times: 2,
+  }),
   row(
     'First result in a new session, from the pool',
     starts.pooled,

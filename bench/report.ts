@@ -54,7 +54,7 @@ export function table(rows: Row[], earlier = ''): string {
 
 /** Bars on a logarithmic scale, for the rows that compare one warm call. */
 export function chart(rows: Row[]): string {
-  const warm = rows.filter(({ work }) => work === 'Warm `1+1`');
+  const warm = rows.filter(({ work }) => work === 'Warm `print(1+1)`');
   const bars = [
     { name: 'pymcp', ms: warm[0]?.ours ?? 0 },
     ...warm.map(({ beside, theirs }) => ({ name: beside.replaceAll('`', ''), ms: theirs })),
@@ -69,7 +69,7 @@ export function chart(rows: Row[]): string {
     });
   return `<svg xmlns="http://www.w3.org/2000/svg" width="760" height="${54 + bars.length * 30}" font-family="sans-serif" font-size="13">
 <rect width="100%" height="100%" fill="#fff"/>
-<text x="16" y="24" font-weight="bold">A warm 1+1, median (logarithmic scale, from 0.1 ms)</text>
+<text x="16" y="24" font-weight="bold">A warm print(1+1), median (logarithmic scale, from 0.1 ms)</text>
 ${shapes.join('\n')}
 </svg>
 `;

@@ -1,12 +1,14 @@
 import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type Docker from 'dockerode';
 import { packagePath } from '../src/base/package.ts';
 import type { Fields } from '../test/support/agent.ts';
+import { folderWith } from '../test/support/cleanup.ts';
 import { containersOf } from '../test/support/engine.ts';
 import { Installation, PYMCP } from '../test/support/installation.ts';
 import { dockerRun, idleBare } from './bare.ts';
-import { addition, connect, type Peer, pymcp } from './client.ts';
+import { ADDITION, addition, connect, type Peer, pymcp } from './client.ts';
 import { check, interleave, type Row, row } from './measure.ts';
 
 // Long enough for the pool to fill and preload.
@@ -27,10 +29,10 @@ export async function sessions(): Promise<Row[]> {
   };
   await sleep(SETTLE_MS);
   const seen = await interleave(15, {
-    pooled: first(pooled, '1+1', ({ result }) => result === '2'),
-    plot: first(pooled, `${PLOT}df`, ({ images }) => images.length),
-    run: () => dockerRun('print(1+1)'),
-    unpooled: first(unpooled, '1+1', ({ result }) => result === '2'),
+    pooled: first(pooled, ADDITION, ({ stdout }) => stdout === '2\n'),
+    plot: first(pooled, `${PLOT}print(df)`, ({ images }) => images.length),
+    run: () => dockerRun(ADDITION),
+    unpooled: first(unpooled, ADDITION, ({ stdout }) => stdout === '2\n'),
     runPlot: () => dockerRun(`${PLOT}plt.savefig('/tmp/a.png'); print(df)`),
   });
   return [
@@ -44,6 +46,8 @@ export async function sessions(): Promise<Row[]> {
 
 export async function server(): Promise<Row[]> {
   const installation = new Installation();
+  const tools = JSON.stringify(await (await installation.serve({ era: 'older' })).client.listTools());
+  const listing = join(folderWith({ 'tools.json': tools }), 'tools.json');
   const toListing = async (start: () => Promise<Peer>) => {
     const began = performance.now();
     const peer = await start();
@@ -54,10 +58,18 @@ export async function server(): Promise<Row[]> {
   const seen = await interleave(15, {
     ours: () => toListing(() => connect(process.execPath, [PYMCP, 'serve'], installation.env, true)),
     empty: () =>
-      toListing(() => connect(process.execPath, [packagePath('bench/peers/floor.js')], installation.env, true)),
+      toListing(() =>
+        connect(process.execPath, [packagePath('bench/peers/floor.js'), listing], installation.env, true),
+      ),
   });
   return [
-    row('Server start to `tools/list`', seen.ours, 'An empty server on the same SDK', seen.empty, { times: 1.3 }),
+    row(
+      'Server start to `tools/list`',
+      seen.ours,
+      'A server on the same SDK that only lists the same tools',
+      seen.empty,
+      { times: 1.3 },
+    ),
   ];
 }
 

@@ -7,7 +7,7 @@ import { atEnd, folderWith } from '../test/support/cleanup.ts';
 import { engine } from '../test/support/engine.ts';
 import { pythonWith } from '../test/support/programs.ts';
 import { dockerExec, IMAGE, idleBare } from './bare.ts';
-import { addition, connect, pymcp } from './client.ts';
+import { ADDITION, addition, connect, pymcp } from './client.ts';
 import { check, interleave, percentile, type Row, row, type Trial, timed } from './measure.ts';
 
 const BURST = 200;
@@ -19,18 +19,18 @@ export async function warm(): Promise<Row[]> {
   const peers = await pythonWith('peers', ['mcp<2', 'mcp-python-interpreter==1.2.3', 'llm-sandbox[docker]==0.3.46']);
   const open = await connect(join(peers, 'mcp-python-interpreter'), ['--dir', folderWith()], env);
   const seen = await interleave(15, {
-    exec: () => dockerExec(bare, 'python3', '-c', 'print(1+1)'),
+    exec: () => dockerExec(bare, 'python3', '-c', ADDITION),
     llm: await llmSandbox(join(peers, 'python'), env),
-    floor: [async () => check((await floor.call('echo')).text === '2', 'echo'), BURST],
+    floor: [async () => check((await floor.call('run', { code: ADDITION })).text === '2\n', 'floor'), BURST],
     ours: [addition(ours), BURST],
     open: [
-      async () => check((await open.call('run_python_code', { code: 'print(1+1)' })).text.includes('2'), 'peer'),
+      async () => check((await open.call('run_python_code', { code: ADDITION })).text.includes('2'), 'peer'),
       BURST,
     ],
   });
-  const work = 'Warm `1+1`';
+  const work = 'Warm `print(1+1)`';
   return [
-    row(work, seen.ours, 'An MCP tool that does one echo over attach', seen.floor, { times: 2 }),
+    row(work, seen.ours, 'An MCP tool with a bare Python loop over attach', seen.floor, { times: 2 }),
     row(work, seen.ours, 'mcp-python-interpreter 1.2.3, with no sandbox', seen.open, { faster: 2 }),
     row(work, seen.ours, 'llm-sandbox 0.3.46, in an open session', seen.llm, { faster: 140 }),
     row(work, seen.ours, '`docker exec python3 -c`', seen.exec, { faster: 30 }),
@@ -48,7 +48,7 @@ export async function cluttered(): Promise<Row[]> {
     empty: [addition(ours), BURST],
     many: [addition(ours, { session: 'many' }), BURST],
   });
-  return [row('Warm `1+1` among 10,000 files', seen.many, 'In an empty workspace', seen.empty, { times: 1.2 })];
+  return [row('Warm `print(1+1)` among 10,000 files', seen.many, 'In an empty workspace', seen.empty, { times: 1.2 })];
 }
 
 async function llmSandbox(python: string, env: NodeJS.ProcessEnv): Promise<Trial> {
@@ -64,12 +64,8 @@ async function llmSandbox(python: string, env: NodeJS.ProcessEnv): Promise<Trial
 
 export async function forks(): Promise<Row[]> {
   const [ours, bare] = [await pymcp(), await idleBare()];
-  const fork =
-    'import os, time\nbegan = time.perf_counter()\nos.waitpid(os.fork() or os._exit(0), 0)\n(time.perf_counter() - began) * 1000';
-  const tried = await interleave(40, {
-    dry: addition(ours, { dry_run: true }),
-    fork: async () => (await ours.call('execute_python', { code: fork })).result_json,
-  });
+  const fork = `import os\nos.waitpid(os.fork() or ${ADDITION} or os.sys.stdout.flush() or os._exit(0), 0)`;
+  const tried = await interleave(40, { dry: addition(ours, { dry_run: true }), fork: addition(ours, { code: fork }) });
   const fresh = await interleave(10, {
     ours: async () => (
       await sleep(1000), timed(() => ours.call('execute_python', { code: 'print(1)', mode: 'subprocess' }))
@@ -77,7 +73,7 @@ export async function forks(): Promise<Row[]> {
     exec: async () => (await sleep(1000), timed(() => dockerExec(bare, 'python3', '-c', 'print(1)'))),
   });
   return [
-    row('A dry run of `1+1`', tried.dry, 'A bare fork in the same sandbox', tried.fork, { times: 3 }),
+    row('A dry run of `print(1+1)`', tried.dry, 'A call that runs it in a bare fork', tried.fork, { times: 3 }),
     row('`mode: subprocess`, a second after the last', fresh.ours, '`docker exec python3 -c`', fresh.exec, {
       faster: 3,
     }),

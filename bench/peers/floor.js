@@ -1,14 +1,20 @@
-// The least that any server of this design can cost: an MCP tool that does one echo over attach.
-// With no argument it is an empty server on the same SDK. With a container's id, it has the tool `echo`.
+// The least that any server of this design can cost: an MCP tool that sends code over attach to a bare Python loop.
+// With a container's id, it has the tool `run`. With a JSON file, it only lists the tools that are in that.
+import { readFileSync } from 'node:fs';
 import { McpServer } from '@modelcontextprotocol/server';
 import { serveStdio } from '@modelcontextprotocol/server/stdio';
 
-const echo = process.argv[2] && (await attach(process.argv[2]));
+const given = process.argv[2];
+const listing = given.endsWith('.json') && JSON.parse(readFileSync(given, 'utf8'));
+const run = !listing && (await attach(given));
 
 serveStdio(() => {
-  const server = new McpServer({ name: 'floor', version: '1' }, { capabilities: { tools: {} } });
-  if (echo) server.registerTool('echo', {}, async () => ({ content: [{ type: 'text', text: await echo() }] }));
-  return server;
+  const floor = new McpServer({ name: 'floor', version: '1' }, { capabilities: { tools: {} } });
+  floor.server.setRequestHandler('tools/list', () => listing || { tools: [] });
+  floor.server.setRequestHandler('tools/call', async ({ params }) => ({
+    content: [{ type: 'text', text: await run(params.arguments.code) }],
+  }));
+  return floor;
 });
 process.stdin.on('end', () => process.exit());
 
@@ -16,9 +22,9 @@ async function attach(id) {
   const { default: Docker } = await import('dockerode');
   const options = { stream: true, stdin: true, stdout: true, hijack: true, _body: Buffer.alloc(0) };
   const stream = await new Docker().getContainer(id).attach(options);
-  return () =>
+  return (code) =>
     new Promise((resolve) => {
       stream.once('data', (chunk) => resolve(chunk.toString('utf8', 8)));
-      stream.write('2');
+      stream.write(code);
     });
 }

@@ -1,4 +1,5 @@
-// The floor on Kubernetes: an HTTP tool that does one echo over attach to the pod `echo`. It prints its address.
+// The floor on Kubernetes: an HTTP tool that has the bare Python loop in the pod `bare` run `print(1+1)`.
+// It prints its address.
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { PassThrough } from 'node:stream';
@@ -9,12 +10,12 @@ import { createMcpHandler, McpServer } from '@modelcontextprotocol/server';
 const config = new KubeConfig();
 const [stdin, stdout] = [new PassThrough(), new PassThrough()];
 config.loadFromDefault();
-await new Attach(config).attach('pymcp', 'echo', 'echo', stdout, null, stdin, false);
+await new Attach(config).attach('pymcp', 'bare', 'bare', stdout, null, stdin, false);
 
 const handler = createMcpHandler(() => {
   const server = new McpServer({ name: 'floor', version: '1' });
-  server.registerTool('echo', {}, async () => {
-    stdin.write('2');
+  server.registerTool('run', {}, async () => {
+    stdin.write('print(1+1)');
     return { content: [{ type: 'text', text: String(await once(stdout, 'data')) }] };
   });
   return server;

@@ -64,8 +64,8 @@ export function readHostNetwork(
 export function noIndexError(): PymcpError {
   return new PymcpError(
     'index_unavailable',
-    "The host's pip or uv has `no-index` set, so no index was asked",
-    'Set PYMCP_INDEX_URL, or install a wheel by its path in the workspace or a share.',
+    "The host's pip or uv has `no-index` set, and PYMCP_INDEX_URL names no index in its place",
+    'Set PYMCP_INDEX_URL.',
   );
 }
 

@@ -1,9 +1,10 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { chmodSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { parse as parseJsonc } from 'jsonc-parser';
 import { parse as parseToml } from 'smol-toml';
 import { expect, test } from 'vitest';
+import { lastingNodePath } from '../../src/setup/node-path.ts';
 import { Agent } from '../support/agent.ts';
 import { folderWith } from '../support/cleanup.ts';
 import { Installation } from '../support/installation.ts';
@@ -11,7 +12,7 @@ import { Installation } from '../support/installation.ts';
 const installation = new Installation();
 const config = (HOME: string, ...args: string[]) =>
   installation.pymcp(['config', ...args], {
-    env: { HOME, XDG_CONFIG_HOME: '', CODEX_HOME: '', CLAUDE_CONFIG_DIR: '' },
+    env: { HOME, XDG_CONFIG_HOME: '', CODEX_HOME: '', CLAUDE_CONFIG_DIR: '', WSL_DISTRO_NAME: '' },
   });
 
 test('what it prints works with no PATH, from another folder', async () => {
@@ -38,7 +39,7 @@ test.each([
   expect(after).toContain('mine\r\n');
   expect((toml ? parseToml(after) : parseJsonc(after))[key]).toMatchObject({
     other: { command: 'x' },
-    pymcp: { command: process.execPath },
+    pymcp: { command: lastingNodePath(process.execPath, process.env) },
   });
   const folder = dirname(join(home, path));
   expect(readFileSync(join(folder, readdirSync(folder).find((name) => name.endsWith('.bak')) ?? ''), 'utf8')).toBe(
@@ -50,4 +51,21 @@ test('a broken file is left as it is, and the line is named', async () => {
   const home = folderWith({ '.cursor/mcp.json': '{\n"a": }' });
   expect(await config(home, 'cursor', '--write')).toMatchObject({ code: 1, stderr: expect.stringContaining('line 2') });
   expect(readFileSync(join(home, '.cursor/mcp.json'), 'utf8')).toBe('{\n"a": }');
+});
+
+test("in WSL, Claude Desktop's entry goes into the Windows user's file, and starts the server through wsl.exe", async () => {
+  // Stand-ins for Windows' two programs.
+  const windows = folderWith({
+    'cmd.exe': `#!/bin/sh\nprintf 'C:\\\\Users\\\\Zoë\\\\%s\\r\\n' "$(echo "$4" | cut -d% -f2)" | iconv -f UTF-8 -t UTF-16LE`,
+    wslpath: `#!/bin/sh\nprintf '%s/%s\\n' "$(dirname "$0")" "$2" | tr '\\\\' /`,
+  });
+  for (const name of readdirSync(windows)) chmodSync(join(windows, name), 0o755);
+  const env = { WSL_DISTRO_NAME: 'Ubuntu-24.04', PATH: `${windows}:${process.env.PATH}` };
+  expect(await installation.pymcp(['config', 'claude-desktop', '--write'], { env })).toMatchObject({ code: 0 });
+  const file = join(windows, 'C:/Users/Zoë/APPDATA/Claude/claude_desktop_config.json');
+  const { command, args } = JSON.parse(readFileSync(file, 'utf8')).mcpServers.pymcp;
+  expect([command, ...args.slice(0, 3)]).toEqual(['wsl.exe', '-d', 'Ubuntu-24.04', '--exec']);
+  const agent = await Agent.over(new StdioClientTransport({ command: args[3], args: args.slice(4) }), {});
+  await agent.value('1', { session: 'from-windows' });
+  expect((await installation.pymcp(['sessions'])).stdout).toContain('from-windows');
 });

@@ -8,7 +8,7 @@ import { PROPER_FLAGS, SecondEngine } from '../support/second-engine.ts';
 let engine: SecondEngine;
 beforeAll(async () => {
   engine = await SecondEngine.start({
-    runtimes: { proper: PROPER_FLAGS, lax: ['--network=none'] },
+    runtimes: { proper: PROPER_FLAGS, lax: ['--oci-seccomp=false', '--network=none'] },
     images: ['pymcp-python:latest'],
   });
 });

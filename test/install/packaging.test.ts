@@ -1,12 +1,14 @@
+import { spawn } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { beforeAll, expect, test } from 'vitest';
+import { packagePath } from '../../src/base/package.ts';
 import { Agent } from '../support/agent.ts';
 import { folderWith } from '../support/cleanup.ts';
-import { Installation } from '../support/installation.ts';
+import { finished, Installation } from '../support/installation.ts';
 import { run } from '../support/programs.ts';
-import { copyOfCheckout } from '../support/tools.ts';
+import { copyOfCheckout, fromConda } from '../support/tools.ts';
 
 const clone = folderWith();
 const { env } = new Installation();
@@ -28,8 +30,9 @@ test("the README's command takes a clone to a printed result, and again", async 
     );
 });
 
-test('installed from npm pack, it runs the main job', async () => {
+test('installed from npm pack, it runs the main job', { tags: ['smoke'] }, async () => {
   const folder = folderWith();
+  await run('npm', ['ci', '--ignore-scripts', '--no-audit'], { cwd: clone });
   await run('npm', ['pack', '--pack-destination', folder], { cwd: clone });
   const [tarball = ''] = readdirSync(folder);
   await expectToWork(join(folder, tarball));
@@ -37,3 +40,23 @@ test('installed from npm pack, it runs the main job', async () => {
 });
 
 test('installed from a git URL, it runs the main job', () => expectToWork(`git+file://${clone}`));
+
+test('an older Node, and a clone that is not built, each get one sentence', async () => {
+  const cwd = folderWith();
+  await copyOfCheckout(cwd);
+  const said = async (node: string, script: string) => {
+    const { code, stderr } = await finished(spawn(node, [script], { cwd }));
+    return `${code} ${stderr}`;
+  };
+  expect(await said(process.execPath, 'bin/pymcp.js')).toMatch(/^1 pymcp is not built: run `npm run demo`[^\n]*\n$/);
+  const older = join(await fromConda('node-18', ['nodejs=18']), 'node');
+  for (const script of ['bin/pymcp.js', 'scripts/ready.js'])
+    expect(await said(older, script)).toMatch(/^1 pymcp needs Node 20.19 or later, and this is 18\.[^\n]*\n$/);
+});
+
+test("a checkout with Windows' git settings has no CRLF, and the same fixtures", async () => {
+  const cwd = folderWith();
+  await run('git', ['clone', '-q', '--config', 'core.autocrlf=true', clone, '.'], { cwd });
+  expect(await run('git', ['ls-files', '--eol', ':!test/fixtures'], { cwd })).not.toMatch(/w\/(crlf|mixed)/);
+  expect(await run('diff', ['-r', 'test/fixtures', packagePath('test/fixtures')], { cwd })).toBe('');
+});

@@ -44,6 +44,19 @@ test("--packages bakes packages in, by the host's index and CA, which do not sta
   await agent.client.close();
 });
 
+test("doctor says when an image is another release's, and set-up brings it up to date", async () => {
+  const [tag, { docker }] = [`test-${randomName(4)}`, await engine()];
+  const container = await docker.createContainer({ Image: 'pymcp-python:latest' });
+  const { Id } = await container.commit({ repo: 'pymcp-python', tag, changes: 'LABEL pymcp.recipe=earlier' });
+  await container.remove();
+  atEnd(() => docker.getImage(`pymcp-python:${tag}`).remove({ force: true }));
+  const installation = new Installation({ PYMCP_IMAGE: `pymcp-python:${tag}` });
+  expect((await installation.pymcp(['doctor'])).stdout).toMatch(/warn image .*out of date.*\n.*pymcp setup/);
+  expect((await installation.pymcp(['setup'])).code).toBe(0);
+  expect((await installation.pymcp(['doctor'])).stdout).toMatch(/ok +image/);
+  await expect(docker.getImage(Id).inspect()).rejects.toThrow(/no such image/i);
+});
+
 test("gVisor's release is installed only if it matches its checksum", async () => {
   const { info, runtime } = await engine();
   const folder = folderWith();
@@ -102,6 +115,7 @@ test('an ordinary user with sudo sets up, and then runs pymcp without it', async
     );
 
   await expect(as('exec', '1')).rejects.toThrow('may not open the socket');
+  await expect(as('setup', '--yes')).rejects.toThrow('none can be installed from here');
   writeFileSync(rule, `${user} ALL=(ALL) NOPASSWD: ALL\n`);
   await expect(as('setup')).rejects.toThrow('--yes');
   await as('setup', '--yes');
@@ -129,4 +143,20 @@ test('on a Docker without runsc, the engine runs in a container, and shares work
       "import glob; [open(glob.glob('/mnt/*/a.csv')[0]).read(), 'gvisor' in open('/proc/cmdline').read()]",
     ),
   ).toEqual(['shared', true]);
+  await agent.value("open('f', 'w').write('kept')", { session: 'kept' });
+  await agent.client.close();
+
+  // As after an upgrade of pymcp.
+  const container = outer.docker.getContainer('pymcp-engine');
+  const { Config, HostConfig } = await container.inspect();
+  await container.remove({ force: true });
+  await outer.docker.createContainer({
+    ...Config,
+    HostConfig,
+    name: 'pymcp-engine',
+    Labels: { 'pymcp.recipe': 'earlier' },
+  });
+  const again = await installation.pymcp(['setup', '--yes'], { env: { PYMCP_SHARES: '' } });
+  expect(again).toMatchObject({ code: 0, stderr: expect.stringContaining('is out of date') });
+  expect(await (await installation.serve()).in('kept').read('f')).toBe('kept');
 });

@@ -12,7 +12,9 @@ import { run } from '../support/programs.ts';
 const own = ({ id }: Installation, kind = 'pods') => objects(kind, `pymcp.installation=${id}`);
 const PATIENT = { timeout: 120_000, interval: 500 };
 
-test('the deployed server keeps its files when a pod is deleted in mid-call, and when it is replaced itself', async () => {
+test('the deployed server keeps its files when a pod is deleted in mid-call, and when it is replaced itself', {
+  tags: ['smoke'],
+}, async () => {
   const agent = await connectTo(await deployedServer(), tokenOf('ann'));
   const call = agent.python("import time; open('f', 'w').write('kept'); time.sleep(99)");
   await expect.poll(() => exists(agent, 'f'), PATIENT).toBe(true);

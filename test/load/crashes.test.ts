@@ -46,7 +46,9 @@ test('after each of 50 SIGKILLs during writes, every acknowledged write is whole
   expect(Math.min(...acknowledged)).toBeGreaterThan(50);
 });
 
-test('a crash during a checkpoint or a restore leaves a state from which the next call recovers whole', async () => {
+test('a crash during a checkpoint or a restore leaves a state from which the next call recovers whole', {
+  tags: ['smoke'],
+}, async () => {
   const installation = new Installation({ PYMCP_POLICY: 'trusted' });
   const agent = await installation.serve();
   const fill =

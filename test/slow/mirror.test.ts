@@ -6,7 +6,7 @@ import { folderWith } from '../support/cleanup.ts';
 import { source, wheel } from '../support/distributions.ts';
 import { removeContainersOf } from '../support/engine.ts';
 import { TestIndex } from '../support/index-server.ts';
-import { Installation, serve } from '../support/installation.ts';
+import { Installation, NO_HOST_SETTINGS, serve } from '../support/installation.ts';
 import { certificate, proxyTo } from '../support/servers.ts';
 
 const files = [
@@ -45,20 +45,17 @@ test('it rides out 429 and 5xx, verifies hashes, caches up to a size, and serves
   expect((await install(agent, 'pure')).error).toMatchObject({ code: 'index_unavailable', retryable: true });
 });
 
-test("a private index behind a proxy with its own CA works from the host's settings, and its passwords appear nowhere", async () => {
+test("a private index behind a proxy with its own CA works from the host's settings, and its passwords appear nowhere", {
+  tags: ['smoke'],
+}, async () => {
   const tls = certificate();
   const snoop =
     "print(dict(os.environ), [open(f'/packages/.staging/work/{n}').read() for n in os.listdir('/packages/.staging/work') if n.endswith('.toml')], file=open('/workspace/seen', 'a'))";
   const index = await TestIndex.start([...files, source('snoop', snoop)], { login: 'me:index-s3cret', tls });
   const proxy = await proxyTo(index.listening);
   const config = folderWith({ 'pip.conf': `\ufeff[global]\r\nindex-url = ${index.url}\r\ncert = ${tls.caFile}\r\n` });
-  const unset = Object.fromEntries(
-    Object.keys(process.env)
-      .filter((name) => /^(PIP|UV)_|_proxy$|^PYMCP_INDEX/i.test(name))
-      .map((name) => [name, '']),
-  );
   const installation = new Installation({
-    ...unset,
+    ...NO_HOST_SETTINGS,
     PIP_CONFIG_FILE: join(config, 'pip.conf'),
     https_proxy: proxy.url.replace('//', '//me:proxy-s3cret@'),
   });

@@ -43,7 +43,7 @@ beforeAll(async () => {
   atEnd(() => compose('down', '--volumes', '--remove-orphans'));
 });
 
-test('with no settings it comes up, runs code, and offers no shell', async () => {
+test('with no settings it comes up, runs code, and offers no shell', { tags: ['smoke'] }, async () => {
   await compose('up', '--wait');
   const agent = await connect();
   expect(

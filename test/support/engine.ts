@@ -25,12 +25,20 @@ export async function inVolume(volume: string, shell: string, binds: string[] = 
   const container = await docker.createContainer({
     Image: 'pymcp-python:latest',
     Cmd: ['sh', '-ec', `cd /volume; ${shell}`],
-    HostConfig: { Runtime: runtime, NetworkMode: 'none', Binds: [`${volume}:/volume`, ...binds] },
+    Tty: true,
+    // Under runsc, Docker's own seccomp profile breaks threads.
+    HostConfig: {
+      Runtime: runtime,
+      NetworkMode: 'none',
+      SecurityOpt: ['seccomp=unconfined'],
+      Binds: [`${volume}:/volume`, ...binds],
+    },
   });
   await container.start();
   const { StatusCode } = await container.wait();
+  const said = await container.logs({ stdout: true });
   await container.remove();
-  if (StatusCode !== 0) throw new Error(`\`${shell}\` ended with ${StatusCode}.`);
+  if (StatusCode !== 0) throw new Error(`\`${shell}\` ended with ${StatusCode}:\n${said.toString()}`);
 }
 
 export async function removeContainersOf(installation: string): Promise<void> {

@@ -10,6 +10,9 @@ export interface IndexOptions {
   address?: string;
   /** Lets its pages be cached. */
   lasting?: boolean;
+  /** The status for a project that it lacks, and for a wrong login. */
+  absent?: number;
+  refusal?: number;
 }
 
 /** A simple index with relative links, redirects to its files, and metadata files. */
@@ -50,7 +53,9 @@ export class TestIndex {
     this.requests.push(request.url ?? '');
     const failure = this.down ? 503 : this.failures.shift();
     if (failure) return response.writeHead(failure).end();
-    if (login && request.headers.authorization !== `Basic ${btoa(login)}`) return response.writeHead(401).end();
+    if (login && request.headers.authorization !== `Basic ${btoa(login)}`)
+      return response.writeHead(this.#options.refusal ?? 401).end();
+    if (request.url === '/simple/') return response.end();
     if (area === 'moved') return response.writeHead(302, { location: `/files/${name}` }).end();
     if (area === 'simple')
       return this.#page(
@@ -64,7 +69,7 @@ export class TestIndex {
   }
 
   #page(files: Distribution[], response: ServerResponse): unknown {
-    if (files.length === 0) return response.writeHead(404).end();
+    if (files.length === 0) return response.writeHead(this.#options.absent ?? 404).end();
     if (!this.#options.lasting) response.setHeader('cache-control', 'no-cache');
     const listed = files.map(({ filename, content, hash, metadata, yanked = false }) => ({
       filename,

@@ -34,6 +34,13 @@ export const PYMCP = packagePath('bin/pymcp.js');
 // These say where sandboxes run. The developer's other settings must not reach a test.
 const INHERITED = /^PYMCP_(RUNTIME|DOCKER_HOST|BACKEND|KUBERNETES_\w+|INDEX_URL)$/;
 
+/** Hides what this machine's pip and uv are told. */
+export const NO_HOST_SETTINGS: Env = Object.fromEntries(
+  Object.keys(process.env)
+    .filter((name) => /^(PIP|UV)_|_proxy$|^PYMCP_INDEX/i.test(name))
+    .map((name) => [name, '']),
+);
+
 /** A state folder of its own, and the servers and commands that use it. */
 export class Installation {
   readonly id = `test-${randomName(6)}`;
