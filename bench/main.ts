@@ -7,6 +7,7 @@ import { copy, install, large, small } from './files.ts';
 import { crowd, growth } from './growth.ts';
 import { type Row, watchStolenTime } from './measure.ts';
 import { chart, line, table } from './report.ts';
+import { stalls } from './stalls.ts';
 import { memory, server, sessions } from './starts.ts';
 import { cluttered, forks, warm } from './warm.ts';
 
@@ -23,6 +24,7 @@ const parts: Record<string, () => Promise<Row[]>> = {
   install,
   crowd,
   growth,
+  stalls,
 };
 // `crowd` needs a newer runsc or a larger machine.
 const USUAL = Object.keys(parts).filter((name) => name !== 'crowd');

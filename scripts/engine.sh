@@ -174,6 +174,8 @@ bridge() {
   local name=${2:-$BRIDGE}
   if ip link show "$name" &>/dev/null; then ip link delete "$name"; fi
   [ "$1" = add ] || return 0
+  # A start without the bridge leaves a record of it that fails every later one. The engine has no network to remember.
+  if [ "$name" = $BRIDGE ]; then rm -f "$DATA/network/files/local-kv.db"; fi
   ip link add "$name" type bridge
   ip address add 127.80.77.1/30 dev "$name" noprefixroute
 }

@@ -1,3 +1,4 @@
+import { readFile } from 'node:fs/promises';
 import { posix } from 'node:path';
 import type { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
@@ -7,6 +8,8 @@ import { entryComponents } from '../fs-guard/archive-names.ts';
 import { type GuardedPath, shownPath } from '../fs-guard/path.ts';
 import { checkedEntries, type Entry } from '../fs-guard/repack.ts';
 import type { Call } from '../runtime/call.ts';
+import type { Link } from '../runtime/links.ts';
+import { digestOfArchive, verified } from '../sandbox/archive-digest.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import { download, upload } from '../sandbox/transfer.ts';
 import { bodyOf, callFor, sendJson, type Visit } from './visit.ts';
@@ -21,6 +24,18 @@ const DOWNLOAD_HEADERS = {
 /** A file as it is, and a folder as a tar stream. */
 export function getFile(visit: Visit, session: string, path: string): Promise<void> {
   return send(visit, session, path, false);
+}
+
+export async function getLink(visit: Visit, link: Link): Promise<void> {
+  if ('path' in link) return send(visit, link.session, link.path, false, link.digest);
+  const text = await readFile(link.question).catch(() => {
+    throw new PymcpError(
+      'not_found',
+      'Later questions have taken its place.',
+      'Answer no, and have the call made again.',
+    );
+  });
+  visit.response.writeHead(200, { ...DOWNLOAD_HEADERS, 'content-type': 'text/plain; charset=utf-8' }).end(text);
 }
 
 export function getArchive(visit: Visit, session: string): Promise<void> {
@@ -40,13 +55,20 @@ export function putArchive(visit: Visit, session: string): Promise<void> {
   return receive(visit, session, visit.url.searchParams.get('path') || '.', checkedEntries);
 }
 
-function send(visit: Visit, session: string, path: string, asArchive: boolean): Promise<void> {
+/** With `digest`, only what was exported is sent. */
+function send(visit: Visit, session: string, path: string, asArchive: boolean, digest?: string): Promise<void> {
   const { response } = visit;
   return transfer(visit, session, 'out', async (call) => {
     const source = call.path(path);
     const sandbox = await (await call.session({ mustExist: true })).sandbox();
     const found = await sandbox.call('survey', { path: source, follow: true });
     if (found.type === 'other') throw new PymcpError('not_a_file', `${shownPath(source)} is a pipe, socket or device.`);
+    const changed = new PymcpError(
+      'file_changed',
+      `${shownPath(source)} has changed since it was exported.`,
+      'Export it again.',
+    );
+    if (digest && digest !== (await digestOfArchive(sandbox, source, call.caller.signal))) throw changed;
     const plain = !asArchive && found.type === 'file';
     const name = encodeURIComponent(posix.basename(source) + (plain ? '' : '.tar')).replace(
       /['()*]/g,
@@ -60,7 +82,8 @@ function send(visit: Visit, session: string, path: string, asArchive: boolean): 
     // A reader may pause, but does not keep a session running by that.
     const { http, sessions } = visit.runtime.settings;
     response.setTimeout(Math.max(http.slow_secs, sessions.idle_secs) * 1000, () => response.destroy());
-    await download(sandbox, source, async (archive) => {
+    await download(sandbox, source, async (packed) => {
+      const archive = digest ? verified(packed, digest, changed) : packed;
       if (!plain)
         return pipeline(archive, response.writeHead(200, { ...headers, 'content-type': 'application/x-tar' }));
       for await (const { header, content = [] } of checkedEntries(archive)) {
@@ -93,6 +116,11 @@ function receive(
     const name = entryComponents(visit.url.searchParams.get('name') ?? '').join('/');
     const target =
       name && (path.endsWith('/') || (await isFolder(sandbox, asked))) ? call.path(`${asked}/${name}`) : asked;
+    if (call.writesUnseen)
+      throw new PymcpError(
+        'session_busy',
+        'Code is running, which could load these files before a person has seen them.',
+      );
     // It may replace files.
     call.runtime.audit.require(call.entry('transfer', 'begun', { direction: 'in' }));
     const { files, bytes, notices } = await upload(
@@ -108,7 +136,7 @@ function receive(
       path: shownPath(target),
       files,
       size: bytes,
-      notices,
+      notices: call.runtime.passedSecrets.maskAll(notices),
     });
     return bytes;
   });

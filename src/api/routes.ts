@@ -43,6 +43,6 @@ export function controlListener(runtime: Runtime): RequestListener {
   return (request, response) => {
     const answer = async (): Promise<void> =>
       route({ runtime, profile, request, response, url: new URL(request.url ?? '', 'http://control') });
-    answer().catch((error: unknown) => sendError(response, error));
+    answer().catch((error: unknown) => sendError(response, error, runtime.passedSecrets));
   };
 }

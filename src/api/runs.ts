@@ -152,14 +152,14 @@ class Run {
         return await execute(this.#call, execution);
       } catch (error) {
         if (!(error instanceof NeedsAnswer)) throw error;
-        if (await this.#hear('answer', { question: error.message })) this.#approved.add(error.message);
-        else throw this.#declined();
+        if (await this.#hear('answer', { question: await this.#call.word(error) })) this.#approved.add(error.digest);
+        else throw this.#declined(error.digest);
       }
     }
   }
 
-  #declined(): PymcpError {
-    this.#call.runtime.audit.note(this.#call.entry('confirmation', 'declined'));
+  #declined(question: string): PymcpError {
+    this.#call.runtime.audit.note(this.#call.entry('confirmation', 'declined', { question }));
     return new PymcpError(
       'confirmation_declined',
       'The policy has a person confirm this, and none did. Nothing ran.',

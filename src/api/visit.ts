@@ -1,9 +1,11 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Readable } from 'node:stream';
 import { asPymcpError, type ErrorCode, PymcpError } from '../base/errors.ts';
-import { MB } from '../base/text.ts';
+import { JsonBudget } from '../base/json-budget.ts';
+import { MB, shorten, speltOut } from '../base/text.ts';
+import type { Secrets } from '../observe/secrets.ts';
 import type { Profile } from '../policy/profile.ts';
-import { Abandoned, Call, type CommonArguments } from '../runtime/call.ts';
+import { Abandoned, Call, type Caller, type CommonArguments, type Peer } from '../runtime/call.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 
 /** A request whose principal is known, on the control socket or on HTTP. */
@@ -15,6 +17,8 @@ export interface Visit {
   url: URL;
   /** Where the client reaches this server. Absent on the control socket. */
   origin?: string;
+  /** It came with a link's secret, and no token. */
+  byLink?: boolean;
 }
 
 const STATUSES: Partial<Record<ErrorCode, number>> = {
@@ -25,6 +29,7 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
   unknown_session: 404,
   unknown_job: 404,
   transfer_aborted: 408,
+  file_changed: 409,
   session_held: 409,
   session_busy: 409,
   too_large: 413,
@@ -39,9 +44,9 @@ export function sendJson(response: ServerResponse, status: number, value: object
   response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(value));
 }
 
-export function sendError(response: ServerResponse, error: unknown): void {
+export function sendError(response: ServerResponse, error: unknown, secrets: Secrets): void {
   const failure = asPymcpError(error);
-  const { fields } = failure;
+  const fields = secrets.maskAll({ ...failure.fields, message: speltOut(failure.message) });
   if (response.headersSent) return void response.destroy();
   if (failure.code === 'unauthorized') response.setHeader('www-authenticate', 'Bearer realm="pymcp"');
   if (fields.retryable) response.setHeader('retry-after', '1');
@@ -98,7 +103,7 @@ export function bodyOf({ request, runtime }: Visit, maxBytes = Infinity): Readab
 const arriving = new Map<string, number>();
 
 /** For a body that is used whole. A principal's unfinished ones may hold four times the largest. */
-export async function wholeBody(visit: Visit, maxBytes: number): Promise<Buffer> {
+export async function wholeBody(visit: Visit, maxBytes: number, check?: (chunk: Buffer) => void): Promise<Buffer> {
   const { principal } = visit.profile;
   const hold = (bytes: number): number =>
     arriving.set(principal, (arriving.get(principal) ?? 0) + bytes).get(principal) ?? 0;
@@ -109,6 +114,7 @@ export async function wholeBody(visit: Visit, maxBytes: number): Promise<Buffer>
       if (hold(chunk.length) > 4 * visit.runtime.settings.http.max_body_mb * MB) {
         throw new PymcpError('rate_limited', 'This principal is sending too many large requests at once.');
       }
+      check?.(chunk);
     }
     return Buffer.concat(chunks);
   } finally {
@@ -117,9 +123,10 @@ export async function wholeBody(visit: Visit, maxBytes: number): Promise<Buffer>
 }
 
 export async function readJson(visit: Visit): Promise<unknown> {
-  const text = (await wholeBody(visit, visit.runtime.settings.http.max_body_mb * MB)).toString();
+  const budget = new JsonBudget();
+  const body = await wholeBody(visit, visit.runtime.settings.http.max_body_mb * MB, (chunk) => budget.spend(chunk));
   try {
-    return JSON.parse(text);
+    return JSON.parse(body.toString());
   } catch {
     throw new PymcpError('invalid_argument', 'The body of the request is not JSON.');
   }
@@ -129,12 +136,20 @@ export async function readJson(visit: Visit): Promise<unknown> {
 export function callFor(visit: Visit, name: string, args: CommonArguments, approved = new Set<string>()): Call {
   const gone = new AbortController();
   visit.response.once('close', () => gone.abort());
-  const caller = {
+  const caller: Caller = {
     profile: visit.profile,
-    via: 'cli',
+    via: visit.byLink ? 'link' : visit.origin ? 'http' : 'cli',
+    peer: visit.origin ? peerOf(visit.request) : undefined,
+    origin: visit.origin,
+    plain: true,
     defaultSession: { name: 'default' },
     signal: gone.signal,
     approved,
-  } as const;
+  };
   return new Call(visit.runtime, caller, name, { ...args, confirm: true });
+}
+
+export function peerOf({ socket, headers }: IncomingMessage): Peer {
+  const forwarded = headers['x-forwarded-for'];
+  return { address: socket.remoteAddress, forwarded_for: forwarded && shorten(String(forwarded), 200) };
 }

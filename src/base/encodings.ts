@@ -5,6 +5,9 @@ export type TextEncoding = (typeof textEncodings)[number];
 
 // Node's own decoder reads this encoding as Latin-1 in some releases. Unassigned bytes keep their number.
 const WINDOWS_1252 = '€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ';
+const CHARACTERS = Uint16Array.from({ length: 256 }, (_, byte) => WINDOWS_1252.charCodeAt(byte - 0x80) || byte);
+const BYTES = new Uint8Array(1 << 16);
+for (const [byte, code] of CHARACTERS.entries()) BYTES[code] = byte;
 
 /** Undefined for binary data. `head` is the start of the file; unless `whole`, it may end inside a character. */
 export function detectEncoding(head: Buffer, whole = true): TextEncoding | undefined {
@@ -13,7 +16,11 @@ export function detectEncoding(head: Buffer, whole = true): TextEncoding | undef
   if (head[0] === 0xfe && head[1] === 0xff) return 'utf-16be';
   if (head.includes(0)) return unmarkedUtf16(head);
   if (isUtf8(whole ? head : head.subarray(0, wholeCharacters(head, 'utf-8')))) return 'utf-8';
-  const controls = head.filter((byte) => byte < 9 || (byte > 13 && byte < 27)).length;
+  let controls = 0;
+  for (let at = 0; at < head.length; at++) {
+    const byte = head[at] as number;
+    if (byte < 9 || (byte > 13 && byte < 27)) controls++;
+  }
   return controls > head.length / 50 ? undefined : 'windows-1252';
 }
 
@@ -57,7 +64,9 @@ export function wholeCharacters(bytes: Buffer, encoding: TextEncoding): number {
 
 export function decode(bytes: Buffer, encoding: TextEncoding): string {
   if (encoding === 'windows-1252') {
-    return bytes.toString('latin1').replace(/[\x80-\x9f]/g, (char) => WINDOWS_1252.charAt(char.charCodeAt(0) - 0x80));
+    const wide = new Uint16Array(bytes.length);
+    for (let at = 0; at < bytes.length; at++) wide[at] = CHARACTERS[bytes[at] as number] as number;
+    return Buffer.from(wide.buffer).toString('utf16le');
   }
   if (encoding === 'utf-16be')
     return Buffer.from(bytes.subarray(0, bytes.length & ~1))
@@ -69,11 +78,13 @@ export function decode(bytes: Buffer, encoding: TextEncoding): string {
 /** Without a byte-order mark. Undefined if the encoding lacks one of the characters. */
 export function encode(text: string, encoding: TextEncoding): Buffer | undefined {
   if (encoding === 'windows-1252') {
-    const narrow = text.replace(/[\u0100-\uffff]/g, (char) => {
-      const index = WINDOWS_1252.indexOf(char);
-      return index < 0 ? char : String.fromCharCode(0x80 + index);
-    });
-    return /[\u0100-\uffff]/.test(narrow) ? undefined : Buffer.from(narrow, 'latin1');
+    const narrow = Buffer.allocUnsafe(text.length);
+    for (let at = 0; at < text.length; at++) {
+      const code = text.charCodeAt(at);
+      if (code > 0xff && !BYTES[code]) return undefined;
+      narrow[at] = BYTES[code] || code;
+    }
+    return narrow;
   }
   if (encoding === 'utf-16be') return Buffer.from(text, 'utf16le').swap16();
   return Buffer.from(text, encoding === 'utf-16le' ? 'utf16le' : 'utf8');

@@ -31,6 +31,14 @@ export function printable(text: string): string {
   });
 }
 
+/** Python keeps a name's bytes that are not UTF-8 as lone surrogates. They become `%E9`, which paths take back. */
+export function speltOut(text: string): string {
+  if (text.isWellFormed()) return text;
+  return text
+    .replace(/[\udc80-\udcff]/gu, (char) => `%${(char.charCodeAt(0) - 0xdc00).toString(16).toUpperCase()}`)
+    .toWellFormed();
+}
+
 export function shorten(text: string, length: number): string {
   return text.length <= length ? text : `${text.slice(0, length - 1).toWellFormed()}…`;
 }

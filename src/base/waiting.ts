@@ -14,11 +14,17 @@ export function deferred<T = void>(): Deferred<T> {
   return { promise, resolve, reject };
 }
 
-/** The promise's value, or undefined if it takes longer than `ms`. The timer does not outlive it. */
-export function within<T>(ms: number, promise: Promise<T>): Promise<T | undefined> {
+/** The promise's value, or undefined after `ms` or the signal. The timer does not outlive it. */
+export function within<T>(ms: number, promise: Promise<T>, signal?: AbortSignal): Promise<T | undefined> {
   return new Promise((resolve, reject) => {
-    const timer = setTimeout(resolve, ms, undefined);
-    promise.then(resolve, reject).finally(() => clearTimeout(timer));
+    const giveUp = (): void => {
+      clearTimeout(timer);
+      signal?.removeEventListener('abort', giveUp);
+      resolve(undefined);
+    };
+    const timer = setTimeout(giveUp, signal?.aborted ? 0 : ms);
+    signal?.addEventListener('abort', giveUp);
+    promise.then(resolve, reject).finally(giveUp);
   });
 }
 

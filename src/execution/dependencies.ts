@@ -62,7 +62,7 @@ async function installQuietly(
     return { ...done, log: step.output[0].read(0, 4000).text };
   }
   for (const { kind, text } of requirements) if (kind !== 'path') session.satisfied.add(text);
-  if (done.installed.length > 0 && place.call.caller.via !== 'cli') {
+  if (done.installed.length > 0 && !place.call.caller.plain) {
     job.notices.push(`Installed first: ${done.installed.map(({ name, version }) => `${name} ${version}`).join(', ')}.`);
   }
   return undefined;

@@ -1,9 +1,11 @@
+import { inputsOf, partsOf, unreviewedFiles } from '../approval/parts.ts';
+import type { Part } from '../approval/question.ts';
 import { hasCode, PymcpError } from '../base/errors.ts';
 import { shorten } from '../base/text.ts';
 import { shownPath } from '../fs-guard/path.ts';
 import type { Wanted } from '../packages/requirements-file.ts';
 import type { Call } from '../runtime/call.ts';
-import type { Held, HoldReason, ReplyTo, RunRequest } from '../sandbox/messages.ts';
+import type { Held, HoldReason, RunRequest } from '../sandbox/messages.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Job, Outcome } from '../sessions/job.ts';
 import type { Session } from '../sessions/session.ts';
@@ -12,7 +14,7 @@ import { runAsJob } from './as-job.ts';
 import { type Ending, outcomeOfLoss, outcomeOfRun } from './outcome.ts';
 
 export interface Execution {
-  request: Omit<RunRequest, 'label' | 'hold' | 'dry' | 'last' | 'digest' | 'streams'>;
+  request: Omit<RunRequest, 'label' | 'hold' | 'dry' | 'last' | 'digest' | 'reviewed' | 'streams'>;
   /** To install first. */
   dependencies?: Wanted;
   timeoutSecs: number;
@@ -21,6 +23,7 @@ export interface Execution {
   attach?: (sandbox: Sandbox) => { streams: RunRequest['streams']; onStart: (run: number) => void };
 }
 
+const MAX_ATTEMPTS = 3;
 const PAUSES: HoldReason[] = ['findings', 'imports', 'script_block'];
 
 /** Runs Python or a shell command: screen, gate, install, run. */
@@ -64,6 +67,7 @@ class Steps {
   readonly #execution: Execution;
   #running: Supervised<'run'> | undefined;
   #began = Date.now();
+  #reviewed: number | undefined;
 
   constructor(call: Call, session: Session, job: Job, execution: Execution) {
     this.#call = call;
@@ -72,11 +76,25 @@ class Steps {
     this.#execution = execution;
   }
 
+  /** What changes between the person's yes and the run is put to them anew. A program's streams open only once. */
   async run(): Promise<Outcome> {
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await this.#attempt();
+      } catch (error) {
+        const again = this.#call.asksPerson && !this.#execution.attach && attempt < MAX_ATTEMPTS;
+        if (!again || !hasCode(error, 'file_changed')) throw error;
+      }
+    }
+  }
+
+  async #attempt(): Promise<Outcome> {
     const { request, dependencies, waitSecs, attach } = this.#execution;
     if (request.kind === 'shell') {
-      await this.#session.sandbox();
-      this.#gate(true, `Would run the shell command:\n${excerpt(request.code ?? '')}`);
+      const command = request.code ?? '';
+      const shown = this.#call.asksPerson ? '.' : `:\n${excerpt(command)}`;
+      const parts = (): Part[] => partsOf({ Command: command });
+      await this.#gate(await this.#session.sandbox(), true, `Would ${this.#verb} the shell command${shown}`, parts);
     }
     if (this.#job.cancelled) return { status: 'cancelled' };
     const sandbox = await this.#session.sandbox();
@@ -86,7 +104,7 @@ class Steps {
       dependencies || attach || request.script_path || waitSecs === 0 || !this.#call.isCleared(this.#act(false));
     try {
       const first = await this.#send(sandbox, request.kind === 'shell' ? [] : reviewFirst ? ['always'] : PAUSES);
-      const stop = first.held && (await this.#prepare(sandbox, first.held));
+      const stop = first.held && (await this.#prepare(sandbox, first.held, first.body));
       if (stop) return stop;
       const { ran } = first.held ? await this.#send(sandbox, [], first.held.digest) : first;
       if (!ran) throw new PymcpError('internal_error', 'The sandbox neither ran the code nor said why.');
@@ -98,12 +116,19 @@ class Steps {
   }
 
   /** Returns an outcome if the code is not to run after all. */
-  async #prepare(sandbox: Sandbox, held: Held): Promise<Outcome | undefined> {
-    const { dependencies } = this.#execution;
-    if (held.digest) this.#call.details.code_sha256 = held.digest;
-    if (held.digest && this.#call.runtime.settings.audit.code === 'text') this.#call.details.code = held.code;
+  async #prepare(sandbox: Sandbox, held: Held, script: Buffer): Promise<Outcome | undefined> {
+    const { dependencies, request } = this.#execution;
+    const code = request.code ?? script.toString();
+    if (request.script_path) this.#call.noteCode(code);
     const destructive = held.findings.length > 0 && this.#session.name !== undefined;
-    this.#gate(destructive, this.#preview(held));
+    const parts = (): Part[] =>
+      partsOf({
+        Code: code,
+        'Packages to install first (dependencies)': dependencies?.requirements.map(({ text }) => text).join('\n'),
+        'Constraints on them': dependencies?.constraints.join('\n'),
+        'Imports whose packages are installed first': held.imports.join('\n'),
+      });
+    await this.#gate(sandbox, destructive, this.#preview(held), parts);
     if (dependencies || held.imports.length > 0 || held.script_block !== undefined) {
       const { provide } = await import('./dependencies.ts');
       const review = async (): Promise<string[]> =>
@@ -117,28 +142,33 @@ class Steps {
     return this.#job.cancelled ? { status: 'cancelled' } : undefined;
   }
 
-  #preview({ findings, code, length, digest }: Held): string {
-    const { script_path: script } = this.#execution.request;
+  #preview({ findings, digest }: Held): string {
+    const { script_path: script, kind } = this.#execution.request;
     const effects = { deletes: 'deletes files', starts: 'starts a program', unknown: 'may do anything' };
     const found = findings.map(({ line, effect, call }) => `Line ${line} ${effects[effect]} (${call}).`);
     const what = script ? `the script ${shownPath(script)} (SHA-256 ${digest?.slice(0, 12)})` : 'this Python';
-    // The model has its own code before it. The person does not.
-    const text =
-      this.#call.runtime.settings.confirmation === 'ask'
-        ? `\n${excerpt(script ? code : (this.#execution.request.code ?? ''), length)}`
-        : '';
-    return `Would ${this.#call.dryRun ? 'try, without effect,' : 'run'} ${what}. ${found.join(' ')}`.trim() + text;
+    const where = kind === 'subprocess' ? ' in a fresh interpreter' : '';
+    return `Would ${this.#verb} ${what}${where}. ${found.join(' ')}`.trim();
+  }
+
+  get #verb(): string {
+    return this.#call.dryRun ? 'try, without effect,' : 'run';
   }
 
   #act(destructive: boolean): { kind: 'execution'; destructive: boolean; dryRun: boolean } {
     return { kind: 'execution', destructive, dryRun: this.#call.dryRun };
   }
 
-  #gate(destructive: boolean, preview: string): void {
-    this.#call.gate(this.#act(destructive), preview);
+  async #gate(sandbox: Sandbox, destructive: boolean, preview: string, parts: () => Part[]): Promise<void> {
+    if (!this.#call.asksPerson) return this.#call.gate(this.#act(destructive), preview);
+    const { request, attach } = this.#execution;
+    const files = await unreviewedFiles(sandbox);
+    const streamed = attach ? ' Its standard input comes from the command line, and is not shown.' : '';
+    this.#call.gate(this.#act(destructive), preview + streamed, [...parts(), ...inputsOf(request), ...files.parts]);
+    this.#reviewed = files.count;
   }
 
-  #send(sandbox: Sandbox, hold: HoldReason[], digest?: string): Promise<ReplyTo<'run'>> {
+  #send(sandbox: Sandbox, hold: HoldReason[], digest?: string): Supervised<'run'>['reply'] {
     const { request, timeoutSecs, attach } = this.#execution;
     const willRun = !hold.includes('always');
     const attached = willRun ? attach?.(sandbox) : undefined;
@@ -150,7 +180,7 @@ class Steps {
       sandbox,
       this.#job,
       'run',
-      { label, hold, digest, dry, last, streams: attached?.streams, ...request },
+      { label, hold, digest, reviewed: this.#reviewed, dry, last, streams: attached?.streams, ...request },
       timeoutSecs * 1000,
     );
     attached?.onStart(this.#running.id);
@@ -160,7 +190,7 @@ class Steps {
 
   #ending(sandbox: Sandbox): Ending {
     const { request, timeoutSecs } = this.#execution;
-    const plain = this.#call.caller.via === 'cli';
+    const plain = this.#call.caller.plain ?? false;
     return {
       session: this.#session,
       sandbox,
@@ -176,8 +206,8 @@ class Steps {
 
 const EXCERPT = 4000;
 
-function excerpt(code: string, length = code.length): string {
-  return length <= EXCERPT
+function excerpt(code: string): string {
+  return code.length <= EXCERPT
     ? code
-    : `${code.slice(0, EXCERPT)}\n[${length - EXCERPT} more characters are not shown, and would run too]`;
+    : `${code.slice(0, EXCERPT)}\n[${code.length - EXCERPT} more characters are not shown, and would run too]`;
 }

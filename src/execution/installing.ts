@@ -1,6 +1,8 @@
+import { partsOf, unreviewedFiles } from '../approval/parts.ts';
 import { asPymcpError } from '../base/errors.ts';
 import { shorten } from '../base/text.ts';
 import { type Difference, install, InstallCancelled, type Order } from '../packages/install.ts';
+import { imageOf } from '../policy/profile.ts';
 import { type Call, NeedsAnswer, NeedsConfirmation } from '../runtime/call.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import { failedOutcome, type Job, type Outcome } from '../sessions/job.ts';
@@ -21,9 +23,23 @@ export async function installFor(place: Place, order: Order, onUnderWay: () => v
   const note = (outcome: string, more: object): void =>
     runtime.audit.note(call.entry('install', outcome, { asked, ...more }));
   try {
-    const context = { ...rest, index: await runtime.index(), rules: runtime.rules, onUnderWay };
+    const { launcher } = await runtime.sessions();
+    const imageDefault = (): Promise<string | undefined> =>
+      launcher.defaultIndex(imageOf(runtime.settings, rest.session.environment));
+    const context = { ...rest, index: await runtime.index(), imageDefault, rules: runtime.rules, onUnderWay };
+    // Build code runs from the workspace, and a wheel there is code too.
+    const parts =
+      call.asksPerson && !order.dryRun
+        ? [
+            ...partsOf({
+              Requirements: order.requirements.map(({ text }) => text).join('\n'),
+              Constraints: order.constraints.join('\n'),
+            }),
+            ...(await unreviewedFiles(rest.sandbox)).parts,
+          ]
+        : [];
     const difference = await install(
-      { ...context, gate: (act, preview) => call.gate(act, preview), isCleared: (act) => call.isCleared(act) },
+      { ...context, gate: (act, preview) => call.gate(act, preview, parts), isCleared: (act) => call.isCleared(act) },
       order,
     );
     note('ok', { installed: difference.installed, removed: difference.removed });

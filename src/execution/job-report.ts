@@ -23,7 +23,7 @@ export function parseCursor(text: string): Cursor {
 
 /** The job as a result: its outcome or `running`, with its output from the cursor on. */
 export function reportOf(call: Call, job: Job, from: Cursor): Outcome {
-  const options = { final: job.outcome !== undefined, mask: (text: string) => call.runtime.passedSecrets.mask(text) };
+  const options = { final: job.outcome !== undefined, secrets: call.runtime.passedSecrets };
   const stdout = job.output[0].read(from[0], SHOWN_BYTES[0], options);
   const stderr = job.output[1].read(from[1], SHOWN_BYTES[1], options);
   const outcome = job.outcome ?? { status: 'running', duration_ms: Date.now() - job.started };
@@ -32,7 +32,8 @@ export function reportOf(call: Call, job: Job, from: Cursor): Outcome {
   call.notices.push(...job.notices);
   if (!job.outcome)
     call.notices.push('It goes on as a job. Call get_job for more output and the outcome, or cancel_job.');
-  const output = job.kind === 'install' ? { log: stdout.text } : { stdout: stdout.text, stderr: stderr.text };
+  const streams = { stdout: stdout.text, stderr: stderr.text };
+  const output = { python: streams, shell: streams, install: { log: stdout.text }, undo: {} }[job.kind];
   return Object.assign(output, outcome, {
     truncated: truncated || undefined,
     output_path: truncated ? outcome.output_path : undefined,
@@ -51,7 +52,7 @@ export function watchOutput(call: Call, job: Job, from = START): () => void {
     const parts = job.output.map((log, stream) => {
       const { text, end } = log.read(seen[stream] ?? 0, 2000, {
         final: false,
-        mask: (each) => call.runtime.passedSecrets.mask(each),
+        secrets: call.runtime.passedSecrets,
       });
       seen[stream] = end;
       return text;

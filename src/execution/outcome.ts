@@ -59,7 +59,10 @@ export async function outcomeOfLoss(error: unknown, asked: StopReason | undefine
   const stopped = asked ?? ((await sandbox.ranOutOfMemory(ending.began)) ? 'memory' : undefined);
   if (!mayGoUnread(job)) session.markLossReported(sandbox);
   if (stopped) job.notices.push(...stopNotice(stopped, ending));
-  if (stopped && !ending.plain && session.name !== undefined) job.notices.push(`The sandbox ended. ${VARIABLES_GONE}`);
+  if (stopped && !ending.plain && session.name !== undefined)
+    job.notices.push(
+      session.deleted ? 'The session was deleted, with its files.' : `The sandbox ended. ${VARIABLES_GONE}`,
+    );
   const status = stopped ? statusOf(stopped, 1, undefined) : failedOutcome(error);
   return { ...status, state_lost: true, duration_ms: Date.now() - ending.began };
 }
@@ -110,6 +113,7 @@ function explain(ran: Ran, stopped: Ran['stopped'], ending: Ending): string[] {
     );
   }
   if (ending.plain) return notices;
+  if (ending.session.deleted) return [...notices, 'The session was deleted, with its files.'];
   if (ran.earlier_exit !== undefined)
     notices.push(`The interpreter had ended between calls, ${cause(ran.earlier_exit)}. ${VARIABLES_GONE}`);
   if (ran.state_lost)

@@ -7,6 +7,7 @@ import { PymcpError } from '../base/errors.ts';
 import { randomName } from '../base/files.ts';
 import { formatBytes } from '../base/text.ts';
 import { entryComponents, linkStaysInside } from './archive-names.ts';
+import { EndMark } from './end-mark.ts';
 
 export interface Extracted {
   files: number;
@@ -22,22 +23,18 @@ export interface Extraction {
   onProgress?: (bytes: number) => void;
 }
 
-const BLOCK = 512;
-const END_MARK = Buffer.alloc(2 * BLOCK);
-
 /** Writes an untrusted tar stream to the host. It never writes through a link, whoever made it. */
 export async function extractArchive(archive: Readable, options: Extraction): Promise<Extracted> {
   const result: Extracted = { files: 0, bytes: 0, skipped: [] };
   const entries = tar.extract();
   archive.on('error', (error) => entries.destroy(error)).pipe(entries as unknown as NodeJS.WritableStream);
-  const hasEndMarkAfter = watchEnd(archive);
-  let entriesEnd = 0;
+  const endMark = new EndMark(archive);
   let root: string | undefined;
   let charged = 0;
   try {
     for await (const entry of entries) {
       const { name, type, linkname, size } = entry.header;
-      entriesEnd = entry.offset + BLOCK + (type === 'directory' ? 0 : Math.ceil(size / BLOCK) * BLOCK);
+      endMark.pass(entry);
       const components = entryComponents(name);
       root ??= options.destination(type === 'directory' || components.length > 0);
       charged += Math.max(size, 4096);
@@ -67,19 +64,9 @@ export async function extractArchive(archive: Readable, options: Extraction): Pr
   } finally {
     archive.destroy();
   }
-  // A proxy can end a broken stream cleanly. Between two entries, only the missing end mark shows that.
-  if (!hasEndMarkAfter(entriesEnd))
+  if (!endMark.seen)
     throw new PymcpError('transfer_aborted', `The copy broke off after ${result.files} file(s).`, 'Copy it again.');
   return result;
-}
-
-function watchEnd(archive: Readable): (offset: number) => boolean {
-  let [received, last] = [0, Buffer.alloc(0)];
-  archive.on('data', (chunk: Buffer) => {
-    received += chunk.length;
-    last = Buffer.concat([last, chunk.subarray(-END_MARK.length)]).subarray(-END_MARK.length);
-  });
-  return (offset) => received >= offset + END_MARK.length && last.equals(END_MARK);
 }
 
 async function* counted(content: Readable, result: Extracted, options: Extraction): AsyncGenerator<Buffer> {

@@ -2,6 +2,7 @@ import { Readable } from 'node:stream';
 import tar, { type Header } from 'tar-stream';
 import { messageOf, PymcpError } from '../base/errors.ts';
 import { entryComponents } from './archive-names.ts';
+import { EndMark } from './end-mark.ts';
 
 export interface Entry {
   header: Partial<Header> & { name: string };
@@ -37,8 +38,10 @@ export function packArchive(entries: AsyncIterable<Entry> | Iterable<Entry>): Re
 export async function* checkedEntries(archive: Readable): AsyncGenerator<Entry> {
   const entries = tar.extract();
   archive.on('error', (error) => entries.destroy(error)).pipe(entries as unknown as NodeJS.WritableStream);
+  const endMark = new EndMark(archive);
   try {
     for await (const entry of entries) {
+      endMark.pass(entry);
       const { type, size, mode, mtime, linkname } = entry.header;
       const name = entryComponents(entry.header.name).join('/') || '.';
       if (type !== 'file' && type !== 'directory' && type !== 'symlink') {
@@ -47,6 +50,8 @@ export async function* checkedEntries(archive: Readable): AsyncGenerator<Entry> 
       yield { header: { name, type, size, mode, mtime, linkname }, content: entry as unknown as AsyncIterable<Buffer> };
       entry.resume();
     }
+    if (!endMark.seen)
+      throw new Error('it has no end marker, so it was cut off. The files before the cut have arrived.');
   } catch (error) {
     throw error instanceof PymcpError
       ? error

@@ -18,6 +18,14 @@ ABI = f"cp{sys.version_info[0]}{sys.version_info[1]}{sys.abiflags}"
 ENVIRONMENT = f"{PACKAGES}/{ABI}"
 SITE = f"lib/python{sys.version_info[0]}.{sys.version_info[1]}{'t' if 't' in sys.abiflags else ''}/site-packages"
 
+# As PYTHONUSERBASE, it keeps a starting Python from running what lies in the user's home.
+NO_USER_BASE = "/nonexistent/pymcp"
+# Starts the named entry of the guest, whose code is on descriptor 4.
+BOOT = (
+    "import marshal,os;f=marshal.loads(os.pread(4,1<<24,0));os.close(4);m={'__name__':'_pymcp.loader'};"
+    "exec(marshal.loads(f['loader.py']),m);m['start'](f,%r)"
+)
+
 PROXY_PORT = 3128
 MIRROR_PORT = 3141
 

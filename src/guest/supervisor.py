@@ -25,6 +25,7 @@ _OPERATIONS = {
     "runs.helpers": ["analyze", "picture"],
     "files.reading": ["read", "list_folder", "survey"],
     "files.writing": ["write", "make_folder", "delete"],
+    "files.unreviewed": ["unreviewed"],
     "files.archive": ["pack", "unpack"],
     "history.undo": ["checkpoints", "undo"],
     "packages.install": ["plan", "stage", "commit", "discard"],
@@ -41,7 +42,7 @@ def main() -> None:
     os.umask(0o022)
     linux.keep_buffers()
     processes.reap_children()
-    _handlers.update(hello=_hello, bytecode=_bytecode)
+    _handlers.update(hello=_hello, bytecode=_bytecode, ping=_ping)
     channel.listen(lambda call: loop.spawn(_answer(call)))
     loop.run()
 
@@ -49,6 +50,10 @@ def main() -> None:
 async def _bytecode(call: Call) -> Json:
     """The whole guest, compiled, for the host to send to later sandboxes of this image."""
     call.reply_body = _bundle.whole()
+    return {}
+
+
+async def _ping(_: Call) -> Json:
     return {}
 
 
@@ -66,7 +71,7 @@ async def _hello(call: Call) -> Json:
     reply.update(volume.describe())
     if not call.args["inspect_only"]:
         _open_for_work()
-        reply["index_url"] = environment.default_index()
+        reply["index_url"] = environment.default_index() if reply["empty"] else None
     return reply
 
 

@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { getFile } from '../api/files.ts';
+import { getLink } from '../api/files.ts';
 import { route } from '../api/routes.ts';
-import { sendJson, type Visit } from '../api/visit.ts';
+import { peerOf, sendJson, type Visit } from '../api/visit.ts';
 import { PymcpError } from '../base/errors.ts';
 import { within } from '../base/waiting.ts';
 import { McpOverHttp } from '../mcp/over-http.ts';
@@ -64,7 +64,7 @@ export class FrontDoor {
     if (principal === undefined) throw this.#refuseLogin(request, secret !== undefined);
     const visit: Visit = { runtime, profile: runtime.profile(principal), request, response, url, origin };
     this.#admit(visit);
-    return link?.principal === principal ? getFile(visit, link.session, link.path) : this.#dispatch(visit);
+    return link?.principal === principal ? getLink({ ...visit, byLink: true }, link) : this.#dispatch(visit);
   }
 
   #dispatch(visit: Visit): Promise<void> {
@@ -104,7 +104,7 @@ export class FrontDoor {
         event: 'login',
         outcome: 'refused',
         reason,
-        address: request.socket.remoteAddress,
+        ...peerOf(request),
         repeats: this.#unauditedLogins || undefined,
       });
       this.#unauditedLogins = 0;

@@ -35,7 +35,7 @@ export async function serveOnHttp(runtime: Runtime, options: HttpOptions): Promi
     door.answer(request, response).catch((error: unknown) => {
       if (!(error instanceof PymcpError) && !response.destroyed)
         runtime.log.error('A request failed.', { reason: messageOf(error) });
-      sendError(response, error);
+      sendError(response, error, runtime.passedSecrets);
     });
   });
   server.maxConnections = MAX_CONNECTIONS;

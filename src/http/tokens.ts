@@ -16,6 +16,7 @@ export class Tokens {
   readonly #file: string | undefined;
   #known: { principal: string; digest: Buffer }[] = [];
   #stamp: string | undefined;
+  #failure: string | undefined;
 
   constructor(runtime: Runtime) {
     const { env } = runtime.settings;
@@ -65,9 +66,12 @@ export class Tokens {
       const found = this.#file ? statSync(this.#file, { throwIfNoEntry: false }) : undefined;
       const stamp = `${found?.ino} ${found?.size} ${found?.ctimeMs}`;
       if (stamp === this.#stamp) return [];
-      this.#stamp = stamp;
       listed = parsePairs((this.#file && readTextIfThere(this.#file)) ?? '', this.#file ?? '');
+      [this.#stamp, this.#failure] = [stamp, undefined];
     } catch (error) {
+      // The next request tries again: the cause can pass without the file changing.
+      if (this.#failure === messageOf(error)) return [];
+      [this.#stamp, this.#failure] = [undefined, messageOf(error)];
       listed = { pairs: [], problems: [`The token file cannot be read: ${messageOf(error)}`] };
     }
     const pairs = [...this.#fixed, ...listed.pairs];

@@ -8,18 +8,30 @@ const RENEW_MS = 2000;
 const LIFE_MS = 15_000;
 const SERVER = 'pymcp-server-';
 
-/** Which servers live, and which holds what. Only a server's own Lease is renewed: its holds last as long as that. */
+/**
+ * Which servers live, and which holds what. Only a server's own Lease is renewed: its holds last as long as that. Servers'
+ * clocks need not agree, so a renewal's age is never read from the time that its writer gave it.
+ */
 export class Leases {
   readonly #cluster: Cluster;
   readonly #steps = new TurnsByKey();
   #own: V1Lease | undefined;
   #timer: NodeJS.Timeout | undefined;
-  #renewed = 0;
+  /** Times are `performance.now()`. */
+  #renewed = -Infinity;
+  /** By Lease: when its latest renewal was seen. Undefined if that came before the watch. */
+  readonly #seen = new Map<string, { version: string | undefined; at: number | undefined }>();
   /** Until then, others may have been as cut off from the API as this server was, and are not taken for dead. */
   #doubtUntil = 0;
 
   constructor(cluster: Cluster) {
     this.#cluster = cluster;
+    cluster.leases.onChange = (lease) => {
+      const name = nameOf(lease);
+      const at = this.#seen.has(name) ? performance.now() : undefined;
+      if (!name.startsWith(SERVER) || !cluster.leases.get(name)) this.#seen.delete(name);
+      else this.#seen.set(name, { version: lease.metadata?.resourceVersion, at });
+    };
   }
 
   async announce(): Promise<void> {
@@ -40,9 +52,11 @@ export class Leases {
   }
 
   isAlive(server: string): boolean {
-    const renewed = this.#renewalOf(server);
-    const cutOff = Date.now() < this.#doubtUntil || Date.now() - this.#renewed > 3 * RENEW_MS;
-    return server === this.#cluster.server || (renewed > 0 && (cutOff || Date.now() - renewed < LIFE_MS));
+    const now = performance.now();
+    const cutOff = now < this.#doubtUntil || now - this.#renewed > 3 * RENEW_MS;
+    return (
+      server === this.#cluster.server || (this.#seen.has(SERVER + server) && (cutOff || this.#ageOf(server) < LIFE_MS))
+    );
   }
 
   holderOf(key: string): string | undefined {
@@ -85,17 +99,19 @@ export class Leases {
   /** A server that was killed a moment ago still looks alive, so this waits for its next renewal or its expiry. */
   async #lives(server: string): Promise<boolean> {
     if (server === this.#cluster.server || !this.isAlive(server)) return false;
-    const seen = this.#renewalOf(server);
-    await this.#cluster.leases.until(
-      SERVER + server,
-      Math.max(2 * RENEW_MS, seen + LIFE_MS - Date.now()),
-      () => this.#renewalOf(server) !== seen,
-    );
+    const version = (): string | undefined => this.#seen.get(SERVER + server)?.version;
+    const first = version();
+    const patience = Math.max(2 * RENEW_MS, LIFE_MS - this.#ageOf(server));
+    await this.#cluster.leases.until(SERVER + server, patience + 50, () => version() !== first);
     return this.isAlive(server);
   }
 
-  #renewalOf(server: string): number {
-    return new Date(this.#cluster.leases.get(SERVER + server)?.spec?.renewTime ?? 0).getTime();
+  /** Until a renewal has been seen, it goes by the API server's clock, which has stamped this server's Lease too. */
+  #ageOf(server: string): number {
+    const seenAt = this.#seen.get(SERVER + server)?.at;
+    if (seenAt !== undefined) return performance.now() - seenAt;
+    const theirs = stampOf(this.#cluster.leases.get(SERVER + server));
+    return stampOf(this.#own) - theirs + (performance.now() - this.#renewed);
   }
 
   async #renew(): Promise<void> {
@@ -108,8 +124,9 @@ export class Leases {
     const renewed =
       this.#own && (await cluster.ask(coordination.patchNamespacedLease({ namespace, name, body: patch }), 404));
     this.#own = renewed ?? (await cluster.ask(coordination.createNamespacedLease({ namespace, body })));
-    if (this.#renewed > 0 && Date.now() - this.#renewed > 3 * RENEW_MS) this.#doubtUntil = Date.now() + LIFE_MS;
-    this.#renewed = Date.now();
+    const now = performance.now();
+    if (this.#renewed > 0 && now - this.#renewed > 3 * RENEW_MS) this.#doubtUntil = now + LIFE_MS;
+    this.#renewed = now;
   }
 
   #lease(name: string): V1Lease {
@@ -127,4 +144,12 @@ export class Leases {
     await this.#cluster.ask(coordination.deleteNamespacedLease({ namespace, name: nameOf(lease), body }), 404, 409);
     leases.drop(lease);
   }
+}
+
+/** When the API server last wrote it, by that server's clock and to the second. */
+function stampOf(lease: V1Lease | undefined): number {
+  const { creationTimestamp, managedFields = [] } = lease?.metadata ?? {};
+  return Math.max(
+    ...[creationTimestamp, ...managedFields.map(({ time }) => time)].map((time) => new Date(time ?? 0).getTime()),
+  );
 }

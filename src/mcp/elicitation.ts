@@ -47,7 +47,7 @@ export async function converse(exchange: Exchange): Promise<Result | InputRequir
   let refusal = earlier && judgeReturned(exchange, earlier);
   for (;;) {
     if (question && refusal) return question.refuse(refusal);
-    if (question) approved.add(question.text);
+    if (question) approved.add(question.digest);
     const outcome = await exchange.attempt(approved, question?.session);
     if ('fields' in outcome) return outcome;
     question = outcome;

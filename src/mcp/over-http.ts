@@ -10,8 +10,9 @@ import {
   type Server,
   type Transport,
 } from '@modelcontextprotocol/server';
-import { readJson, type Visit } from '../api/visit.ts';
+import { peerOf, readJson, type Visit } from '../api/visit.ts';
 import { ignore } from '../base/waiting.ts';
+import type { Peer } from '../runtime/call.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { Backlog, CANCELLED, Replay } from './replay.ts';
 import { createServer } from './server.ts';
@@ -22,6 +23,8 @@ interface Conversation<T> {
   /** Requests and streams that are open on it. */
   open: number;
   lastUsed: number;
+  /** Where its latest request came from. */
+  peer?: Peer;
 }
 
 type Resumable = Conversation<NodeStreamableHTTPServerTransport> & { replay: Replay };
@@ -48,19 +51,25 @@ export class McpOverHttp {
     this.#runtime = runtime;
     this.#defaultName = defaultSession;
     const handler = createMcpHandler(({ era, authInfo }) =>
-      this.#server(era, authInfo?.clientId ?? '', authInfo?.extra?.origin as string),
+      this.#server(
+        era,
+        authInfo?.clientId ?? '',
+        authInfo?.extra?.origin as string,
+        () => authInfo?.extra?.peer as Peer,
+      ),
     );
     this.#stateless = toNodeHandler(handler);
     setInterval(() => this.#expire(), 600_000).unref();
   }
 
   async streamable(visit: Visit): Promise<void> {
-    const { request, response, profile, origin } = visit;
+    const { request, response, profile } = visit;
     const body = request.method === 'POST' ? await readJson(visit) : undefined;
     const id = request.headers['mcp-session-id'];
     const mayBeStateful = typeof id === 'string' || isInitializeRequest(body);
     if (!mayBeStateful || !(await isLegacyRequest(await toWebRequest(request, body), body))) {
-      const auth = { token: '', clientId: profile.principal, scopes: [], extra: { origin } };
+      const extra = { origin: visit.origin, peer: peerOf(request) };
+      const auth = { token: '', clientId: profile.principal, scopes: [], extra };
       return this.#stateless(Object.assign(request, { auth }), response, body);
     }
     const conversation = typeof id === 'string' ? this.#streamable.get(id) : await this.#begin(visit);
@@ -69,6 +78,7 @@ export class McpOverHttp {
     // After an empty stream, a client would ask again and again.
     if (seen && !conversation.replay.goesOnAfter(String(seen))) return void response.writeHead(204).end();
     track(conversation, response);
+    conversation.peer = peerOf(request);
     await conversation.transport.handleRequest(request, response, body);
     if (response.statusCode === 202 && isJSONRPCNotification(body) && body.method === 'notifications/cancelled')
       await letGo(conversation, body.params?.requestId as RequestId);
@@ -80,22 +90,36 @@ export class McpOverHttp {
     const transport = new SSEServerTransport(`${new URL(origin ?? '').pathname.replace(/\/$/, '')}/messages`, response);
     const beat = setInterval(() => response.writableEnded || response.write(':\n\n'), KEEP_ALIVE_MS);
     makeRoom(this.#sse, profile.principal);
-    this.#sse.set(transport.sessionId, { principal: profile.principal, transport, open: 1, lastUsed: Date.now() });
+    const conversation: Conversation<SseTransport> = {
+      principal: profile.principal,
+      transport,
+      open: 1,
+      lastUsed: Date.now(),
+    };
+    this.#sse.set(transport.sessionId, conversation);
     response.setHeader('x-accel-buffering', 'no').once('close', () => {
       clearInterval(beat);
       this.#sse.delete(transport.sessionId);
     });
-    await this.#server('legacy', profile.principal, origin).connect(transport as unknown as Transport);
+    await this.#server('legacy', profile.principal, origin, () => conversation.peer).connect(
+      transport as unknown as Transport,
+    );
   }
 
   async postSse(visit: Visit): Promise<void> {
     const conversation = this.#sse.get(visit.url.searchParams.get('sessionId') ?? '');
     if (conversation?.principal !== visit.profile.principal) return unknownConversation(visit.response);
     conversation.lastUsed = Date.now();
+    conversation.peer = peerOf(visit.request);
     await conversation.transport.handlePostMessage(visit.request, visit.response, await readJson(visit));
   }
 
-  #server(era: 'legacy' | 'modern', principal: string, origin: string | undefined): Server {
+  #server(
+    era: 'legacy' | 'modern',
+    principal: string,
+    origin: string | undefined,
+    peer: () => Peer | undefined,
+  ): Server {
     const own = this.#defaults.get(principal) ?? { name: this.#defaultName };
     this.#defaults.set(principal, own);
     return createServer(this.#runtime, {
@@ -103,6 +127,7 @@ export class McpOverHttp {
       profile: this.#runtime.profile(principal),
       via: 'http',
       origin,
+      peer,
       defaultSession: () => own,
     });
   }
@@ -120,7 +145,7 @@ export class McpOverHttp {
       },
     });
     const conversation: Resumable = { principal, transport, replay, open: 0, lastUsed: Date.now() };
-    const server = this.#server('legacy', principal, origin);
+    const server = this.#server('legacy', principal, origin, () => conversation.peer);
     server.onclose = () => this.#streamable.delete(transport.sessionId ?? '');
     await server.connect(transport);
     return conversation;

@@ -7,8 +7,8 @@ import {
   ResourceNotFoundError,
 } from '@modelcontextprotocol/server';
 import { decode, detectEncoding, markLength } from '../base/encodings.ts';
-import { asPymcpError, hasCode, PymcpError } from '../base/errors.ts';
-import { MB } from '../base/text.ts';
+import { asPymcpError, type ErrorCode, hasCode, PymcpError } from '../base/errors.ts';
+import { MB, speltOut } from '../base/text.ts';
 import { type GuardedPath, shownPath, WORKSPACE } from '../fs-guard/path.ts';
 import { unescapePart } from '../observe/secrets.ts';
 import { NAME } from '../policy/schema.ts';
@@ -27,6 +27,15 @@ export const resourceTemplates = [
 
 const MAX_BYTES = MB;
 const PAGE = 500;
+/** What is wrong with the URI. Any other failure is the server's. */
+const CALLERS_FAULTS: ErrorCode[] = [
+  'invalid_path',
+  'path_outside_workspace',
+  'not_a_directory',
+  'not_a_file',
+  'permission_denied',
+  'too_large',
+];
 const TYPES: Record<string, string> = {
   '.csv': 'text/csv',
   '.html': 'text/html',
@@ -41,7 +50,7 @@ const TYPES: Record<string, string> = {
 };
 
 function uriOf(session: string, path: string): string {
-  return `workspace://${session}/${path.toWellFormed().split('/').map(encodeURIComponent).join('/')}`;
+  return `workspace://${session}/${speltOut(path).split('/').map(encodeURIComponent).join('/')}`;
 }
 
 function typeOf(path: string): string | undefined {
@@ -66,13 +75,8 @@ export async function listResources(runtime: Runtime, { profile }: Caller, curso
       ?.call('list_folder', request)
       .catch(() => undefined);
     for (const { path, type, size } of page?.entries ?? []) {
-      if (type === 'file')
-        resources.push({
-          uri: uriOf(name, path),
-          name: runtime.passedSecrets.mask(path.toWellFormed()),
-          size,
-          mimeType: typeOf(path),
-        });
+      const shown = runtime.passedSecrets.mask(speltOut(path));
+      if (type === 'file') resources.push({ uri: uriOf(name, shown), name: shown, size, mimeType: typeOf(path) });
     }
     if (page?.next) return { resources, nextCursor: `${name}:${page.next}` };
   }
@@ -97,10 +101,14 @@ export async function readResource(runtime: Runtime, caller: Caller, uri: string
       ],
     };
   } catch (error) {
-    const { code, message, nextStep } = asPymcpError(error);
+    const { code, nextStep } = asPymcpError(error);
+    const message = runtime.passedSecrets.mask(speltOut(asPymcpError(error).message));
+    if (!(error instanceof PymcpError))
+      runtime.log.error('A resource could not be read.', { stack: (error as Error).stack });
     outcome = 'failed';
     if (code === 'unknown_session' || code === 'not_found') throw new ResourceNotFoundError(uri, message);
-    throw new ProtocolError(ProtocolErrorCode.InvalidParams, `${message} ${nextStep}`, { code });
+    const kind = CALLERS_FAULTS.includes(code) ? ProtocolErrorCode.InvalidParams : ProtocolErrorCode.InternalError;
+    throw new ProtocolError(kind, `${message} ${nextStep}`, { code });
   } finally {
     runtime.audit.note(call.entry('call', outcome));
     call.end();

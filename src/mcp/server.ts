@@ -25,6 +25,7 @@ import { listResources, readResource, resourceTemplates } from './resources.ts';
 
 export interface Connection extends Pick<Caller, 'profile' | 'via' | 'origin'> {
   era: 'legacy' | 'modern';
+  peer?: () => Caller['peer'];
   defaultSession: (clientName: string | undefined) => Caller['defaultSession'];
 }
 
@@ -57,6 +58,7 @@ export function createServer(runtime: Runtime, connection: Connection): Server {
       profile,
       via,
       origin,
+      peer: connection.peer?.(),
       defaultSession: connection.defaultSession(client?.name),
       signal: context.mcpReq.signal,
       approved,

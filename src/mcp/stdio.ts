@@ -1,19 +1,31 @@
 import { basename } from 'node:path';
+import { Readable } from 'node:stream';
+import { ProtocolErrorCode } from '@modelcontextprotocol/server';
 import { StdioServerTransport, serveStdio } from '@modelcontextprotocol/server/stdio';
 import { MB, sha256 } from '../base/text.ts';
 import { LOCAL } from '../policy/profile.ts';
 import type { Runtime } from '../runtime/runtime.ts';
+import { messageLines } from './message-lines.ts';
 import { createServer } from './server.ts';
 
-// Well above the largest arguments, so that too large a one is refused and does not end the connection.
-const MAX_MESSAGE_BYTES = 128 * MB;
+/** The longest text that a tool takes, at three bytes a character, and some. `http.max_body_mb` can raise it. */
+const MAX_MESSAGE_MB = 25;
 
 /** Serves until the client has gone. */
 export function serveOnStdio(runtime: Runtime, session: string | undefined): Promise<void> {
   let own = session === undefined ? undefined : { name: session };
   const defaultSession = (client = 'client'): { name: string } =>
     (own ??= { name: sessionNameFor(client, process.cwd()) });
-  const transport = new StdioServerTransport(process.stdin, process.stdout, { maxBufferSize: MAX_MESSAGE_BYTES });
+  const lines = new Readable({ read() {} });
+  const transport = new StdioServerTransport(lines, process.stdout, { maxBufferSize: Infinity });
+  const read = messageLines(Math.max(MAX_MESSAGE_MB, runtime.settings.http.max_body_mb) * MB, {
+    onLine: (line) => lines.push(line),
+    onRefused: (id, { message, nextStep, code }) => {
+      const error = { code: ProtocolErrorCode.InvalidRequest, message: `${message} ${nextStep}`, data: { code } };
+      process.stdout.write(`${JSON.stringify({ jsonrpc: '2.0', id, error })}\n`);
+    },
+  });
+  process.stdin.on('data', read).once('end', () => lines.push(null));
   serveStdio(
     ({ era }) => createServer(runtime, { era, profile: runtime.profile(LOCAL), via: 'stdio', defaultSession }),
     {
@@ -23,7 +35,12 @@ export function serveOnStdio(runtime: Runtime, session: string | undefined): Pro
     },
   );
   return new Promise((resolve) => {
-    process.stdin.once('end', resolve).once('close', resolve).once('pause', resolve);
+    process.stdin
+      .once('end', resolve)
+      .once('close', resolve)
+      .on('error', () => resolve());
+    // The transport has closed.
+    lines.once('pause', resolve);
     process.stdout.on('error', () => resolve());
   });
 }

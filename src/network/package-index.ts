@@ -41,7 +41,7 @@ export function suits(filename: string, machines: string[]): boolean {
 /** The sandbox that an install is for. */
 export interface Destination {
   /** The index of the image's pip. */
-  imageDefault: string | undefined;
+  imageDefault: () => Promise<string | undefined>;
   /** As `uname -m` has it. */
   machine: string;
 }
@@ -68,7 +68,7 @@ export class PackageIndex {
     signal: AbortSignal,
   ): Promise<Listing | undefined> {
     if (this.#network.noIndex) throw noIndexError();
-    const main = this.#network.index ?? imageDefault;
+    const main = this.#network.index ?? (await imageDefault());
     if (!main)
       throw new PymcpError(
         'index_unavailable',

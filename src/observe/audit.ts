@@ -5,7 +5,7 @@ import { namesIn } from '../base/files.ts';
 import { MB } from '../base/text.ts';
 import type { Settings } from '../policy/settings.ts';
 import type { Log } from './log.ts';
-import { type Secrets, withoutCredentials } from './secrets.ts';
+import { mapStrings, type Secrets, withoutCredentials, withoutPasswords } from './secrets.ts';
 
 export const auditEvents = ['call', 'confirmation', 'install', 'transfer', 'login', 'egress'] as const;
 
@@ -61,8 +61,10 @@ export class Audit {
 
   /** For what is about to destroy something, which may go ahead only if this returns. */
   require(entry: AuditEntry): void {
-    const fields = this.#secrets.maskAll({ format: FORMAT, time: new Date().toISOString(), ...entry });
-    const line = `${withoutCredentials(JSON.stringify(fields))}\n`;
+    const fields = mapStrings(entry, (text, key) =>
+      (key === 'code' ? withoutPasswords : withoutCredentials)(this.#secrets.mask(text)),
+    );
+    const line = `${JSON.stringify({ format: FORMAT, time: new Date().toISOString(), ...fields })}\n`;
     if (this.#settings.audit.stderr) process.stderr.write(line);
     try {
       const bytes = Buffer.from(this.#torn ? `\n${line}` : line);

@@ -1,6 +1,6 @@
 import { createRequire } from 'node:module';
 import type { Logger } from 'winston';
-import { type Secrets, withoutCredentials } from './secrets.ts';
+import { mapStrings, type Secrets, withoutCredentials } from './secrets.ts';
 
 const LEVELS = ['error', 'warn', 'info', 'debug'] as const;
 type Level = (typeof LEVELS)[number];
@@ -21,7 +21,9 @@ export function createLog(threshold: string, secrets: Secrets): Log {
 
 function createLogger(secrets: Secrets): Logger {
   const winston = createRequire(import.meta.url)('winston') as typeof import('winston');
-  const line = winston.format.printf((entry) => withoutCredentials(JSON.stringify(secrets.maskAll({ ...entry }))));
+  const line = winston.format.printf((entry) =>
+    JSON.stringify(mapStrings({ ...entry }, (text) => withoutCredentials(secrets.mask(text)))),
+  );
   return winston.createLogger({
     level: 'debug',
     format: winston.format.combine(winston.format.timestamp(), line),

@@ -19,6 +19,8 @@ export interface InstallContext {
   /** Takes the installer's log, and can cancel it. */
   job: Job;
   index: PackageIndex;
+  /** Where the image's pip would look. */
+  imageDefault: () => Promise<string | undefined>;
   rules: PackageRules;
   /** Throws unless the act may go ahead. */
   gate: (act: Act, preview: string) => void;
@@ -60,7 +62,7 @@ export async function install(context: InstallContext, order: Order): Promise<Di
     maxFileBytes,
     abi: sandbox.hello.abi,
     machine: sandbox.hello.machine,
-    imageDefault: sandbox.hello.index_url ?? undefined,
+    imageDefault: context.imageDefault,
   });
   const run = new Install(context, order, mirror);
   run.requireAllowed();

@@ -1,5 +1,6 @@
 import { PymcpError } from '../base/errors.ts';
 import { shorten } from '../base/text.ts';
+import { timeSlices } from '../base/time-slices.ts';
 import { unescapePart } from '../observe/secrets.ts';
 import { normalName } from '../policy/package-rules.ts';
 
@@ -31,9 +32,9 @@ const MAX_LENGTH = 40_000;
 export function parseRequirement(given: string, editable = false): Requirement {
   const text = given.trim();
   if (
+    text.length > MAX_LENGTH ||
     /(?!\t)[\p{Cc}\u2028\u2029]/u.test(text) ||
-    text.replace(/\s+/g, ' ').length !== text.replace(/[ \t]{1,8}/g, ' ').length ||
-    text.length > MAX_LENGTH
+    /\s{9}|[^\S \t]\s|\s[^\S \t]/.test(text)
   ) {
     throw invalid(text, 'holds a line break or a control character, or is too long');
   }
@@ -69,6 +70,16 @@ export function parseRequirement(given: string, editable = false): Requirement {
     };
   }
   throw invalid(text, 'is not a package name with versions, a URL or a path');
+}
+
+/** As many as a call may name, without holding up other callers. */
+export async function parseRequirements(texts: string[], editable?: boolean): Promise<Requirement[]> {
+  const [requirements, pause] = [[] as Requirement[], timeSlices()];
+  for (const text of texts) {
+    requirements.push(parseRequirement(text, editable));
+    await pause();
+  }
+  return requirements;
 }
 
 export function needsBuilding(requirement: Requirement): boolean {

@@ -1,7 +1,9 @@
+import { inDialog, outline, READABLE_MS } from '../approval/long-questions.ts';
+import { digestOf, type Part, type Question } from '../approval/question.ts';
 import { hasCode, messageOf, PymcpError } from '../base/errors.ts';
 import { randomName } from '../base/files.ts';
 import { sha256, shorten } from '../base/text.ts';
-import { type GuardedPath, guardPath, outside } from '../fs-guard/path.ts';
+import { type GuardedPath, guardPath, outside, shownPath } from '../fs-guard/path.ts';
 import type { AuditEntry } from '../observe/audit.ts';
 import { type Act, requirementFor } from '../policy/gate.ts';
 import type { Profile } from '../policy/profile.ts';
@@ -10,15 +12,25 @@ import { failedOutcome, type Outcome, type Picture } from '../sessions/job.ts';
 import type { Session } from '../sessions/session.ts';
 import type { Runtime } from './runtime.ts';
 
+/** Where a request came from. The second is only what a proxy, or the client itself, says. */
+export interface Peer {
+  address?: string;
+  forwarded_for?: string;
+}
+
 /** Who is calling, and what the way they came by can do. */
 export interface Caller {
   profile: Profile;
-  via: 'stdio' | 'http' | 'cli';
+  via: 'stdio' | 'http' | 'cli' | 'link';
+  /** For the audit trail, on HTTP. */
+  peer?: Peer;
+  /** A person at a shell, who needs no word about tools or variables. */
+  plain?: boolean;
   /** Shared by the caller's calls. It is renamed if another server holds it. */
   defaultSession: { name: string };
   signal: AbortSignal;
-  /** The questions to which the person has said yes, for this call alone. */
-  approved: { has(question: string): boolean };
+  /** The digests of the questions to which the person has said yes, for this call alone. */
+  approved: { has(digest: string): boolean };
   onProgress?: (text: string) => void;
   /** Where the caller reaches this server, on HTTP. */
   origin?: string;
@@ -36,8 +48,17 @@ export interface CommonArguments {
 /** Nothing was done. The message says what would be. */
 export class NeedsConfirmation extends Error {}
 
-/** Nothing was done. The message is a question for the person, after whose yes the call is made again. */
-export class NeedsAnswer extends Error {}
+/** Nothing was done. After the person's yes, the call is made again. */
+export class NeedsAnswer extends Error {
+  readonly question: Question;
+  readonly digest: string;
+
+  constructor(question: Question, digest: string) {
+    super(question.heading);
+    this.question = question;
+    this.digest = digest;
+  }
+}
 
 /** The caller has gone, and may since have asked for something that this call would overwrite. */
 export class Abandoned extends PymcpError {
@@ -79,7 +100,10 @@ export class Call {
   /** It is not idle until this call ends. */
   async session(options: { mustExist?: boolean } = {}): Promise<Session> {
     if (!this.opened) {
-      this.opened = await this.#open(options.mustExist ?? false);
+      let found = await this.#open(options.mustExist ?? false);
+      // It can be released for idleness between being found and being retained.
+      if (found.released) found = await this.#open(options.mustExist ?? false);
+      this.opened = found;
       this.#release = this.opened.retain();
     }
     return this.opened;
@@ -97,19 +121,46 @@ export class Call {
     return needed === 'nothing' || (needed === 'confirm' && this.#args.confirm === true);
   }
 
-  /** The one gate. It returns only if the act may go ahead, and by then the audit trail has it. */
-  gate(act: Act, preview: string): void {
+  get asksPerson(): boolean {
+    return this.runtime.settings.confirmation === 'ask';
+  }
+
+  /**
+   * The one gate. It returns only if the act may go ahead, and by then the audit trail has it. A person is shown `parts`
+   * too: the model has its own arguments before it.
+   */
+  gate(act: Act, preview: string, parts: Part[] = []): void {
     const needed = requirementFor(this.runtime.settings.confirmation, act);
     if (needed === 'confirm' && !this.#args.confirm) throw new NeedsConfirmation(preview);
-    if (needed === 'person') {
-      const place = this.opened?.name ? `the session ${this.opened.name}` : 'a sandbox of its own';
-      const question = `Allow ${this.tool} in ${place}? ${preview}`;
-      if (!this.caller.approved.has(question)) throw new NeedsAnswer(question);
-    }
+    const question = needed === 'person' ? this.#requireYes(preview, parts) : undefined;
     if (needed === 'person' || (act.destructive && !act.dryRun)) {
       const by = { nothing: 'policy', confirm: 'confirm', person: 'person' }[needed];
-      this.runtime.audit.require(this.entry('confirmation', 'allowed', { by }));
+      this.runtime.audit.require(this.entry('confirmation', 'allowed', { by, question }));
     }
+  }
+
+  /** Whether approved work is running, which would load a file that is written now before the person has seen it. */
+  get writesUnseen(): boolean {
+    return this.asksPerson && !this.dryRun && (this.opened?.jobs.size ?? 0) > 0;
+  }
+
+  /** For a write that needs no confirmation otherwise. Send it in the same turn. */
+  gateWrite(path: GuardedPath, parts: () => Part[]): void {
+    if (!this.writesUnseen) return;
+    const preview = `Would write ${shownPath(path)} while code is running, which could load it.`;
+    this.gate({ kind: 'files', destructive: true, dryRun: false }, preview, parts());
+  }
+
+  /** What the person reads: the whole question, or where to find it. */
+  async word({ question: { heading, parts } }: NeedsAnswer): Promise<string> {
+    const { passedSecrets, questions, links } = this.runtime;
+    const { profile, origin } = this.caller;
+    const masked = { heading, parts: passedSecrets.maskAll(parts) };
+    const whole = inDialog(masked);
+    if (whole !== undefined) return whole;
+    const question = await questions.save(profile.principal, masked);
+    const link = { principal: profile.principal, expires: Date.now() + READABLE_MS, question };
+    return outline(masked, origin ? `${origin}/links/${links.add(link)}/question.txt` : question);
   }
 
   /** For the file and session tools. True if the call is a dry run, and is to stop here. */
@@ -132,16 +183,17 @@ export class Call {
 
   noteCode(code: string): void {
     this.details.code_sha256 = sha256(code);
-    if (this.runtime.settings.audit.code === 'text') this.details.code = shorten(code, 100_000);
+    if (this.runtime.settings.audit.code === 'text') this.details.code = code;
   }
 
   entry(event: AuditEntry['event'], outcome: string, more?: object): AuditEntry {
-    const { profile, via } = this.caller;
+    const { profile, via, peer } = this.caller;
     const dry_run = this.dryRun || undefined;
     return {
       event,
       principal: profile.principal,
       via,
+      ...peer,
       session: this.opened?.name,
       tool: this.tool,
       dry_run,
@@ -154,6 +206,18 @@ export class Call {
   end(): void {
     this.#release?.();
     this.#release = undefined;
+  }
+
+  /** Returns the digest of what the person has approved. */
+  #requireYes(preview: string, parts: Part[]): string {
+    const place = this.opened?.name ? `the session ${this.opened.name}` : 'a sandbox of its own';
+    const question = {
+      heading: `Allow ${this.tool} in ${place}?`,
+      parts: [{ title: 'Effect', text: preview }, ...parts],
+    };
+    const digest = digestOf(question);
+    if (!this.caller.approved.has(digest)) throw new NeedsAnswer(question, digest);
+    return digest;
   }
 
   async #open(mustExist: boolean): Promise<Session> {

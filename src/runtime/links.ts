@@ -2,16 +2,19 @@ import { randomName } from '../base/files.ts';
 import { sha256 } from '../base/text.ts';
 import type { GuardedPath } from '../fs-guard/path.ts';
 
-export interface Link {
-  principal: string;
+/** A file or folder of a session, as it was when its archive had this digest. */
+export interface Export {
   session: string;
   path: GuardedPath;
-  expires: number;
+  digest: string;
 }
+
+/** `question` is a file of the state folder. */
+export type Link = { principal: string; expires: number } & (Export | { question: string });
 
 const KEPT_FOR_EACH = 1000;
 
-/** The download links of export_file. The secret in a link stands in for a token, for that one path and a short time. */
+/** Links to exports and long questions. The secret in one stands in for a token, for that one thing and a short time. */
 export class Links {
   readonly #bySecretHash = new Map<string, Link>();
 

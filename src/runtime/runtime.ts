@@ -1,5 +1,6 @@
 import { rmSync } from 'node:fs';
 import type { RequestListener, Server } from 'node:http';
+import { LongQuestions } from '../approval/long-questions.ts';
 import { messageOf, PymcpError } from '../base/errors.ts';
 import { randomName } from '../base/files.ts';
 import { ignore, once } from '../base/waiting.ts';
@@ -31,6 +32,7 @@ export class Runtime {
   readonly metrics = new Metrics();
   readonly jobs = new Jobs();
   readonly links = new Links();
+  readonly questions: LongQuestions;
   readonly sessions: () => Promise<Sessions>;
   readonly index: () => Promise<PackageIndex>;
   /** Running work may finish, and none may begin. */
@@ -48,6 +50,7 @@ export class Runtime {
     }
     this.log = createLog(settings.logLevel, this.secrets);
     this.audit = new Audit(settings, this.secrets, this.log);
+    this.questions = new LongQuestions(settings.stateDir);
     this.rules = new PackageRules(settings.packages);
     this.sessions = once(() => (this.#opening = this.#open(routes)));
     this.index = once(
@@ -68,6 +71,7 @@ export class Runtime {
 
   async close(): Promise<void> {
     this.draining = true;
+    this.questions.clear();
     await (await this.#opening?.catch(ignore))?.close();
     this.#control?.close().closeAllConnections();
   }

@@ -45,8 +45,6 @@ const held = z.object({
   imports: list(text(200), 1000).default([]),
   script_block: text(40_000).optional(),
   digest: text(64).optional(),
-  code: text(8000),
-  length: size,
 });
 
 const ran = z.object({
@@ -81,6 +79,8 @@ export const replies = {
     index_url: text(2000).nullish(),
   }),
   bytecode: nothing,
+  ping: nothing,
+  unreviewed: z.object({ files: size, count: size }),
   claim: nothing,
   touch: nothing,
   run: z.object({ held: held.optional(), ran: ran.optional() }),
@@ -186,6 +186,8 @@ export interface RunRequest {
   script_path?: GuardedPath;
   /** Of the script as it was reviewed. */
   digest?: string;
+  /** The count of tools' writes at which the person was asked. */
+  reviewed?: number;
   args?: string[];
   stdin?: string;
   globals?: Record<string, unknown>;
@@ -215,6 +217,8 @@ type Empty = Record<string, never>;
 export interface Requests {
   hello: { config: object; inspect_only: boolean };
   bytecode: Empty;
+  ping: Empty;
+  unreviewed: Empty;
   claim: { claim: Claim };
   touch: Empty;
   run: RunRequest;

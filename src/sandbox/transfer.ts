@@ -9,6 +9,7 @@ import type { Sandbox } from './sandbox.ts';
 
 // The pace is the other party's. The routes break off one that falls silent.
 const TRANSFER_MS = 6 * 3600_000;
+const [PING_EVERY_MS, PING_MS] = [10_000, 60_000];
 
 /**
  * Puts the entries at `path`, which the entry named `.` stands for. Once the sender is `gone`, no more of them are placed:
@@ -22,7 +23,10 @@ export async function upload(
   gone: AbortSignal,
 ): Promise<ReplyTo<'unpack'>> {
   const stream = sandbox.channel.openStream();
-  const reply = sandbox.call('unpack', { path, label, stream: stream.id }, { deadlineMs: TRANSFER_MS });
+  const reply = watched(
+    sandbox,
+    sandbox.call('unpack', { path, label, stream: stream.id }, { deadlineMs: TRANSFER_MS }),
+  );
   addAbortSignal(gone, stream);
   let ownFault: unknown;
   pipeline(packArchive(entries), stream).catch((error: unknown) => {
@@ -44,7 +48,7 @@ export async function download<T>(
   consume: (archive: Readable) => Promise<T>,
 ): Promise<{ result: T; skipped: string[] }> {
   const stream = sandbox.channel.openStream();
-  const reply = sandbox.call('pack', { path, stream: stream.id }, { deadlineMs: TRANSFER_MS });
+  const reply = watched(sandbox, sandbox.call('pack', { path, stream: stream.id }, { deadlineMs: TRANSFER_MS }));
   const archive = stream.pipe(new PassThrough({ highWaterMark: 256 << 10 }));
   // It can fail after `consume` has stopped listening.
   archive.on('error', ignore);
@@ -55,4 +59,10 @@ export async function download<T>(
   } finally {
     stream.destroy();
   }
+}
+
+/** A transfer may stand still for the other party's sake. Whether the sandbox still lives is therefore asked apart. */
+function watched<T>(sandbox: Sandbox, reply: Promise<T>): Promise<T> {
+  const timer = setInterval(() => void sandbox.call('ping', {}, { deadlineMs: PING_MS }).catch(ignore), PING_EVERY_MS);
+  return reply.finally(() => clearInterval(timer));
 }

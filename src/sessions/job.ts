@@ -3,7 +3,7 @@ import { randomName } from '../base/files.ts';
 import { deferred } from '../base/waiting.ts';
 import { OutputLog } from './output-log.ts';
 
-export type JobKind = 'python' | 'shell' | 'install';
+export type JobKind = 'python' | 'shell' | 'install' | 'undo';
 
 export interface Picture {
   data: string;

@@ -1,5 +1,6 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import { randomName } from '../base/files.ts';
+import { TurnsByKey } from '../base/turns-by-key.ts';
 import { ignore } from '../base/waiting.ts';
 import type { PackageRules } from '../policy/package-rules.ts';
 import type { Profile } from '../policy/profile.ts';
@@ -28,6 +29,9 @@ export class Launcher {
   readonly #startingFor = new Map<string, LimitFunction>();
   /** Volumes that are nobody's, and that the engine has not yet removed. */
   readonly #unwanted = new Set<string>();
+  /** By image. */
+  readonly #defaultIndexes = new Map<string, string | undefined>();
+  readonly #askingIndex = new TurnsByKey();
 
   constructor(settings: Settings, backend: Backend, registry: Registry, rules: PackageRules) {
     this.backend = backend;
@@ -46,6 +50,7 @@ export class Launcher {
       try {
         await this.backend.createVolume(volume, shape.limits);
         const sandbox = await Sandbox.start(this.backend, this.#guest, this.#options(volume, shape, preload));
+        this.#defaultIndexes.set(shape.image, sandbox.hello.index_url ?? undefined);
         // The engine works, so it may now take what it would not before.
         if (this.#unwanted.size > 0) this.tidy().catch(ignore);
         return sandbox;
@@ -58,6 +63,15 @@ export class Launcher {
 
   resume(owner: string, volume: string, shape: Shape): Promise<Sandbox> {
     return this.#inTurn(owner, () => Sandbox.start(this.backend, this.#guest, this.#options(volume, shape, [])));
+  }
+
+  /** The index of an image's pip. The host connects to it, so only a sandbox on a new volume is asked, before any code. */
+  defaultIndex(image: string): Promise<string | undefined> {
+    return this.#askingIndex.run(image, async () => {
+      if (!this.#defaultIndexes.has(image))
+        this.discard(await this.fresh(NOBODY, { image, limits: this.#settings.limits, shares: [] })).catch(ignore);
+      return this.#defaultIndexes.get(image);
+    });
   }
 
   /** What a volume says of itself. */
@@ -104,10 +118,11 @@ export class Launcher {
   }
 
   #options(volume: string, shape: Shape, preload: string[]): SandboxOptions {
-    const { system_access, passedEnv, caCertificates } = this.#settings;
+    const { system_access, confirmation, passedEnv, caCertificates } = this.#settings;
     const config = {
       ...shape.limits,
       system_access,
+      approvals: confirmation === 'ask',
       env: passedEnv,
       shares: shape.shares.map((share) => share.path),
       shown_bytes: SHOWN_BYTES,

@@ -1,5 +1,6 @@
 import { wholeCharacters } from '../base/encodings.ts';
 import { asOnScreen, MB } from '../base/text.ts';
+import type { Secrets } from '../observe/secrets.ts';
 import { Violation } from '../sandbox/frames.ts';
 
 /** How many bytes of stdout, of stderr and of a value a result shows. Together they keep it near 20 KB. */
@@ -40,7 +41,7 @@ export class OutputLog {
   read(
     from: number,
     limit: number,
-    { final = true, mask = (text: string) => text } = {},
+    { final = true, secrets }: { final?: boolean; secrets?: Secrets } = {},
   ): { text: string; cut: boolean; end: number } {
     if (from >= this.total) return { text: '', cut: false, end: this.total };
     const tailStart = this.total - this.#tail.length;
@@ -48,8 +49,13 @@ export class OutputLog {
     const tail = this.#tail.subarray(Math.max(0, from - tailStart));
     const gap = Math.max(0, tailStart - Math.max(from, this.#headBytes));
     const last = gap > 0 ? tail : Buffer.concat([head, tail]);
-    const unfinished = final ? 0 : last.length - wholeCharacters(last, 'utf-8');
-    const clean = (bytes: Buffer): Buffer => Buffer.from(mask(asOnScreen(bytes.toString())));
+    const unfinished = final
+      ? 0
+      : Math.max(last.length - wholeCharacters(last, 'utf-8'), secrets?.undecided(last) ?? 0);
+    const clean = (bytes: Buffer): Buffer => {
+      const text = asOnScreen(bytes.toString());
+      return Buffer.from(secrets?.mask(text) ?? text);
+    };
     const ending = clean(last.subarray(0, last.length - unfinished));
     const end = this.total - unfinished;
     if (gap === 0 && ending.length <= limit) return { text: ending.toString(), cut: false, end };

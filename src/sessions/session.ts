@@ -17,6 +17,8 @@ export interface SessionHost {
   touch(session: Session, sandbox: Sandbox | undefined): Promise<void>;
   /** Called when the last user has let go. */
   onIdle(session: Session): void;
+  /** Called when it has gone unused for `idleMs`. */
+  onExpired(session: Session): void;
 }
 
 const TOUCH_MS = 60_000;
@@ -39,6 +41,9 @@ export class Session implements Tenant {
   /** Variables have gone, and no inline execution has said so yet. */
   stateLost = false;
   lastUsed = Date.now();
+  /** This server no longer holds it, and the next call opens it anew. */
+  released = false;
+  deleted = false;
   readonly #host: SessionHost;
   #notices: string[] = [];
   #sandbox: Sandbox | undefined;
@@ -71,7 +76,7 @@ export class Session implements Tenant {
     return () => {
       this.lastUsed = Date.now();
       if (--this.#users > 0) return;
-      if (this.live)
+      if (!this.#closedBy)
         this.#idleTimer =
           this.#idleTimer?.refresh() ?? setTimeout(() => this.#onIdleTimer(), this.#host.idleMs).unref();
       if (!this.#closedBy && this.lastUsed - this.#touched > TOUCH_MS) void this.#touch();
@@ -110,6 +115,7 @@ export class Session implements Tenant {
   /** Stops its work and its sandbox for good. Later calls on this object fail with `reason`. */
   async close(reason: PymcpError): Promise<void> {
     this.#closedBy ??= reason;
+    clearTimeout(this.#idleTimer);
     for (const job of this.jobs) job.cancel();
     await this.#starting?.catch(ignore);
     await this.#stop();
@@ -139,8 +145,6 @@ export class Session implements Tenant {
   async #stop(): Promise<void> {
     const sandbox = this.#sandbox;
     this.#sandbox = undefined;
-    clearTimeout(this.#idleTimer);
-    this.#idleTimer = undefined;
     if (sandbox) {
       this.#stopping = this.#touch(sandbox)
         .then(() => sandbox.close())
@@ -150,7 +154,7 @@ export class Session implements Tenant {
   }
 
   #onIdleTimer(): void {
-    if (this.#users === 0) void this.giveWay();
+    if (this.#users === 0) this.#host.onExpired(this);
   }
 
   #touch(sandbox = this.live): Promise<void> {

@@ -88,6 +88,11 @@ export class Sessions {
       start: (session) => this.#start(session),
       touch: (session, sandbox) => this.#volumes.touch(session, sandbox),
       onIdle: (session) => this.#onIdle(session),
+      onExpired: (session) => {
+        // So that another server, such as a second client's, can take it.
+        session.released = true;
+        this.#inBackground(this.stop(session));
+      },
     };
   }
 
@@ -159,6 +164,7 @@ export class Sessions {
         throw new PymcpError('session_busy', message, 'Call again.');
       }
       try {
+        session.deleted = options.remove ?? false;
         await session.close(
           new PymcpError('sandbox_lost', `The session ${session.name} was ${options.remove ? 'deleted' : 'stopped'}.`),
         );

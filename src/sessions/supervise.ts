@@ -7,7 +7,7 @@ type Stoppable = 'run' | 'plan' | 'stage';
 
 export interface Supervised<O extends Stoppable> {
   id: number;
-  reply: Promise<ReplyTo<O>>;
+  reply: Promise<ReplyTo<O> & { body: Buffer }>;
   /** Why the host asked for a stop, if it did. */
   stopReason: StopReason | undefined;
 }

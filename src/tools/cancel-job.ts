@@ -20,7 +20,7 @@ export const cancelJob = defineTool({
     call.details.job_id = job_id;
     if (job.outcome) call.notices.push('The job had already ended.');
     job.cancel();
-    await within(WAIT_MS, job.done);
+    await within(WAIT_MS, job.done, call.caller.signal);
     call.notices.push(...job.notices);
     return { job: summaryOf(job) };
   },

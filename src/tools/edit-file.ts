@@ -1,14 +1,13 @@
 import { z } from 'zod';
+import { partsOf } from '../approval/parts.ts';
 import { PymcpError } from '../base/errors.ts';
 import { MB } from '../base/text.ts';
-import { replaceIn } from '../editing/replace.ts';
 import { shownPath } from '../fs-guard/path.ts';
 import { defineTool } from './define.ts';
 import { count, flag, gated, inSession, path } from './fields.ts';
 import { labelOf } from './previews.ts';
 
 const MAX_BYTES = 8 * MB;
-const MAX_DIFF = 8000;
 
 export const editFile = defineTool({
   name: 'edit_file',
@@ -33,25 +32,24 @@ export const editFile = defineTool({
     const sandbox = await call.sandbox();
     const { body, size, version } = await sandbox.call('read', { path: file, offset: 0, length: MAX_BYTES });
     if (size > MAX_BYTES) throw new PymcpError('too_large', `${shown} is larger than the 8 MB that edit_file takes.`);
-    const edited = replaceIn(
+    const [{ replaceIn }, { diffOf }] = await Promise.all([
+      import('../editing/replace.ts'),
+      import('../editing/diff.ts'),
+    ]);
+    const edited = await replaceIn(
       body,
       { oldText: args.old_text, newText: args.new_text, all: args.replace_all ?? false },
       shown,
     );
     if (!call.dryRun) {
+      call.gateWrite(file, () =>
+        partsOf({ [`Text to replace (${edited.count} times)`]: args.old_text, 'New text': args.new_text }),
+      );
       const request = { path: file, label: labelOf(call, file), mode: 'replace', version } as const;
       call.notices.push(...(await sandbox.call('write', request, { body: edited.content })).notices);
     }
-    const { createPatch, FILE_HEADERS_ONLY } = await import('diff');
-    const [before, after] = [edited.before, edited.after].map((text) =>
-      call.runtime.passedSecrets.mask(text).replaceAll('\r\n', '\n'),
-    );
-    const diff = createPatch(shown, before ?? '', after ?? '', undefined, undefined, {
-      context: 2,
-      timeout: 200,
-      headerOptions: FILE_HEADERS_ONLY,
-    });
-    if (diff === undefined || diff.length > MAX_DIFF) call.notices.push('The diff is too long to show whole.');
-    return { path: shown, diff: diff?.slice(0, MAX_DIFF) ?? '', replacements: edited.count };
+    const { diff, whole } = await diffOf(edited, shown, (text) => call.runtime.passedSecrets.mask(text));
+    if (!whole) call.notices.push('The diff is too long to show whole.');
+    return { path: shown, diff, replacements: edited.count };
   },
 });

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { execute } from '../execution/execute.ts';
-import { parseRequirement } from '../packages/requirement.ts';
+import { parseRequirements } from '../packages/requirement.ts';
 import { defineTool } from './define.ts';
 import {
   executionFields,
@@ -36,10 +36,10 @@ export const executePython = defineTool({
     ...runOptions,
   },
   output: executionFields,
-  run(args, call) {
+  async run(args, call) {
     const { code, script_path } = sourceOf(args, call);
     const request = { kind: args.mode ?? 'inline', code, script_path, args: args.args, globals: args.globals };
-    const requirements = args.dependencies?.map((text) => parseRequirement(text)) ?? [];
+    const requirements = args.dependencies ? await parseRequirements(args.dependencies) : [];
     const dependencies = requirements.length > 0 ? { requirements, constraints: [], notices: [] } : undefined;
     return execute(call, executionOf(args, call, request, dependencies));
   },

@@ -31,11 +31,16 @@ export const exportFile = defineTool({
       source === WORKSPACE ? (session.name ?? '') : entryComponents(posix.basename(source)).join('') || 'root';
     if (caller.origin !== undefined) {
       if (call.dryRun) return { size: found.bytes, preview: `Would make a link to ${describeSurvey(found)}.` };
+      const { digestOfArchive } = await import('../sandbox/archive-digest.ts');
+      const digest = await digestOfArchive(await call.sandbox(), source, caller.signal).catch((error: unknown) => {
+        throw caller.signal.aborted ? new Abandoned() : error;
+      });
       const expires = Date.now() + runtime.settings.http.link_secs * 1000;
       const secret = runtime.links.add({
         principal: caller.profile.principal,
         session: session.name ?? '',
         path: source,
+        digest,
         expires,
       });
       const location = `${caller.origin}/links/${secret}/${encodeURIComponent(name)}${found.type === 'directory' ? '.tar' : ''}`;

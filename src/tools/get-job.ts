@@ -6,6 +6,7 @@ import { jobId, waitSecs } from './fields.ts';
 import { installFields } from './install-packages.ts';
 import { jobKind } from './job-summary.ts';
 import { executionFields } from './run-options.ts';
+import { undoFields } from './undo.ts';
 
 const DEFAULT_WAIT_SECS = 0;
 
@@ -22,13 +23,13 @@ export const getJob = defineTool({
     wait_secs: waitSecs(`${DEFAULT_WAIT_SECS}`),
     cursor: z.string().max(100).optional().describe('The last `next_cursor`, to get only later output.'),
   },
-  output: { kind: jobKind, ...installFields, ...executionFields },
+  output: { kind: jobKind, ...installFields, ...undoFields, ...executionFields },
   async run({ job_id, wait_secs = DEFAULT_WAIT_SECS, cursor }, call) {
     const job = call.runtime.jobs.get(call.caller.profile.principal, job_id);
     const from = cursor ? parseCursor(cursor) : START;
     call.details.job_id = job_id;
     const stopWatching = watchOutput(call, job, from);
-    await within(wait_secs * 1000, job.done);
+    await within(wait_secs * 1000, job.done, call.caller.signal);
     stopWatching();
     return { ...reportOf(call, job, from), kind: job.kind, session: job.session };
   },

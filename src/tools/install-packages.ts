@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { PymcpError } from '../base/errors.ts';
 import { MB } from '../base/text.ts';
 import { DEFAULT_WAIT_SECS, runAsJob } from '../execution/as-job.ts';
-import { parseRequirement } from '../packages/requirement.ts';
+import { parseRequirements } from '../packages/requirement.ts';
 import { readRequirements, type Wanted } from '../packages/requirements-file.ts';
 import type { Call } from '../runtime/call.ts';
 import { defineTool } from './define.ts';
@@ -47,7 +47,7 @@ export const installPackages = defineTool({
   ) {
     if (packages.length === 0 && file === undefined)
       throw new PymcpError('invalid_argument', 'Give `packages` or `requirements_path`.');
-    const named = packages.map((text) => parseRequirement(text, editable));
+    const named = await parseRequirements(packages, editable);
     const listed: Wanted =
       file === undefined ? { requirements: [], constraints: [], notices: [] } : await readFrom(call, file);
     const order = {

@@ -1,4 +1,5 @@
 import type { ErrorFields, PymcpError } from '../base/errors.ts';
+import { speltOut } from '../base/text.ts';
 import { Call, type Caller, type CommonArguments, NeedsAnswer } from '../runtime/call.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { failedOutcome, type Outcome, type Picture } from '../sessions/job.ts';
@@ -13,6 +14,8 @@ export interface Result {
 /** The person must be asked. After a yes, the call is made again in the same session. */
 export interface Question {
   text: string;
+  /** Of all that the question shows. A yes counts for this alone. */
+  digest: string;
   session: string | undefined;
   /** Ends the call after any other answer. */
   refuse: (error: PymcpError) => Result;
@@ -34,10 +37,10 @@ export async function invoke(
   } catch (error) {
     if (!(error instanceof NeedsAnswer)) return conclude(call, call.outcomeOf(error), began);
     const refuse = (why: PymcpError): Result => {
-      runtime.audit.note(call.entry('confirmation', why.code.replace('confirmation_', '')));
+      runtime.audit.note(call.entry('confirmation', why.code.replace('confirmation_', ''), { question: error.digest }));
       return conclude(call, failedOutcome(why), began);
     };
-    return { text: runtime.passedSecrets.mask(error.message).toWellFormed(), session: call.opened?.name, refuse };
+    return { text: await call.word(error), digest: error.digest, session: call.opened?.name, refuse };
   } finally {
     call.end();
   }
@@ -65,12 +68,16 @@ export function conclude(call: Call, outcome: Outcome, began: number): Result {
     runtime.audit.note(call.entry('call', status, { error, ms: Math.round(ms) }));
     runtime.metrics.countCall({ principal: caller.profile.principal, tool, status, ms });
   });
-  return { fields: runtime.passedSecrets.maskAll(wellFormed(all) as Outcome), pictures: call.pictures };
+  const fields = runtime.passedSecrets.maskAll(wellFormed(all) as Outcome);
+  if ('result_json' in fields) fields.result_json = runtime.passedSecrets.maskData(fields.result_json);
+  // It is one of our own few words, whatever a secret may happen to be.
+  fields.status = status;
+  return { fields, pictures: call.pictures };
 }
 
 /** Also drops what is undefined. Python's strings can hold a lone surrogate, which some clients cannot parse. */
 function wellFormed(value: unknown): unknown {
-  if (typeof value === 'string') return value.toWellFormed();
+  if (typeof value === 'string') return speltOut(value);
   if (typeof value !== 'object' || value === null) return value;
   if (Array.isArray(value)) return value.map(wellFormed);
   const copy: Record<string, unknown> = {};

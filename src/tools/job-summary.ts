@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { Job } from '../sessions/job.ts';
 import { milliseconds, time } from './fields.ts';
 
-export const jobKind = z.enum(['python', 'shell', 'install']);
+export const jobKind = z.enum(['python', 'shell', 'install', 'undo']);
 
 export const jobSummary = z.object({
   job_id: z.string(),

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { partsOf } from '../approval/parts.ts';
 import { detectEncoding, encode, type TextEncoding, textEncodings } from '../base/encodings.ts';
 import { hasCode, PymcpError } from '../base/errors.ts';
 import { formatBytes, MB } from '../base/text.ts';
@@ -53,6 +54,9 @@ export const writeFile = defineTool({
     }
     const write = (mode: 'create' | 'replace' | 'append') =>
       sandbox.call('write', { path: file, label: labelOf(call, file), mode }, { body });
+    call.gateWrite(file, () =>
+      partsOf({ [append ? 'Added to its end' : 'Content']: encoding === 'base64' ? body.toString() : content }),
+    );
     let written = await write(append ? 'append' : 'create');
     if (written.exists) {
       call.gateDestruction(replacing(written.size));
@@ -73,11 +77,21 @@ async function startOf(sandbox: Sandbox, file: GuardedPath): Promise<{ size: num
 }
 
 function fromBase64(content: string): Buffer {
-  const plain = content.replace(/\s+/g, '').replace(/={1,2}$/, '');
+  const body = Buffer.from(content, 'base64');
+  const padding = content.indexOf('=');
+  let digits = 0;
+  for (let at = 0; at < (padding < 0 ? content.length : padding); at++) {
+    const code = content.charCodeAt(at);
+    if (code > 32 && code < 128) digits++;
+  }
   // Node would skip what it cannot read, and write the rest.
-  if (/[^\w+/-]/.test(plain) || plain.length % 4 === 1)
+  if (
+    /[^\w+/=\s-]/.test(content) ||
+    (padding >= 0 && !/^=?$/.test(content.slice(padding + 1).trim())) ||
+    digits % 4 === 1
+  )
     throw new PymcpError('invalid_argument', '`content` is not base64.');
-  return Buffer.from(plain, 'base64');
+  return body;
 }
 
 function fromText(content: string, encoding: TextEncoding, atStart: boolean): Buffer {

@@ -191,3 +191,33 @@ test('names that are not plain stay text', async () => {
   expect(created.changes.created).toEqual(['caf\ufffd']);
   expect((await own.must('list_directory')).entries).toHaveLength(6);
 });
+
+test('a name that is not UTF-8 is listed in a form that the other tools take', async () => {
+  const own = agent.in('odd-names');
+  const made = await own.python(
+    "import os; os.mkdir(b'd\\xff'); open(b'd\\xff/caf\\xe9', 'w').write('old'); open('100%E9', 'w').write('plain')",
+  );
+  expect(made.changes.created).toEqual(['100%E9', 'd%FF/caf%E9']);
+  expect((await own.must('list_directory', { path: 'd%FF' })).entries).toMatchObject([{ path: 'd%FF/caf%E9' }]);
+  await own.must('edit_file', { path: 'd%FF/caf%E9', old_text: 'old', new_text: 'new' });
+  expect([await own.read('d%FF/caf%E9'), await own.read('100%E9')]).toEqual(['new', 'plain']);
+  const { resources } = await own.client.listResources();
+  const { uri = '' } = resources.find(({ name }) => name === 'd%FF/caf%E9') ?? {};
+  expect((await own.client.readResource({ uri })).contents).toMatchObject([{ text: 'new' }]);
+  await own.must('delete_file', { path: 'd%FF/caf%E9', confirm: true });
+  expect(await own.value("os.listdir(b'd\\xff')")).toEqual([]);
+});
+
+test('a message past the limit is refused, and the server goes on', async () => {
+  const tooMany = { code: '1', globals: { rows: Array.from({ length: 200_000 }, () => []) } };
+  await expect(agent.call('write_file', { path: 'f', content: 'x'.repeat(30 << 20) })).rejects.toThrow(
+    'larger than 25 MB',
+  );
+  await expect(agent.call('execute_python', tooMany)).rejects.toThrow('JSON values');
+  expect(await agent.value('6 * 7')).toBe(42);
+});
+
+test('code of the worst shapes for the screen runs', async () => {
+  expect(await agent.value(`${'# /// script\n'.repeat(100_000)}1`)).toBe(1);
+  expect((await agent.python(`\`\`\`\n${' '.repeat(1 << 20)}!`)).error.code).toBe('notebook_syntax');
+});

@@ -125,3 +125,61 @@ test('rmtree of 2,000 files: the dry run changes nothing, and undo after a resta
   expect((await undo(second)).changes.counts.created).toBe(2000);
   expect(await fingerprint(second)).toBe(before);
 });
+
+test.each([
+  ['in its log', 'pass'],
+  ['in the database', "db.execute('pragma wal_checkpoint(truncate)')"],
+])('holds when a WAL database with its rows %s is closed afterwards', async (name, settle) => {
+  const own = agent.in(name.replaceAll(' ', '-'));
+  await own.value(`
+import sqlite3
+db = sqlite3.connect('d.db'); db.executescript('pragma journal_mode=wal; create table t(a)')
+db.executemany('insert into t values (?)', [(n,) for n in range(1000)]); db.commit(); ${settle}
+other = sqlite3.connect('other.db'); other.executescript('pragma journal_mode=wal; create table t(a)');`);
+  await own.value("db.execute('delete from t'); db.commit()");
+  const { text } = await undo(own);
+  expect(text).toMatch(/Still open.*d\.db, /);
+  const count = (file: string) => `sqlite3.connect('${file}').execute('select count(*) from t').fetchone()[0]`;
+  expect(await own.value(`db.close(); ${count('d.db')}`)).toBe(1000);
+  // A database that the undone call left alone keeps its connection.
+  expect(text).not.toContain('other.db');
+  expect(await own.value(`other.execute('insert into t values (1)'); other.commit(); ${count('other.db')}`)).toBe(1);
+});
+
+test('no buffer or map from before reaches a restored file, even one that was only moved back', async () => {
+  const own = agent.in('handles');
+  await own.value("import mmap, os; open('small', 'w').write('old'); open('large', 'wb').write(bytes(17 << 20))");
+  const before = await fingerprint(own);
+  await own.value(`
+small = open('small', 'a'); small.write('new'); small.flush(); small.write('buffered')
+os.rename('large', 'moved'); large = mmap.mmap(os.open('moved', os.O_RDWR), 0, prot=mmap.PROT_READ); fd = os.open('moved', os.O_RDWR)`);
+  await undo(own);
+  await own.value("small.close(); os.write(fd, b'x')");
+  expect(await fingerprint(own)).toBe(before);
+});
+
+test('brings back a named pipe, and the mode of a file too large to keep', async () => {
+  const own = agent.in('special');
+  await own.value("import os; os.mkfifo('pipe', 0o640); open('huge', 'wb').write(bytes(20 << 20))");
+  const before = await fingerprint(own);
+  const { changes } = await own.python("os.remove('pipe'); os.chmod('huge', 0o400)", { confirm: true });
+  expect(changes).toMatchObject({ deleted: ['pipe'], modified: ['huge'] });
+  expect((await undo(own)).notices.join()).not.toMatch(/not restored|destroys/);
+  expect(await fingerprint(own)).toBe(before);
+  await own.value("open('huge', 'ab').write(b'more'); os.chmod('huge', 0o600)");
+  expect((await undo(own)).text).toMatch(/not restored: huge/);
+  expect(await own.value("oct(os.stat('huge').st_mode)")).toBe('0o100644');
+});
+
+test('goes on as a job if it takes longer than the call waits', async () => {
+  const own = agent.in('job');
+  await own.value("for n in range(300): open(str(n), 'w').close()");
+  expect((await own.call('undo', { wait_secs: 0 })).status).toBe('needs_confirmation');
+  const { status, job_id } = await own.call('undo', { wait_secs: 0, confirm: true });
+  expect(status).toBe('running');
+  expect(await own.must('get_job', { job_id, wait_secs: 300 })).toMatchObject({
+    kind: 'undo',
+    checkpoint: 1,
+    changes: { counts: { deleted: 300 } },
+  });
+});

@@ -113,6 +113,25 @@ test.each<[string, Fields, Fields, string, string]>([
   await expect.poll(() => own(installation, 'pods,pvc'), PATIENT).toEqual([]);
 });
 
+test.each([-3600, 3600])(
+  'a server whose clock is off by %i s keeps its session while it lives, and no longer',
+  async (secs) => {
+    const shift = `const Real = Date; globalThis.Date = class extends Real {
+    constructor(...args) { super(...(args.length ? args : [Date.now()])); }
+    static now() { return Real.now() + ${secs * 1000}; }
+    static [Symbol.hasInstance](value) { return value instanceof Real; }
+  };`;
+    const installation = new Installation();
+    const env = { NODE_OPTIONS: `--require ${join(folderWith({ 'clock.cjs': shift }), 'clock.cjs')}` };
+    const skewed = await installation.start({ env });
+    await skewed.agent.in('s').write('f', 'kept');
+    const other = (await installation.serve()).in('s');
+    expect((await other.call('read_file', { path: 'f' })).error.code).toBe('session_held');
+    process.kill(skewed.pid, 'SIGKILL');
+    await expect.poll(() => other.read('f'), PATIENT).toBe('kept');
+  },
+);
+
 test('an eviction is named, and the next call recovers', async () => {
   const installation = new Installation();
   const agent = await installation.serve();

@@ -66,3 +66,16 @@ test('if the trail cannot be written, a destructive call is refused', async () =
   expect((await agent.python("import os; os.remove('f')", { confirm: true })).error.code).toBe('audit_unavailable');
   expect(await agent.read('f')).toBe('kept');
 });
+
+test('code cannot erase itself from the trail, by looking like credentials or by its length', async () => {
+  const installation = new Installation({}, { audit: { code: 'text' } });
+  const agent = await installation.serve();
+  const long = `${'#'.repeat(150_000)}\nlast=1`;
+  const codes = ['#a://\nhidden=1\n#@', "a='b://';hidden=2;c='@'", long];
+  for (const code of [...codes, "url='https://me:s3cret@host.example/'"]) await agent.value(code);
+  await agent.write('script.py', long);
+  await agent.must('execute_python', { script_path: 'script.py' });
+  await expect
+    .poll(() => installation.audit().flatMap(({ code }) => code ?? []))
+    .toEqual([...codes, "url='https://[masked]@host.example/'", long]);
+});

@@ -20,6 +20,7 @@ async function stored(then = 'true'): Promise<Installation> {
   await docker.createVolume({ Name, Labels: { [INSTALLATION_LABEL]: installation.id } });
   await inVolume(Name, `cp -r /sample/. .; chmod 644 workspace/*; chown -R 1000:1000 workspace; ${then}`, [
     `${SAMPLE}/volume:/sample:ro`,
+    `${packagePath('test/fixtures/format-2')}:/later:ro`,
   ]);
   return installation;
 }
@@ -40,6 +41,16 @@ test('a workspace, its history, its record, the audit trail, the tokens and a po
 });
 
 test.each(['claim.json', 'history/journal'])('a later format of %s is refused by name', async (file) => {
-  const agent = await (await stored(`sed -i '1s/"format": *1/"format": 2/' ${file}`)).serve();
+  const agent = await (await stored(`sed -i '1s/"format": *1/"format": 99/' ${file}`)).serve();
   expect((await agent.in('sample').call('write_file', { path: 'f', content: '' })).error.code).toBe('unknown_format');
+});
+
+test('a history of format 2 brings back its pipe, and the record of what tools wrote reaches the person', async () => {
+  const installation = await stored('cp -r /later/. .');
+  const asked: string[] = [];
+  const person = (question: string) => (asked.push(question), { action: 'accept' as const });
+  const agent = (await installation.serve({ person, env: { PYMCP_POLICY: 'strict' } })).in('sample');
+  await agent.must('undo');
+  expect(await agent.value("import pathlib; pathlib.Path('pipe').is_fifo()")).toBe(true);
+  expect(asked.at(-1)).toMatch(/'notes.txt': changed[^]*-first\n +\+second/);
 });

@@ -121,3 +121,24 @@ import numpy, random; open('/tmp/used', 'w'); open('used', 'w')
     await agent.in('b').value('import pandas, matplotlib.pyplot as plt; pandas.Series([1]).plot().has_data()'),
   ).toBe(true);
 });
+
+test('a session that has gone idle is free for another server', async () => {
+  const installation = new Installation({ PYMCP_IDLE_SECS: '2' });
+  const [first, second] = [(await installation.serve()).in('s'), (await installation.serve()).in('s')];
+  const { job_id } = await first.python("open('f', 'w').write('kept'); import time; time.sleep(99)", {
+    background: true,
+  });
+  expect((await second.call('read_file', { path: 'f' })).error.code).toBe('session_held');
+  await expect.poll(() => first.read('f')).toBe('kept');
+  await first.must('cancel_job', { job_id });
+  for (const each of [second, first]) await expect.poll(() => each.read('f')).toBe('kept');
+});
+
+test('the job of a deleted session does not say that its files are kept', async () => {
+  const agent = await serve();
+  const { job_id, session } = await agent.python(SLEEP, { background: true });
+  await agent.must('delete_session', { session, confirm: true });
+  const { status, text } = await agent.call('get_job', { job_id, wait_secs: 60 });
+  expect([status, text]).toEqual(['cancelled', expect.stringContaining('deleted, with its files')]);
+  expect(text).not.toContain('kept');
+});

@@ -1,10 +1,14 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { folderWith } from '../support/cleanup.ts';
+import { randomName } from '../../src/base/files.ts';
+import { withRuntime } from '../../src/cli/local.ts';
+import { loadSettings } from '../../src/policy/settings.ts';
+import { atEnd, folderWith } from '../support/cleanup.ts';
 import { wheel } from '../support/distributions.ts';
+import { engine } from '../support/engine.ts';
 import { TestIndex } from '../support/index-server.ts';
-import { type Env, NO_HOST_SETTINGS, serve } from '../support/installation.ts';
+import { type Env, Installation, NO_HOST_SETTINGS, serve } from '../support/installation.ts';
 import { certificate } from '../support/servers.ts';
 
 async function install(env: Env, ...packages: string[]) {
@@ -58,4 +62,27 @@ test('under no-index, no index is asked, and the error says why', async () => {
     /`no-index`.*PYMCP_INDEX_URL/,
   );
   expect(index.requests).toEqual([]);
+});
+
+test("with no index on the host, the image's is asked of a new sandbox, never of one whose volume code has used", async () => {
+  const index = await TestIndex.start([wheel('lib', '1.0')]);
+  const [tag, { docker }] = [randomName(4), await engine()];
+  const container = await docker.createContainer({ Image: 'pymcp-python:latest' });
+  await container.commit({ repo: 'pymcp-test', tag, changes: `ENV PIP_INDEX_URL=${index.url}` });
+  await container.remove();
+  atEnd(() => docker.getImage(`pymcp-test:${tag}`).remove({ force: true }));
+  const env = {
+    ...NO_HOST_SETTINGS,
+    PYMCP_IMAGE: `pymcp-test:${tag}`,
+    PIP_CONFIG_FILE: '/dev/null',
+    UV_NO_CONFIG: '1',
+  };
+  const installation = new Installation(env);
+  await installation.pymcp(['exec', '--session', 'used', "open('f', 'w').close()"]);
+  await withRuntime(await loadSettings(installation.env), async (runtime) => {
+    const session = await (await runtime.sessions()).open(runtime.profile('local'), 'used');
+    expect((await session.sandbox()).hello.index_url).toBeNull();
+  });
+  const agent = (await installation.serve()).in('used');
+  expect((await agent.must('install_packages', { packages: ['lib'], confirm: true })).installed).toHaveLength(1);
 });

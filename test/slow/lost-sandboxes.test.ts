@@ -88,7 +88,7 @@ test('a start that was given up leaves no container, and spares a later one of t
     HostConfig: { Runtime: runtime, NetworkMode: 'none' },
   };
   const start = (givenUp: AbortSignal) =>
-    runContainer(docker, options, { onStdout: ignore, onStderr: ignore, onClose: ignore }, givenUp);
+    runContainer(await engine(), options, { onStdout: ignore, onStderr: ignore, onClose: ignore }, givenUp);
   const ids = async () => (await containersOf(id)).map((container) => container.id);
   await expect(start(AbortSignal.abort())).rejects.toThrow('aborted');
   expect(await ids()).toEqual([]);
@@ -114,4 +114,24 @@ test('one who holds on to a session that was stopped can neither seem to delete 
     vi.useRealTimers();
     expect(await sessions.list()).toEqual([]);
   });
+});
+
+test('an export from a sandbox that has stalled ends', async () => {
+  const [installation, outbox] = [new Installation(), folderWith()];
+  const agent = await installation.serve({ args: ['--outbox', outbox] });
+  await agent.value("for n in range(3): open(str(n), 'wb').truncate(1 << 30)");
+  const exporting = agent.call('export_file', { path: '.' });
+  await expect.poll(() => readdirSync(outbox), { interval: 5 }).not.toEqual([]);
+  for (const container of await containersOf(installation.id)) await container.pause();
+  expect((await exporting).error).toMatchObject({ code: 'sandbox_lost', message: expect.stringContaining('60 s') });
+});
+
+test("a resource that fails through no fault of its URI is the protocol's internal error", async () => {
+  const installation = new Installation();
+  const first = await installation.serve();
+  await first.in('s').write('f', 'x');
+  await expect(first.client.readResource({ uri: 'workspace://s/f/x' })).rejects.toMatchObject({ code: -32_602 });
+  await first.client.close();
+  const broken = await installation.serve({ env: { PYMCP_IMAGE: 'no-such-image:1' } });
+  await expect(broken.client.readResource({ uri: 'workspace://s/f' })).rejects.toMatchObject({ code: -32_603 });
 });

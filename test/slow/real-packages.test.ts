@@ -29,3 +29,13 @@ Sale(day='2026-01-02', units=['3'])`;
     units: [3],
   });
 });
+
+test('an undo holds when a DuckDB connection is closed afterwards', async () => {
+  const own = await serve();
+  await own.value("import duckdb; db = duckdb.connect('d.duckdb'); db.execute('create table t as from range(1000)');");
+  await own.value("db.execute('delete from t');");
+  await own.must('undo', { confirm: true });
+  expect(
+    await own.value("db.close(); duckdb.connect('d.duckdb').execute('select count(*) from t').fetchone()[0]"),
+  ).toBe(1000);
+});

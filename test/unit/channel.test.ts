@@ -191,7 +191,5 @@ test('the host holds a bounded part of any amount of output', () => {
   const before = process.memoryUsage().arrayBuffers;
   for (let count = 0; count < 2000; count++) log.add(log.total, line);
   expect(process.memoryUsage().arrayBuffers - before).toBeLessThan(200 << 20);
-  expect(log.read(0, 10, { final: true, mask: (text) => text }).text).toBe(
-    `xxxxx\n[… ${2000 * line.length - 10} bytes cut …]\nxxxxx`,
-  );
+  expect(log.read(0, 10, { final: true }).text).toBe(`xxxxx\n[… ${2000 * line.length - 10} bytes cut …]\nxxxxx`);
 });

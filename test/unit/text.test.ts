@@ -20,10 +20,10 @@ test('a file reads the same however it was saved', () => {
   fc.assert(fc.property(text, saved, (plain, save) => decodeFile(save(plain)) === plain));
 });
 
-test('an edit gives the file that saving the edited text would', () => {
-  fc.assert(
-    fc.property(text, text, text, saved, (before, newText, after, save) => {
-      const { content } = replaceIn(
+test('an edit gives the file that saving the edited text would', async () => {
+  await fc.assert(
+    fc.asyncProperty(text, text, text, saved, async (before, newText, after, save) => {
+      const { content } = await replaceIn(
         save(`${before}OLD\nTEXT${after}`),
         { oldText: 'OLD\nTEXT', newText, all: false },
         'f',

@@ -7,6 +7,8 @@ class Config:
     env: dict[str, str]
     shares: list[str]
     system_access: bool
+    # A person approves each run, and is shown what tools have written.
+    approvals: bool
     memory_mb: int
     disk_mb: int
     host_floor_mb: int

@@ -113,6 +113,11 @@ def lineage() -> dict[int, tuple[int, int]]:
     return found
 
 
+def state_of(pid: int) -> bytes:
+    """The letter that `ps` shows. One that has gone is `Z`, like one that has yet to be reaped."""
+    return read_proc(f"{pid}/stat").rpartition(b")")[2][1:2] or b"Z"
+
+
 def send_signal(targets: Iterable[int], number: int) -> None:
     for pid in targets:
         try:
@@ -142,6 +147,16 @@ def open_files() -> Iterator[tuple[str, str]]:
                 yield link, os.readlink(link)
             except OSError:
                 continue
+
+
+def maps(pid: int, holding: str) -> Iterator[tuple[int, int, bytes, int, int, str]]:
+    """The start, end, access, offset, inode and path of each map whose line holds that text."""
+    text, wanted = read_proc(f"{pid}/maps"), holding.encode()
+    for line in text.split(b"\n") if wanted in text else ():
+        if wanted in line and len(fields := line.split(maxsplit=5)) == 6:
+            start, end = (int(address, 16) for address in fields[0].split(b"-"))
+            path = os.fsdecode(fields[5].replace(b"\\012", b"\n"))
+            yield start, end, fields[1], int(fields[2], 16), int(fields[4]), path
 
 
 def memory() -> tuple[int, int]:

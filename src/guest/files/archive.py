@@ -14,6 +14,7 @@ from ..history import workspace
 from . import guard, tree
 from .disk import disk
 from .reading import is_own
+from .tool_writes import tool_writes
 from .writing import ensure_folder
 
 _BLOCK = tarfile.BLOCKSIZE
@@ -43,8 +44,7 @@ async def pack(call: Call) -> Json:
 
 
 async def _send(stream: Stream, place: guard.Place, name: str, found: os.stat_result) -> bool:
-    # The host takes names as UTF-8. Any other byte is spelt out, or two names could become one.
-    header = tarfile.TarInfo("".join(f"%{ord(c) - 0xDC00:02X}" if "\udc80" <= c <= "\udcff" else c for c in name))
+    header = tarfile.TarInfo(guard.spelt(name))
     header.mode, header.mtime = stat.S_IMODE(found.st_mode), max(0, int(found.st_mtime))
     if stat.S_ISDIR(found.st_mode):
         header.type = tarfile.DIRTYPE
@@ -112,6 +112,7 @@ async def unpack(call: Call) -> Json:
     stream = Stream(call.args["stream"])
     reader = _Reader(stream)
     files = size = 0
+    tool_writes.uploads += 1
     try:
         # An upload can take long, so it does not hold the lock that other calls need.
         async with workspace.Activity(call.args["label"]) as activity:
@@ -119,9 +120,8 @@ async def unpack(call: Call) -> Json:
                 path = os.path.normpath(f"{call.args['path']}/{header.name}")
                 await disk.admit(header.size)
                 stream.require_unbroken()
-                activity.placed.add(guard.shown(path))
                 try:
-                    await _place(reader, header, path)
+                    await _place(reader, header, path, activity)
                 except OSError as error:
                     raise refusal_for(error, guard.shown(path)) from None
                 files, size = files + header.isreg(), size + header.size
@@ -129,15 +129,18 @@ async def unpack(call: Call) -> Json:
                 await loop.breathe()
         stream.end()
     finally:
+        tool_writes.uploads -= 1
         stream.close()
     return {"files": files, "bytes": size, "notices": workspace.take_notices()}
 
 
-async def _place(reader: _Reader, header: tarfile.TarInfo, path: str) -> None:
+async def _place(reader: _Reader, header: tarfile.TarInfo, path: str, activity: workspace.Activity) -> None:
     if header.isdir():
-        ensure_folder(path)
+        activity.place(guard.shown(ensure_folder(path)))
         return
     with guard.resolve(path, follow=not header.issym(), make_parents=True) as place:
+        activity.place(guard.shown(place.path))
+        tool_writes.note(place.path)
         if header.issym():
             tree.replace_with_link(place.folder, place.name, header.linkname)
             return

@@ -10,15 +10,16 @@ import os
 import stat
 import time
 
-from ..core import loop, processes
+from ..core import loop
 from ..core.config import config
 from ..core.errors import Refusal
-from ..layout import MB, PACKAGES, WORKSPACE
+from ..layout import MB, OWN_FOLDER, PACKAGES, WORKSPACE
 from . import tree
+from .nameless import ATTIC as ATTIC
+from .nameless import nameless_files
 
 # Even an empty file takes an inode from the host.
 _LEAST_BYTES = 4096
-ATTIC = ".attic"
 
 
 class Disk:
@@ -26,6 +27,8 @@ class Disk:
         self.used = 0
         self.host_free = 0
         self._growth = 0
+        # Parts of `used` that no listing of the workspace shows.
+        self._packages = self._own = self._nameless = 0
         self._free_inodes = 0
         self._due = 0.0
         self._walking = loop.Lock()
@@ -58,7 +61,15 @@ class Disk:
             began = time.monotonic()
             self.look()
             counted = self._growth
-            self.used = _deleted_but_open() + await size_of(WORKSPACE) + await size_of(PACKAGES)
+            opened, maps = nameless_files()
+            sizes = await _sizes_in(WORKSPACE)
+            self._own, self._packages = sizes.get(OWN_FOLDER, 0), await size_of(PACKAGES)
+            measured = opened + sum(sizes.values()) + self._packages
+            # A map does not tell its file's size. So what the host has lost, and no file accounts for, is laid to it.
+            estimate = self.used + counted - measured
+            mapped = min(max(estimate, sum(maps)), len(maps) * self.limit)
+            self._nameless = opened + mapped
+            self.used = measured + mapped
             # Only now, or whoever asked during the walk would be told that all is well.
             self._growth -= counted
             ended = time.monotonic()
@@ -77,13 +88,25 @@ class Disk:
 
     def describe(self) -> str:
         text = f"The session uses {self.used // MB} MB of its {config.disk_mb} MB disk limit."
+        unlisted = {
+            "deleted files that are still open or mapped, which reset_session frees": self._nameless,
+            f"`{OWN_FOLDER}`, which listings leave out and delete_file takes": self._own,
+            "packages": self._packages,
+        }
+        for what, size in unlisted.items():
+            if size > max(MB, self.used // 20):
+                text += f" {size // MB} MB of that is in {what}."
         if self.host_free < (config.host_floor_mb + config.disk_mb) * MB:
             text += f" The host has {self.host_free // MB} MB free, and keeps a floor of {config.host_floor_mb} MB."
         return text
 
 
 async def size_of(path: str) -> int:
-    total = 0
+    return sum((await _sizes_in(path)).values())
+
+
+async def _sizes_in(path: str) -> dict[str, int]:
+    sizes = {}
     linked: set[int] = set()
     root = os.open(path, tree.FOLDER)
     try:
@@ -91,13 +114,13 @@ async def size_of(path: str) -> int:
             found = tree.lstat(root, name)
             if not found or (path == PACKAGES and name == ATTIC):
                 continue
-            total += _size(found, linked)
+            sizes[name] = _size(found, linked)
             if stat.S_ISDIR(found.st_mode):
-                total += await _size_below(root, name, linked)
+                sizes[name] += await _size_below(root, name, linked)
             await loop.breathe()
     finally:
         os.close(root)
-    return total
+    return sizes
 
 
 async def _size_below(parent: int, name: str, linked: set[int]) -> int:
@@ -120,19 +143,6 @@ def _size(found: os.stat_result, linked: set[int]) -> int:
             return 0
         linked.add(found.st_ino)
     return max(_LEAST_BYTES, found.st_blocks * 512)
-
-
-def _deleted_but_open() -> int:
-    """Such files have no name to be found by, and still fill the disk."""
-    sizes = {}
-    for link, path in processes.open_files():
-        if path.startswith((WORKSPACE, PACKAGES)) and path.endswith(" (deleted)"):
-            try:
-                found = os.stat(link)
-            except OSError:
-                continue
-            sizes[found.st_dev, found.st_ino] = found.st_blocks * 512
-    return sum(sizes.values())
 
 
 disk = Disk()

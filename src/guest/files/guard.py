@@ -64,6 +64,24 @@ def shown(path: str) -> str:
     return "." if path == WORKSPACE else path.removeprefix(f"{WORKSPACE}/")
 
 
+def spelt(name: str) -> str:
+    """The host takes names as UTF-8. Any other byte is spelt out, as `%E9`, or two names could become one."""
+    return "".join(f"%{ord(char) - 0xDC00:02X}" if "\udc80" <= char <= "\udcff" else char for char in name)
+
+
+def _as_stored(name: str, folder: int) -> str:
+    """The way back from `spelt`. A name that exists as it is written wins."""
+    try:
+        listing = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=folder)
+    except OSError:
+        return name
+    try:
+        names = os.listdir(listing)
+    finally:
+        os.close(listing)
+    return name if name in names else next((each for each in names if not each.isascii() and spelt(each) == name), name)
+
+
 def is_within(path: str, root: str) -> bool:
     return path == root or path.startswith(root.rstrip("/") + "/")
 
@@ -96,6 +114,8 @@ def _walk(path: str, trail: list[str], folders: list[int], follow: bool, make_pa
         if name == "..":
             climb(1)
             continue
+        if any(f"%{digit}" in name for digit in "89ABCDEF"):
+            name = _as_stored(name, folders[-1])
         _check("/" + "/".join([*trail, name]), path, passing=True)
         if make_parents and "/" + "/".join(trail) in config.shares:
             raise Refusal("read_only", f"{shown(path)} is in a shared folder.")

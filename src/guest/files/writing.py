@@ -15,6 +15,7 @@ from ..layout import WORKSPACE
 from . import guard, tree
 from .disk import disk
 from .reading import version
+from .tool_writes import tool_writes
 
 
 async def write(call: Call) -> Json:
@@ -30,6 +31,7 @@ async def write(call: Call) -> Json:
             if "version" in args and (not found or version(found) != args["version"]):
                 raise Refusal("file_changed", f"{guard.shown(place.path)} changed while it was being edited.")
             change.target = place.path
+            tool_writes.note(place.path)
             if found and args["mode"] == "append":
                 size = _append(place, content)
             else:
@@ -89,6 +91,7 @@ async def delete(call: Call) -> Json:
             if place.path == WORKSPACE or not guard.is_within(place.path, WORKSPACE):
                 _require_removable(place)
             change.target = place.path
+            tool_writes.note(place.path)
             if stat.S_ISDIR(found.st_mode) and not call.args["recursive"]:
                 os.rmdir(place.name, dir_fd=place.folder)
             else:

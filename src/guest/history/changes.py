@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..hints import Json, NamedTuple
 
-FILE, FOLDER, LINK = "f", "d", "l"
+FILE, FOLDER, LINK, PIPE = "f", "d", "l", "p"
 _LISTED = 100
 
 

@@ -12,10 +12,11 @@ from .. import codec
 from ..core import pipes
 from ..core.errors import Refusal
 from ..hints import Any, Json
-from .changes import Changes, Entry
+from .changes import PIPE, Changes, Entry
 from .store import Store, chunks
 
-FORMAT = 1
+# Format 2 adds named pipes. A journal stays at 1, which earlier releases read, until it has one.
+FORMATS = (1, 2)
 # Stands for the memory and the journal space that one changed path takes.
 _PATH_BYTES = 512
 
@@ -54,6 +55,7 @@ class Journal:
         # Steps that began and have no checkpoint yet. After a crash they say what to finish or take back.
         self.intents: list[Json] = []
         self.next_id = 1
+        self._format = 1
         # The bytes that only checkpoints need. The copy of the present state is not part of the budget.
         self.bytes = 0
         self._path = f"{folder}/journal"
@@ -76,16 +78,18 @@ class Journal:
         self.store.adopt(self._in_state.keys() | self._in_checkpoints.keys())
 
     def _header(self) -> Json:
-        return {"format": FORMAT, "next_id": self.next_id}
+        return {"format": self._format, "next_id": self.next_id}
 
     def _apply(self, line: Json) -> list[Entry]:
         """Returns the entries that this let go of."""
         released: list[Entry] = []
         if "format" in line:
-            if line["format"] != FORMAT:
+            if line["format"] not in FORMATS:
+                newest = FORMATS[-1]
                 raise Refusal(
-                    "unknown_format", f"The history has format {line['format']}; this release reads {FORMAT}."
+                    "unknown_format", f"The history has format {line['format']}; this release reads {newest}."
                 )
+            self._format = line["format"]
             self.next_id = line["next_id"]
         elif "state" in line:
             for path, fields in line["state"].items():
@@ -147,6 +151,8 @@ class Journal:
         self._commit({"intent": intent})
 
     def record(self, label: str, call: int | None, changes: Changes, **packages: Any) -> None:
+        if self._format == 1 and any(after and after.kind == PIPE for _, after in changes.values()):
+            self._commit({**self._header(), "format": 2})
         fields = {"id": self.next_id, "time": time.time(), "label": label, "call": call, "changes": changes}
         self._commit({**fields, "moves": [], "attic_bytes": 0, "packages": [], **packages})
 

@@ -10,8 +10,8 @@ from ..core import loop, pipes
 from ..core.errors import Refusal
 from ..core.users import AsUser
 from ..files import guard, tree
-from ..layout import OWN_FOLDER, WORKSPACE
-from .changes import FILE, FOLDER, LINK, Entry
+from ..layout import MB, OWN_FOLDER, WORKSPACE
+from .changes import FILE, FOLDER, LINK, PIPE, Entry
 from .store import Store, chunks, digest
 
 
@@ -36,6 +36,7 @@ async def restore(root: int, store: Store, wanted: dict[str, Entry | None], rena
             with _Unlocked(folder):
                 if path in renames:
                     await _bring_back(root, folder, name, path)
+                    await _put(folder, name, wanted[path], store)
                 else:
                     await _put(folder, name, wanted[path], store)
         except (OSError, Refusal):
@@ -44,6 +45,32 @@ async def restore(root: int, store: Store, wanted: dict[str, Entry | None], rena
             os.close(folder)
         await loop.breathe()
     return failed
+
+
+async def detach(root: int, paths: list[str]) -> list[str]:
+    """Puts a copy in each file's place, so that no descriptor or map leads to it. Returns those that failed."""
+    failed = []
+    for path in paths:
+        parent, _, name = path.rpartition("/")
+        with contextlib.ExitStack() as stack:
+            try:
+                folder = tree.open_folder(root, parent)
+                stack.callback(os.close, folder)
+                found = tree.lstat(folder, name)
+                if found and stat.S_ISREG(found.st_mode):
+                    await _replace_with_copy(folder, name, found)
+            except OSError:
+                failed.append(path)
+    return failed
+
+
+async def _replace_with_copy(folder: int, name: str, found: os.stat_result) -> None:
+    fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    with open(fd, "rb") as old, _Unlocked(folder), tree.Replacement(folder, name, stat.S_IMODE(found.st_mode)) as new:
+        new.modified_ns = found.st_mtime_ns
+        while chunk := old.read(MB):
+            pipes.write_file(new.fd, chunk)
+            await loop.breathe()
 
 
 def _aside(path: str) -> str:
@@ -114,6 +141,15 @@ async def _put(folder: int, name: str, entry: Entry | None, store: Store) -> Non
         _set_mode(folder, name, entry.mode)
     elif entry.kind == LINK:
         tree.replace_with_link(folder, name, entry.content or "")
+    elif entry.kind == PIPE:
+        await tree.remove(folder, name)
+        with AsUser():
+            os.mkfifo(name, dir_fd=folder)
+            os.chmod(name, entry.mode, dir_fd=folder)
+    elif entry.content is None:
+        # Of a file that is too large to keep, only the mode is known.
+        with AsUser():
+            os.chmod(name, entry.mode, dir_fd=folder)
     elif entry.kind == FILE:
         with tree.Replacement(folder, name, entry.mode) as file:
             file.modified_ns = entry.modified_ns

@@ -11,7 +11,7 @@ from ..core.config import config
 from ..files import tree
 from ..files.disk import disk
 from ..layout import MB, WORKSPACE
-from .changes import FILE, FOLDER, LINK, Changes, Entry, same
+from .changes import FILE, FOLDER, LINK, PIPE, Changes, Entry, same
 from .journal import Journal
 from .store import Store
 from .watcher import DESCEND, LOOK, READ, Watcher, is_ignored
@@ -26,12 +26,14 @@ def too_large(size: int) -> bool:
 
 
 async def describe(folder: int, name: str, found: os.stat_result, store: Store, keep: bool) -> Entry | None:
-    """Pipes and sockets hold nothing that could be brought back, so they count as absent."""
+    """A socket is nothing without its process, so it counts as absent."""
     mode = stat.S_IMODE(found.st_mode)
     if stat.S_ISDIR(found.st_mode):
         return Entry(FOLDER, mode, 0, "", 0)
     if stat.S_ISLNK(found.st_mode):
         return Entry(LINK, 0, 0, os.readlink(name, dir_fd=folder), 0)
+    if stat.S_ISFIFO(found.st_mode):
+        return Entry(PIPE, mode, 0, "", 0)
     if not stat.S_ISREG(found.st_mode):
         return None
     no_room = keep and found.st_size > MB and disk.host_free - found.st_size < config.host_floor_mb * MB

@@ -5,13 +5,18 @@ from __future__ import annotations
 from ..core.channel import Call
 from ..core.errors import Refusal
 from ..files.disk import disk
+from ..files.tool_writes import tool_writes
 from ..hints import Json
+from ..layout import WORKSPACE
 from ..packages import moves
 from ..runs import interpreters
 from . import changes, watcher, workspace
-from .changes import Changes, Entry
+from .changes import FILE, Changes, Entry
 from .journal import Checkpoint, Move
-from .restore import restore
+from .restore import detach, restore
+
+# SQLite's, DuckDB's and LMDB's. Closing the database plays such a file into it.
+_COMPANIONS = ("-wal", "-shm", "-journal", ".wal", "-lock")
 
 
 async def checkpoints(call: Call) -> Json:
@@ -39,15 +44,23 @@ async def undo(call: Call) -> Json:
         await workspace.catch_up(everything=True)
         target = _target(call.args.get("checkpoint"))
         plan = _Plan(target)
+        held = plan.held_files()
+        if held and not call.args["preview"]:
+            await interpreters.close_databases([f"{WORKSPACE}/{path}" for path in held])
+            # No checkpoint is dropped for this, as the target's might be.
+            await workspace.settle("databases closed for an undo", None, trim=False)
+            plan = _Plan(target)
         notices = plan.warnings()
         if call.args["preview"]:
             made = plan.changes
         else:
-            held = sorted((watcher.open_files() | watcher.mapped_files()) & plan.changes.keys())
-            if held:
-                notices.append(f"Still open in the session, on the old content, so reopen: {changes.names(held)}.")
             workspace.journal.intend({"undo": target.id})
-            made = await plan.carry_out(notices)
+            made = await plan.carry_out(notices, plan.held_files())
+        if held:
+            state = "Would be left" if call.args["preview"] else "Still"
+            notices.append(
+                f"{state} open on the old content, so writes are lost until you reopen: {changes.names(held)}."
+            )
     if not call.args["preview"]:
         await disk.measure_if_tight()
     return {
@@ -70,7 +83,7 @@ async def recover() -> None:
         journal.intend(None)
     else:
         notices = ["An undo was interrupted, and has now been completed."]
-        await _Plan(_target(begun)).carry_out(notices)
+        await _Plan(_target(begun)).carry_out(notices, [])
         for notice in notices:
             workspace.notify(notice)
     await moves.empty_attic(journal.checkpoints)
@@ -87,10 +100,25 @@ def _target(wanted: int | None) -> Checkpoint:
     raise Refusal("unknown_checkpoint", f"There is no checkpoint {wanted}. Those kept are {kept}.")
 
 
+def _version(entry: Entry | None) -> tuple[int, int] | None:
+    """All that tells one content of a file that is too large to keep from another."""
+    return (entry.size, entry.modified_ns) if entry else None
+
+
 def _renames(planned: Changes) -> dict[str, str]:
-    """For each wanted file that was too large to keep, the path that it was moved to, if it is unchanged."""
-    going = {planned[path][0]: path for path in changes.unkept(planned, 0)}
-    return {path: going.pop(planned[path][1]) for path in changes.unkept(planned, 1) if planned[path][1] in going}
+    """For each wanted file that was too large to keep, the path that has it now, if it is unchanged."""
+    going = {_version(planned[path][0]): path for path in changes.unkept(planned, 0)}
+    wanted = {path: _version(planned[path][1]) for path in changes.unkept(planned, 1)}
+    stayed = {path: path for path, version in wanted.items() if _version(planned[path][0]) == version}
+    moved = {version: path for version, path in going.items() if path not in stayed}
+    return {
+        **{path: moved.pop(version) for path, version in wanted.items() if version in moved and path not in stayed},
+        **stayed,
+    }
+
+
+def _stem(path: str) -> str:
+    return next((path[: -len(end)] for end in _COMPANIONS if path.endswith(end)), path)
 
 
 class _Plan:
@@ -113,6 +141,18 @@ class _Plan:
         self._renames = _renames(every)
         self._lost = [path for path in changes.unkept(every, 1) if path not in self._renames]
         self.changes = {path: sides for path, sides in every.items() if path not in self._lost}
+        # Their content is gone, but not their mode.
+        self._modes = {
+            path: then for path, (now, then) in every.items() if path in self._lost and now and now.kind == FILE
+        }
+        self._touched = wanted.keys() - self._lost
+
+    def held_files(self) -> list[str]:
+        """Open files that the undone calls changed, or that belong with one: a database and its log share a stem."""
+        held = watcher.open_files() | watcher.mapped_files()
+        stems = {_stem(path) for path in self._touched}
+        state = workspace.journal.state
+        return sorted(path for path in held if _stem(path) in stems and path in state and state[path].kind == FILE)
 
     def warnings(self) -> list[str]:
         notices = []
@@ -122,15 +162,22 @@ class _Plan:
             notices.append(f"Too large to keep, so this undo destroys for good: {changes.names(destroyed)}.")
         return notices
 
-    async def carry_out(self, notices: list[str]) -> Changes:
+    async def carry_out(self, notices: list[str], held: list[str]) -> Changes:
         journal = workspace.journal
         wanted = {path: entry for path, (_, entry) in self.changes.items()}
-        if failed := await restore(workspace.scanner.root, journal.store, wanted, self._renames):
+        for path in wanted:
+            tool_writes.note(f"{WORKSPACE}/{path}")
+        root, moved = workspace.scanner.root, {path: now for path, now in self._renames.items() if path != now}
+        if failed := await restore(root, journal.store, {**self._modes, **wanted}, moved):
             notices.append(f"Could not be restored: {changes.names(failed)}.")
+        # What was written anew has no handle. What stayed, or was only moved, still has.
+        sources = {now: path for path, now in self._renames.items()}
+        if exposed := await detach(root, [sources.get(p, p) for p in held if p in sources or p not in wanted]):
+            notices.append(f"Could not be copied, so closing them may still change them: {changes.names(exposed)}.")
         done = moves.carry_out(self._moves, journal, strict=False)
         if len(done) < len(self._moves):
             notices.append("Code had changed the packages' folder itself, so they are only partly restored.")
         if done:
             notices += await interpreters.packages_changed(moves.top_level_names(done))
-        fields = {"moves": done, "packages": self.packages, "attic_bytes": self._attic_bytes}
+        fields: Json = {"moves": done, "packages": self.packages, "attic_bytes": self._attic_bytes}
         return await workspace.settle(self._label, workspace.new_call(), everything=True, **fields)

@@ -107,13 +107,5 @@ def open_files() -> set[str]:
 
 def mapped_files() -> set[str]:
     """The workspace files that user processes could write to through memory."""
-    found = set()
-    for pid in processes.pids():
-        maps = processes.read_proc(f"{pid}/maps")
-        if WORKSPACE.encode() not in maps:
-            continue
-        for line in maps.split(b"\n"):
-            fields = line.split(maxsplit=5)
-            if len(fields) == 6 and fields[1][1::2] == b"ws":
-                found.add(_tracked(os.fsdecode(fields[5].replace(b"\\012", b"\n"))))
-    return {path for path in found if path}
+    found = (each for pid in processes.pids() for each in processes.maps(pid, WORKSPACE))
+    return {relative for _, _, access, _, _, path in found if access[1::2] == b"ws" and (relative := _tracked(path))}

@@ -11,12 +11,13 @@ from ..files.guard import is_within
 from ..hints import Any
 from ..layout import MB, VOLUME, WORKSPACE
 from . import changes as changed
-from .changes import Changes
+from .changes import PIPE, Changes
 from .journal import Journal
 from .scanner import Scanner
 from .scanner import too_large as too_large
 
 _FOLDER = f"{VOLUME}/history"
+BACKGROUND = "background work between calls"
 
 lock = loop.Lock()
 loaded: loop.Future[None] = loop.Future()
@@ -76,7 +77,9 @@ def take_notices() -> list[str]:
     return taken
 
 
-async def settle(label: str, call: int | None, *, everything: bool = False, **packages: Any) -> Changes:
+async def settle(
+    label: str, call: int | None, *, everything: bool = False, trim: bool = True, **packages: Any
+) -> Changes:
     """Records whatever has changed. The caller holds the lock."""
     global generation
     if not (everything or packages) and scanner.watcher.is_quiet(bool(activities)):
@@ -87,7 +90,9 @@ async def settle(label: str, call: int | None, *, everything: bool = False, **pa
             return changes
         # Even a query changes SQLite's shared index, and that must not become what a plain undo goes back to.
         only_read = not packages and all(path.endswith("-shm") and all(sides) for path, sides in changes.items())
-        journal.record(label, None if only_read else call, changes, **packages)
+        # Nor must the first sight of pipes that a history of format 1 never listed.
+        only_seen = not loaded.done and all(not old and new and new.kind == PIPE for old, new in changes.values())
+        journal.record(label, None if only_read or (only_seen and not packages) else call, changes, **packages)
     except OSError as error:
         scanner.doubt()
         if packages:
@@ -100,7 +105,8 @@ async def settle(label: str, call: int | None, *, everything: bool = False, **pa
     if unkept := changed.unkept(changes, 1):
         limit = f"the limit is {config.history_file_mb} MB a file, while the host has room"
         notify(f"Too large for undo to keep ({limit}): {changed.names(unkept)}.")
-    await _trim()
+    if trim:
+        await _trim()
     return changes
 
 
@@ -116,7 +122,7 @@ async def catch_up(*, everything: bool = False) -> None:
     """Records what running code has changed so far, so that it is not put down to the next call. Needs the lock."""
     await loaded
     latest = activities[-1] if activities else None
-    label, call = (latest.label, latest.call) if latest else ("background work between calls", None)
+    label, call = (latest.label, latest.call) if latest else (BACKGROUND, None)
     _credit(await settle(label, call, everything=everything))
 
 
@@ -134,21 +140,29 @@ def _is_settled() -> bool:
 class Activity:
     """Long work, during which other calls go on. `changes` gathers all that changed meanwhile but for their work."""
 
-    def __init__(self, label: str) -> None:
+    def __init__(self, label: str, *, dry: bool = False) -> None:
         self.label = label
-        self.call = 0
+        # A dry run is no step for a plain undo to go back to.
+        self.call: int | None = None
+        self._dry = dry
         self.changes: Changes = {}
         # What it has put there itself, and so is no other's change.
         self.placed: set[str] = set()
         # Lets the call answer first. The next one waits for the checkpoint, and a crash before it loses nothing.
         self.record_in_background = False
 
+    def place(self, path: str) -> None:
+        """The folders on the way count too."""
+        while path and path not in self.placed:
+            self.placed.add(path)
+            path = path.rpartition("/")[0]
+
     async def __aenter__(self) -> Activity:
         await loaded
         if not _is_settled():
             async with lock:
                 await catch_up()
-        self.call = new_call()
+        self.call = None if self._dry else new_call()
         activities.append(self)
         return self
 

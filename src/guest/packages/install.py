@@ -93,7 +93,7 @@ async def _run_installer(call: Call, *, resolve_only: bool) -> tuple[dict[str, D
         if _upkeep:
             await loop.first(_upkeep)
         async with workspace.Activity(call.args["label"]) as activity:
-            _call = activity.call
+            _call = activity.call or 0
             await disk.admit(0)
             environment.ensure()
             present = distributions.visible()

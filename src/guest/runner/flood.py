@@ -20,6 +20,7 @@ _BATCH_SECS = 0.005
 _STARTS_A_PROCESS = frozenset(("os.fork", "os.forkpty", "os.system", "os.exec", "os.posix_spawn", "subprocess.Popen"))
 
 _files: list[_Batching] = []
+_streams: list[io.TextIOWrapper[Any]] = []
 _hooked = False
 
 
@@ -98,6 +99,7 @@ def install() -> None:
         _files[-1].name = f"<{name}>"
         stream = io.TextIOWrapper(_Lasting(_files[-1]), "utf-8", errors, line_buffering=True)
         stream.mode = "w"  # type: ignore[misc]
+        _streams.append(stream)
         setattr(sys, name, stream)
         setattr(sys, f"__{name}__", stream)
     atexit.register(_at_exit)
@@ -106,6 +108,16 @@ def install() -> None:
 def end() -> None:
     for file in _files:
         file.end_flood()
+
+
+def flush() -> None:
+    """Only our own streams: whatever a cell has put in their place is code of its own."""
+    for stream in _streams:
+        try:
+            stream.flush()
+        except (OSError, ValueError):
+            continue
+    end()
 
 
 def _at_exit() -> None:

@@ -2,31 +2,36 @@
 
 from __future__ import annotations
 
+import _thread
 import ctypes
 import errno
+import fcntl
+import gc
 import os
-import signal
 import sys
 import warnings
 
 from .. import linux
-from ..hints import Json
-from ..layout import WORKSPACE
-from . import cell, view
+from ..hints import Any, Json, signal
+from ..layout import BOOT, WORKSPACE
+from . import adapt, cell, flood, view
+from .hooks import ForkHooks
+from .inheritance import reconcile_sqlite as reconcile_sqlite
 from .wire import Wire
 
 _NEW_USER_AND_PIDS = 0x10000000 | 0x20000000
 _ALL_CHILDREN = 0x40000000
 
 
-def into_view(request: Json, fds: list[int], wire: Wire) -> Wire | None:
+def into_view(request: Json, fds: list[int], wire: Wire, hooks: ForkHooks) -> Wire | None:
     """Returns in the fork, with its own link, only once it is shut in. Returns None in the parent when it has ended."""
-    cell.flush()
-    # Python reseeds this generator in a fork, and a dry run should draw what the real run would.
-    random = sys.modules.get("random")
-    draws = random.getstate() if random and hasattr(random, "getstate") else None
+    flood.flush()
+    threads = _thread._count()
+    # A fork drops what the other threads had for themselves, and the finalisers would reach real files.
+    everything = gc.get_objects() if threads else None
     try:
-        pid = _fork()
+        with hooks:
+            pid = _fork()
     except OSError as error:
         private = Wire(fds.pop(0))
         private.mark = request["view"]["mark"]
@@ -34,13 +39,12 @@ def into_view(request: Json, fds: list[int], wire: Wire) -> Wire | None:
         private.socket.close()
         pid = -1
     if pid == 0:
-        if random and draws:
-            random.setstate(draws)
+        _abandoned.append(everything)
         return _shut_in(request, fds, wire)
     for fd in fds:
         os.close(fd)
     if pid > 0:
-        wire.send({"child": pid})
+        wire.send({"child": pid, "threads": threads})
     wire.send({"exit": _wait(pid) if pid > 0 else 1})
     return None
 
@@ -81,7 +85,7 @@ def _raw_fork() -> int:
 
 
 def _wait(pid: int) -> int:
-    """Holds the interpreter lock, so that the user's other threads stand still while the view is in use."""
+    """Holds the interpreter lock, so that the user's other threads stand still even before this process is paused."""
     status = ctypes.c_int()
     while linux.libc.waitpid(pid, ctypes.byref(status), _ALL_CHILDREN) == -1:
         if ctypes.get_errno() != errno.EINTR:
@@ -117,8 +121,19 @@ def _shut_in(request: Json, fds: list[int], inherited: Wire) -> Wire:
 _abandoned: list[object] = []
 
 
+def start_anew(env: dict[str, str], link: Wire, stdin: list[int]) -> None:
+    """Becomes a new runner, in the view, for variables that a Python reads at its start."""
+    bundle: Any = __spec__.loader
+    wanted = {3: link.fd, 4: linux.memory_file(bundle.for_runner()), **({0: stdin[0]} if stdin else {})}
+    for target, fd in [(target, fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 10)) for target, fd in wanted.items()]:
+        os.dup2(fd, target)
+    os.chdir("/")
+    os.execve(sys.executable, [sys.executable, "-c", BOOT % "runner.main"], {**os.environ, **env})
+
+
 def run_shell(request: Json) -> int:
-    import subprocess
+    with adapt.standard_library():
+        import subprocess
 
     signal.signal(signal.SIGINT, lambda *_: None)
     env = {**os.environ, **request.get("env", {})}

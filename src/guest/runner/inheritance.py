@@ -75,8 +75,6 @@ class Inheritance:
                 self._remap(*entry)
             except OSError as error:
                 raise Unsafe(f"{entry[5]} is mapped and cannot be copied ({error.strerror}); close it first") from None
-        if "_sqlite3" in sys.modules and any(named and stat.S_ISREG(f.st_mode) for _, _, f, named in self._descriptors):
-            _reconcile_sqlite()
 
     def _rebind_descriptor(self, fd: int, path: str, found: os.stat_result, named: bool, scratch: str) -> None:
         if path in _HARMLESS_DEVICES and stat.S_ISCHR(found.st_mode):
@@ -129,9 +127,11 @@ class Inheritance:
         linux.checked(_libc.mprotect(start, size, access), "mprotect")
 
 
-def _reconcile_sqlite() -> None:
+def reconcile_sqlite() -> None:
     """SQLite will not journal a database whose inode has changed, as it has in the view, except in memory."""
-    sqlite = sys.modules["_sqlite3"]
+    sqlite = sys.modules.get("_sqlite3")
+    if not sqlite or not any(os.path.isfile(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd")):
+        return
     for candidate in gc.get_objects():
         if issubclass(type(candidate), sqlite.Connection):
             try:

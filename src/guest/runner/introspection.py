@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import site
 import sys
 from types import ModuleType
 
 from ..hints import Any, Json
-from ..layout import ENVIRONMENT, SITE
 from . import adapt, cell, preloading
 from .surroundings import working_directory
+from .venv import SITE_PACKAGES, venv
 
 _MAX_VARIABLES = 200
-_SITE = f"{ENVIRONMENT}/{SITE}"
 
 
 def variables(_: Json) -> Json:
@@ -40,6 +40,21 @@ def _describe(name: str, value: Any) -> Json:
     return {"name": name[:100], "type": kind.__name__[:100], "summary": summary[:200]}
 
 
+def close_databases(request: Json) -> Json:
+    """Before an undo. DuckDB, when it closes, deletes its log by name, and that would be the restored one."""
+    kind = getattr(sys.modules.get("duckdb"), "DuckDBPyConnection", None)
+    # The collector does not list the connections themselves.
+    holders = [*gc.get_objects(), cell.namespace] if kind else []
+    for connection in {id(each): each for each in gc.get_referents(*holders) if type(each) is kind}.values():
+        try:
+            files = connection.cursor().execute("select path from duckdb_databases()").fetchall()
+            if any(path and os.path.realpath(path) in request["paths"] for (path,) in files):
+                connection.close()
+        except Exception:
+            continue
+    return {}
+
+
 def preload(request: Json) -> Json:
     preloading.load(request["modules"])
     return {}
@@ -54,11 +69,12 @@ def packages_changed(request: Json) -> Json:
     preloading.drop_unused(request["modules"])
     adapt.forget_listings()
     # An editable install works through a .pth file, which Python reads only at start.
-    for name in sorted(os.listdir(_SITE) if os.path.isdir(_SITE) else []):
+    for name in sorted(os.listdir(SITE_PACKAGES) if venv.active and os.path.isdir(SITE_PACKAGES) else []):
         if name in request["modules"] and name.endswith(".pth"):
             with adapt.standard_library():
+                sys.path.append(SITE_PACKAGES)
                 before = set(sys.path)
-                site.addpackage(_SITE, name, None)
+                site.addpackage(SITE_PACKAGES, name, None)
                 added = [entry for entry in sys.path if entry not in before]
             sys.path.extend(entry for entry in added if entry not in sys.path)
     return {"stale": [name for name in request["modules"] if name in sys.modules]}

@@ -6,12 +6,14 @@ import contextlib
 import os
 import signal
 import stat
+import time
 
 from ..core import loop, processes
 from ..core.errors import Refusal
 from ..files import tree
 from ..hints import Json
 from ..history import changes, preview, workspace
+from ..history.restore import restore
 from ..layout import ENVIRONMENT, MB, WORKSPACE
 from . import interpreters
 from .interpreters import Interpreter
@@ -25,77 +27,176 @@ _LEAST_FREE_BYTES = 48 * MB
 _SCRATCH_SHARE = 0.35
 _MEMORY_SHARE = 0.5
 _FORK_SECS = 20
+_PAUSE_SECS = 0.5
 
 _overlay_is_proved = False
 
 
-async def run(this: Run, cell: Json, stdin: Input | None) -> Json:
+async def run(this: Run, cell: Json, stdin: Input | None, activity: workspace.Activity) -> Json:
     if cell["kind"] == "inline":
-        return await _in_fork_of(interpreters.lasting(), this, cell, stdin)
+        return await _DryRun(this, interpreters.lasting(), activity).carry_out(cell, stdin)
     if cell["kind"] == "shell":
         cell["shell"] = shell_program()
+    # It is started without the call's variables, which could have it run anything.
     interpreter = interpreters.fresh(cell)
     try:
-        return await _in_fork_of(interpreter, this, cell, stdin)
+        return await _DryRun(this, interpreter, activity).carry_out(cell, stdin)
     finally:
         interpreters.release(interpreter)
 
 
-async def _in_fork_of(parent: Interpreter, this: Run, cell: Json, stdin: Input | None) -> Json:
-    global _overlay_is_proved
+class _DryRun:
+    def __init__(self, this: Run, parent: Interpreter, activity: workspace.Activity) -> None:
+        self._run, self._parent, self._activity = this, parent, activity
+        self._refusal = "the fork ended before its view was ready"
+        self._has_threads = False
+        self._paused: list[int] = []
+        self._hidden: list[str] = []
+        self._forked: loop.Future[None] = loop.Future()
+        self._apart: loop.Future[None] = loop.Future()
+        self._exited: loop.Future[int] = loop.Future()
+
+    async def carry_out(self, cell: Json, stdin: Input | None) -> Json:
+        room = _room()
+        self._link, outlet = Link(), Outlet()
+        try:
+            outlet.connect(self._run.sink)
+            await self._fork(cell, room, outlet, stdin)
+            try:
+                await self._let_it_run()
+                await self._put_back_real_changes()
+            finally:
+                processes.send_signal(self._paused, signal.SIGCONT)
+            code = await self._exited
+            if not self._parent.alive:
+                processes.send_signal(self._run.own_processes(), signal.SIGKILL)
+            self._run.ended.set(None)
+            self._link.read_rest()
+            outlet.connect(None)
+            if self._run.stopped:
+                await self._run.stopped
+            result = {"room": room, **await self._read_view()}
+        finally:
+            self._link.close()
+        if not self._parent.alive and self._parent is interpreters.live:
+            interpreters.restart()
+            result["state_lost"] = True
+        if cell["kind"] == "subprocess" or not self._run.report:
+            result["exit"] = code
+        return result
+
+    async def _fork(self, cell: Json, room: Json, outlet: Outlet, stdin: Input | None) -> None:
+        """Returns once the fork exists, or has failed."""
+        this, parent, link = self._run, self._parent, self._link
+        anew = cell["kind"] == "subprocess" and interpreters.needs_own_start(cell)
+
+        def hear_fork(message: Json) -> None:
+            if "refused" in message and not link.received_fds:
+                self._refusal = str(message["refused"])[:500]
+            if "apart" in message:
+                self._apart.set(None)
+            if "view" in message and anew and not this.report:
+                link.send({"do": "run", **cell, "mark": mark, "stale_imports": False})
+            this.hear(message)
+
+        mark = link.expect(hear_fork, fds=2)
+        view = {**room, "mark": mark, "proved": _overlay_is_proved, "start_anew": anew}
+        request = {"do": "dry_run", **cell, "view": view, "stale_imports": True}
+        this.mark_start()
+        parent.on_exit = lambda: self._exited.set(-signal.SIGKILL)
+        fds = [link.child_end, *outlet.child_ends, *([stdin.child_end] if stdin else [])]
+        parent.link.send({**request, "mark": parent.link.expect(self._hear_parent)}, fds)
+        link.handed_over()
+        outlet.handed_over()
+        await loop.first(self._forked, self._exited, loop.sleep(_FORK_SECS))
+        if not self._forked.done and not self._exited.done:
+            processes.send_signal([parent.process.pid], signal.SIGKILL)
+        elif this.stop_reason and this.leader:
+            processes.send_signal([this.leader], signal.SIGKILL)
+
+    def _hear_parent(self, message: Json) -> None:
+        child, code = message.get("child"), message.get("exit")
+        if isinstance(child, int) and child > 1:
+            self._run.leader, self._has_threads = child, bool(message.get("threads"))
+            self._forked.set(None)
+        elif isinstance(code, int):
+            self._exited.set(code)
+
+    async def _let_it_run(self) -> None:
+        """Returns when the fork has ended, with every other process still paused."""
+        fork = self._run.leader
+        await loop.first(self._apart, self._exited)
+        if not fork or self._exited.done:
+            return
+        # Paused processes can neither change the layers under the view nor open a socket that shows in it. They are
+        # paused only now: gVisor hangs up on a process group with a paused member when the fork leaves it.
+        self._paused = _pause_all_but(fork, last=self._parent.process.pid)
+        if self._has_threads or set(self._paused) - {self._parent.process.pid} - interpreters.unused_pids():
+            await self._record_background_work()
+        self._hidden = _endpoints() if _may_have_endpoints() else []
+        self._link.send({"endpoints": self._hidden})
+        pause = 0.0005
+        while not self._exited.done and processes.state_of(fork) != b"Z":
+            if self._link.ended.done:
+                await loop.sleep(pause := min(0.05, pause * 1.5))
+            else:
+                await loop.first(self._link.ended, loop.sleep(0.05))
+
+    async def _record_background_work(self) -> None:
+        """What other threads and processes wrote until they were paused is theirs, and stays."""
+        deadline = time.monotonic() + _PAUSE_SECS
+        while time.monotonic() < deadline and any(processes.state_of(pid) not in b"TZ" for pid in self._paused):
+            await loop.sleep(0.001)
+        async with workspace.lock:
+            await workspace.settle(workspace.BACKGROUND, None)
+            self._activity.changes.clear()
+
+    async def _put_back_real_changes(self) -> None:
+        """Whatever found a way past the view, the workspace ends as it began. Both steps stay in the history."""
+        async with workspace.lock:
+            watcher, journal = workspace.scanner.watcher, workspace.journal
+            watcher.drain()
+            await workspace.catch_up(everything=bool(watcher.suspects))
+            # A file tool may since have written the same path.
+            found = {p: sides for p, sides in self._activity.changes.items() if journal.state.get(p) == sides[1]}
+            if not found:
+                return
+            lost = changes.unkept(found, 0)
+            wanted = {path: before for path, (before, _) in found.items() if path not in lost}
+            lost += await restore(workspace.scanner.root, journal.store, wanted, {})
+            await workspace.settle("put back after a dry run", None, everything=True)
+        notice = "Code from an earlier call changed real files during this dry run."
+        if restored := sorted(found.keys() - lost):
+            notice += f" They were put back, so reopen any that are open: {changes.names(restored)}."
+        if lost:
+            notice += f" These could not be put back: {changes.names(lost)}."
+        self._run.notices.append(f"{notice} Its variables may have changed too; reset_session removes that code.")
+
+    async def _read_view(self) -> Json:
+        global _overlay_is_proved
+        if len(self._link.received_fds) != 2:
+            if self._run.stop_reason:
+                return {}
+            reason = " ".join([f"{self._refusal}.", *self._run.notices])
+            raise Refusal("dry_run_unavailable", f"Nothing ran, as a dry run could not be kept apart: {reason}")
+        _overlay_is_proved = True
+        merged, upper = self._link.received_fds
+        async with workspace.lock:
+            found = await preview.changes_in_view(merged, upper)
+            for path in (each.removeprefix(f"{WORKSPACE}/") for each in self._hidden):
+                if path in found and found[path][1] is None:
+                    del found[path]
+            if destroyed := changes.unkept(found, 0):
+                final = changes.names(destroyed)
+                self._run.notices.append(f"Too large for undo to keep, so a real run is final for: {final}.")
+            return {"changes": changes.summary(found), "diffs": preview.diffs(merged, found)}
+
+
+def _room() -> Json:
     used, limit = processes.memory()
     if limit - used < _LEAST_FREE_BYTES:
         raise Refusal("dry_run_unavailable", f"A dry run needs {_LEAST_FREE_BYTES // MB} MB of free memory.")
-    room = {"scratch": int((limit - used) * _SCRATCH_SHARE), "memory": int((limit - used) * _MEMORY_SHARE)}
-    outlet, link = Outlet(), Link()
-    refusals: list[str] = []
-    paused: set[int] = set()
-    apart: loop.Future[None] = loop.Future()
-
-    def hear(message: Json) -> None:
-        if "refused" in message and not link.received_fds:
-            refusals.append(str(message["refused"])[:500])
-        if "apart" in message:
-            apart.set(None)
-        this.hear(message)
-
-    def clear_the_way() -> None:
-        # Paused processes can neither change the layers under the view nor open a socket that shows in it. They are
-        # paused only now: gVisor hangs up on a process group with a paused member when the fork leaves it.
-        if not this.ended.done:
-            paused.update(_pause_all_but(parent.process.pid, this.leader))
-            link.send({"endpoints": _endpoints() if _may_have_endpoints() else []})
-
-    try:
-        outlet.connect(this.sink)
-        view = {**room, "mark": link.expect(hear, fds=2), "proved": _overlay_is_proved}
-        fds = [link.child_end, *outlet.child_ends, *([stdin.child_end] if stdin else [])]
-        exited = await _fork(parent, this, {"do": "dry_run", **cell, "view": view}, fds, (link, outlet))
-        apart.then(clear_the_way)
-        code = await exited
-        if not parent.alive:
-            processes.send_signal(this.own_processes(), signal.SIGKILL)
-        this.ended.set(None)
-        link.read_rest()
-        outlet.connect(None)
-        if this.stopped:
-            await this.stopped
-        result: Json = {"room": room}
-        if len(link.received_fds) == 2:
-            _overlay_is_proved = True
-            result.update(await _read_view(this, *link.received_fds))
-        elif not this.stop_reason:
-            reason = refusals[0] if refusals else "the fork ended before its view was ready"
-            raise Refusal("dry_run_unavailable", f"Nothing ran, as a dry run could not be kept apart: {reason}.")
-        if not parent.alive and parent is interpreters.live:
-            interpreters.restart()
-            result["state_lost"] = True
-        if cell["kind"] == "subprocess" or not this.report:
-            result["exit"] = code
-        return result
-    finally:
-        link.close()
-        processes.send_signal(paused, signal.SIGCONT)
+    return {"scratch": int((limit - used) * _SCRATCH_SHARE), "memory": int((limit - used) * _MEMORY_SHARE)}
 
 
 def _endpoints() -> list[str]:
@@ -118,48 +219,12 @@ def _may_have_endpoints() -> bool:
     return False
 
 
-def _pause_all_but(interpreter: int, fork: int | None) -> set[int]:
-    """Returns those to resume: one that was stopped before stays so."""
-    running = set()
-    for pid in processes.pids() - {interpreter, fork}:
-        state, parent, *_ = processes.read_proc(f"{pid}/stat").rpartition(b")")[2].split() or (b"T", b"0")
-        if state != b"T" and int(parent) != fork:
-            running.add(pid)
-    processes.send_signal(running, signal.SIGSTOP)
-    return running
-
-
-async def _fork(
-    parent: Interpreter, this: Run, request: Json, fds: list[int], ends: tuple[Link, Outlet]
-) -> loop.Future[int]:
-    """Returns once the fork exists, or has failed. The result gives its exit code."""
-    forked: loop.Future[None] = loop.Future()
-    exited: loop.Future[int] = loop.Future()
-
-    def hear(message: Json) -> None:
-        child, code = message.get("child"), message.get("exit")
-        if isinstance(child, int) and child > 1:
-            this.leader = child
-            forked.set(None)
-        elif isinstance(code, int):
-            exited.set(code)
-
-    this.mark_start()
-    parent.on_exit = lambda: exited.set(-signal.SIGKILL)
-    parent.link.send({**request, "mark": parent.link.expect(hear), "stale_imports": True}, fds)
-    for end in ends:
-        end.handed_over()
-    await loop.first(forked, exited, loop.sleep(_FORK_SECS))
-    if not forked.done and not exited.done:
-        processes.send_signal([parent.process.pid], signal.SIGKILL)
-    elif this.stop_reason and this.leader:
-        processes.send_signal([this.leader], signal.SIGKILL)
-    return exited
-
-
-async def _read_view(this: Run, merged: int, upper: int) -> Json:
-    async with workspace.lock:
-        found = await preview.changes_in_view(merged, upper)
-        if destroyed := changes.unkept(found, 0):
-            this.notices.append(f"Too large for undo to keep, so a real run is final for: {changes.names(destroyed)}.")
-        return {"changes": changes.summary(found), "diffs": preview.diffs(merged, found)}
+def _pause_all_but(fork: int, last: int) -> list[int]:
+    """Returns those to resume, `last` first. One that was stopped before stays so."""
+    others = [
+        pid
+        for pid, (parent, _) in processes.lineage().items()
+        if fork not in (pid, parent) and pid != last and processes.state_of(pid) != b"T"
+    ]
+    processes.send_signal([*others, last], signal.SIGSTOP)
+    return [last, *others]

@@ -9,8 +9,9 @@ from ..core import loop, processes
 from ..core.channel import Call
 from ..core.config import config
 from ..core.errors import Refusal, refusal_for
-from ..files import guard
+from ..files import guard, own_files
 from ..files.disk import disk
+from ..files.tool_writes import tool_writes
 from ..hints import Json, signal
 from ..history import changes, workspace
 from ..layout import MB, WORKSPACE
@@ -58,33 +59,41 @@ async def _run(this: Run, call: Call, stdin: launch.Input | None) -> Json:
     if args["kind"] == "shell":
         cell["code"] = args["code"]
     elif held := _prepare_python(args, cell):
+        # For the person and the audit trail, who are to see the very text that runs.
+        call.reply_body = cell["code"].encode(errors="replace") if "script_path" in args else b""
         return {"held": held}
     watchdog.quicken()
-    async with workspace.Activity(args["label"]) as activity:
-        result = await _carry_out(this, cell, stdin)
+    async with workspace.Activity(args["label"], dry=this.dry) as activity:
+        result = await _carry_out(this, cell, stdin, activity, args.get("reviewed"))
         seconds = time.monotonic() - this.began
         if this.stopped:
             await this.stopped
         if seconds > _BRIEF_SECS:
             forget_processes()
             watchdog.look_at_memory(this)
+            if this.images and not this.dry:
+                own_files.prune_pictures()
             await watchdog.check_disk(walk=False)
     if activity.changes and not this.dry:
         result["changes"] = changes.summary(activity.changes)
     return {"ran": _outcome(this, result, seconds)}
 
 
-async def _carry_out(this: Run, cell: Json, stdin: launch.Input | None) -> Json:
+async def _carry_out(
+    this: Run, cell: Json, stdin: launch.Input | None, activity: workspace.Activity, reviewed: int | None
+) -> Json:
     # Only the lasting interpreter is shared. Any other run takes a lock that nobody else has.
     async with interpreters.busy if cell["kind"] == "inline" else loop.Lock():
         if this.stop_reason:
             this.ended.set(None)
             return {}
+        if reviewed is not None:
+            tool_writes.accept(reviewed, forget=not this.dry)
         if not this.dry:
             return await launch.run(this, cell, stdin)
         from . import dry_run
 
-        return await dry_run.run(this, cell, stdin)
+        return await dry_run.run(this, cell, stdin, activity)
 
 
 def _prepare_python(args: Json, cell: Json) -> Json | None:
@@ -100,7 +109,7 @@ def _prepare_python(args: Json, cell: Json) -> Json | None:
         if args.get("digest", found["digest"]) != found["digest"]:
             raise Refusal("file_changed", f"{guard.shown(args['script_path'])} changed after it was screened.")
     if "always" in args["hold"] or not found.keys().isdisjoint(args["hold"]):
-        return {**found, "code": code[:4000], "length": len(code)}
+        return {"findings": [], **found}
     if inline and not args.get("dry"):
         inline.aliases = aliases
     return None

@@ -8,16 +8,11 @@ import sys
 from ..core import loop, processes
 from ..core.config import config
 from ..hints import Any, Json, signal
-from ..layout import ENVIRONMENT
+from ..layout import BOOT, ENVIRONMENT, NO_USER_BASE
 from ..linux import memory_file
 from ..packages import environment
 from .link import Link
 from .outlet import Outlet
-
-_BOOT = (
-    "import marshal,os;f=marshal.loads(os.pread(4,1<<24,0));os.close(4);m={'__name__':'_pymcp.loader'};"
-    "exec(marshal.loads(f['loader.py']),m);m['start'](f,%r)"
-)
 
 
 def launch(python: list[str], entry: str, env: dict[str, str], fds: list[int]) -> processes.Process:
@@ -26,12 +21,14 @@ def launch(python: list[str], entry: str, env: dict[str, str], fds: list[int]) -
     code = memory_file(bundle.for_runner())
     try:
         # Started in `/`, so that no module of the workspace shadows one that the runner needs.
-        return processes.Process([*python, "-c", _BOOT % f"runner.{entry}"], env, "/", [*fds, code])
+        return processes.Process([*python, "-c", BOOT % f"runner.{entry}"], env, "/", [*fds, code])
     finally:
         os.close(code)
 
 
 class Interpreter:
+    """Without `env`, it runs nothing of the session's before its first cell: see runner/venv.py."""
+
     def __init__(self, env: dict[str, str] | None = None, preload: list[str] | None = None) -> None:
         environment.ensure()
         self.outlet, self.link = Outlet(), Link()
@@ -41,7 +38,12 @@ class Interpreter:
         self.aliases: dict[str, str] = {}
         nothing = os.open(os.devnull, os.O_RDONLY)
         fds = [nothing, *self.outlet.child_ends, self.link.child_end]
-        self.process = launch([f"{ENVIRONMENT}/bin/python"], "main", {**environment.variables(), **(env or {})}, fds)
+        if env:
+            self.process = launch([f"{ENVIRONMENT}/bin/python"], "main", {**environment.variables(), **env}, fds)
+        else:
+            self.process = launch(
+                [sys.executable], "main", {"PYTHONUSERBASE": NO_USER_BASE, **environment.variables()}, fds
+            )
         os.close(nothing)
         # One slot, not a list of waiters, which would grow with every call of a long session.
         self.on_exit: loop.Callback = lambda: None
@@ -105,12 +107,14 @@ def take_unreported_exit() -> int | None:
     return code
 
 
+def needs_own_start(cell: Json) -> bool:
+    """Variables that are read at start rule out an interpreter that has started."""
+    return any(name.startswith(("PYTHON", "LD_", "LC_", "LANG", "TZ", "MALLOC_")) for name in cell.get("env", ()))
+
+
 def fresh(cell: Json) -> Interpreter:
-    """An interpreter that no code has touched. Variables that are read at start rule out one that has started."""
+    """An interpreter that no code has touched."""
     global _spare
-    env = cell.get("env", {})
-    if any(name.startswith(("PYTHON", "LD_", "LC_", "LANG", "TZ", "MALLOC_")) for name in env):
-        return Interpreter(env)
     if cell.get("last") and live.alive and not live.used:
         # The sandbox ends after this run, so its lasting interpreter will not be missed.
         return live
@@ -145,6 +149,10 @@ def idle_pids() -> set[int]:
     return {each.process.pid for each in (live, _spare) if each and each.alive}
 
 
+def unused_pids() -> set[int]:
+    return {each.process.pid for each in (live, _spare) if each and not each.used}
+
+
 async def packages_changed(modules: set[str]) -> list[str]:
     """Returns a notice if the lasting interpreter holds an old version of one of these modules."""
     discard_spare()
@@ -163,6 +171,12 @@ async def packages_changed(modules: set[str]) -> list[str]:
     if not stale or not isinstance(stale, list):
         return []
     return [f"Already imported, so the interpreter keeps the old version of: {', '.join(map(str, stale[:20]))}. {mend}"]
+
+
+async def close_databases(paths: list[str]) -> None:
+    if live.used and live.alive and not busy.held:
+        async with busy:
+            await live.ask({"do": "close_databases", "paths": paths}, 60)
 
 
 async def _tell_when_free(request: Json) -> None:

@@ -37,7 +37,7 @@ async def run(this: Run, cell: Json, stdin: Input | None) -> Json:
         return await _shell(this, cell)
     if cell["kind"] == "inline":
         return await _inline(this, cell)
-    interpreter = interpreters.fresh(cell)
+    interpreter = Interpreter(cell["env"]) if interpreters.needs_own_start(cell) else interpreters.fresh(cell)
     try:
         _begin(this, interpreter, {"do": "run", **cell}, [stdin.child_end] if stdin else None)
         return {"exit": await _wait_for_exit(this, interpreter)}

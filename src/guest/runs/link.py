@@ -25,6 +25,7 @@ class Link:
         self._socket.setblocking(False)
         self.child_end = theirs.detach()
         self.received_fds: list[int] = []
+        self.ended: loop.Future[None] = loop.Future()
         self._mark = b""
         self._secret, self._count = os.urandom(8).hex().encode(), 0
         self._on_message: Callable[[Json], None] | None = None
@@ -73,6 +74,7 @@ class Link:
             self._wanted_fds = 0
         if not data:
             loop.forget(self._socket.fileno())
+            self.ended.set(None)
             return False
         self._pending += data
         if b"\n" in data:

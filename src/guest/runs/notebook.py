@@ -13,8 +13,8 @@ _NOTEBOOK_LINE = re.compile(r"^[ \t]*(?:[%!]|```)", re.MULTILINE)
 def as_python(code: str) -> str:
     if not _NOTEBOOK_LINE.search(code) or _error_line(code) is None:
         return code
-    if fenced := re.fullmatch(r"\s*```[\w+-]*[ \t]*\r?\n(.*?)\s*```\s*", code, re.DOTALL):
-        code = fenced[1]
+    if fenced := re.fullmatch(r"```[\w+-]*[ \t]*\r?\n(.*)```", code.strip(), re.DOTALL):
+        code = fenced[1].rstrip()
     lines = code.split("\n")
     # Only a line that Python itself stumbles on is notebook syntax: one inside a string is not.
     for _ in range(50):

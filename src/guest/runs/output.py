@@ -10,7 +10,7 @@ from ..core import channel, loop, pipes
 from ..core.channel import Stream
 from ..core.config import config
 from ..core.errors import Refusal
-from ..files import guard
+from ..files import guard, own_files
 from ..layout import MB, OWN_FOLDER, WORKSPACE
 
 STDOUT, STDERR, VALUE = 0, 1, 2
@@ -68,10 +68,9 @@ class Capture:
             with guard.resolve(path, follow=False, make_parents=True) as place:
                 self._spill = place.open(os.O_WRONLY | os.O_CREAT | os.O_EXCL)
                 self.path = guard.shown(path)
-                if place.path == path:
-                    _prune(place.folder)
         except (OSError, Refusal):
             return
+        own_files.prune("output", _SPILLS_KEPT)
 
     def _write_spill(self, data: bytes) -> None:
         data = data[: min(_SPILL_BYTES, config.disk_mb * MB // 8) - self._spilled]
@@ -103,18 +102,6 @@ class Capture:
         """The last frames, which go out in one write with the reply."""
         self._close_spill()
         return self._frames()
-
-
-def _prune(parent: int) -> None:
-    folder = os.open(".", os.O_RDONLY, dir_fd=parent)
-    try:
-        room = min(4 * _SPILL_BYTES, config.disk_mb * MB // 8)
-        for index, name in enumerate(sorted(os.listdir(folder), reverse=True)):
-            room -= os.stat(name, dir_fd=folder, follow_symlinks=False).st_size
-            if index >= _SPILLS_KEPT or (index > 1 and room < 0):
-                os.unlink(name, dir_fd=folder)
-    finally:
-        os.close(folder)
 
 
 class Passthrough:

@@ -9,7 +9,6 @@ _ONLY_WORDS = bytes(byte if chr(byte).isalnum() or chr(byte) == "_" else 32 for 
 _TELLING_WORDS = frozenset(
     ("import", "__import__", "os", "shutil", "subprocess", "unlink", "rmdir", "rmtree", "exec", "eval", "script")
 )
-_SCRIPT_BLOCK = r"(?m)^# /// script[ \t]*\r?\n((?:#(?: .*|\r)?\n)*)# ///[ \t]*\r?$"
 
 
 def review(code: str, aliases: dict[str, str], search_path: list[str]) -> tuple[Json, dict[str, str]]:
@@ -21,7 +20,6 @@ def review(code: str, aliases: dict[str, str], search_path: list[str]) -> tuple[
             return {}, aliases
 
     import ast
-    import re
 
     from . import imports, screen
 
@@ -36,6 +34,22 @@ def review(code: str, aliases: dict[str, str], search_path: list[str]) -> tuple[
         return {}, aliases
     except (RecursionError, MemoryError):
         found["findings"] = [{"line": 1, "effect": "unknown", "call": "code nested too deeply to screen"}]
-    if "# /// script" in code and (block := re.search(_SCRIPT_BLOCK, code)):
-        found["script_block"] = "\n".join(line[2:] for line in block[1].splitlines())[:20_000]
+    if "# /// script" in code:
+        found["script_block"] = _script_block(code)[:20_000]
     return {key: value for key, value in found.items() if value}, aliases
+
+
+def _script_block(code: str) -> str:
+    """PEP 723's block, in one pass: from an opening line to the last closing one in the same run of comments."""
+    lines = code.replace("\r\n", "\n").split("\n")
+    opened = closed = -1
+    for number, line in enumerate(lines):
+        if line != "#" and not line.startswith("# "):
+            if closed >= 0:
+                break
+            opened = -1
+        elif opened < 0 and line.rstrip(" \t") == "# /// script":
+            opened = number
+        elif opened >= 0 and line.rstrip(" \t") == "# ///":
+            closed = number
+    return "\n".join(line[2:] for line in lines[opened + 1 : closed]) if closed >= 0 else ""

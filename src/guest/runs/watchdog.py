@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from .. import linux
 from ..core import loop, processes
+from ..files import own_files
 from ..files.disk import disk
 from ..hints import signal
 from ..history import workspace
@@ -71,6 +72,9 @@ async def check_disk(*, walk: bool) -> None:
     before, _checking = disk.used, True
     try:
         used = await disk.measure()
+        if used > disk.limit:
+            own_files.prune_pictures()
+            used = await disk.measure()
     finally:
         _checking = False
     _allowed = max(disk.limit, min(_allowed, used + _SLACK_BYTES)) if _allowed else max(disk.limit, used + _SLACK_BYTES)

@@ -34,3 +34,42 @@ test("nothing is written below the floor of the host's free space", async () => 
   const result = await floored.python("for n in range(500): open(f'f{n}', 'wb').write(bytes(4 << 20))");
   expect(result.error.code).toBe('disk_limit');
 });
+
+test.each([
+  ['whole', '20 << 20'],
+  ['by one page', '4096'],
+])('deleted files that are only mapped, %s, count', async (name, length) => {
+  const own = agent.in(name.replaceAll(' ', '-'));
+  const code = `
+import ctypes, os, time
+libc = ctypes.CDLL(None); libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+for n in range(14):
+    fd = os.open('f', os.O_RDWR | os.O_CREAT); os.unlink('f'); os.write(fd, b'x' * (20 << 20))
+    libc.mmap(None, ${length}, 1, 1, fd, 0); os.close(fd); print(n); time.sleep(0.3)`;
+  const result = await own.python(code);
+  expect(result.error, result.text).toMatchObject({
+    code: 'disk_limit',
+    message: expect.stringContaining('still open or mapped'),
+  });
+  expect(result.stdout).not.toContain('10');
+  expect((await own.must('inspect_session')).usage.disk_mb).toBeLessThan(5);
+});
+
+test('pictures do not fill the disk, and the latest can be read', async () => {
+  const own = agent.in('pictures');
+  const code = "import os, PIL.Image; PIL.Image.frombytes('L', (1500, 1500), os.urandom(1500 * 1500))";
+  for (let time = 0; time < 8; time++) await own.value(code);
+  const { images } = await own.must('execute_python', { code });
+  expect((await own.must('inspect_session')).usage.disk_mb).toBeLessThan(10);
+  expect((await own.must('read_file', { path: images[0] })).pictures).toHaveLength(1);
+});
+
+test('the error names what no listing shows', async () => {
+  const own = agent.in('unlisted');
+  const { error } = await own.python(
+    "import os; os.mkdir('.pymcp')\nfor n in range(999): open(f'.pymcp/{n}', 'wb').write(bytes(8 << 20))",
+  );
+  expect(error.message).toMatch(/MB of that is in `.pymcp`, which listings leave out and delete_file takes/);
+  await own.must('delete_file', { path: '.pymcp', recursive: true, confirm: true });
+  expect((await own.write('more', 'x')).size).toBe(1);
+});
