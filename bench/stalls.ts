@@ -4,12 +4,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../src/base/errors.ts';
 import { packagePath } from '../src/base/package.ts';
 import type { Fields } from '../test/support/agent.ts';
+import { HttpServer, tokensOf } from '../test/support/http.ts';
 import { Installation } from '../test/support/installation.ts';
 import { check, percentile, type Row, row } from './measure.ts';
+import { peakMegabytes } from './starts.ts';
 import { type WorstCase, worstCases } from './worst-arguments.ts';
 
-/** Just under the largest message. */
-const MOST_BYTES = 24 << 20;
+/** Just under the largest request. */
+const MOST_BYTES = (16 << 20) - 2000;
 const REQUIRED: Fields = {
   code: '1',
   command: 'true',
@@ -22,41 +24,40 @@ const REQUIRED: Fields = {
   packages: ['a'],
 };
 
-/** How long one caller can keep the server from all others. Each tool has a server of its own, and each case three turns. */
+/** How long one tenant can keep the HTTP server from all others. A case that stalls it at all has three turns, and its median counts. */
 export async function stalls(): Promise<Row[]> {
   const env = { MCP_ALLOW_SYSTEM_ACCESS: 'true', PYMCP_PASS_ENV: 'KEY', KEY: 'sk-0123456789abcdef' };
-  const installation = new Installation(env, { audit: { code: 'text' } });
+  const installation = new Installation({ ...env, PYMCP_TOKENS: tokensOf('ann') });
   const report = join(installation.folder, 'report');
   const probe = { STALL_REPORT: report, NODE_OPTIONS: `--import ${packagePath('bench/peers/stall-probe.js')}` };
-  const { tools } = await (await installation.serve()).client.listTools();
+  const server = await HttpServer.start(installation, { env: probe });
+  const agent = await server.connect('ann');
+  const longestStall = async (): Promise<number> => {
+    await sleep(30);
+    rmSync(report, { force: true });
+    for (server.process.kill('SIGUSR2'); !existsSync(report); ) await sleep(5);
+    return Number(readFileSync(report, 'utf8'));
+  };
   const worst = { stall: 0, memory: 0 };
-  for (const tool of tools.filter(({ name }) => new RegExp(process.env.TOOLS ?? '').test(name))) {
-    const { agent, pid } = await installation.start({ era: 'older', env: probe });
-    const read = async (): Promise<typeof worst> => {
-      await sleep(100);
-      rmSync(report, { force: true });
-      for (process.kill(pid, 'SIGUSR2'); !existsSync(report); ) await sleep(20);
-      return JSON.parse(await sleep(10).then(() => readFileSync(report, 'utf8')));
-    };
-    await agent.value('1');
+  await agent.value('1');
+  for (const tool of (await agent.client.listTools()).tools) {
     for (const { shape, args, file } of [...largest(tool), ...worstCases.filter((each) => each.tool === tool.name)]) {
       const given = { ...requiredOf(tool), ...args() };
-      const turns = [];
+      const turns: number[] = [];
       let said = '';
-      for (let turn = 0; turn < 3; turn++) {
+      while (turns.length < ((turns[0] ?? 0) > 50 ? 3 : 1)) {
         if (file) await agent.value(`open('f', 'wb').write(${file})`);
-        await read();
+        await longestStall();
         said = await agent.call(tool.name, given).then(({ status, error }) => error?.code ?? status, messageOf);
-        turns.push(await read());
+        turns.push(await longestStall());
       }
-      check(!/internal_error|sandbox_lost|Connection closed/.test(said), [tool.name, shape, said]);
-      const seen = { stall: percentile(turns.map(({ stall }) => stall)), memory: turns.at(-1)?.memory ?? 0 };
+      check(!/internal_error|sandbox_lost|larger than/.test(said), [tool.name, shape, said]);
+      worst.stall = Math.max(worst.stall, percentile(turns));
+      worst.memory = peakMegabytes(server.process.pid ?? 0);
       console.error(
-        `${tool.name}, ${shape}: ${seen.stall.toFixed(0)} ms, ${seen.memory.toFixed(0)} MB, ${said.slice(0, 70)}`,
+        `${tool.name}, ${shape}: ${percentile(turns).toFixed(0)} ms, ${worst.memory.toFixed(0)} MB so far, ${said.slice(0, 70)}`,
       );
-      [worst.stall, worst.memory] = [Math.max(worst.stall, seen.stall), Math.max(worst.memory, seen.memory)];
     }
-    await agent.client.close();
   }
   const work = "Every tool's largest and worst-shaped arguments";
   return [
@@ -73,7 +74,7 @@ function requiredOf({ inputSchema: { required = [], properties } }: Fields): Fie
 /** From the schema, so that a new tool or argument is covered by itself. */
 function largest({ name: tool, inputSchema }: Fields): WorstCase[] {
   return Object.entries<Fields>(inputSchema.properties ?? {}).flatMap(
-    ([name, { type, maxLength, maxItems = 400_000, items }]) => {
+    ([name, { type, maxLength, maxItems = 10_000, items }]) => {
       const text = (most: number) => `#${'a/'.repeat(most / 2)}`.slice(0, most);
       const value = {
         string: () => text(maxLength ?? MOST_BYTES),

@@ -1,7 +1,9 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Readable } from 'node:stream';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { asPymcpError, type ErrorCode, PymcpError } from '../base/errors.ts';
-import { JsonBudget } from '../base/json-budget.ts';
+import { JsonText } from '../base/json.ts';
+import { collectAfter } from '../base/memory.ts';
 import { MB, shorten, speltOut } from '../base/text.ts';
 import type { Secrets } from '../observe/secrets.ts';
 import type { Profile } from '../policy/profile.ts';
@@ -102,31 +104,41 @@ export function bodyOf({ request, runtime }: Visit, maxBytes = Infinity): Readab
 /** The bytes of bodies that are still arriving, by principal. */
 const arriving = new Map<string, number>();
 
-/** For a body that is used whole. A principal's unfinished ones may hold four times the largest. */
-export async function wholeBody(visit: Visit, maxBytes: number, check?: (chunk: Buffer) => void): Promise<Buffer> {
+/** For a body that is used whole. A principal's unfinished ones may hold four times the largest. Returns its size. */
+async function gather(visit: Visit, maxBytes: number, keep: (chunk: Buffer) => void): Promise<number> {
   const { principal } = visit.profile;
   const hold = (bytes: number): number =>
     arriving.set(principal, (arriving.get(principal) ?? 0) + bytes).get(principal) ?? 0;
-  const chunks: Buffer[] = [];
+  let size = 0;
   try {
     for await (const chunk of bodyOf(visit, maxBytes) as AsyncIterable<Buffer>) {
-      chunks.push(chunk);
+      size += chunk.length;
       if (hold(chunk.length) > 4 * visit.runtime.settings.http.max_body_mb * MB) {
         throw new PymcpError('rate_limited', 'This principal is sending too many large requests at once.');
       }
-      check?.(chunk);
+      keep(chunk);
+      if (size > MB) await nextTurn();
     }
-    return Buffer.concat(chunks);
+    return size;
   } finally {
-    for (const chunk of chunks) hold(-chunk.length);
+    hold(-size);
   }
 }
 
+export async function wholeBody(visit: Visit, maxBytes: number): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  await gather(visit, maxBytes, (chunk) => chunks.push(chunk));
+  return Buffer.concat(chunks);
+}
+
 export async function readJson(visit: Visit): Promise<unknown> {
-  const budget = new JsonBudget();
-  const body = await wholeBody(visit, visit.runtime.settings.http.max_body_mb * MB, (chunk) => budget.spend(chunk));
+  const json = new JsonText();
+  const size = await gather(visit, visit.runtime.settings.http.max_body_mb * MB, (chunk) => json.add(chunk));
+  await collectAfter(size);
   try {
-    return JSON.parse(body.toString());
+    const value: unknown = JSON.parse(json.take());
+    await collectAfter(size);
+    return value;
   } catch {
     throw new PymcpError('invalid_argument', 'The body of the request is not JSON.');
   }

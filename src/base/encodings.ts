@@ -90,10 +90,15 @@ export function encode(text: string, encoding: TextEncoding): Buffer | undefined
   return Buffer.from(text, encoding === 'utf-16le' ? 'utf16le' : 'utf8');
 }
 
-/** A whole text file as people save it, with its line ends as LF. */
-export function decodeFile(bytes: Buffer): string {
+/** A whole text file as people save it. */
+export function decodeText(bytes: Buffer): string {
   const encoding = detectEncoding(bytes) ?? 'utf-8';
-  return decode(bytes.subarray(markLength(bytes, encoding)), encoding).replace(/\r\n?/g, '\n');
+  return decode(bytes.subarray(markLength(bytes, encoding)), encoding);
+}
+
+/** The same, with its line ends as LF. */
+export function decodeFile(bytes: Buffer): string {
+  return decodeText(bytes).replace(/\r\n?/g, '\n');
 }
 
 /** Python source, which may also name its encoding in one of its first two lines. */

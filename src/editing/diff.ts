@@ -6,7 +6,7 @@ import type { Units } from './units.ts';
 const MAX_DIFF = 8000;
 const CONTEXT = 2;
 /** In units: how much of a long line goes with a match, and how much is compared at once. */
-const [REACH, WINDOW] = [2000, 32_768];
+const [REACH, WINDOW] = [2000, 16_384];
 
 /** The start of an edit's diff. Only the lines around the matches are compared, so the file's size does not count. */
 export async function diffOf(

@@ -61,6 +61,7 @@ export async function replaceIn(content: Buffer, edit: Edit, name: string): Prom
     const message = `${name} is in ${encoding}, which lacks a character of \`new_text\`.`;
     throw new PymcpError('invalid_argument', message, 'Write the whole file anew as utf-8.');
   }
+  await nextTurn();
   const after = splicer.finish();
   const edited = Buffer.concat([
     content.subarray(0, start),
@@ -88,7 +89,7 @@ async function splice(alphabet: Alphabet, text: Units, needle: Units, replacemen
     return (forms.lf ??= alphabet.withLineEnds(replacement, false));
   };
   const splicer = new Splicer(alphabet, text, inLineEndsAt);
-  await search(text, alphabet.withLineEnds(needle, false), alphabet, splicer.replace);
+  await search(text, await nextTurn(alphabet.withLineEnds(needle, false)), alphabet, splicer.replace);
   return splicer;
 }
 

@@ -1,6 +1,8 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { inputsOf, partsOf, unreviewedFiles } from '../approval/parts.ts';
 import type { Part } from '../approval/question.ts';
 import { hasCode, PymcpError } from '../base/errors.ts';
+import { encodeJson } from '../base/json.ts';
 import { shorten } from '../base/text.ts';
 import { shownPath } from '../fs-guard/path.ts';
 import type { Wanted } from '../packages/requirements-file.ts';
@@ -27,8 +29,10 @@ const MAX_ATTEMPTS = 3;
 const PAUSES: HoldReason[] = ['findings', 'imports', 'script_block'];
 
 /** Runs Python or a shell command: screen, gate, install, run. */
-export function execute(call: Call, execution: Execution): Promise<Outcome> {
+export async function execute(call: Call, execution: Execution): Promise<Outcome> {
   const { kind, code, script_path: script } = execution.request;
+  // Parsing it has taken a turn of its own already.
+  if (code && code.length > 1 << 16) await nextTurn();
   if (code !== undefined) call.noteCode(code);
   const summary = script ? shownPath(script) : (code ?? '').slice(0, 2000).trim().replace(/\s+/g, ' ');
   return runAsJob(call, {
@@ -68,6 +72,8 @@ class Steps {
   #running: Supervised<'run'> | undefined;
   #began = Date.now();
   #reviewed: number | undefined;
+  /** The request, if it may be large. It is then encoded once, ahead, and goes as the message's body. */
+  #encoded: Buffer[] | undefined;
 
   constructor(call: Call, session: Session, job: Job, execution: Execution) {
     this.#call = call;
@@ -78,6 +84,9 @@ class Steps {
 
   /** What changes between the person's yes and the run is put to them anew. A program's streams open only once. */
   async run(): Promise<Outcome> {
+    const { request } = this.#execution;
+    const { stdin, args, env, globals, code = '' } = request;
+    if (stdin || args || env || globals || code.length > 1 << 16) this.#encoded = await encodeJson(request);
     for (let attempt = 1; ; attempt++) {
       try {
         return await this.#attempt();
@@ -180,8 +189,18 @@ class Steps {
       sandbox,
       this.#job,
       'run',
-      { label, hold, digest, reviewed: this.#reviewed, dry, last, streams: attached?.streams, ...request },
+      {
+        label,
+        hold,
+        digest,
+        reviewed: this.#reviewed,
+        dry,
+        last,
+        streams: attached?.streams,
+        ...(this.#encoded ? { kind: request.kind } : request),
+      },
       timeoutSecs * 1000,
+      this.#encoded,
     );
     attached?.onStart(this.#running.id);
     if (willRun) this.#job.markUnderWay();

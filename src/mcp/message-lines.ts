@@ -1,10 +1,9 @@
 import { asPymcpError, PymcpError } from '../base/errors.ts';
-import { JsonBudget } from '../base/json-budget.ts';
+import { JsonText } from '../base/json.ts';
 import { MB } from '../base/text.ts';
 
 export interface LineListener {
-  /** A whole message, with its line end. */
-  onLine(line: Buffer): void;
+  onLine(line: string): void;
   /** `id` is null if the message's ends do not show one. */
   onRefused(id: string | number | null, why: PymcpError): void;
 }
@@ -34,42 +33,38 @@ export function messageLines(maxBytes: number, listener: LineListener): (chunk: 
 
 class Line {
   readonly #maxBytes: number;
-  readonly #budget = new JsonBudget();
-  #parts: Buffer[] = [];
+  #json = new JsonText();
   #size = 0;
-  #refusal: { why: PymcpError; head: string } | undefined;
+  /** Of a message that is refused, only the two ends are kept. */
+  #refusal: { why: PymcpError; head: string; tail: string } | undefined;
 
   constructor(maxBytes: number) {
     this.#maxBytes = maxBytes;
   }
 
   add(part: Buffer): void {
-    this.#parts.push(part);
     this.#size += part.length;
-    if (this.#refusal) this.#parts = [Buffer.concat(this.#parts.slice(-2)).subarray(-END_BYTES)];
-    else this.#check(part);
+    try {
+      if (!this.#refusal) return this.#take(part);
+    } catch (error) {
+      const { text } = this.#json;
+      const head = (text.slice(0, END_BYTES) + part.toString('utf8', 0, END_BYTES)).slice(0, END_BYTES);
+      this.#refusal = { why: asPymcpError(error), head, tail: text.slice(-END_BYTES) };
+      this.#json = new JsonText();
+    }
+    this.#refusal.tail = (this.#refusal.tail + part.subarray(-END_BYTES).toString()).slice(-END_BYTES);
   }
 
   deliver(listener: LineListener): void {
-    const [only, ...more] = this.#parts.splice(0);
-    const bytes = only && more.length === 0 ? only : Buffer.concat([only ?? Buffer.alloc(0), ...more]);
-    if (!this.#refusal) return listener.onLine(bytes);
-    const found = ID_AT_START.exec(this.#refusal.head) ?? ID_AT_END.exec(bytes.subarray(-END_BYTES).toString());
-    const id = found?.[1];
-    listener.onRefused(id === undefined ? null : id.startsWith('"') ? id.slice(1, -1) : Number(id), this.#refusal.why);
+    if (!this.#refusal) return listener.onLine(this.#json.take());
+    const { why, head, tail } = this.#refusal;
+    const id = (ID_AT_START.exec(head) ?? ID_AT_END.exec(tail))?.[1];
+    listener.onRefused(id === undefined ? null : id.startsWith('"') ? id.slice(1, -1) : Number(id), why);
   }
 
-  #check(part: Buffer): void {
-    try {
-      if (this.#size > this.#maxBytes) {
-        const hint = 'Send it in parts, with `append`, or bring the file in with `pymcp cp`.';
-        throw new PymcpError('too_large', `The message is larger than ${this.#maxBytes / MB} MB.`, hint);
-      }
-      this.#budget.spend(part);
-    } catch (error) {
-      const head = Buffer.concat(this.#parts, Math.min(this.#size, END_BYTES)).toString();
-      this.#refusal = { why: asPymcpError(error), head };
-      this.#parts = this.#parts.slice(-2);
-    }
+  #take(part: Buffer): void {
+    if (this.#size <= this.#maxBytes) return this.#json.add(part);
+    const hint = 'Send it in parts, with `append`, or bring the file in with `pymcp cp`.';
+    throw new PymcpError('too_large', `The message is larger than ${this.#maxBytes / MB} MB.`, hint);
   }
 }

@@ -58,7 +58,10 @@ export class McpOverHttp {
         () => authInfo?.extra?.peer as Peer,
       ),
     );
-    this.#stateless = toNodeHandler(handler);
+    // The adapter would serialise a parsed body anew, which stalls the server on a large one. So it is given none.
+    this.#stateless = toNodeHandler({
+      fetch: (request, options) => handler.fetch(request, { ...options, parsedBody: options?.authInfo?.extra?.body }),
+    });
     setInterval(() => this.#expire(), 600_000).unref();
   }
 
@@ -67,10 +70,10 @@ export class McpOverHttp {
     const body = request.method === 'POST' ? await readJson(visit) : undefined;
     const id = request.headers['mcp-session-id'];
     const mayBeStateful = typeof id === 'string' || isInitializeRequest(body);
-    if (!mayBeStateful || !(await isLegacyRequest(await toWebRequest(request, body), body))) {
-      const extra = { origin: visit.origin, peer: peerOf(request) };
+    if (!mayBeStateful || !(await isLegacyRequest(await toWebRequest(request, null), body))) {
+      const extra = { origin: visit.origin, peer: peerOf(request), body };
       const auth = { token: '', clientId: profile.principal, scopes: [], extra };
-      return this.#stateless(Object.assign(request, { auth }), response, body);
+      return this.#stateless(Object.assign(request, { auth }), response, null);
     }
     const conversation = typeof id === 'string' ? this.#streamable.get(id) : await this.#begin(visit);
     if (conversation?.principal !== profile.principal) return unknownConversation(response);

@@ -1,7 +1,8 @@
 import { basename } from 'node:path';
 import { Readable } from 'node:stream';
-import { ProtocolErrorCode } from '@modelcontextprotocol/server';
+import { deserializeMessage, ProtocolErrorCode } from '@modelcontextprotocol/server';
 import { StdioServerTransport, serveStdio } from '@modelcontextprotocol/server/stdio';
+import { collectAfter } from '../base/memory.ts';
 import { MB, sha256 } from '../base/text.ts';
 import { LOCAL } from '../policy/profile.ts';
 import type { Runtime } from '../runtime/runtime.ts';
@@ -16,16 +17,24 @@ export function serveOnStdio(runtime: Runtime, session: string | undefined): Pro
   let own = session === undefined ? undefined : { name: session };
   const defaultSession = (client = 'client'): { name: string } =>
     (own ??= { name: sessionNameFor(client, process.cwd()) });
-  const lines = new Readable({ read() {} });
-  const transport = new StdioServerTransport(lines, process.stdout, { maxBufferSize: Infinity });
+  // The transport writes, and is told of the input's end. The reading is ours.
+  const input = new Readable({ read() {} });
+  const transport = new StdioServerTransport(input, process.stdout);
   const read = messageLines(Math.max(MAX_MESSAGE_MB, runtime.settings.http.max_body_mb) * MB, {
-    onLine: (line) => lines.push(line),
+    onLine: (line) => {
+      try {
+        if (line.trim()) transport.onmessage?.(deserializeMessage(line));
+      } catch (error) {
+        transport.onerror?.(error as Error);
+      }
+      void collectAfter(line.length);
+    },
     onRefused: (id, { message, nextStep, code }) => {
       const error = { code: ProtocolErrorCode.InvalidRequest, message: `${message} ${nextStep}`, data: { code } };
       process.stdout.write(`${JSON.stringify({ jsonrpc: '2.0', id, error })}\n`);
     },
   });
-  process.stdin.on('data', read).once('end', () => lines.push(null));
+  process.stdin.on('data', read).once('end', () => input.push(null));
   serveStdio(
     ({ era }) => createServer(runtime, { era, profile: runtime.profile(LOCAL), via: 'stdio', defaultSession }),
     {
@@ -40,7 +49,7 @@ export function serveOnStdio(runtime: Runtime, session: string | undefined): Pro
       .once('close', resolve)
       .on('error', () => resolve());
     // The transport has closed.
-    lines.once('pause', resolve);
+    input.once('pause', resolve);
     process.stdout.on('error', () => resolve());
   });
 }

@@ -1,6 +1,7 @@
 import { posix } from 'node:path';
-import { decodeFile } from '../base/encodings.ts';
+import { decodeText } from '../base/encodings.ts';
 import { messageOf, PymcpError } from '../base/errors.ts';
+import { timeSlices } from '../base/time-slices.ts';
 import { parseRequirement, type Requirement } from './requirement.ts';
 
 export interface Wanted {
@@ -12,6 +13,9 @@ export interface Wanted {
 export const MAX_REQUIREMENTS = 2000;
 const MAX_FILES = 20;
 // Where packages come from is the operator's choice, and how they are built is the policy's.
+const MAX_NOTICES = 5;
+/** With its continuations, and all its hashes. */
+const MAX_LINE = 200_000;
 const IGNORED =
   /^(-i|--index-url|--extra-index-url|--trusted-host|-f|--find-links|--no-index|--pre|--prefer-binary|--only-binary|--no-binary|--require-hashes|--use-feature)$/;
 
@@ -26,11 +30,12 @@ export async function readRequirements(path: string, read: (path: string) => Pro
       throw new PymcpError('too_large', `${path} includes more than ${MAX_FILES} files.`);
     const beside = (other: string): string =>
       posix.isAbsolute(other) ? other : posix.join(posix.dirname(file), other.replaceAll('\\', '/'));
-    for (const { number, line } of logicalLines(decodeFile(await read(file)))) {
+    for await (const { number, line } of logicalLines(await read(file), file)) {
       const [, option = '', value = line] = /^(--[\w-]+|-[a-z])[\s=]*(.*)$/.exec(line) ?? [];
       if (/^(-r|--requirement|-c|--constraint)$/.test(option)) {
         await include(beside(value.replace(/^(["'])(.*)\1$/, '$2')), constraints || /^--?c/.test(option));
       } else if (IGNORED.test(option)) {
+        if (wanted.notices.length >= MAX_NOTICES) continue;
         wanted.notices.push(
           `${file}:${number}: ${option} is ignored, as the server's settings choose the index and the kind of file.`,
         );
@@ -50,7 +55,7 @@ export async function readRequirements(path: string, read: (path: string) => Pro
   }
 
   await include(path, false);
-  return { ...wanted, notices: wanted.notices.slice(0, 5) };
+  return wanted;
 }
 
 function parseLine(line: string, editable: boolean, place: string): Requirement {
@@ -62,11 +67,16 @@ function parseLine(line: string, editable: boolean, place: string): Requirement 
   }
 }
 
-function* logicalLines(text: string): Generator<{ number: number; line: string }> {
+async function* logicalLines(bytes: Buffer, file: string): AsyncGenerator<{ number: number; line: string }> {
+  const [text, pause] = [`${decodeText(bytes)}\n\n`, timeSlices()];
   let joined = '';
   let first = 1;
-  for (const [index, physical] of [...text.split('\n'), ''].entries()) {
-    if (joined === '') first = index + 1;
+  let number = 0;
+  for (const [, physical = ''] of text.matchAll(/([^\r\n]*)(?:\r\n?|\n)/g)) {
+    if (++number % 256 === 0) await pause();
+    if (joined === '') first = number;
+    if (joined.length + physical.length > MAX_LINE)
+      throw new PymcpError('invalid_argument', `${file}:${first}: the line is too long to be a requirement.`);
     const content = physical
       .replace(/(^|\s)#.*/, '')
       .replace(/\s+/g, ' ')

@@ -42,12 +42,15 @@ export class Channel {
     this.#write = write;
   }
 
-  request(message: object, body?: Buffer, onOutput?: OutputListener): { id: number; reply: Promise<Reply> } {
+  request(message: object, body?: Buffer | Buffer[], onOutput?: OutputListener): { id: number; reply: Promise<Reply> } {
     const id = ++this.#lastRequest;
     const reply = new Promise<Reply>((resolve, reject) => {
       if (this.#closed) return reject(this.#closed);
       this.#pending.set(id, { resolve, reject, onOutput });
-      this.#write([encodeFrame(Kind.Request, id, ...encodeMessage(message, body))]);
+      const parts = encodeMessage(message, body);
+      // A small one goes in one piece, which is quicker, and a large one is not copied.
+      const isLarge = parts.length > 3 || (parts[2]?.length ?? 0) > 1 << 16;
+      this.#write(isLarge ? [headerOf(Kind.Request, id, parts), ...parts] : [encodeFrame(Kind.Request, id, ...parts)]);
     });
     return { id, reply };
   }

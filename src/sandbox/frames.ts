@@ -43,9 +43,9 @@ export function uint32(value: number): Buffer {
   return bytes;
 }
 
-export function encodeMessage(value: unknown, body?: Buffer): Buffer[] {
+export function encodeMessage(value: unknown, body: Buffer | Buffer[] = []): Buffer[] {
   const json = Buffer.from(JSON.stringify(value));
-  return body ? [uint32(json.length), json, body] : [uint32(json.length), json];
+  return [uint32(json.length), json].concat(body);
 }
 
 export function decodeMessage(payload: Buffer): { value: unknown; body: Buffer } {

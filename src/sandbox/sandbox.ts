@@ -13,7 +13,7 @@ export interface SandboxOptions extends Omit<SandboxSpec, 'command'> {
 }
 
 export interface CallOptions {
-  body?: Buffer;
+  body?: Buffer | Buffer[];
   onOutput?: OutputListener;
   /** After this the sandbox is killed. */
   deadlineMs?: number;

@@ -23,9 +23,11 @@ export function supervise<O extends Stoppable>(
   op: O,
   request: Requests[O],
   timeoutMs: number,
+  body?: Buffer[],
 ): Supervised<O> {
   const bases = [job.output[0].total, job.output[1].total] as const;
   const { id, reply } = sandbox.begin(op, request, {
+    body,
     deadlineMs: timeoutMs + CHECKPOINT_MS,
     onOutput: (stream, offset, data) => job.output[stream].add(bases[stream] + offset, data),
   });

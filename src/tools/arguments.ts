@@ -1,7 +1,13 @@
 import { z } from 'zod';
 import { PymcpError } from '../base/errors.ts';
-import { shorten } from '../base/text.ts';
+import { JsonText } from '../base/json.ts';
+import { MB, shorten } from '../base/text.ts';
 import type { Tool } from './define.ts';
+
+/** Of a list or a record that is an argument, where its schema says no less. */
+const MAX_ENTRIES = 10_000;
+/** A longer text is not taken for a word, a number, or a list in JSON. */
+const [MAX_WORD, MAX_JSON] = [100, 4 * MB];
 
 /** Reads arguments as they were meant, and refuses the rest by name. */
 export function readArguments(tool: Tool, given: Record<string, unknown>): Record<string, unknown> {
@@ -16,7 +22,7 @@ export function readArguments(tool: Tool, given: Record<string, unknown>): Recor
       );
     }
     // Some clients send null for each argument that the model left out.
-    if (value !== null) meant[name] = asMeant(value, schema);
+    if (value !== null) meant[name] = asMeant(value, schema, name);
   }
   const parsed = tool.schema.safeParse(meant, { reportInput: true });
   if (parsed.success) return parsed.data;
@@ -35,33 +41,43 @@ function bare(schema: z.ZodType): z.ZodType {
     : schema;
 }
 
-function asMeant(value: unknown, wrapped: z.ZodType): unknown {
+function asMeant(value: unknown, wrapped: z.ZodType, name: string): unknown {
   const schema = bare(wrapped);
   if (schema instanceof z.ZodString)
     return typeof value === 'number' || typeof value === 'boolean' ? String(value) : value;
   if (schema instanceof z.ZodArray) {
     const list = typeof value === 'string' ? asList(value, schema.element instanceof z.ZodEnum) : value;
-    return Array.isArray(list) ? list.map((item) => asMeant(item, schema.element as z.ZodType)) : list;
+    if (!Array.isArray(list)) return list;
+    requireFew(list.length, name);
+    return list.map((item) => asMeant(item, schema.element as z.ZodType, name));
   }
   if (schema instanceof z.ZodRecord) {
     const record = typeof value === 'string' ? asJson(value) : value;
     if (typeof record !== 'object' || record === null || Array.isArray(record)) return record;
+    requireFew(Object.keys(record).length, name);
     return Object.fromEntries(
-      Object.entries(record).map(([key, item]) => [key, asMeant(item, schema.valueType as z.ZodType)]),
+      Object.entries(record).map(([key, item]) => [key, asMeant(item, schema.valueType as z.ZodType, name)]),
     );
   }
-  if (typeof value !== 'string') return value;
+  if (typeof value !== 'string' || value.length > MAX_WORD) return value;
   if (schema instanceof z.ZodEnum)
     return schema.options.find((option) => folded(String(option)) === folded(value)) ?? value;
   return schema instanceof z.ZodBoolean || schema instanceof z.ZodNumber ? asJson(value.toLowerCase()) : value;
 }
 
+function requireFew(count: number, name: string): void {
+  if (count > MAX_ENTRIES)
+    throw new PymcpError('invalid_argument', `\`${name}\` has more than ${MAX_ENTRIES.toLocaleString('en')} entries.`);
+}
+
 function asList(text: string, ofWords: boolean): unknown {
   if (text.trimStart().startsWith('[')) return asJson(text);
-  return ofWords ? text.split(',') : [text];
+  return ofWords ? text.split(',', MAX_ENTRIES + 1) : [text];
 }
 
 function asJson(text: string): unknown {
+  if (text.length > MAX_JSON) return text;
+  new JsonText().add(Buffer.from(text));
   try {
     return JSON.parse(text) ?? text;
   } catch {

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { partsOf } from '../approval/parts.ts';
 import { PymcpError } from '../base/errors.ts';
+import { collectAfter } from '../base/memory.ts';
 import { MB } from '../base/text.ts';
 import { shownPath } from '../fs-guard/path.ts';
 import { defineTool } from './define.ts';
@@ -32,6 +33,7 @@ export const editFile = defineTool({
     const sandbox = await call.sandbox();
     const { body, size, version } = await sandbox.call('read', { path: file, offset: 0, length: MAX_BYTES });
     if (size > MAX_BYTES) throw new PymcpError('too_large', `${shown} is larger than the 8 MB that edit_file takes.`);
+    await collectAfter(size);
     const [{ replaceIn }, { diffOf }] = await Promise.all([
       import('../editing/replace.ts'),
       import('../editing/diff.ts'),

@@ -78,7 +78,7 @@ test('an export that is cancelled while its sandbox is stuck ends, and leaves no
 });
 
 test('a start that was given up leaves no container, and spares a later one of the same name', async () => {
-  const [{ docker, runtime }, { id }] = [await engine(), new Installation()];
+  const [{ runtime }, { id }] = [await engine(), new Installation()];
   const options = {
     name: id,
     Image: 'pymcp-python:latest',
@@ -87,7 +87,7 @@ test('a start that was given up leaves no container, and spares a later one of t
     Labels: { [INSTALLATION_LABEL]: id },
     HostConfig: { Runtime: runtime, NetworkMode: 'none' },
   };
-  const start = (givenUp: AbortSignal) =>
+  const start = async (givenUp: AbortSignal) =>
     runContainer(await engine(), options, { onStdout: ignore, onStderr: ignore, onClose: ignore }, givenUp);
   const ids = async () => (await containersOf(id)).map((container) => container.id);
   await expect(start(AbortSignal.abort())).rejects.toThrow('aborted');

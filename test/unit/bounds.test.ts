@@ -5,7 +5,7 @@ import { applyPatch } from 'diff';
 import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
 import { digestOf, render } from '../../src/approval/question.ts';
-import { JsonBudget, MAX_JSON_VALUES } from '../../src/base/json-budget.ts';
+import { encodeJson, JsonText, MAX_JSON_VALUES } from '../../src/base/json.ts';
 import { deferred, within } from '../../src/base/waiting.ts';
 import { diffOf } from '../../src/editing/diff.ts';
 import { replaceIn } from '../../src/editing/replace.ts';
@@ -86,7 +86,7 @@ test('messages come whole however stdin is cut, and one that is too large is ref
     fc.property(fc.integer({ min: 1, max: 3000 }), (size) => {
       const seen: unknown[] = [];
       const read = messageLines(1000, {
-        onLine: (line) => seen.push(line.toString()),
+        onLine: (line) => seen.push(line),
         onRefused: (id) => seen.push(id),
       });
       for (let at = 0; at < bytes.length; at += size) read(bytes.subarray(at, at + size));
@@ -97,11 +97,21 @@ test('messages come whole however stdin is cut, and one that is too large is ref
 
 test("JSON's values are counted, and what is inside its strings is not", () => {
   const spend = (text: string, size: number) => {
-    const [budget, bytes] = [new JsonBudget(), Buffer.from(text)];
-    for (let at = 0; at < bytes.length; at += size) budget.spend(bytes.subarray(at, at + size));
+    const [budget, bytes] = [new JsonText(), Buffer.from(text)];
+    for (let at = 0; at < bytes.length; at += size) budget.add(bytes.subarray(at, at + size));
   };
   expect(() => spend(JSON.stringify('\\",[{'.repeat(MAX_JSON_VALUES)), 65_537)).not.toThrow();
   expect(() => spend(JSON.stringify(['\\', ...Array(MAX_JSON_VALUES).fill(0)]), 3)).toThrow('JSON values');
+});
+
+test('JSON that is encoded in slices reads back the same', async () => {
+  await fc.assert(
+    fc.asyncProperty(fc.jsonValue(), fc.nat(3), async (value, shift) => {
+      const whole = { value, long: `${'x'.repeat(shift)}${'😀"'.repeat(30_000)}`, absent: undefined };
+      expect(JSON.parse(Buffer.concat(await encodeJson(whole)).toString())).toEqual(JSON.parse(JSON.stringify(whole)));
+    }),
+    { numRuns: 50 },
+  );
 });
 
 test('a day of connections without end takes a few thousand lines, and every one is counted', () => {

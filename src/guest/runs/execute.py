@@ -5,6 +5,7 @@ from __future__ import annotations
 import stat
 import time
 
+from .. import codec
 from ..core import loop, processes
 from ..core.channel import Call
 from ..core.config import config
@@ -27,6 +28,8 @@ _FOR_THE_RUNNER = {"kind", "args", "stdin", "globals", "env", "script_path", "pa
 
 
 async def run(call: Call) -> Json:
+    if call.body:
+        call.args.update(codec.decode(call.body))
     args = call.args
     raw = args.get("streams", {})
     sink = output.Passthrough(raw["output"]) if "output" in raw else output.Capture(call.id)
