@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 step() {
   echo "=== $*"
   local began=$SECONDS
-  "$@"
+  "$@" </dev/null
   echo "=== took $((SECONDS - began)) s"
 }
 

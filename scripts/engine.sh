@@ -66,25 +66,30 @@ mirror() {
   done | tr -d '\r' | awk '!found && $1 ~ /^https?:\/\// { sub(/\/$/, "", $1); print $1; found = 1 }'
 }
 
+# Debian's package would start a system engine, with a bridge and firewall rules that nobody asked for.
+keep_system_engine_off() {
+  if has_systemd; then
+    systemctl unmask --runtime docker.service docker.socket >&2
+    systemctl disable docker.service docker.socket >&2 || true
+  elif [ -e /etc/init.d/docker ]; then
+    update-rc.d docker disable >&2
+  fi
+}
+
 ensure_dockerd() {
-  if [ ! -e "$LIB/installing-docker" ]; then
+  # shellcheck disable=SC2016
+  if ! [[ -e $LIB/installing && $(dpkg-query -W -f '${db:Status-Status}' docker.io 2>/dev/null) =~ half|unpacked ]]; then
     has dockerd && return
     if [ -S /run/docker.sock ] || { has_systemd && systemctl cat docker.service &>/dev/null; }; then
       fail "this machine has a Docker that does not answer you, and no dockerd to reuse. Start it, and let your user open its socket."
     fi
     refuse_removals docker.io
-    touch "$LIB/installing-docker"
   fi
-  # Debian's package would start a system engine, with a bridge and firewall rules that nobody asked for.
+  trap keep_system_engine_off EXIT
   if has_systemd; then systemctl mask --runtime docker.service docker.socket >&2; fi
   RUNLEVEL=1 apt_install docker.io
-  if has_systemd; then
-    systemctl unmask --runtime docker.service docker.socket >&2
-    systemctl disable docker.service docker.socket >&2
-  elif [ -e /etc/init.d/docker ]; then
-    update-rc.d docker disable >&2
-  fi
-  rm "$LIB/installing-docker"
+  trap - EXIT
+  keep_system_engine_off
 }
 
 # Debian 12's own runsc is too old, so it comes from backports, through lists that apt forgets afterwards.
@@ -158,9 +163,10 @@ JSON
   mv "$ETC/daemon.json.new" "$ETC/daemon.json"
 }
 
-# For pulls. A proxy's address may hold a password, so only root reads the file.
+# For pulls. A proxy's address may hold a password, so only root reads the file. A shell with no proxy takes none away.
 write_proxy() {
   local name
+  if [ -e "$ETC/proxy.env" ] && [ -z "${http_proxy:-}${https_proxy:-}" ]; then return; fi
   for name in http_proxy https_proxy no_proxy; do
     [ -z "${!name:-}" ] || echo "${name^^}='${!name//\'/%27}'"
   done | (umask 077 && cat >"$ETC/proxy.env.new")
@@ -188,7 +194,7 @@ Description=Socket of pymcp's private Docker engine
 [Socket]
 ListenStream=$SOCKET
 SocketMode=0600
-ExecStartPost=$LIB/engine.sh grant
+ExecStartPost=/bin/bash $LIB/engine.sh grant
 
 [Install]
 WantedBy=sockets.target
@@ -202,10 +208,10 @@ After=containerd.service
 [Service]
 Type=notify
 EnvironmentFile=-$ETC/proxy.env
-ExecStartPre=$LIB/engine.sh bridge add
+ExecStartPre=/bin/bash $LIB/engine.sh bridge add
 ExecStart=$(command -v dockerd) ${FLAGS[*]} --host fd://
-ExecStartPost=$LIB/engine.sh bridge delete
-ExecStopPost=$LIB/engine.sh bridge delete
+ExecStartPost=/bin/bash $LIB/engine.sh bridge delete
+ExecStopPost=/bin/bash $LIB/engine.sh bridge delete
 TimeoutStartSec=300
 ExecReload=/bin/kill -HUP \$MAINPID
 Delegate=yes
@@ -322,7 +328,7 @@ base() {
     --dpkgopt='path-exclude=/usr/share/man/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
     --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-include=/usr/share/doc/*/copyright' \
     --customize-hook='rm -f "$1/etc/resolv.conf" "$1/etc/hostname"' "${private[@]}" "$1" - ${source:+"$source"} ||
-    fail "Debian's packages could not be fetched. Set PYMCP_DEBIAN_MIRROR to a mirror that this machine reaches."
+    fail "Debian's packages could not be fetched. Set PYMCP_DEBIAN_MIRROR to a mirror that this machine reaches; or, if its debian-archive-keyring is too old for $1, \`docker load\` Debian's image into the engine."
 }
 
 uninstall() {

@@ -109,7 +109,7 @@ export class DockerBackend implements Backend {
   }
 
   describe(image?: string): Promise<BackendFacts> {
-    return this.#use(async ({ docker, address, runtime, info }) => {
+    return this.#use(async ({ docker, address, runtime, info, outdated }) => {
       await docker.ping();
       const found = image ? await docker.getImage(image).inspect().catch(unlessGone) : undefined;
       if (image && !found) throw this.#missing(image);
@@ -118,6 +118,7 @@ export class DockerBackend implements Backend {
         runtime,
         runtimeVersion: await runscVersion(address, info, runtime),
         memoryBytes: info.MemTotal,
+        engineOutdated: outdated,
         imageOutdated: image?.startsWith('pymcp-python:') && isOutdated(found?.Config.Labels, 'python'),
       };
     });

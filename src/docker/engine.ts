@@ -19,6 +19,7 @@ export interface EngineInfo {
   SecurityOptions?: string[] | null;
   HttpProxy?: string;
   HttpsProxy?: string;
+  NoProxy?: string;
 }
 
 export interface Engine {
@@ -31,6 +32,8 @@ export interface Engine {
   enginePath: (hostPath: string) => string;
   /** The Docker at `address`, if the engine itself runs in a container of it. */
   outer?: Docker;
+  /** That container is another release's. */
+  outdated?: boolean;
 }
 
 const ANSWER_MS = 10_000;
@@ -54,6 +57,7 @@ export async function findEngine(env: Environment): Promise<Engine> {
           runtime: usableRuntime(inner.info, env),
           enginePath: nested.enginePath,
           outer: docker,
+          outdated: nested.outdated,
         };
       }
       return { address, docker, info, runtime: usableRuntime(info, env), enginePath: (path) => path };

@@ -10,6 +10,7 @@ import { randomName } from '../base/files.ts';
 import { inTime } from '../base/waiting.ts';
 import { isWithin } from '../fs-guard/path.ts';
 import { demultiplexer } from './demux.ts';
+import { isOutdated } from './recipe.ts';
 
 /** The container in which set-up runs an engine with gVisor, for a Docker that has none. */
 export const ENGINE_CONTAINER = 'pymcp-engine';
@@ -21,11 +22,19 @@ const sockets = new Map<string, string>();
 export interface NestedEngine {
   socketPath: string;
   enginePath: (hostPath: string) => string;
+  /** Another release of pymcp made its container. */
+  outdated: boolean;
 }
 
 /** Where that container sees a folder of this host. */
 export function nestedPath(hostPath: string): string {
   return posix.join(SHARES, hostPath.replace(/^([a-z]):/i, '/$1').replaceAll('\\', '/'));
+}
+
+/** The way back. A mount's own source would not do: Docker Desktop reports its virtual machine's path. */
+export function hostPathOf(nested: string): string {
+  const path = nested.slice(SHARES.length) || '/';
+  return process.platform === 'win32' ? path.replace(/^\/([a-z])(?=\/|$)/i, '$1:') : path;
 }
 
 /** A local socket that leads to the engine in the container. Undefined if there is no such container. */
@@ -54,7 +63,7 @@ export async function reachNested(outer: Docker, address: string): Promise<Neste
   };
   const socketPath = sockets.get(address) ?? (await listen(container));
   sockets.set(address, socketPath);
-  return { socketPath, enginePath };
+  return { socketPath, enginePath, outdated: isOutdated(found.Config.Labels, 'engine') };
 }
 
 /** Docker Desktop cannot share a socket with the host, and a port would be open to every user. So each connection is an exec. */

@@ -134,6 +134,10 @@ export class Mirror {
       this.#usedRecent ||= listing.unasked ?? false;
       if (listing.staleBecause)
         this.notices.add(`The index is down (${listing.staleBecause}), so the host's cache was used.`);
+      for (const host of listing.refusedBy ?? [])
+        this.notices.add(
+          `The extra index ${host} answers 403 and was passed over. If it is private, the host lacks its login.`,
+        );
       const wheels = listing.files.filter(({ filename }) => filename.endsWith('.whl'));
       if (wheels.length < listing.files.length) this.withSources.add(project);
       return rules.sourceBuilds ? listing : { ...listing, files: wheels };

@@ -18,6 +18,8 @@ export interface Listing {
   staleBecause?: string;
   /** Set if this is a recent answer, and upstream was not asked. */
   unasked?: boolean;
+  /** The hosts of earlier indexes that answered 403 and do not say why. */
+  refusedBy?: string[];
 }
 
 interface StoredPage {
@@ -75,12 +77,14 @@ export class PackageIndex {
         'Neither the host nor the image names a package index',
         'Set PYMCP_INDEX_URL.',
       );
+    const refusedBy: string[] = [];
     for (const address of [...this.#network.extraIndexes, main]) {
       const index = new URL(address);
       index.pathname = index.pathname.replace(/\/*$/, '/');
       const listing = await this.#page(index, project, { anew, isExtra: address !== main }, signal);
       const files = listing.files.filter(({ filename }) => suits(filename, [machine]));
-      if (files.length > 0) return { ...listing, files };
+      if (files.length > 0) return { ...listing, files, refusedBy };
+      refusedBy.push(...(listing.refusedBy ?? []));
     }
     return undefined;
   }
@@ -129,8 +133,10 @@ export class PackageIndex {
     } catch (error) {
       const status = error instanceof UpstreamError ? error.status : undefined;
       if (status === 404 || status === 410) return { index, files: [] };
-      if (status === 403 && isExtra && !stored?.files.length && (await this.#admitsUs(index, signal)))
-        return { index, files: [] };
+      if (status === 403 && isExtra && !stored?.files.length) {
+        if (await this.#admitsUs(index, signal)) return { index, files: [] };
+        if (!hasLogin(index)) return { index, files: [], refusedBy: [index.host] };
+      }
       const isDown = status === undefined || status === 429 || status >= 500;
       if (stored && isDown) return { index, files: stored.files, staleBecause: messageOf(error) };
       throw error instanceof UpstreamError ? error : new UpstreamError(`${index.host} sent a page that cannot be read`);
@@ -142,7 +148,6 @@ export class PackageIndex {
    * to a login that has expired, and a public namesake must not then stand in.
    */
   async #admitsUs(index: URL, signal: AbortSignal): Promise<boolean> {
-    if (!hasLogin(index)) return true;
     const root = await this.#upstream.get(index.href, { signal }).catch(() => undefined);
     root?.body.on('error', ignore).destroy();
     return root !== undefined;

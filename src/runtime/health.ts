@@ -1,8 +1,10 @@
 import { accessSync, constants } from 'node:fs';
 import { asPymcpError, hasCode } from '../base/errors.ts';
 import { formatBytes, MB } from '../base/text.ts';
-import { DEFAULT_ENVIRONMENT, type Profile } from '../policy/profile.ts';
-import type { BackendFacts } from '../sandbox/backend.ts';
+import { ignore } from '../base/waiting.ts';
+import { DEFAULT_ENVIRONMENT, environmentsOf, type Profile } from '../policy/profile.ts';
+import type { Settings } from '../policy/settings.ts';
+import type { Backend, BackendFacts } from '../sandbox/backend.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import { Job } from '../sessions/job.ts';
 import { supervise } from '../sessions/supervise.ts';
@@ -34,8 +36,8 @@ export async function checkHealth(runtime: Runtime, profile: Profile): Promise<H
   try {
     const { backend } = (await runtime.sessions()).launcher;
     facts = await backend.describe();
-    checks.push({ name: 'engine', ok: true, detail: facts.engine });
-    checks.push(image(runtime.settings.image, await backend.describe(runtime.settings.image)));
+    checks.push(upToDate('engine', facts.engine, facts.engineOutdated ? ['Its container'] : []));
+    checks.push(upToDate('image', runtime.settings.image, await outdatedImages(backend, runtime.settings)));
     const known = facts;
     await probe(runtime, profile, DEFAULT_ENVIRONMENT, async (sandbox) => {
       checks.push(isolation(known));
@@ -62,12 +64,23 @@ export async function checkHealth(runtime: Runtime, profile: Profile): Promise<H
   };
 }
 
-function image(name: string, { imageOutdated }: BackendFacts): Check {
-  if (!imageOutdated) return { name: 'image', ok: true, detail: name };
+/** Throws if the default image is missing. Of the others, list_environments tells that. */
+async function outdatedImages(backend: Backend, settings: Settings): Promise<string[]> {
+  const images = new Set([...environmentsOf(settings).values()].map(({ image }) => image));
+  const outdated = [];
+  for (const image of images) {
+    const facts = backend.describe(image);
+    if ((await (image === settings.image ? facts : facts.catch(ignore)))?.imageOutdated) outdated.push(image);
+  }
+  return outdated;
+}
+
+function upToDate(name: string, detail: string, outdated: string[]): Check {
+  if (outdated.length === 0) return { name, ok: true, detail };
   return {
-    name: 'image',
+    name,
     ok: true,
-    detail: `${name} is out of date: another release of pymcp built it.`,
+    detail: `${detail}. ${outdated.join(', ')} is out of date: another release of pymcp built it.`,
     next_step: 'Run `pymcp setup` on the host, which builds it anew. Sessions keep their files.',
   };
 }

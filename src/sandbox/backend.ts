@@ -65,7 +65,8 @@ export interface BackendFacts {
   runtimeVersion?: string;
   /** Absent for a cluster. */
   memoryBytes?: number;
-  /** The image was built by set-up, from the files of another release. */
+  /** Set-up made it from the files of another release. */
+  engineOutdated?: boolean;
   imageOutdated?: boolean;
 }
 

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
+import { resolve } from 'node:path';
 import { type Engine, findEngine, unlessGone } from '../docker/engine.ts';
-import { ENGINE_CONTAINER, nestedPath } from '../docker/nested.ts';
-import { isOutdated } from '../docker/recipe.ts';
+import { ENGINE_CONTAINER, hostPathOf, nestedPath } from '../docker/nested.ts';
 import type { Settings } from '../policy/settings.ts';
 import { BASE_IMAGE_PLAN, Builder } from './builder.ts';
 import type { Consent } from './consent.ts';
@@ -19,13 +19,14 @@ ${BASE_IMAGE_PLAN}`;
 
 /** Makes the container anew if it is another release's. It goes on seeing the folders that it saw. */
 export async function updateEngineContainer(engine: Engine, settings: Settings, consent: Consent): Promise<Engine> {
-  if (!engine.outer) return engine;
-  const { Config, Mounts } = await engine.outer.getContainer(ENGINE_CONTAINER).inspect();
-  if (!isOutdated(Config.Labels, 'engine')) return engine;
+  if (!engine.outer || !engine.outdated) return engine;
+  const { Mounts } = await engine.outer.getContainer(ENGINE_CONTAINER).inspect();
   await consent.require(
     `The container ${ENGINE_CONTAINER} is out of date. Set-up will make it anew. Running sandboxes end; workspaces are kept.\n${BASE_IMAGE_PLAN}`,
   );
-  const seen = Mounts.filter(({ Type, Source }) => Type === 'bind' && existsSync(Source)).map(({ Source }) => Source);
+  const seen = Mounts.flatMap(({ Type, Destination }) =>
+    Type === 'bind' ? resolve(hostPathOf(Destination)) : [],
+  ).filter((path) => existsSync(path));
   const builder = new Builder(engine.outer, settings, consent);
   return installEngineContainer(builder, engine.address, { ...settings, shares: [...settings.shares, ...seen] }, false);
 }

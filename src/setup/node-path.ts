@@ -5,14 +5,12 @@ import type { Environment } from '../policy/settings.ts';
 /** A folder that is named after a version, a snap's revision or one shell of fnm's. */
 const PASSING = /[/\\](node-)?v?\d+\.\d+\.\d+[^/\\]*[/\\]|\/snap\/node\/\d+\/|fnm_multishells/;
 
-/** Each manager's own name for the version in use: Homebrew's, snap's, fnm's, mise's, asdf's, Volta's and nvm's. */
+/** Each manager's own name for the version in use: Homebrew's, snap's, fnm's, mise's and nvm's. */
 const ALIASES: [RegExp, string][] = [
   [/\/Cellar\/([^/]+)\/[^/]+\//, '/opt/$1/'],
   [/\/snap\/node\/\d+\//, '/snap/node/current/'],
   [/([/\\])node-versions[/\\][^/\\]+[/\\]installation/, '$1aliases$1default'],
   [/(\/mise\/installs\/node\/\d+)\.[^/]+\//, '$1/'],
-  [/\/installs\/nodejs\/.*/, '/shims/node'],
-  [/\/tools\/image\/node\/.*/, '/bin/node'],
   [/\/versions\/node\/v[^/]+\//, '/current/'],
 ];
 
@@ -26,5 +24,7 @@ export function lastingNodePath(execPath: string, env: Environment): string {
   const aliases = ALIASES.map(([pattern, alias]) => execPath.replace(pattern, alias));
   const onPath = (env.PATH ?? '').split(delimiter).map((folder) => join(folder, basename(execPath)));
   const isThis = (path: string): boolean => existsSync(path) && realpathSync(path) === execPath;
-  return [...aliases, ...onPath.filter(isThis)].find((path) => !isVersioned(path) && existsSync(path)) ?? execPath;
+  // Volta's is a program that picks the version. asdf's would need the shell's PATH, which a desktop client lacks.
+  const volta = [execPath.replace(/\/tools\/image\/node\/.*/, '/bin/node')].filter((path) => existsSync(path));
+  return [...[...aliases, ...onPath].filter(isThis), ...volta].find((path) => !isVersioned(path)) ?? execPath;
 }

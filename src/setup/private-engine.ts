@@ -52,10 +52,14 @@ export async function correctPrivateEngine(settings: Settings, consent: Consent)
 
 /** Gives the engine the proxy that this shell has. A shell that has none takes nothing away. */
 export async function updateProxy(engine: Engine, settings: Settings, consent: Consent): Promise<Engine> {
-  const { httpProxy, httpsProxy } = readHostNetwork(settings);
+  const { httpProxy, httpsProxy, noProxy = '' } = readHostNetwork(settings);
+  if (!httpProxy && !httpsProxy) return engine;
   const differs = (ours: string | undefined, its = ''): boolean =>
     ours !== undefined && withoutCredentials(ours) !== withoutCredentials(its);
-  const isStale = differs(httpProxy, engine.info.HttpProxy) || differs(httpsProxy, engine.info.HttpsProxy);
+  const isStale =
+    differs(httpProxy, engine.info.HttpProxy) ||
+    differs(httpsProxy, engine.info.HttpsProxy) ||
+    differs(noProxy, engine.info.NoProxy);
   if (!isStale || !mayBecomeRoot()) return engine;
   await consent.require(`The private engine does not use your proxy.\n${REWRITE_PLAN}`);
   return installPrivateEngine(settings, undefined);

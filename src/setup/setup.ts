@@ -1,4 +1,4 @@
-import { hasCode, messageOf, PymcpError } from '../base/errors.ts';
+import { type ErrorCode, hasCode, messageOf, PymcpError } from '../base/errors.ts';
 import { usersDockers } from '../docker/addresses.ts';
 import { type Engine, findEngine, reach } from '../docker/engine.ts';
 import { deletesDocker0, PRIVATE_ENGINE } from '../docker/private-engine.ts';
@@ -35,19 +35,31 @@ export async function setUp(settings: Settings, options: SetupOptions): Promise<
     say(`ready: gVisor (${engine.runtime}) on the engine at ${engine.address}`);
   };
   if (mayUsePrivateEngine(settings) && deletesDocker0()) await correctPrivateEngine(settings, consent);
-  try {
-    const present = options.runsc === undefined ? await findEngine(settings.env) : undefined;
-    for (const share of settings.shares) present?.enginePath(share);
-    if (present) return await finish(await update(present, settings, consent));
-  } catch (error) {
-    if (!hasCode(error, 'engine_unavailable', 'isolation_unproved', 'invalid_setting')) throw error;
-    say(messageOf(error));
+  const orNextRoute =
+    (...codes: ErrorCode[]) =>
+    (error: unknown): undefined => {
+      if (!hasCode(error, ...codes)) throw error;
+      say(messageOf(error));
+    };
+  const present =
+    options.runsc === undefined &&
+    (await findUsable(settings).catch(orNextRoute('engine_unavailable', 'isolation_unproved', 'invalid_setting')));
+  if (present) {
+    const done = finish(await update(present, settings, consent));
+    if (await done.then(() => true, orNextRoute('isolation_unproved'))) return;
   }
   const engine = await install(settings, options.runsc, consent);
   await finish(engine);
   const found = await findEngine(settings.env).catch(() => undefined);
   if (found?.address !== engine.address)
     say(`DOCKER_HOST names another engine, so set PYMCP_DOCKER_HOST=${engine.address}`);
+}
+
+/** An engine in a container is of no use if it cannot see the shares. */
+async function findUsable(settings: Settings): Promise<Engine> {
+  const engine = await findEngine(settings.env);
+  for (const share of settings.shares) engine.enginePath(share);
+  return engine;
 }
 
 function mayUsePrivateEngine({ env }: Settings): boolean {

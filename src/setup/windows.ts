@@ -23,7 +23,9 @@ export function claudeDesktopFile({ roaming, local }: AppData): string {
 }
 
 /** The Windows user's folders, as WSL sees them. */
-export function appDataFromWsl(env: Environment): AppData {
+export function appDataFromWsl(given: Environment): AppData {
+  // Many people keep Windows' folders off their PATH.
+  const env = { ...given, PATH: `${given.PATH}:/mnt/c/Windows/System32` };
   const folder = (variable: string): string => {
     const said = execFileSync('cmd.exe', ['/d', '/u', '/c', `echo %${variable}%`], { env, stdio: 'pipe' });
     return execFileSync('wslpath', ['-u', said.toString('utf16le').trim()], { env, encoding: 'utf8' }).trim();

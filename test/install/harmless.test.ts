@@ -16,7 +16,8 @@ test('with no systemd, installing, restarting and removing the engine leave dock
 cp -r "$(dirname "$1")" runtime
 for folder in /run /etc/pymcp /usr/local/lib/pymcp /var/lib/pymcp-engine /var/log; do mount -t tmpfs tmpfs $folder; done
 ip link add docker0 type bridge && ip address add 198.18.0.1/24 dev docker0
-describe() { ip -br link | cut -d' ' -f1; ip -4 address; ip -4 route show table all; iptables-save | grep -v '^#'; echo ---; }
+iptables -N DOCKER && iptables -A FORWARD -o docker0 -j DOCKER
+describe() { ip -br link | cut -d' ' -f1; ip -4 address; ip -4 route show table all; iptables-save | sed '/^#/d'; echo ---; }
 describe
 trap 'bash "$0" stop' EXIT
 bash "$0" install 0 runsc runtime/runsc && describe
@@ -24,7 +25,7 @@ bash "$0" stop && bash "$0" start && describe
 bash "$0" stop && describe`;
   const args = ['--net', '--mount', 'bash', '-ec', script, SCRIPT, info.Runtimes?.[runtime]?.path ?? ''];
   const [before, ...after] = (await run('unshare', args, { cwd: folderWith() })).split('---\n').slice(0, -1);
-  expect(before).toContain('docker0');
+  expect(before).toMatch(/docker0[^]*-j DOCKER/);
   expect(after).toEqual([before, before, before]);
 });
 

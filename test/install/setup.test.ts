@@ -156,6 +156,7 @@ test('on a Docker without runsc, the engine runs in a container, and shares work
     name: 'pymcp-engine',
     Labels: { 'pymcp.recipe': 'earlier' },
   });
+  expect((await installation.pymcp(['doctor'])).stdout).toMatch(/warn engine .*out of date/);
   const again = await installation.pymcp(['setup', '--yes'], { env: { PYMCP_SHARES: '' } });
   expect(again).toMatchObject({ code: 0, stderr: expect.stringContaining('is out of date') });
   expect(await (await installation.serve()).in('kept').read('f')).toBe('kept');

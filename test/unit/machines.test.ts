@@ -57,7 +57,6 @@ test.each([
   ['snap/node/9452/bin/node', 'snap/node/current/bin/node'],
   ['fnm/node-versions/v22.1.0/installation/bin/node', 'fnm/aliases/default/bin/node'],
   ['mise/installs/node/22.1.0/bin/node', 'mise/installs/node/22/bin/node'],
-  ['.asdf/installs/nodejs/22.1.0/bin/node', '.asdf/shims/node'],
   ['.volta/tools/image/node/22.1.0/bin/node', '.volta/bin/node'],
   ['opt/node-v22.1.0-linux-x64/bin/node', 'bin/node'],
 ])('Node at %s is named %s, which outlasts an upgrade', (real, alias) => {
