@@ -120,6 +120,7 @@ function receive(
       throw new PymcpError(
         'session_busy',
         'Code is running, which could load these files before a person has seen them.',
+        'Wait for the job, or end its threads and processes with reset_session.',
       );
     // It may replace files.
     call.runtime.audit.require(call.entry('transfer', 'begun', { direction: 'in' }));

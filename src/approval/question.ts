@@ -32,14 +32,14 @@ export function* render({ heading, parts }: Question): Generator<string> {
     yield `\n\n${title}:\n\n${INDENT}`;
     for (let start = 0, end = 0; start < text.length; start = end) {
       end = Math.min(text.length, start + SLICE);
-      if (text[end - 1] === '\r' || (text.codePointAt(end - 1) ?? 0) > 0xffff) end++;
+      if ((text.codePointAt(end - 1) ?? 0) > 0xffff) end++;
       yield visible(text.slice(start, end)).replaceAll('\n', `\n${INDENT}`);
     }
   }
 }
 
 export function visible(text: string): string {
-  return text.replaceAll('\r\n', '\n').replace(DECEPTIVE, (found) => {
+  return text.replace(DECEPTIVE, (found) => {
     if (found.length > 2) return `⟨${found.length} blanks⟩`;
     return `⟨U+${found.codePointAt(0)?.toString(16).toUpperCase().padStart(4, '0')}⟩`;
   });

@@ -132,7 +132,8 @@ class Steps {
     const destructive = held.findings.length > 0 && this.#session.name !== undefined;
     const parts = (): Part[] =>
       partsOf({
-        Code: code,
+        // To Python, unlike a shell, the two line ends are the same.
+        Code: code.replaceAll('\r\n', '\n'),
         'Packages to install first (dependencies)': dependencies?.requirements.map(({ text }) => text).join('\n'),
         'Constraints on them': dependencies?.constraints.join('\n'),
         'Imports whose packages are installed first': held.imports.join('\n'),

@@ -27,6 +27,7 @@ export async function outcomeOfRun(ran: Ran, ending: Ending): Promise<Outcome> {
   const { report } = ran;
   const exit = ran.exit ?? report.exit_code ?? 0;
   const stopped = ran.stopped ?? (exit !== 0 && (await ranOutOfMemory(ran, ending)) ? 'memory' : undefined);
+  ending.sandbox.lingering = ran.lingering ?? false;
   const lasting = session.name !== undefined;
   const lostBefore = ran.earlier_exit !== undefined || (kind === 'inline' && session.stateLost);
   if (kind === 'inline') session.stateLost = mayGoUnread(job) && (lostBefore || ran.state_lost === true);

@@ -110,7 +110,7 @@ function readClientCertificate(path: string | undefined, env: Environment): stri
 }
 
 function withNetrc(text: string, netrc: string): string {
-  if (!/^https?:\/\//i.test(text) || !URL.canParse(text)) {
+  if (!/^https?:\/\/\S+$/i.test(text) || !URL.canParse(text)) {
     throw new PymcpError(
       'invalid_setting',
       `The host's index ${withoutCredentials(text)} is not an http or https URL.`,

@@ -13,7 +13,9 @@ export class Secrets {
 
   add(value: string | undefined): void {
     if (!value || value.length < MIN_LENGTH) return;
-    const forms = [value, encodeURIComponent(value.toWellFormed()), JSON.stringify(value).slice(1, -1)];
+    // A diff, a table or an error can show the lines of a key apart.
+    const lines = value.split(/\r?\n/).map((line) => line.trim());
+    const forms = [value, ...lines.filter((line) => line.length >= 2 * MIN_PART)].flatMap(spellingsOf);
     this.#values = [...new Set([...this.#values, ...forms])].sort((a, b) => b.length - a.length);
   }
 
@@ -69,6 +71,23 @@ export class Secrets {
   }
 }
 
+/** As it is, and as URLs, JSON and Python's `repr` of text and of bytes spell it. */
+function spellingsOf(value: string): string[] {
+  const hex = (char: string, digits: number): string => char.charCodeAt(0).toString(16).padStart(digits, '0');
+  const json = JSON.stringify(value).slice(1, -1);
+  const repr = json.replaceAll('\\"', '"');
+  const bytes = Buffer.from(repr)
+    .toString('latin1')
+    .replace(/[\x80-\xff]/g, (char) => `\\x${hex(char, 2)}`);
+  return [
+    value,
+    encodeURIComponent(value.toWellFormed()),
+    json,
+    json.replace(/[\x7f-\uffff]/g, (char) => `\\u${hex(char, 4)}`),
+    ...[repr, bytes].flatMap((text) => [text, text.replaceAll("'", "\\'")]),
+  ];
+}
+
 /** The longest proper beginning of `value` that the bytes end in, unless they end in all of it. */
 function overlap(bytes: Buffer, value: Buffer): number {
   if (bytes.subarray(-value.length).equals(value)) return 0;
@@ -122,7 +141,7 @@ export function withoutCredentials(text: string): string {
   return text.replace(/(\b[a-z][a-z0-9+]{0,20}:\/\/)[^/@\s]{1,2000}@/gi, '$1');
 }
 
-/** For code, of which nothing that could run may go: no quote, bracket, comment sign or separator. */
+/** For code, of which nothing that could run may go: only a password with no quote, bracket, comment sign or separator. */
 export function withoutPasswords(code: string): string {
-  return code.includes('@') ? code.replace(/(:\/\/)[\w.~%:+-]{1,2000}@/g, `$1${MASK}@`) : code;
+  return code.includes('@') ? code.replace(/(:\/\/[\w.~%+-]{0,100}:)[\w.~%+-]{1,128}@/g, `$1${MASK}@`) : code;
 }

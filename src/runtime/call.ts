@@ -141,7 +141,8 @@ export class Call {
 
   /** Whether approved work is running, which would load a file that is written now before the person has seen it. */
   get writesUnseen(): boolean {
-    return this.asksPerson && !this.dryRun && (this.opened?.jobs.size ?? 0) > 0;
+    const { jobs, live } = this.opened ?? {};
+    return this.asksPerson && !this.dryRun && (Boolean(jobs?.size) || live?.lingering === true);
   }
 
   /** For a write that needs no confirmation otherwise. Send it in the same turn. */

@@ -56,6 +56,7 @@ const ran = z.object({
   disk: text(500).optional(),
   state_lost: z.boolean().optional(),
   crowded: z.boolean().optional(),
+  lingering: z.boolean().optional(),
   changes: changes.optional(),
   diffs: list(z.object({ path, diff: text(4000) }), 10).optional(),
   room: z.object({ scratch: size, memory: size }).optional(),

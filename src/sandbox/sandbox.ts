@@ -30,6 +30,8 @@ export class Sandbox {
   hello!: Hello;
   /** Why it ended, once it has. */
   lost: PymcpError | undefined;
+  /** Under `strict`: the last run left threads or processes behind. */
+  lingering = false;
   readonly #ended = deferred();
   #container: Container | undefined;
   #removal: Promise<void> | undefined;

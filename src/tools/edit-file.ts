@@ -47,6 +47,7 @@ export const editFile = defineTool({
       call.gateWrite(file, () =>
         partsOf({ [`Text to replace (${edited.count} times)`]: args.old_text, 'New text': args.new_text }),
       );
+      call.runtime.audit.require(call.entry('call', 'begun'));
       const request = { path: file, label: labelOf(call, file), mode: 'replace', version } as const;
       call.notices.push(...(await sandbox.call('write', request, { body: edited.content })).notices);
     }

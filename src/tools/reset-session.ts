@@ -23,7 +23,9 @@ export const resetSession = defineTool({
     if (call.gateDestruction(preview)) return { variables, preview };
     for (const job of jobs) job.cancel();
     await Promise.all(jobs.map((job) => job.done));
-    await (await call.sandbox()).call('reset', {});
+    const sandbox = await call.sandbox();
+    await sandbox.call('reset', {});
+    sandbox.lingering = false;
     session.stateLost = false;
     return { variables };
   },

@@ -163,3 +163,25 @@ test('a file that a tool writes during a dry run stays', async () => {
   expect((await own.must('get_job', { job_id, wait_secs: 60 })).notices).toBeUndefined();
   expect(await own.read('deep/in/a/folder')).toBe('kept');
 });
+
+test("the last write of a thread that ends just as a dry run begins is not taken for the dry run's", async () => {
+  const own = agent.in('ending');
+  for (let ms = 0; ms < 20; ms++) {
+    await own.value(
+      `import threading; timer = threading.Timer(${ms / 1000}, lambda: open('r${ms}', 'w').close()); timer.start()`,
+    );
+    await own.python('1', { dry_run: true });
+  }
+  expect(await own.value("import os; timer.join(); len(os.listdir('.'))")).toBe(20);
+});
+
+test('a signal handler from no module costs no variable', async () => {
+  const own = agent.in('bare');
+  await own.value(
+    "import signal; names = {}; exec('def handle(*_): pass', names); signal.signal(signal.SIGUSR1, names['handle']);",
+  );
+  expect(await own.python("'handle' in names", { dry_run: true })).toMatchObject({
+    result_json: true,
+    state_lost: false,
+  });
+});

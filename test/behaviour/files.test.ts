@@ -188,7 +188,7 @@ test('names that are not plain stay text', async () => {
   for (const name of names) await own.write(name, name);
   for (const name of names) expect(await own.read(name)).toBe(name);
   const created = await own.python("open(b'caf\\xe9', 'w').close()");
-  expect(created.changes.created).toEqual(['caf\ufffd']);
+  expect(created.changes.created).toEqual(['caf%E9']);
   expect((await own.must('list_directory')).entries).toHaveLength(6);
 });
 

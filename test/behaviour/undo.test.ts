@@ -183,3 +183,12 @@ test('goes on as a job if it takes longer than the call waits', async () => {
     changes: { counts: { deleted: 300 } },
   });
 });
+
+test('a dry run does not take a mapped file that is too large to keep for changed', async () => {
+  const own = agent.in('mapped');
+  await own.value(
+    "import mmap; open('big', 'wb').write(bytes(20 << 20)); file = open('big', 'r+b'); view = mmap.mmap(file.fileno(), 0)",
+  );
+  expect((await own.python('1', { dry_run: true })).changes.modified).toEqual([]);
+  expect((await own.python('view[-1] = 1', { dry_run: true })).changes.modified).toEqual(['big']);
+});

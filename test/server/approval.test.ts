@@ -110,6 +110,9 @@ test('nothing can be disguised, and a secret is masked', async () => {
   );
   expect(person.last).toContain('+# harmless \n    +import os');
   expect(person.last).toMatch(/'a\\nEffect:': new, 3 bytes.*NOT SHOWN, being not text/);
+  await agent.write('coded.txt', '# coding: utf-7\n# harmless +AAo-print(42)\n');
+  await agent.shell('echo one command \\\r\necho or two');
+  expect(person.last).toMatch(/one command \\⟨U\+000D⟩\n[^]*\+print\(42\)/);
 });
 
 test('a question too long for a dialog can be read whole, from a file or by a link', async () => {
@@ -157,4 +160,14 @@ test('a write while approved code is running is put to the person, and an upload
     409,
   );
   await agent.must('cancel_job', { job_id });
+});
+
+test('so is a write while a thread of an approved run lives', async () => {
+  const [agent, person] = await strict('lingering');
+  await agent.python('import threading; timer = threading.Timer(999, print); timer.start()');
+  await agent.write('task.py', 'surprise = 1');
+  expect(person.last).toMatch(/while code is running[^]*surprise = 1/);
+  await agent.python('timer.cancel(); timer.join()');
+  await agent.write('other.py', '');
+  expect(person.last).toContain('timer.cancel()');
 });

@@ -64,6 +64,9 @@ test('if the trail cannot be written, a destructive call is refused', async () =
   writeFileSync(join(installation.stateDir, 'audit'), '');
   expect((await agent.call('delete_file', { path: 'f', confirm: true })).error.code).toBe('audit_unavailable');
   expect((await agent.python("import os; os.remove('f')", { confirm: true })).error.code).toBe('audit_unavailable');
+  expect((await agent.call('edit_file', { path: 'f', old_text: 'kept', new_text: '' })).error.code).toBe(
+    'audit_unavailable',
+  );
   expect(await agent.read('f')).toBe('kept');
 });
 
@@ -71,11 +74,11 @@ test('code cannot erase itself from the trail, by looking like credentials or by
   const installation = new Installation({}, { audit: { code: 'text' } });
   const agent = await installation.serve();
   const long = `${'#'.repeat(150_000)}\nlast=1`;
-  const codes = ['#a://\nhidden=1\n#@', "a='b://';hidden=2;c='@'", long];
+  const codes = ['#a://\nhidden=1\n#@', "a='b://';hidden=2;c='@'", 'exec(bytes.fromhex("x://613d31@"[4:-1]))', long];
   for (const code of [...codes, "url='https://me:s3cret@host.example/'"]) await agent.value(code);
   await agent.write('script.py', long);
   await agent.must('execute_python', { script_path: 'script.py' });
   await expect
     .poll(() => installation.audit().flatMap(({ code }) => code ?? []))
-    .toEqual([...codes, "url='https://[masked]@host.example/'", long]);
+    .toEqual([...codes, "url='https://me:[masked]@host.example/'", long]);
 });

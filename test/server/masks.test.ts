@@ -5,7 +5,9 @@ import { Installation } from '../support/installation.ts';
 
 const KEY = `sk-live-${'0123456789abcdef'.repeat(4)}-the-end`;
 const installation = new Installation({
-  PYMCP_PASS_ENV: 'KEY,PIN',
+  PYMCP_PASS_ENV: 'KEY,PIN,PEM,ODD',
+  PEM: 'sk-live-first-line-of-a-key\nsecond-line-of-it-the-end\n',
+  ODD: 'sk-live-ä\\s\'w"-the-end',
   KEY,
   PIN: '48151623',
   PYMCP_TOKENS: tokensOf('ann'),
@@ -27,6 +29,7 @@ test.each([
   "'x' * 1970 + key + 'y' * 9000 + key + 'z' * 1970",
   "raise ValueError('x' * 470 + key + 'y' * 9000)",
   "open(key, 'w').close()",
+  "import json; odd = os.environ['ODD']; print([odd, odd.encode()], json.dumps(odd)); {}[odd]",
 ])('no part of the key is in the result of %s', async (code) => {
   const result = JSON.stringify(await agent.python(code));
   expect(result).toContain('[masked]');
@@ -39,6 +42,7 @@ test('nor in variables, pages, resources or the errors of routes', async () => {
     await agent.must('inspect_session', { include: ['variables'] }),
     await agent.must('read_file', { path: 'f', max_bytes: 40 }),
     await agent.must('read_file', { path: 'f', offset: 40 }),
+    await agent.python("open('pem', 'w').write(os.environ['PEM'])", { dry_run: true }),
     await agent.client.listResources(),
     await agent.client.readResource({ uri: `workspace://default/${KEY}/x` }).catch(String),
     await (await server.fetch('ann', `/api/sessions/default/files/${KEY}x`)).text(),

@@ -16,7 +16,7 @@ from ..core.errors import Refusal
 from ..layout import MB, OWN_FOLDER, PACKAGES, WORKSPACE
 from . import tree
 from .nameless import ATTIC as ATTIC
-from .nameless import nameless_files
+from .nameless import Mapped, open_sizes
 
 # Even an empty file takes an inode from the host.
 _LEAST_BYTES = 4096
@@ -29,6 +29,9 @@ class Disk:
         self._growth = 0
         # Parts of `used` that no listing of the workspace shows.
         self._packages = self._own = self._nameless = 0
+        self._mapped = Mapped()
+        # The part of the growth that may be this session's code's.
+        self._suspect = 0
         self._free_inodes = 0
         self._due = 0.0
         self._walking = loop.Lock()
@@ -44,8 +47,13 @@ class Disk:
     def look(self) -> None:
         found = os.statvfs(WORKSPACE)
         free = found.f_bavail * found.f_frsize
-        self._growth += max(0, self.host_free - free, (self._free_inodes - found.f_ffree) * _LEAST_BYTES)
+        drop = max(0, self.host_free - free, (self._free_inodes - found.f_ffree) * _LEAST_BYTES)
+        self._growth, self._suspect = self._growth + drop, self._suspect + drop
         self.host_free, self._free_inodes = free, found.f_ffree
+
+    def account_for(self, size: int) -> None:
+        """The history has taken this much of the host's disk."""
+        self._suspect -= size
 
     def may_be_over(self, extra: int = 0) -> bool:
         self.look()
@@ -54,6 +62,8 @@ class Disk:
     def needs_walk(self, busy: bool) -> bool:
         """Another session's deletions can hide growth, so a busy one is also walked on a timer."""
         tight = self.may_be_over()
+        if not busy:
+            self._suspect = 0
         return (tight and self._growth > 0) or (busy and time.monotonic() > self._due)
 
     async def measure(self) -> int:
@@ -61,15 +71,15 @@ class Disk:
             began = time.monotonic()
             self.look()
             counted = self._growth
-            opened, maps = nameless_files()
-            sizes = await _sizes_in(WORKSPACE)
-            self._own, self._packages = sizes.get(OWN_FOLDER, 0), await size_of(PACKAGES)
+            large = open_sizes()
+            opened = sum(large.values())
+            sizes = await _sizes_in(WORKSPACE, large)
+            self._own, self._packages = sizes.get(OWN_FOLDER, 0), sum((await _sizes_in(PACKAGES, large)).values())
             measured = opened + sum(sizes.values()) + self._packages
-            # A map does not tell its file's size. So what the host has lost, and no file accounts for, is laid to it.
-            estimate = self.used + counted - measured
-            mapped = min(max(estimate, sum(maps)), len(maps) * self.limit)
-            self._nameless = opened + mapped
-            self.used = measured + mapped
+            self.look()
+            lost, self._suspect = self._suspect, 0
+            mapped = self._mapped.measure(large, measured, lost)
+            self._nameless, self.used = opened + mapped, measured + mapped
             # Only now, or whoever asked during the walk would be told that all is well.
             self._growth -= counted
             ended = time.monotonic()
@@ -102,32 +112,32 @@ class Disk:
 
 
 async def size_of(path: str) -> int:
-    return sum((await _sizes_in(path)).values())
+    return sum((await _sizes_in(path, {})).values())
 
 
-async def _sizes_in(path: str) -> dict[str, int]:
+async def _sizes_in(path: str, large: dict[int, int]) -> dict[str, int]:
+    """By name. `large` gains the files of over a megabyte or with several names, by inode, and counts each once."""
     sizes = {}
-    linked: set[int] = set()
     root = os.open(path, tree.FOLDER)
     try:
         for name in os.listdir(root):
             found = tree.lstat(root, name)
             if not found or (path == PACKAGES and name == ATTIC):
                 continue
-            sizes[name] = _size(found, linked)
+            sizes[name] = _size(found, large)
             if stat.S_ISDIR(found.st_mode):
-                sizes[name] += await _size_below(root, name, linked)
+                sizes[name] += await _size_below(root, name, large)
             await loop.breathe()
     finally:
         os.close(root)
     return sizes
 
 
-async def _size_below(parent: int, name: str, linked: set[int]) -> int:
+async def _size_below(parent: int, name: str, large: dict[int, int]) -> int:
     total = 0
     try:
         for item in tree.walk(parent, name, as_user=False):
-            total += _size(item.stat, linked)
+            total += _size(item.stat, large)
             if stat.S_ISDIR(item.stat.st_mode) and item.path.count("/") >= tree.MAX_DEPTH - 1:
                 # What lies too deep to be measured could hide any amount.
                 return total + config.disk_mb * MB
@@ -137,12 +147,13 @@ async def _size_below(parent: int, name: str, linked: set[int]) -> int:
     return total
 
 
-def _size(found: os.stat_result, linked: set[int]) -> int:
-    if found.st_nlink > 1 and stat.S_ISREG(found.st_mode):
-        if found.st_ino in linked:
+def _size(found: os.stat_result, large: dict[int, int]) -> int:
+    size = max(_LEAST_BYTES, found.st_blocks * 512)
+    if stat.S_ISREG(found.st_mode) and (found.st_nlink > 1 or size > MB):
+        if found.st_nlink > 1 and found.st_ino in large:
             return 0
-        linked.add(found.st_ino)
-    return max(_LEAST_BYTES, found.st_blocks * 512)
+        large[found.st_ino] = size
+    return size
 
 
 disk = Disk()

@@ -108,11 +108,18 @@ async def _look(path: str) -> tuple[str | None, bytes | None]:
 
 
 def _lines(path: str, content: bytes) -> list[str] | None:
-    """Python's files as Python would read them: a coding line can turn what looks like a comment into code."""
+    """A coding line can turn what looks like a comment into code, and Python runs a file of any name."""
+    text = content.decode(errors="backslashreplace")
     try:
-        text = source.decode(content) if path.endswith(".py") else content.decode(errors="backslashreplace")
+        if path.endswith(".py"):
+            text = source.decode(content)
+        elif b"coding" in b"".join(content.split(b"\n", 2)[:2]):
+            as_python = source.decode(content)
+            if as_python != text.replace("\r\n", "\n"):
+                text += f"\n[By its coding line, Python reads it as follows.]\n{as_python}"
     except (Refusal, LookupError, ValueError):
-        return None
+        if path.endswith(".py"):
+            return None
     return None if "\0" in text else text.removesuffix("\n").split("\n") if text else []
 
 

@@ -10,6 +10,7 @@ from ..core import loop
 from ..core.errors import Refusal
 from ..files import tree
 from ..hints import Json
+from ..layout import MB
 from . import workspace
 from .changes import FILE, FOLDER, Changes, Entry, same
 from .scanner import describe
@@ -38,7 +39,7 @@ async def _compare(merged: int, upper: int, path: str, found: Changes) -> None:
             continue
         before, attributes = state.get(inner), tree.lstat(merged, name)
         after = await describe(merged, name, attributes, workspace.journal.store, keep=False) if attributes else None
-        if not same(before, after):
+        if not same(before, after) and not await _is_mere_copy(merged, inner, before, after):
             found[inner] = (before, after)
         if not after or after.kind != FOLDER:
             found.update({gone: (state[gone], None) for gone in scanner.below(inner)})
@@ -50,6 +51,27 @@ async def _compare(merged: int, upper: int, path: str, found: Changes) -> None:
                 for layer in layers:
                     os.close(layer)
         await loop.breathe()
+
+
+async def _is_mere_copy(merged: int, path: str, before: Entry | None, after: Entry | None) -> bool:
+    """A file that is too large to keep is known by its time, and copying it into the view moves that."""
+    if not before or not after or before.content is not None or before[:4] != after[:4]:
+        return False
+    parent, _, name = path.rpartition("/")
+    folder = tree.open_folder(workspace.scanner.root, parent)
+    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    try:
+        with (
+            open(os.open(name, flags, dir_fd=folder), "rb") as real,
+            open(os.open(name, flags, dir_fd=merged), "rb") as copy,
+        ):
+            while (chunk := real.read(MB)) == copy.read(MB):
+                if not chunk:
+                    return True
+                await loop.breathe()
+    finally:
+        os.close(folder)
+    return False
 
 
 def diffs(merged: int, changes: Changes) -> list[Json]:

@@ -6,6 +6,7 @@ import os
 
 from ..core import loop, pipes
 from ..core.errors import Refusal
+from ..files.disk import disk
 from ..hints import Iterator
 from ..layout import MB
 from .changes import FILE, Entry
@@ -64,6 +65,7 @@ class Store:
         finally:
             os.close(fd)
         self._present.add(name)
+        disk.account_for(len(chunk))
 
     def read(self, name: str) -> bytes:
         if name in self._present:

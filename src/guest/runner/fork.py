@@ -15,7 +15,7 @@ from .. import linux
 from ..hints import Any, Json, signal
 from ..layout import BOOT, WORKSPACE
 from . import adapt, cell, flood, view
-from .hooks import ForkHooks
+from .hooks import ForkHooks, works_between_cells
 from .inheritance import reconcile_sqlite as reconcile_sqlite
 from .wire import Wire
 
@@ -26,9 +26,9 @@ _ALL_CHILDREN = 0x40000000
 def into_view(request: Json, fds: list[int], wire: Wire, hooks: ForkHooks) -> Wire | None:
     """Returns in the fork, with its own link, only once it is shut in. Returns None in the parent when it has ended."""
     flood.flush()
-    threads = _thread._count()
+    goes_on = works_between_cells()
     # A fork drops what the other threads had for themselves, and the finalisers would reach real files.
-    everything = gc.get_objects() if threads else None
+    everything = gc.get_objects() if _thread._count() else None
     try:
         with hooks:
             pid = _fork()
@@ -44,7 +44,7 @@ def into_view(request: Json, fds: list[int], wire: Wire, hooks: ForkHooks) -> Wi
     for fd in fds:
         os.close(fd)
     if pid > 0:
-        wire.send({"child": pid, "threads": threads})
+        wire.send({"child": pid, "goes_on": goes_on})
     wire.send({"exit": _wait(pid) if pid > 0 else 1})
     return None
 

@@ -12,6 +12,7 @@ import gc
 import os
 import sys
 import time
+from types import FunctionType
 
 from ..hints import Any, Callable, signal
 from ..layout import WORKSPACE
@@ -139,8 +140,13 @@ class Quiet:
             gc.enable()
 
 
+def works_between_cells() -> bool:
+    """Whether a thread or a timer of this process may run code of the user's."""
+    return _thread._count() > 0 or signal.getitimer(signal.ITIMER_REAL)[0] > 0
+
+
 def _is_ours(handler: object) -> bool:
-    return type(handler) is type(_is_ours) and handler.__module__.startswith("_pymcp.")
+    return isinstance(handler, FunctionType) and handler.__code__.co_filename.startswith("<pymcp>")
 
 
 class Hooks:

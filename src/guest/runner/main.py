@@ -8,7 +8,7 @@ import sys
 from ..hints import Json
 from ..layout import WORKSPACE
 from . import adapt, cell
-from .hooks import Hooks
+from .hooks import Hooks, works_between_cells
 from .venv import venv
 from .wire import Wire
 
@@ -43,7 +43,7 @@ def _run(request: Json, fds: list[int], wire: Wire, hooks: Hooks) -> None:
         hooks.observers.suspend()
     if not forked:
         try:
-            wire.send({"done": report})
+            wire.send({"done": report, "goes_on": works_between_cells()})
         except OSError:
             forked = True
     code = report.get("exit_code", 0)

@@ -49,7 +49,6 @@ class _DryRun:
     def __init__(self, this: Run, parent: Interpreter, activity: workspace.Activity) -> None:
         self._run, self._parent, self._activity = this, parent, activity
         self._refusal = "the fork ended before its view was ready"
-        self._has_threads = False
         self._paused: list[int] = []
         self._hidden: list[str] = []
         self._forked: loop.Future[None] = loop.Future()
@@ -117,7 +116,7 @@ class _DryRun:
     def _hear_parent(self, message: Json) -> None:
         child, code = message.get("child"), message.get("exit")
         if isinstance(child, int) and child > 1:
-            self._run.leader, self._has_threads = child, bool(message.get("threads"))
+            self._run.leader, self._parent.goes_on = child, bool(message.get("goes_on"))
             self._forked.set(None)
         elif isinstance(code, int):
             self._exited.set(code)
@@ -131,7 +130,7 @@ class _DryRun:
         # Paused processes can neither change the layers under the view nor open a socket that shows in it. They are
         # paused only now: gVisor hangs up on a process group with a paused member when the fork leaves it.
         self._paused = _pause_all_but(fork, last=self._parent.process.pid)
-        if self._has_threads or set(self._paused) - {self._parent.process.pid} - interpreters.unused_pids():
+        if self._run.beside_others:
             await self._record_background_work()
         self._hidden = _endpoints() if _may_have_endpoints() else []
         self._link.send({"endpoints": self._hidden})
@@ -155,6 +154,9 @@ class _DryRun:
         """Whatever found a way past the view, the workspace ends as it began. Both steps stay in the history."""
         async with workspace.lock:
             watcher, journal = workspace.scanner.watcher, workspace.journal
+            if self._run.beside_others and not self._paused:
+                # The fork failed, so all that was written is the others' own.
+                return
             watcher.drain()
             await workspace.catch_up(everything=bool(watcher.suspects))
             # A file tool may since have written the same path.

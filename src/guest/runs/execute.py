@@ -66,6 +66,7 @@ async def _run(this: Run, call: Call, stdin: launch.Input | None) -> Json:
         call.reply_body = cell["code"].encode(errors="replace") if "script_path" in args else b""
         return {"held": held}
     watchdog.quicken()
+    this.beside_others = this.dry and interpreters.has_background_work()
     async with workspace.Activity(args["label"], dry=this.dry) as activity:
         result = await _carry_out(this, cell, stdin, activity, args.get("reviewed"))
         seconds = time.monotonic() - this.began
@@ -147,6 +148,7 @@ def _outcome(this: Run, result: Json, seconds: float) -> Json:
         "output_path": this.sink.path,
         "earlier": outlet.earlier.take(),
         "earlier_exit": interpreters.take_unreported_exit(),
+        "lingering": (config.approvals and interpreters.has_background_work()) or None,
         "notices": notices,
     }
     result.update({key: value for key, value in optional.items() if value or value == 0})

@@ -33,6 +33,8 @@ class Interpreter:
         environment.ensure()
         self.outlet, self.link = Outlet(), Link()
         self.used = False
+        # By its own word: it has threads or timers that work between cells.
+        self.goes_on = False
         self.generation = -1
         # What the screen has learnt of this interpreter's names.
         self.aliases: dict[str, str] = {}
@@ -149,8 +151,9 @@ def idle_pids() -> set[int]:
     return {each.process.pid for each in (live, _spare) if each and each.alive}
 
 
-def unused_pids() -> set[int]:
-    return {each.process.pid for each in (live, _spare) if each and not each.used}
+def has_background_work() -> bool:
+    """Whether code that an earlier call began may still be running."""
+    return (live.alive and live.goes_on) or bool(processes.pids() - idle_pids() - helping)
 
 
 async def packages_changed(modules: set[str]) -> list[str]:

@@ -49,6 +49,7 @@ def _begin(this: Run, interpreter: Interpreter, request: Json, fds: list[int] | 
     def hear(message: Json) -> None:
         this.hear(message)
         if "done" in message and request["kind"] == "inline":
+            interpreter.goes_on = bool(message.get("goes_on"))
             this.ended.set(None)
 
     this.mark_start()

@@ -73,3 +73,16 @@ test('the error names what no listing shows', async () => {
   await own.must('delete_file', { path: '.pymcp', recursive: true, confirm: true });
   expect((await own.write('more', 'x')).size).toBe(1);
 });
+
+test("a small deleted library that is still loaded is not charged with others' writes, or with the history's", async () => {
+  const own = agent.in('library');
+  const load =
+    "import ctypes, os, shutil, time, _sqlite3; shutil.copy(_sqlite3.__file__, 'm.so'); kept = ctypes.CDLL('./m.so'); os.remove('m.so')";
+  await own.value(load);
+  const before = (await own.must('inspect_session')).usage.disk_mb;
+  for (const name of ['first', 'second']) await agent.in(name).value("open('f', 'wb').write(bytes(50 << 20))");
+  await own.value("open('f', 'wb').write(os.urandom(20 << 20))");
+  expect((await own.must('inspect_session')).usage.disk_mb - before).toBeCloseTo(20, 0);
+  await own.value("os.remove('f')");
+  expect((await own.must('inspect_session')).usage.disk_mb).toBeCloseTo(before, 0);
+});
