@@ -166,7 +166,7 @@ describe('a dry run that goes wrong', () => {
     ['asks for too much memory at once', "big = b'x' * (2 << 30)", 'out_of_memory'],
     ['asks for too much memory in steps', "parts = [b'x' * (4 << 20) for _ in range(500)]", 'out_of_memory'],
   ])('%s, and costs nothing', async (_, code, status) => {
-    const result = await dry(spoil + code, { timeout_secs: status === 'timeout' ? 1 : 60 });
+    const result = await dry(spoil + code, { timeout_secs: status === 'timeout' ? 3 : 60 });
     expect(result, result.text).toMatchObject({ status, state_lost: false, changes: { deleted: ['notes.txt'] } });
   });
 
