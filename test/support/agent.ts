@@ -51,7 +51,7 @@ export class Agent {
       client = new Client(info, { capabilities, versionNegotiation: { mode: { pin: '2026-07-28' } } });
       if (person) client.setRequestHandler('elicitation/create', ({ params }) => person(params.message));
     }
-    await client.connect(transport as Transport);
+    await client.connect(transport as Transport, { timeout: PATIENCE_MS });
     atEnd(() => client.close());
     return new Agent(client, era);
   }

@@ -108,7 +108,7 @@ async def _run_installer(call: Call, *, resolve_only: bool) -> tuple[dict[str, D
                 await this.stopped
             await watchdog.check_disk(walk=False)
         _give_to_user(list(activity.changes))
-        stopped = {"stopped": this.stop_reason, "disk": disk.describe()} if this.stop_reason else {}
+        stopped = {"stopped": this.stop_reason, "disk": this.disk_when_stopped} if this.stop_reason else {}
         return present, {"exit": code or len(stopped), **stopped}
     finally:
         del active[call.id]

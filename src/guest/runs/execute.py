@@ -137,7 +137,7 @@ def _outcome(this: Run, result: Json, seconds: float) -> Json:
     if this.sink.spill_was_cut:
         notices.append("The output was too long even for its file, which holds the beginning.")
     if this.stop_reason == "disk":
-        result["disk"] = disk.describe()
+        result["disk"] = this.disk_when_stopped
     elif disk.used > disk.limit:
         notices.append(f"{disk.describe()} Delete files: code that writes more is stopped.")
     optional = {

@@ -39,6 +39,8 @@ class Run:
         # The process that leads the run's session, once there is one.
         self.leader: int | None = None
         self.stop_reason: str | None = None
+        # Stopping frees the deleted files that the code held, so the cause is noted first.
+        self.disk_when_stopped = ""
         # For a dry run: whether anything else may have been writing when it began.
         self.beside_others = False
         self.report: Json = {}

@@ -83,6 +83,7 @@ async def check_disk(*, walk: bool) -> None:
     _allowed = used + _SLACK_BYTES
     running = [run for run in active.values() if not run.ended.done]
     for run in running:
+        run.disk_when_stopped = disk.describe()
         run.stop("disk", grace=0)
     strays = processes.pids() - interpreters.idle_pids()
     if not active:
