@@ -3,7 +3,7 @@ import { open } from 'node:fs/promises';
 import { join } from 'node:path';
 import { PymcpError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
-import { auditEvents, auditFiles, auditFolder } from '../observe/audit.ts';
+import { auditEvents, auditFiles, auditFolder } from '../telemetry/audit.ts';
 import { loadSettings } from '../policy/settings.ts';
 import { say } from '../setup/terminal.ts';
 

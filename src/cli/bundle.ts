@@ -1,11 +1,11 @@
 import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname, join, resolve, sep } from 'node:path';
-import { type RunOrder, UPLOADS } from '../api/run-order.ts';
+import { type RunBody, UPLOADS } from '../server/http/run-messages.ts';
 import { decodeFile } from '../base/encodings.ts';
 import { PymcpError } from '../base/errors.ts';
 import type { Entry } from '../fs-guard/repack.ts';
-import { parseRequirement, type Requirement } from '../packages/requirement.ts';
-import { readRequirements } from '../packages/requirements-file.ts';
+import { parseRequirement, type Requirement } from '../core/packages/requirement.ts';
+import { readRequirements } from '../core/packages/requirements-file.ts';
 import { say } from '../setup/terminal.ts';
 import { entriesOf, statOf } from './host-files.ts';
 
@@ -49,7 +49,7 @@ export class Bundle {
   }
 
   /** Wheels and projects that it names by path go along. */
-  async addRequirements(file: string): Promise<Pick<RunOrder, 'requirements' | 'constraints'>> {
+  async addRequirements(file: string): Promise<Pick<RunBody, 'requirements' | 'constraints'>> {
     const wanted = await readRequirements(
       file.replaceAll(sep, '/'),
       async (path) => (statOf(path), readFileSync(path)),

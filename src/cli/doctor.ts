@@ -3,7 +3,7 @@ import { printableLines } from '../base/text.ts';
 import { DOCKER0_FAULT, DOCKER0_REPAIR, deletesDocker0 } from '../docker/private-engine.ts';
 import { LOCAL } from '../policy/profile.ts';
 import { loadSettings } from '../policy/settings.ts';
-import { checkHealth, type Health } from '../runtime/health.ts';
+import { checkHealth, type Health } from '../core/diagnostics/health-check.ts';
 import { withRuntime } from './local.ts';
 
 export async function main(options: { json?: boolean }): Promise<number> {

@@ -1,8 +1,8 @@
 import type { Settings } from '../policy/settings.ts';
-import { Runtime } from '../runtime/runtime.ts';
+import { Runtime } from '../core/core.ts';
 
 export function createRuntime(settings: Settings): Runtime {
-  return new Runtime(settings, async (runtime) => (await import('../api/routes.ts')).controlListener(runtime));
+  return new Runtime(settings, async (runtime) => (await import('../server/http/api.ts')).controlListener(runtime));
 }
 
 /** A server of this process's own for one command: no pool, and no remarks on stderr. */

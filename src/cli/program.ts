@@ -1,6 +1,6 @@
 import { constants } from 'node:os';
 import { once } from 'node:events';
-import type { RunEvent, RunOrder } from '../api/run-order.ts';
+import type { RunEvent, RunBody } from '../server/http/run-messages.ts';
 import { asPymcpError, type ErrorFields, hasCode, PymcpError } from '../base/errors.ts';
 import { printableLines } from '../base/text.ts';
 import { ignore } from '../base/waiting.ts';
@@ -39,7 +39,7 @@ const EXIT_CODES: Record<string, number> = { timeout: 124, failed: 125, cancelle
 
 /** What `run` and `exec` share. Returns the exit code. */
 export async function runProgram(
-  source: (bundle: Bundle) => Promise<Pick<RunOrder, 'code' | 'script'>>,
+  source: (bundle: Bundle) => Promise<Pick<RunBody, 'code' | 'script'>>,
   args: string[],
   options: ProgramOptions,
 ): Promise<number | undefined> {
@@ -53,7 +53,7 @@ export async function runProgram(
         `--pythonpath ${notFolder} is not a folder.`,
         'Name the folder that holds the modules.',
       );
-    const order: RunOrder = {
+    const order: RunBody = {
       ...(await source(bundle)),
       ...(options.requirements !== undefined && (await bundle.addRequirements(options.requirements))),
       args,
@@ -75,7 +75,7 @@ export async function runProgram(
 }
 
 /** Returns the result, or an exit code if this process was told to stop. */
-async function follow(client: Client, order: RunOrder, bundle: Bundle): Promise<Finished | number> {
+async function follow(client: Client, order: RunBody, bundle: Bundle): Promise<Finished | number> {
   const leaving = new AbortController();
   let run = '';
   let interruptible = false;

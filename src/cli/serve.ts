@@ -23,11 +23,11 @@ export async function main({ mode, host, port, session, share, outbox }: Options
   );
   process.stderr.on('error', () => {});
   if (mode === 'stdio') {
-    const { serveOnStdio } = await import('../mcp/stdio.ts');
+    const { serveOnStdio } = await import('../server/mcp/stdio.ts');
     await Promise.race([serveOnStdio(runtime, session), signalled]);
     await runtime.close();
   } else {
-    const { serveOnHttp } = await import('../http/server.ts');
+    const { serveOnHttp } = await import('../server/http/server.ts');
     const drain = await serveOnHttp(runtime, { host, port, session, sse: mode === 'sse' });
     await signalled;
     await drain();

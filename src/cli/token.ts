@@ -1,4 +1,4 @@
-import { ownToken } from '../http/token-file.ts';
+import { ownToken } from '../server/http/token-file.ts';
 import { loadSettings } from '../policy/settings.ts';
 
 export async function main(): Promise<undefined> {

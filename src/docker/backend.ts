@@ -159,10 +159,10 @@ export class DockerBackend implements Backend {
   }
 
   #missing(image: string): PymcpError {
-    const mend = image.startsWith('pymcp-python:')
+    const hint = image.startsWith('pymcp-python:')
       ? undefined
       : 'Run `pymcp warmup` on the host to pull it, or load it into the engine.';
-    return new PymcpError('image_missing', `The engine does not have the image ${image}.`, mend);
+    return new PymcpError('image_missing', `The engine does not have the image ${image}.`, hint);
   }
 }
 

@@ -54,11 +54,11 @@ export async function reachNested(outer: Docker, address: string): Promise<Neste
   const mounted = found.Mounts.map(({ Destination }) => Destination);
   const enginePath = (hostPath: string): string => {
     if (mounted.some((root) => isWithin(nestedPath(hostPath), root))) return nestedPath(hostPath);
-    const mend = 'Run `pymcp setup` again with that folder in PYMCP_SHARES.';
+    const hint = 'Run `pymcp setup` again with that folder in PYMCP_SHARES.';
     throw new PymcpError(
       'invalid_setting',
       `The engine runs in a container that cannot see the share ${hostPath}.`,
-      mend,
+      hint,
     );
   };
   const socketPath = sockets.get(address) ?? (await listen(container));

@@ -84,7 +84,7 @@ export class Cluster {
     for (const watched of [this.pods, this.claims, this.leases]) watched.stop();
   }
 
-  /** The answer, or undefined if it has one of the `expected` statuses. Any other failure gets its cause and mend. */
+  /** The answer, or undefined if it has one of the `expected` statuses. Any other failure gets its cause and hint. */
   ask<T>(request: Promise<T>): Promise<T>;
   ask<T>(request: Promise<T>, ...expected: number[]): Promise<T | undefined>;
   async ask<T>(request: Promise<T>, ...expected: number[]): Promise<T | undefined> {
@@ -113,8 +113,8 @@ export class Cluster {
         "Set PYMCP_RUNTIME to the cluster's RuntimeClass for gVisor.",
       );
     }
-    const mend = 'Call again. If it persists, ask the operator to check the cluster, and the role in deploy/.';
-    return new PymcpError('engine_unavailable', `The Kubernetes API at ${this.address} failed: ${said}`, mend);
+    const hint = 'Call again. If it persists, ask the operator to check the cluster, and the role in deploy/.';
+    return new PymcpError('engine_unavailable', `The Kubernetes API at ${this.address} failed: ${said}`, hint);
   }
 }
 

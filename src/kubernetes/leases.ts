@@ -1,5 +1,5 @@
 import { type V1Lease, V1MicroTime } from '@kubernetes/client-node';
-import { TurnsByKey } from '../base/turns-by-key.ts';
+import { KeyedMutex } from '../base/keyed-mutex.ts';
 import { ignore } from '../base/waiting.ts';
 import type { Cluster } from './cluster.ts';
 import { nameOf } from './watched.ts';
@@ -14,7 +14,7 @@ const SERVER = 'pymcp-server-';
  */
 export class Leases {
   readonly #cluster: Cluster;
-  readonly #steps = new TurnsByKey();
+  readonly #steps = new KeyedMutex();
   #own: V1Lease | undefined;
   #timer: NodeJS.Timeout | undefined;
   /** Times are `performance.now()`. */
@@ -64,7 +64,7 @@ export class Leases {
     return holder && holder !== this.#cluster.server && this.isAlive(holder) ? holder : undefined;
   }
 
-  hold(key: string): Promise<boolean> {
+  lease(key: string): Promise<boolean> {
     const cluster = this.#cluster;
     const { coordination, namespace } = cluster;
     const name = this.#nameFor(key);

@@ -75,12 +75,12 @@ async function untilRunning(cluster: Cluster, pod: V1Pod, scheduleMs: number): P
   const { reason = now?.status?.reason ?? 'deleted', message = now?.status?.message ?? '' } =
     stateOf(now)?.waiting ?? stateOf(now)?.terminated ?? {};
   if (reason.includes('Image')) {
-    const mend =
+    const hint =
       'Ask the operator to push the image to a registry that the nodes can reach, and to name it in PYMCP_IMAGE.';
     throw new PymcpError(
       'image_missing',
       `The node cannot get the image ${pod.spec?.containers[0]?.image}: ${message}`,
-      mend,
+      hint,
     );
   }
   throw new PymcpError(

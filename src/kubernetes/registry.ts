@@ -69,10 +69,10 @@ export class ClusterRegistry implements Registry {
     return this.#leases.holderOf(key);
   }
 
-  async hold(key: string): Promise<boolean> {
+  async lease(key: string): Promise<boolean> {
     const cluster = this.#cluster;
     await this.#connected();
-    if (!(await this.#leases.hold(key))) return false;
+    if (!(await this.#leases.lease(key))) return false;
     // The watch may not yet have brought what the last holder wrote.
     const asked = { namespace: cluster.namespace, labelSelector: `${cluster.selector},${SESSION_LABEL}=${key}` };
     const { items } = await cluster

@@ -8,9 +8,9 @@ export interface Act {
 }
 
 /** What must stand behind an act: nothing, the caller's `confirm: true`, or the person's own answer. */
-export type Requirement = 'nothing' | 'confirm' | 'person';
+export type Confirmation = 'nothing' | 'confirm' | 'person';
 
-export function requirementFor(mode: Settings['confirmation'], act: Act): Requirement {
+export function confirmationFor(mode: Settings['confirmation'], act: Act): Confirmation {
   if (mode === 'ask' && act.kind === 'execution') return 'person';
   if (act.dryRun || !act.destructive) return 'nothing';
   if (mode === 'ask') return 'person';

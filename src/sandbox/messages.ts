@@ -166,8 +166,8 @@ export const envelope = z.object({
   error: z.object({ code: text(50), message: text(20_000) }).optional(),
 });
 
-export type Operation = keyof typeof replies;
-export type ReplyTo<O extends Operation> = z.output<(typeof replies)[O]>;
+export type RequestName = keyof typeof replies;
+export type ReplyTo<O extends RequestName> = z.output<(typeof replies)[O]>;
 export type Hello = ReplyTo<'hello'>;
 export type Held = z.output<typeof held>;
 export type Ran = z.output<typeof ran>;
@@ -203,7 +203,7 @@ export interface RunRequest {
   streams?: { input: number; output?: [number, number] };
 }
 
-export interface InstallRequest {
+export interface InstallStepRequest {
   label: string;
   token: string;
   requirements: string[];
@@ -240,8 +240,8 @@ export interface Requests {
   checkpoints: { limit: number };
   undo: { checkpoint?: number; preview: boolean };
   packages: Empty;
-  plan: InstallRequest;
-  stage: InstallRequest;
+  plan: InstallStepRequest;
+  stage: InstallStepRequest;
   commit: { label: string };
   discard: Empty;
   uninstall: { names: string[]; label: string; preview: boolean };

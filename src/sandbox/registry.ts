@@ -28,7 +28,7 @@ export interface Registry {
   isAlive(server: string): Promise<boolean>;
   /** The other living server that holds the key, if any. */
   holderOf(key: string): Promise<string | undefined>;
-  hold(key: string): Promise<boolean>;
+  lease(key: string): Promise<boolean>;
   release(key: string): void;
 }
 

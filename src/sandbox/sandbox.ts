@@ -3,7 +3,7 @@ import { deferred, ignore } from '../base/waiting.ts';
 import type { Backend, Container, SandboxSpec } from './backend.ts';
 import { Channel, type OutputListener, type Reply } from './channel.ts';
 import { type GuestCode, guestCommand } from './guest-code.ts';
-import { envelope, type Hello, type Operation, type ReplyTo, type Requests, replies } from './messages.ts';
+import { envelope, type Hello, type RequestName, type ReplyTo, type Requests, replies } from './messages.ts';
 
 export interface SandboxOptions extends Omit<SandboxSpec, 'command'> {
   /** The guest's settings: src/guest/core/config.py. */
@@ -85,12 +85,12 @@ export class Sandbox {
     return this.#stderr;
   }
 
-  call<O extends Operation>(op: O, args: Requests[O], options?: CallOptions): Promise<ReplyTo<O> & { body: Buffer }> {
+  call<O extends RequestName>(op: O, args: Requests[O], options?: CallOptions): Promise<ReplyTo<O> & { body: Buffer }> {
     return this.begin(op, args, options).reply;
   }
 
   /** As `call`, for a request that `stop` may have to name. */
-  begin<O extends Operation>(
+  begin<O extends RequestName>(
     op: O,
     args: Requests[O],
     options: CallOptions = {},
@@ -123,7 +123,7 @@ export class Sandbox {
     return this.#remove();
   }
 
-  #check<O extends Operation>(op: O, { value, body }: Reply): ReplyTo<O> & { body: Buffer } {
+  #check<O extends RequestName>(op: O, { value, body }: Reply): ReplyTo<O> & { body: Buffer } {
     const outer = envelope.safeParse(value).data;
     if (outer?.error)
       throw new PymcpError(isErrorCode(outer.error.code) ? outer.error.code : 'internal_error', outer.error.message);
@@ -160,11 +160,11 @@ export class Sandbox {
 }
 
 function requireProof({ gvisor, seccomp, devices }: Hello['isolation']): void {
-  const refuse = (why: string, mend: string): never => {
+  const refuse = (why: string, hint: string): never => {
     throw new PymcpError(
       'isolation_unproved',
       `No code was run: ${why}.`,
-      `${mend}, or run \`pymcp setup\` for an engine that passes.`,
+      `${hint}, or run \`pymcp setup\` for an engine that passes.`,
     );
   };
   if (!gvisor) refuse('the container does not run under gVisor', 'Set PYMCP_RUNTIME to a runtime that is runsc');

@@ -1,7 +1,7 @@
 import type { Duplex } from 'node:stream';
 import { once } from '../base/waiting.ts';
-import type { Audit } from '../observe/audit.ts';
-import { EgressTrail } from '../observe/egress-trail.ts';
+import type { Audit } from '../telemetry/audit.ts';
+import { EgressTrail } from '../telemetry/egress-trail.ts';
 import type { Settings } from '../policy/settings.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Session } from './session.ts';
@@ -15,7 +15,7 @@ export function serveConnections(sandbox: Sandbox, session: Session, settings: S
     trail.add(target, refusal);
   };
   const egress = once(async () => {
-    const { Egress } = await import('../network/egress.ts');
+    const { Egress } = await import('../gateway/egress.ts');
     return new Egress({ rules: session.profile.hosts, limits: settings.network, onDecision });
   });
   sandbox.channel.onConnection = (service, connection: Duplex) => {

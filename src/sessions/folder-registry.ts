@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { namesIn, writeWhole } from '../base/files.ts';
 import { formatRecord, parseRecord, type Registry, type SessionRecord, sessionKey } from '../sandbox/registry.ts';
-import { isAlive } from './presence.ts';
+import { isAlive } from './control-socket.ts';
 
 /** The index in the state folder, which several servers of one machine can share. */
 export class FolderRegistry implements Registry {
@@ -65,7 +65,7 @@ export class FolderRegistry implements Registry {
   }
 
   /** Each contender leaves its mark and then looks for others. Two may both back off, but never both go on. */
-  async hold(key: string): Promise<boolean> {
+  async lease(key: string): Promise<boolean> {
     for (let attempt = 0; attempt < 4; attempt++) {
       writeWhole(this.#mark(key), '');
       if (!(await this.holderOf(key))) return true;

@@ -1,6 +1,6 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import { randomName } from '../base/files.ts';
-import { TurnsByKey } from '../base/turns-by-key.ts';
+import { KeyedMutex } from '../base/keyed-mutex.ts';
 import { ignore } from '../base/waiting.ts';
 import type { PackageRules } from '../policy/package-rules.ts';
 import type { Profile } from '../policy/profile.ts';
@@ -9,7 +9,7 @@ import type { Backend } from '../sandbox/backend.ts';
 import { GuestCode } from '../sandbox/guest-code.ts';
 import type { Hello } from '../sandbox/messages.ts';
 import { Sandbox, type SandboxOptions } from '../sandbox/sandbox.ts';
-import { SHOWN_BYTES } from './output-log.ts';
+import { SHOWN_BYTES } from '../core/jobs/output-log.ts';
 import type { Registry } from '../sandbox/registry.ts';
 
 /** All that is fixed when a sandbox starts. */
@@ -31,7 +31,7 @@ export class Launcher {
   readonly #unwanted = new Set<string>();
   /** By image. */
   readonly #defaultIndexes = new Map<string, string | undefined>();
-  readonly #askingIndex = new TurnsByKey();
+  readonly #askingIndex = new KeyedMutex();
 
   constructor(settings: Settings, backend: Backend, registry: Registry, rules: PackageRules) {
     this.backend = backend;

@@ -3,9 +3,9 @@ import type { PymcpError } from '../base/errors.ts';
 import { ignore } from '../base/waiting.ts';
 import type { Profile } from '../policy/profile.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
-import type { Capacity, Tenant } from './capacity.ts';
-import type { Job } from './job.ts';
-import { Turns } from './turns.ts';
+import type { Capacity, Occupant } from './capacity.ts';
+import type { Job } from '../core/jobs/job.ts';
+import { JobMutex } from '../core/jobs/job-mutex.ts';
 
 /** What a session needs from those who manage it. */
 export interface SessionHost {
@@ -26,13 +26,13 @@ const MAX_NOTICES = 10;
 export const RESTARTED = 'The sandbox was restarted: variables are gone, files are kept.';
 
 /** A name, a volume, and a sandbox for as long as it is in use or not long idle. */
-export class Session implements Tenant {
+export class Session implements Occupant {
   readonly profile: Profile;
   /** Undefined for an ephemeral run. */
   readonly name: string | undefined;
   readonly environment: string;
-  readonly interpreter = new Turns("the session's interpreter");
-  readonly installer = new Turns("the session's packages");
+  readonly interpreter = new JobMutex("the session's interpreter");
+  readonly installer = new JobMutex("the session's packages");
   readonly jobs = new Set<Job>();
   /** Requirements that are known to be met, so that asking again costs nothing. */
   readonly satisfied = new Set<string>();
@@ -108,7 +108,7 @@ export class Session implements Tenant {
     if (!this.live || this.live === sandbox) this.#lossIsReported = true;
   }
 
-  giveWay(): Promise<void> {
+  evict(): Promise<void> {
     return this.#stop().catch(ignore);
   }
 

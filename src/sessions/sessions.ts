@@ -1,8 +1,8 @@
 import { messageOf, PymcpError } from '../base/errors.ts';
-import { TurnsByKey } from '../base/turns-by-key.ts';
+import { KeyedMutex } from '../base/keyed-mutex.ts';
 import { ignore, once } from '../base/waiting.ts';
-import type { Audit } from '../observe/audit.ts';
-import type { Log } from '../observe/log.ts';
+import type { Audit } from '../telemetry/audit.ts';
+import type { Log } from '../telemetry/log.ts';
 import type { PackageRules } from '../policy/package-rules.ts';
 import { DEFAULT_ENVIRONMENT, imageOf, type Profile, profileFor } from '../policy/profile.ts';
 import type { Settings } from '../policy/settings.ts';
@@ -49,10 +49,10 @@ export class Sessions {
   readonly #volumes: Volumes;
   readonly #sweep: Sweep;
   readonly #host: SessionHost;
-  readonly #held = new Map<string, Session>();
+  readonly #leased = new Map<string, Session>();
   readonly #ephemeral = new Set<Session>();
   /** One change at a time for each name: taking hold of it, stopping it, deleting it. */
-  readonly #changing = new TurnsByKey();
+  readonly #changing = new KeyedMutex();
   readonly #background = new Set<Promise<unknown>>();
   /** The names that the index had at the last recovery. If one goes missing, the index is in doubt again. */
   #known = new Map<string, string>();
@@ -113,9 +113,9 @@ export class Sessions {
   ): Promise<Session> {
     if (this.#closed) throw this.#closed;
     const key = sessionKey(profile.principal, name);
-    const ready = this.#changing.has(key) ? undefined : this.#held.get(key);
+    const ready = this.#changing.has(key) ? undefined : this.#leased.get(key);
     const session =
-      ready ?? (await this.#changing.run(key, () => this.#held.get(key) ?? this.#takeHold(profile, name, options)));
+      ready ?? (await this.#changing.run(key, () => this.#leased.get(key) ?? this.#acquire(profile, name, options)));
     if (options.environment !== undefined && options.environment !== session.environment) {
       imageOf(this.#context.settings, options.environment);
       throw new PymcpError(
@@ -137,14 +137,14 @@ export class Sessions {
 
   /** For a look that is not to count as use. */
   liveSandbox(owner: string, name: string): Sandbox | undefined {
-    return this.#held.get(sessionKey(owner, name))?.live;
+    return this.#leased.get(sessionKey(owner, name))?.live;
   }
 
   /** Most recently used first. Without an owner, everyone's. */
   async list(owner?: string): Promise<SessionSummary[]> {
     await this.#recovered().catch(ignore);
     const records = new Map(this.#registry.all().map((record) => [sessionKey(record.owner, record.name), record]));
-    for (const [key, session] of this.#held) {
+    for (const [key, session] of this.#leased) {
       const record = this.#volumes.recordOf(session);
       if (record) records.set(key, { ...record, last_used: session.lastUsed });
     }
@@ -158,7 +158,7 @@ export class Sessions {
   stop(session: Session, options: { remove?: boolean } = {}): Promise<void> {
     const key = sessionKey(session.profile.principal, session.name ?? '');
     return this.#changing.run(key, async () => {
-      if (this.#held.get(key) !== session) {
+      if (this.#leased.get(key) !== session) {
         if (!options.remove || !this.#volumes.recordOf(session)) return;
         const message = `The session ${session.name} was stopped meanwhile. Nothing was deleted.`;
         throw new PymcpError('session_busy', message, 'Call again.');
@@ -173,20 +173,20 @@ export class Sessions {
           this.#known.delete(key);
         }
       } finally {
-        this.#letGo(key);
+        this.#release(key);
       }
     });
   }
 
   get busy(): boolean {
-    return [...this.#held.values(), ...this.#ephemeral].some((session) => session.idleSince === undefined);
+    return [...this.#leased.values(), ...this.#ephemeral].some((session) => session.idleSince === undefined);
   }
 
   async close(): Promise<void> {
     const reason = new PymcpError('shutting_down', 'The server is shutting down.');
     this.#closed = reason;
     clearInterval(this.#sweepTimer);
-    const named = [...this.#held].map(([key, session]) => session.close(reason).finally(() => this.#letGo(key)));
+    const named = [...this.#leased].map(([key, session]) => session.close(reason).finally(() => this.#release(key)));
     await Promise.allSettled([
       ...named,
       ...[...this.#ephemeral].map((session) => this.#dispose(session)),
@@ -196,7 +196,7 @@ export class Sessions {
     await this.#context.backend.close?.();
   }
 
-  async #takeHold(
+  async #acquire(
     profile: Profile,
     name: string,
     options: { environment?: string; mustExist?: boolean },
@@ -206,7 +206,7 @@ export class Sessions {
       if (this.#known.has(key)) this.#recovered = once(() => this.#recover());
       await this.#recovered();
     }
-    if (!(await this.#registry.hold(key)))
+    if (!(await this.#registry.lease(key)))
       throw new PymcpError('session_held', `Another pymcp server holds the session ${name}.`);
     try {
       const record = this.#registry.read(key);
@@ -221,7 +221,7 @@ export class Sessions {
         this.#volumes.attach(session, record);
         session.lastUsed = record.last_used;
       }
-      this.#held.set(key, session);
+      this.#leased.set(key, session);
       this.#known.set(key, profile.principal);
       return session;
     } catch (error) {
@@ -266,13 +266,13 @@ export class Sessions {
     await this.#volumes.remove(session).finally(() => this.#ephemeral.delete(session));
   }
 
-  #letGo(key: string): void {
-    this.#held.delete(key);
+  #release(key: string): void {
+    this.#leased.delete(key);
     this.#registry.release(key);
   }
 
   async #summary(key: string, { owner, name, environment, last_used }: SessionRecord): Promise<SessionSummary> {
-    const session = this.#held.get(key);
+    const session = this.#leased.get(key);
     const elsewhere = !session && (await this.#registry.holderOf(key));
     const state = elsewhere ? 'held' : !session?.live ? 'stopped' : session.idleSince === undefined ? 'busy' : 'idle';
     const expires = new Date(last_used + this.#context.settings.sessions.retention_days * DAY_MS).toISOString();
@@ -284,7 +284,7 @@ export class Sessions {
     const stored = this.#registry.all().map(({ owner, name }): [string, string] => [sessionKey(owner, name), owner]);
     this.#known = new Map([
       ...stored,
-      ...[...this.#held].map(([key, { profile }]): [string, string] => [key, profile.principal]),
+      ...[...this.#leased].map(([key, { profile }]): [string, string] => [key, profile.principal]),
     ]);
     const clear = async (): Promise<void> => {
       for (const volume of abandoned) if (!this.#closed) await this.#sweep.examine(volume);
@@ -299,14 +299,14 @@ export class Sessions {
       const key = sessionKey(record.owner, record.name);
       await this.#changing
         .run(key, async () => {
-          const session = this.#held.get(key);
+          const session = this.#leased.get(key);
           if (this.#closed || (session && (session.live || session.idleSince === undefined))) return;
-          if (!session && !(await this.#registry.hold(key))) return;
+          if (!session && !(await this.#registry.lease(key))) return;
           try {
             await session?.close(new PymcpError('sandbox_lost', `The session ${record.name} has expired.`));
             await this.#sweep.expire(record);
           } finally {
-            this.#letGo(key);
+            this.#release(key);
           }
         })
         .catch((error: unknown) => this.#report(error));

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../base/errors.ts';
-import type { Log } from '../observe/log.ts';
+import type { Log } from '../telemetry/log.ts';
 import type { Hello } from '../sandbox/messages.ts';
 import type { Launcher } from './launcher.ts';
 import { type Registry, type SessionRecord, sessionKey } from '../sandbox/registry.ts';
@@ -46,7 +46,7 @@ export class Sweep {
     const key = sessionKey('', volume);
     try {
       // Another server may be at the same work. Its result is then in the index.
-      for (let waited = 0; !(await registry.hold(key)); waited++) {
+      for (let waited = 0; !(await registry.lease(key)); waited++) {
         if (waited > 300) return;
         await sleep(100);
       }

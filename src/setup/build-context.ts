@@ -5,7 +5,7 @@ import { rootCertificates } from 'node:tls';
 import { readTextIfThere } from '../base/files.ts';
 import { packagePath } from '../base/package.ts';
 import { packArchive } from '../fs-guard/repack.ts';
-import { noIndexError, readHostNetwork } from '../network/host-settings.ts';
+import { noIndexError, readHostNetwork } from '../gateway/host-settings.ts';
 import type { Settings } from '../policy/settings.ts';
 import { debianMirror } from './engine-script.ts';
 

@@ -5,7 +5,7 @@ import { messageOf, PymcpError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
 import { ignore } from '../base/waiting.ts';
 import { unlessGone } from '../docker/engine.ts';
-import { withoutCredentials } from '../observe/secrets.ts';
+import { withoutCredentials } from '../telemetry/secrets.ts';
 import type { Settings } from '../policy/settings.ts';
 import { buildContext, DEBIAN_SUITE, hostFiles } from './build-context.ts';
 import type { Consent } from './consent.ts';
@@ -48,8 +48,8 @@ export class Builder {
     try {
       await follow(await this.docker.pull(image));
     } catch (error) {
-      const mend = 'Check the name, or put it into the engine with `docker save IMAGE | docker -H ADDRESS load`.';
-      throw new PymcpError('image_missing', `${image} cannot be pulled: ${messageOf(error).trim()}`, mend);
+      const hint = 'Check the name, or put it into the engine with `docker save IMAGE | docker -H ADDRESS load`.';
+      throw new PymcpError('image_missing', `${image} cannot be pulled: ${messageOf(error).trim()}`, hint);
     }
   }
 
@@ -93,8 +93,8 @@ export class Builder {
     try {
       await follow(await this.docker.buildImage(context, options));
     } catch (error) {
-      const mend = 'Fix what the lines above name, and run `pymcp setup` again.';
-      throw new PymcpError('image_missing', `${tag} could not be built: ${withoutCredentials(messageOf(error))}`, mend);
+      const hint = 'Fix what the lines above name, and run `pymcp setup` again.';
+      throw new PymcpError('image_missing', `${tag} could not be built: ${withoutCredentials(messageOf(error))}`, hint);
     } finally {
       // The first stages hold the host's settings.
       await this.prune('pymcp.scratch=true');

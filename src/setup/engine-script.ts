@@ -1,7 +1,7 @@
 import { type ChildProcess, execFileSync, spawn } from 'node:child_process';
 import { PymcpError } from '../base/errors.ts';
 import { packagePath } from '../base/package.ts';
-import { readHostNetwork } from '../network/host-settings.ts';
+import { readHostNetwork } from '../gateway/host-settings.ts';
 import type { Environment, Settings } from '../policy/settings.ts';
 import { isRoot } from './sudo.ts';
 

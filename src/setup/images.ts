@@ -2,7 +2,7 @@ import type Docker from 'dockerode';
 import { PymcpError } from '../base/errors.ts';
 import type { Engine } from '../docker/engine.ts';
 import { RECIPE_LABEL, recipeOf, type Target } from '../docker/recipe.ts';
-import { parseRequirement } from '../packages/requirement.ts';
+import { parseRequirement } from '../core/packages/requirement.ts';
 import { environmentsOf } from '../policy/profile.ts';
 import type { Settings } from '../policy/settings.ts';
 import { Builder, follow } from './builder.ts';
@@ -24,11 +24,11 @@ export async function ensureImages(engine: Engine, settings: Settings, options: 
   const builder = new Builder(engine.outer ?? engine.docker, settings, options.consent);
   const inner = new Builder(engine.docker, settings, options.consent);
   if (options.packages && !isOurs(settings.image)) {
-    const mend = 'Unset PYMCP_IMAGE, or add them to your own image.';
+    const hint = 'Unset PYMCP_IMAGE, or add them to your own image.';
     throw new PymcpError(
       'invalid_argument',
       `--packages adds to pymcp's own image, and the default is ${settings.image}.`,
-      mend,
+      hint,
     );
   }
   for (const { image } of environmentsOf(settings).values()) {

@@ -11,8 +11,8 @@ import {
   INSTALLED_SCRIPT,
   PRIVATE_ENGINE,
 } from '../docker/private-engine.ts';
-import { readHostNetwork } from '../network/host-settings.ts';
-import { withoutCredentials } from '../observe/secrets.ts';
+import { readHostNetwork } from '../gateway/host-settings.ts';
+import { withoutCredentials } from '../telemetry/secrets.ts';
 import type { Settings } from '../policy/settings.ts';
 import { BASE_IMAGE_PLAN } from './builder.ts';
 import type { Consent } from './consent.ts';
@@ -107,6 +107,6 @@ async function chooseRunsc(
   const release = await downloadRunsc(settings, folder);
   // Debian's build may well be older than the one that is there.
   if (release || !installed) return release ?? 'debian';
-  const mend = 'Set PYMCP_RUNSC_URL to a mirror, or give the path of a binary.';
-  throw new PymcpError('engine_unavailable', 'No newer runsc could be downloaded. The present one stays.', mend);
+  const hint = 'Set PYMCP_RUNSC_URL to a mirror, or give the path of a binary.';
+  throw new PymcpError('engine_unavailable', 'No newer runsc could be downloaded. The present one stays.', hint);
 }

@@ -5,8 +5,8 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { messageOf, PymcpError } from '../base/errors.ts';
-import { readHostNetwork } from '../network/host-settings.ts';
-import { Upstream } from '../network/upstream.ts';
+import { readHostNetwork } from '../gateway/host-settings.ts';
+import { Upstream } from '../gateway/upstream.ts';
 import type { Settings } from '../policy/settings.ts';
 import { say } from './terminal.ts';
 
@@ -34,10 +34,10 @@ export async function downloadRunsc(settings: Settings, folder: string): Promise
     return undefined;
   }
   if (hash.digest('hex') === expected?.toLowerCase()) return path;
-  const mend = 'Run `pymcp setup` again, or name a runsc that you trust with `--runsc PATH`.';
+  const hint = 'Run `pymcp setup` again, or name a runsc that you trust with `--runsc PATH`.';
   throw new PymcpError(
     'engine_unavailable',
     "gVisor's release does not match its checksum. Nothing was installed.",
-    mend,
+    hint,
   );
 }

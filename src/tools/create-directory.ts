@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { shownPath } from '../fs-guard/path.ts';
 import { defineTool } from './define.ts';
 import { inSession, path } from './fields.ts';
-import { labelOf } from './previews.ts';
+import { labelOf } from '../core/previews.ts';
 
 export const createDirectory = defineTool({
   name: 'create_directory',

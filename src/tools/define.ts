@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Settings } from '../policy/settings.ts';
-import type { Call } from '../runtime/call.ts';
-import type { Outcome } from '../sessions/job.ts';
+import type { Call } from '../core/call.ts';
+import type { Outcome } from '../core/jobs/job.ts';
 
 type Shape = Record<string, z.ZodType>;
 

@@ -2,7 +2,7 @@ import { PymcpError } from '../base/errors.ts';
 import { isWithin, shownPath, WORKSPACE } from '../fs-guard/path.ts';
 import { defineTool } from './define.ts';
 import { changes, flag, gated, inSession, path } from './fields.ts';
-import { describeSurvey, labelOf, tooLargeToKeep } from './previews.ts';
+import { describeSurvey, labelOf, tooLargeToKeep } from '../core/previews.ts';
 
 export const deleteFile = defineTool({
   name: 'delete_file',

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { type GuardedPath, WORKSPACE } from '../fs-guard/path.ts';
 import { defineTool } from './define.ts';
 import { gated, sessionName } from './fields.ts';
-import { describeSurvey } from './previews.ts';
+import { describeSurvey } from '../core/previews.ts';
 
 export const deleteSession = defineTool({
   name: 'delete_session',

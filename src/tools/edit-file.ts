@@ -1,12 +1,12 @@
 import { z } from 'zod';
-import { partsOf } from '../approval/parts.ts';
+import { partsOf } from '../core/approval/parts.ts';
 import { PymcpError } from '../base/errors.ts';
 import { collectAfter } from '../base/memory.ts';
 import { MB } from '../base/text.ts';
 import { shownPath } from '../fs-guard/path.ts';
 import { defineTool } from './define.ts';
 import { count, flag, gated, inSession, path } from './fields.ts';
-import { labelOf } from './previews.ts';
+import { labelOf } from '../core/previews.ts';
 
 const MAX_BYTES = 8 * MB;
 
@@ -35,8 +35,8 @@ export const editFile = defineTool({
     if (size > MAX_BYTES) throw new PymcpError('too_large', `${shown} is larger than the 8 MB that edit_file takes.`);
     await collectAfter(size);
     const [{ replaceIn }, { diffOf }] = await Promise.all([
-      import('../editing/replace.ts'),
-      import('../editing/diff.ts'),
+      import('../core/files/editing/replace.ts'),
+      import('../core/files/editing/diff.ts'),
     ]);
     const edited = await replaceIn(
       body,

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { execute } from '../execution/execute.ts';
-import { parseRequirements } from '../packages/requirement.ts';
+import { execute } from '../core/execution/execute.ts';
+import { parseRequirements } from '../core/packages/requirement.ts';
 import { defineTool } from './define.ts';
 import {
   executionFields,

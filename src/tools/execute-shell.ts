@@ -1,4 +1,4 @@
-import { execute } from '../execution/execute.ts';
+import { execute } from '../core/execution/execute.ts';
 import { defineTool } from './define.ts';
 import { executionFields, executionOf, processText, runOptions } from './run-options.ts';
 

@@ -6,10 +6,10 @@ import { messageOf, PymcpError } from '../base/errors.ts';
 import { formatBytes, MB } from '../base/text.ts';
 import { entryComponents } from '../fs-guard/archive-names.ts';
 import { type GuardedPath, WORKSPACE } from '../fs-guard/path.ts';
-import { Abandoned, type Call } from '../runtime/call.ts';
+import { Abandoned, type Call } from '../core/call.ts';
 import { defineTool } from './define.ts';
 import { bytes, gated, inSession, path, time } from './fields.ts';
-import { describeSurvey, listed } from './previews.ts';
+import { describeSurvey, listed } from '../core/previews.ts';
 
 export const exportFile = defineTool({
   name: 'export_file',

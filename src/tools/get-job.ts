@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { within } from '../base/waiting.ts';
-import { parseCursor, reportOf, START, watchOutput } from '../execution/job-report.ts';
+import { parseCursor, reportOf, START, watchOutput } from '../core/jobs/report.ts';
 import { defineTool } from './define.ts';
 import { jobId, waitSecs } from './fields.ts';
 import { installFields } from './install-packages.ts';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { percentiles, RECENT_EXECUTIONS } from '../observe/metrics.ts';
+import { percentiles, RECENT_EXECUTIONS } from '../telemetry/metrics.ts';
 import { defineTool } from './define.ts';
 import { count, megabytes, milliseconds, time } from './fields.ts';
 import { nextCursor, paged, pageKey, pageOf } from './paging.ts';

@@ -21,5 +21,6 @@ export const healthCheck = defineTool({
       z.object({ name: z.string(), ok: z.boolean(), detail: z.string(), next_step: z.string().optional() }),
     ),
   },
-  run: async (_, { runtime, caller }) => (await import('../runtime/health.ts')).checkHealth(runtime, caller.profile),
+  run: async (_, { runtime, caller }) =>
+    (await import('../core/diagnostics/health-check.ts')).checkHealth(runtime, caller.profile),
 });

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { MB } from '../base/text.ts';
 import { WORKSPACE } from '../fs-guard/path.ts';
-import type { Call } from '../runtime/call.ts';
+import type { Call } from '../core/call.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import { defineTool } from './define.ts';
 import { changes, count, inSession, megabytes, time } from './fields.ts';

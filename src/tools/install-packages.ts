@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { PymcpError } from '../base/errors.ts';
 import { MB } from '../base/text.ts';
-import { DEFAULT_WAIT_SECS, runAsJob } from '../execution/as-job.ts';
-import { parseRequirements } from '../packages/requirement.ts';
-import { readRequirements, type Wanted } from '../packages/requirements-file.ts';
-import type { Call } from '../runtime/call.ts';
+import { DEFAULT_WAIT_SECS, runAsJob } from '../core/jobs/as-job.ts';
+import { parseRequirements } from '../core/packages/requirement.ts';
+import { readRequirements, type RequirementSet } from '../core/packages/requirements-file.ts';
+import type { Call } from '../core/call.ts';
 import { defineTool } from './define.ts';
 import { asJob, distributions, flag, gated, inSession, path, waitSecs } from './fields.ts';
 
@@ -48,7 +48,7 @@ export const installPackages = defineTool({
     if (packages.length === 0 && file === undefined)
       throw new PymcpError('invalid_argument', 'Give `packages` or `requirements_path`.');
     const named = await parseRequirements(packages, editable);
-    const listed: Wanted =
+    const listed: RequirementSet =
       file === undefined ? { requirements: [], constraints: [], notices: [] } : await readFrom(call, file);
     const order = {
       requirements: [...named, ...listed.requirements],
@@ -57,9 +57,9 @@ export const installPackages = defineTool({
       dryRun: call.dryRun,
     };
     call.notices.push(...listed.notices);
-    const [{ installFor }, { describeDifference }] = await Promise.all([
-      import('../execution/installing.ts'),
-      import('../packages/install.ts'),
+    const [{ installFor }, { describeInstallPlan }] = await Promise.all([
+      import('../core/packages/gated-install.ts'),
+      import('../core/packages/install.ts'),
     ]);
     return runAsJob(call, {
       kind: 'install',
@@ -76,14 +76,14 @@ export const installPackages = defineTool({
           status: 'ok',
           installed,
           removed,
-          ...(call.dryRun && { unresolved, preview: describeDifference(done) }),
+          ...(call.dryRun && { unresolved, preview: describeInstallPlan(done) }),
         };
       },
     });
   },
 });
 
-function readFrom(call: Call, file: string): Promise<Wanted> {
+function readFrom(call: Call, file: string): Promise<RequirementSet> {
   return readRequirements(file, async (each) => {
     const guarded = call.path(each);
     const { body, size } = await (await call.sandbox()).call('read', {

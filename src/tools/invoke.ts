@@ -1,8 +1,8 @@
 import type { ErrorFields, PymcpError } from '../base/errors.ts';
 import { speltOut } from '../base/text.ts';
-import { Call, type Caller, type CommonArguments, NeedsAnswer } from '../runtime/call.ts';
-import type { Runtime } from '../runtime/runtime.ts';
-import { failedOutcome, type Outcome, type Picture } from '../sessions/job.ts';
+import { Call, type Caller, type CommonArguments, NeedsAnswer } from '../core/call.ts';
+import type { Runtime } from '../core/core.ts';
+import { failedOutcome, type Outcome, type Picture } from '../core/jobs/job.ts';
 import { readArguments } from './arguments.ts';
 import type { Tool } from './define.ts';
 

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Job } from '../sessions/job.ts';
+import type { Job } from '../core/jobs/job.ts';
 import { milliseconds, time } from './fields.ts';
 
 export const jobKind = z.enum(['python', 'shell', 'install', 'undo']);

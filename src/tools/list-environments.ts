@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { asPymcpError } from '../base/errors.ts';
 import { environmentsOf } from '../policy/profile.ts';
-import { probe } from '../runtime/probe.ts';
+import { probe } from '../core/diagnostics/probe.ts';
 import { defineTool } from './define.ts';
 import { distributions } from './fields.ts';
 

@@ -11,7 +11,7 @@ import {
 import { PymcpError } from '../base/errors.ts';
 import { formatBytes, MB } from '../base/text.ts';
 import { shownPath } from '../fs-guard/path.ts';
-import { pictureOf } from '../sessions/job.ts';
+import { pictureOf } from '../core/jobs/job.ts';
 import { defineTool } from './define.ts';
 import { bytes, inSession, path } from './fields.ts';
 

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { defineTool } from './define.ts';
 import { gated, inSession } from './fields.ts';
-import { listed } from './previews.ts';
+import { listed } from '../core/previews.ts';
 
 export const resetSession = defineTool({
   name: 'reset_session',

@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { PymcpError } from '../base/errors.ts';
 import { MB } from '../base/text.ts';
-import { DEFAULT_WAIT_SECS } from '../execution/as-job.ts';
-import type { Execution } from '../execution/execute.ts';
+import { DEFAULT_WAIT_SECS } from '../core/jobs/as-job.ts';
+import type { Execution } from '../core/execution/execute.ts';
 import type { GuardedPath } from '../fs-guard/path.ts';
-import type { Call } from '../runtime/call.ts';
+import type { Call } from '../core/call.ts';
 import { asJob, changes, flag, gated, inSession, megabytes, path, waitSecs } from './fields.ts';
 
 /** For what becomes an argument or a variable of a process. */

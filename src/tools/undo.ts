@@ -1,13 +1,13 @@
 import { z } from 'zod';
 import { PymcpError } from '../base/errors.ts';
-import { DEFAULT_WAIT_SECS, runAsJob } from '../execution/as-job.ts';
-import type { Call } from '../runtime/call.ts';
+import { DEFAULT_WAIT_SECS, runAsJob } from '../core/jobs/as-job.ts';
+import type { Call } from '../core/call.ts';
 import type { ReplyTo } from '../sandbox/messages.ts';
-import type { Job, Outcome } from '../sessions/job.ts';
+import type { Job, Outcome } from '../core/jobs/job.ts';
 import type { Session } from '../sessions/session.ts';
 import { defineTool } from './define.ts';
 import { asJob, changes, gated, inSession, waitSecs } from './fields.ts';
-import { describeChanges, listed } from './previews.ts';
+import { describeChanges, listed } from '../core/previews.ts';
 
 const version = z.string().optional();
 /** Gigabytes, on a slow disk. */

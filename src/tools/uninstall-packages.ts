@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { PymcpError } from '../base/errors.ts';
-import { parseRequirement } from '../packages/requirement.ts';
-import { Job } from '../sessions/job.ts';
+import { parseRequirement } from '../core/packages/requirement.ts';
+import { Job } from '../core/jobs/job.ts';
 import { defineTool } from './define.ts';
 import { distributions, gated, inSession } from './fields.ts';
-import { listed } from './previews.ts';
+import { listed } from '../core/previews.ts';
 
 export const uninstallPackages = defineTool({
   name: 'uninstall_packages',

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { partsOf } from '../approval/parts.ts';
+import { partsOf } from '../core/approval/parts.ts';
 import { detectEncoding, encode, type TextEncoding, textEncodings } from '../base/encodings.ts';
 import { hasCode, PymcpError } from '../base/errors.ts';
 import { formatBytes, MB } from '../base/text.ts';
@@ -7,7 +7,7 @@ import { type GuardedPath, shownPath } from '../fs-guard/path.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import { defineTool } from './define.ts';
 import { bytes, flag, gated, inSession, path } from './fields.ts';
-import { labelOf, tooLargeToKeep } from './previews.ts';
+import { labelOf, tooLargeToKeep } from '../core/previews.ts';
 
 export const writeFile = defineTool({
   name: 'write_file',

@@ -16,7 +16,7 @@ beforeAll(async () => {
 const on = (address: string, runtime: string) =>
   new Installation({ PYMCP_DOCKER_HOST: address, PYMCP_RUNTIME: runtime });
 
-test('an engine with only runc runs no code, and the message gives the mend', async () => {
+test('an engine with only runc runs no code, and the message gives the hint', async () => {
   const plain = await SecondEngine.start({});
   const { error } = await (await on(plain.address, '').serve()).python('1');
   expect(error).toMatchObject({
@@ -29,7 +29,7 @@ test('an engine with only runc runs no code, and the message gives the mend', as
 test.each([
   ['runc', 'gVisor', 'PYMCP_RUNTIME'],
   ['lax', 'seccomp', '--oci-seccomp'],
-])('the runtime %s fails the proof, and no code runs', async (runtime, cause, mend) => {
+])('the runtime %s fails the proof, and no code runs', async (runtime, cause, hint) => {
   const installation = on(engine.address, runtime);
   const result = await (await installation.serve()).python('print("ran")');
   expect(result).toMatchObject({
@@ -37,7 +37,7 @@ test.each([
     error: {
       code: 'isolation_unproved',
       message: expect.stringContaining(cause),
-      next_step: expect.stringContaining(mend),
+      next_step: expect.stringContaining(hint),
     },
   });
   expect(await installation.pymcp(['doctor'])).toMatchObject({

@@ -1,7 +1,7 @@
 import { realpathSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
-import { readHostNetwork } from '../../src/network/host-settings.ts';
+import { readHostNetwork } from '../../src/gateway/host-settings.ts';
 import { loadSettings } from '../../src/policy/settings.ts';
 import { folderWith } from '../support/cleanup.ts';
 import { run } from '../support/programs.ts';

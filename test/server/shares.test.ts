@@ -38,7 +38,7 @@ test("a link in a share does not lead to the host's other files", async () => {
   expect((await agent.python("open('/mnt/my data/link').read()")).exception.type).toBe('FileNotFoundError');
 });
 
-test('a file that only its owner may read is refused with the mend', async () => {
+test('a file that only its owner may read is refused with the hint', async () => {
   const { error } = await agent.call('read_file', { path: '/mnt/my data/private.csv' });
   expect(error).toMatchObject({ code: 'permission_denied', next_step: expect.stringContaining('pymcp cp') });
 });

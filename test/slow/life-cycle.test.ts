@@ -70,7 +70,7 @@ test('after its container is removed, the next call works and says that variable
   expect(await agent.read('runs')).toBe('x');
 });
 
-test('with no engine, the tools are listed, and a call names what was tried and the mend', async () => {
+test('with no engine, the tools are listed, and a call names what was tried and the hint', async () => {
   const installation = new Installation();
   const socket = join(installation.folder, 'none.sock');
   const agent = await installation.serve({ env: { PYMCP_DOCKER_HOST: `unix://${socket}`, PYMCP_POOL_SIZE: '1' } });
@@ -83,7 +83,7 @@ test('with no engine, the tools are listed, and a call names what was tried and 
   expect((await agent.must('health_check')).checks[0]).toMatchObject({ name: 'engine', ok: false });
 });
 
-test('with no image, a call names it and the mend, and leaves nothing', async () => {
+test('with no image, a call names it and the hint, and leaves nothing', async () => {
   const installation = new Installation({ PYMCP_IMAGE: 'pymcp-python:absent' });
   const agent = await installation.serve();
   expect((await agent.python('1')).error).toMatchObject({

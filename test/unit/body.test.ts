@@ -3,7 +3,7 @@ import { request } from 'node:http';
 import type { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
-import { bodyOf, type Visit } from '../../src/api/visit.ts';
+import { bodyOf, type Visit } from '../../src/server/http/context.ts';
 import { deferred, ignore } from '../../src/base/waiting.ts';
 import { listen } from '../support/servers.ts';
 

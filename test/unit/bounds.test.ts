@@ -4,15 +4,15 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { applyPatch } from 'diff';
 import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
-import { digestOf, render } from '../../src/approval/question.ts';
+import { digestOf, render } from '../../src/core/approval/question.ts';
 import { encodeJson, JsonText, MAX_JSON_VALUES } from '../../src/base/json.ts';
 import { deferred, within } from '../../src/base/waiting.ts';
-import { diffOf } from '../../src/editing/diff.ts';
-import { replaceIn } from '../../src/editing/replace.ts';
-import { messageLines } from '../../src/mcp/message-lines.ts';
-import { FileCache } from '../../src/network/file-cache.ts';
-import { EgressTrail } from '../../src/observe/egress-trail.ts';
-import { Secrets } from '../../src/observe/secrets.ts';
+import { diffOf } from '../../src/core/files/editing/diff.ts';
+import { replaceIn } from '../../src/core/files/editing/replace.ts';
+import { messageLines } from '../../src/server/mcp/message-lines.ts';
+import { FileCache } from '../../src/gateway/file-cache.ts';
+import { EgressTrail } from '../../src/telemetry/egress-trail.ts';
+import { Secrets } from '../../src/telemetry/secrets.ts';
 import { folderWith } from '../support/cleanup.ts';
 
 const made = (most: number, ...parts: string[]) =>

@@ -17,7 +17,7 @@ import {
   Violation,
 } from '../../src/sandbox/frames.ts';
 import { windowOf } from '../../src/sandbox/stream.ts';
-import { OutputLog } from '../../src/sessions/output-log.ts';
+import { OutputLog } from '../../src/core/jobs/output-log.ts';
 
 const bytes = fc.uint8Array({ maxLength: 60 }).map((array) => Buffer.from(array));
 const frame = fc.record({

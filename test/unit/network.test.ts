@@ -2,10 +2,10 @@ import { Duplex } from 'node:stream';
 import { setImmediate as turn } from 'node:timers/promises';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { isPublic, mayConnect, parseTarget, rulesFor } from '../../src/network/address-guard.ts';
-import { Egress } from '../../src/network/egress.ts';
-import { parseMirrorPath } from '../../src/network/mirror.ts';
-import { parsePage, renderPage } from '../../src/network/simple-api.ts';
+import { isPublic, mayConnect, parseTarget, rulesFor } from '../../src/gateway/address-guard.ts';
+import { Egress } from '../../src/gateway/egress.ts';
+import { parseMirrorPath } from '../../src/gateway/mirror.ts';
+import { parsePage, renderPage } from '../../src/gateway/simple-api.ts';
 import { type HostRule, parseHostRule } from '../../src/policy/host-rules.ts';
 
 const rules = (...texts: string[]) => texts.map((text) => parseHostRule(text) as HostRule);

@@ -2,9 +2,9 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { decodeFile } from '../../src/base/encodings.ts';
 import { PymcpError } from '../../src/base/errors.ts';
-import { replaceIn } from '../../src/editing/replace.ts';
-import { Secrets } from '../../src/observe/secrets.ts';
-import { parseRequirement } from '../../src/packages/requirement.ts';
+import { replaceIn } from '../../src/core/files/editing/replace.ts';
+import { Secrets } from '../../src/telemetry/secrets.ts';
+import { parseRequirement } from '../../src/core/packages/requirement.ts';
 
 const made = (...parts: string[]) =>
   fc.array(fc.constantFrom(...parts), { maxLength: 12 }).map((each) => each.join(''));

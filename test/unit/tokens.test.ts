@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import * as files from '../../src/base/files.ts';
 import { createRuntime } from '../../src/cli/local.ts';
-import { Tokens } from '../../src/http/tokens.ts';
+import { Tokens } from '../../src/server/http/tokens.ts';
 import { loadSettings } from '../../src/policy/settings.ts';
 import { folderWith } from '../support/cleanup.ts';
 

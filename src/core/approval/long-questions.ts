@@ -1,0 +1,55 @@
+import { createWriteStream, mkdirSync, rmSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { namesIn, randomName } from '../../base/files.ts';
+import { type Question, render } from './question.ts';
+
+/** What a dialog shows without hiding a part. */
+const DIALOG = { characters: 4000, lines: 80 };
+const KEPT_FOR_EACH = 8;
+/** Longer than any question waits for its answer. */
+export const READABLE_MS = 3600_000;
+
+/** The question as one text, if a dialog can hold it. */
+export function inDialog(question: Question): string | undefined {
+  let text = '';
+  for (const piece of render(question)) {
+    text += piece;
+    if (text.length > DIALOG.characters || text.split('\n').length > DIALOG.lines) return undefined;
+  }
+  return text;
+}
+
+/** It shows none of the content, since a harmless beginning would invite a yes to the rest. */
+export function outline({ heading, parts }: Question, location: string): string {
+  const listed = parts.map(({ title, text }) => `- ${title}: ${text.length.toLocaleString('en')} characters`);
+  return `${heading}\n\nThis is too long for a dialog. Read all of it before you answer:\n\n${location}\n\n${listed.join('\n')}`;
+}
+
+/** Files in the state folder, for the person to read while a question is open. */
+export class LongQuestions {
+  readonly #folder: string;
+  readonly #byPrincipal = new Map<string, string[]>();
+
+  constructor(stateDir: string) {
+    this.#folder = join(stateDir, 'questions');
+  }
+
+  async save(principal: string, question: Question): Promise<string> {
+    const file = join(this.#folder, `${randomName(12)}.txt`);
+    const own = [...(this.#byPrincipal.get(principal) ?? []), file];
+    const stale = namesIn(this.#folder)
+      .map((name) => join(this.#folder, name))
+      .filter((path) => (statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0) < Date.now() - READABLE_MS);
+    for (const old of [...own.splice(0, own.length - KEPT_FOR_EACH), ...stale]) rmSync(old, { force: true });
+    this.#byPrincipal.set(principal, own);
+    mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
+    await pipeline(render(question), createWriteStream(file, { mode: 0o600 }));
+    setTimeout(() => rmSync(file, { force: true }), READABLE_MS).unref();
+    return file;
+  }
+
+  clear(): void {
+    for (const file of [...this.#byPrincipal.values()].flat()) rmSync(file, { force: true });
+  }
+}

@@ -1,0 +1,170 @@
+import { accessSync, constants } from 'node:fs';
+import { asPymcpError, hasCode } from '../../base/errors.ts';
+import { formatBytes, MB } from '../../base/text.ts';
+import { ignore } from '../../base/waiting.ts';
+import { DEFAULT_ENVIRONMENT, environmentsOf, type Profile } from '../../policy/profile.ts';
+import type { Settings } from '../../policy/settings.ts';
+import type { Backend, BackendFacts } from '../../sandbox/backend.ts';
+import type { Sandbox } from '../../sandbox/sandbox.ts';
+import { Job } from '../jobs/job.ts';
+import { supervise } from '../jobs/supervise.ts';
+import { probe } from './probe.ts';
+import type { Runtime } from '../core.ts';
+
+/** One that is `ok` and has a `next_step` is a warning. */
+export interface Check {
+  name: string;
+  ok: boolean;
+  detail: string;
+  next_step?: string;
+}
+
+export type Health = {
+  healthy: boolean;
+  isolation: { runtime?: string; version?: string; seccomp: boolean };
+  checks: Check[];
+};
+
+const CHAIN = ['engine', 'image', 'isolation', 'python', 'packages', 'disk', 'memory'];
+const PREINSTALLED = ['numpy', 'pandas', 'matplotlib', 'openpyxl', 'pyarrow', 'uv', 'ruff', 'radon'];
+const OLD_RUNSC_DAYS = 180;
+
+/** Follows the chain from the engine to running code, as far as it holds. */
+export async function checkHealth(runtime: Runtime, profile: Profile): Promise<Health> {
+  const checks: Check[] = [];
+  let facts: BackendFacts | undefined;
+  try {
+    const { backend } = (await runtime.sessions()).launcher;
+    facts = await backend.describe();
+    checks.push(upToDate('engine', facts.engine, facts.engineOutdated ? ['Its container'] : []));
+    checks.push(upToDate('image', runtime.settings.image, await outdatedImages(backend, runtime.settings)));
+    const known = facts;
+    await probe(runtime, profile, DEFAULT_ENVIRONMENT, async (sandbox) => {
+      checks.push(isolation(known));
+      checks.push(await checkPython(sandbox));
+      checks.push(await packages(sandbox, runtime.settings.image));
+      checks.push(await disk(sandbox, profile), memory(known, profile));
+    });
+  } catch (error) {
+    const { message, nextStep } = asPymcpError(error);
+    // A cluster finds that out only when it starts a pod.
+    if (hasCode(error, 'image_missing')) checks.splice(1);
+    const [broken = '', ...rest] = CHAIN.slice(checks.length);
+    checks.push({ name: broken, ok: false, detail: message, next_step: nextStep });
+    checks.push(
+      ...rest.map((name) => ({ name, ok: false, detail: 'Not checked.', next_step: `Fix the ${broken} first.` })),
+    );
+  }
+  checks.push(configuration(runtime));
+  const seccomp = checks.some(({ name, ok }) => name === 'isolation' && ok);
+  return {
+    healthy: checks.every(({ ok }) => ok),
+    isolation: { runtime: facts?.runtime, version: facts && (facts.runtimeVersion ?? 'unknown'), seccomp },
+    checks,
+  };
+}
+
+/** Throws if the default image is missing. Of the others, list_environments tells that. */
+async function outdatedImages(backend: Backend, settings: Settings): Promise<string[]> {
+  const images = new Set([...environmentsOf(settings).values()].map(({ image }) => image));
+  const outdated = [];
+  for (const image of images) {
+    const facts = backend.describe(image);
+    if ((await (image === settings.image ? facts : facts.catch(ignore)))?.imageOutdated) outdated.push(image);
+  }
+  return outdated;
+}
+
+function upToDate(name: string, detail: string, outdated: string[]): Check {
+  if (outdated.length === 0) return { name, ok: true, detail };
+  return {
+    name,
+    ok: true,
+    detail: `${detail}. ${outdated.join(', ')} is out of date: another release of pymcp built it.`,
+    next_step: 'Run `pymcp setup` on the host, which builds it anew. Sessions keep their files.',
+  };
+}
+
+function isolation({ runtimeVersion }: BackendFacts): Check {
+  const detail = `gVisor ${runtimeVersion ?? 'of unknown version'}; seccomp binds; no network device.`;
+  const [, year, month, day] = /(20\d\d)(\d\d)(\d\d)/.exec(runtimeVersion ?? '') ?? [];
+  const days = Math.floor((Date.now() - Date.parse(`${year}-${month}-${day}`)) / 86_400_000);
+  if (!(days > OLD_RUNSC_DAYS)) return { name: 'isolation', ok: true, detail };
+  return {
+    name: 'isolation',
+    ok: true,
+    detail: `${detail} This runsc is ${days} days old.`,
+    next_step: 'Update it, for its security fixes: `pymcp setup --runsc latest`.',
+  };
+}
+
+export async function checkPython(sandbox: Sandbox): Promise<Check> {
+  const job = new Job('python', '', '');
+  const { ran } = await supervise(
+    sandbox,
+    job,
+    'run',
+    { kind: 'inline', label: 'health_check', hold: [], code: '6 * 7' },
+    30_000,
+  ).reply;
+  if (ran?.report.result === '42')
+    return { name: 'python', ok: true, detail: `CPython ${sandbox.hello.python} runs code.` };
+  const said = job.output[1].read(0, 1000).text;
+  return {
+    name: 'python',
+    ok: false,
+    detail: `A trivial program failed: ${said}`,
+    next_step: 'Use an image with a whole CPython 3.10 or later.',
+  };
+}
+
+async function packages(sandbox: Sandbox, image: string): Promise<Check> {
+  const present = new Set((await sandbox.call('packages', {})).packages.map(({ name }) => name));
+  const missing = PREINSTALLED.filter((name) => !present.has(name));
+  const detail = `${present.size} preinstalled${missing.length > 0 ? `, without ${missing.join(', ')}` : ''}.`;
+  const ok = missing.length === 0 || !image.startsWith('pymcp-python:');
+  return { name: 'packages', ok, detail, next_step: ok ? undefined : 'Remove the image, and run `pymcp setup`.' };
+}
+
+async function disk(sandbox: Sandbox, { limits }: Profile): Promise<Check> {
+  const free = (await sandbox.call('usage', {})).host_free_bytes;
+  const detail = `${formatBytes(free)} free; sessions cannot write below ${limits.host_floor_mb} MB.`;
+  const tight = free < (limits.host_floor_mb + limits.disk_mb) * MB;
+  return {
+    name: 'disk',
+    ok: free > limits.host_floor_mb * MB,
+    detail,
+    next_step: tight ? "Free space on the engine's disk, or delete sessions." : undefined,
+  };
+}
+
+function memory({ memoryBytes }: BackendFacts, { limits }: Profile): Check {
+  const detail = `A session may use ${limits.memory_mb} MB${memoryBytes ? `, of the engine's ${formatBytes(memoryBytes)}` : ''}.`;
+  return {
+    name: 'memory',
+    ok: true,
+    detail,
+    next_step:
+      memoryBytes && memoryBytes < limits.memory_mb * MB
+        ? 'Lower PYMCP_MEMORY_MB, or that limit cannot bind.'
+        : undefined,
+  };
+}
+
+function configuration({ settings }: Runtime): Check {
+  try {
+    accessSync(settings.stateDir, constants.W_OK);
+  } catch {
+    return {
+      name: 'configuration',
+      ok: false,
+      detail: 'The state folder cannot be written.',
+      next_step: 'Set PYMCP_STATE_DIR to one that can.',
+    };
+  }
+  return {
+    name: 'configuration',
+    ok: true,
+    detail: `Preset ${settings.preset}; shell ${settings.system_access ? 'on' : 'off'}; ${settings.sessions.max} live sandboxes at most.`,
+  };
+}

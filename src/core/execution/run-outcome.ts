@@ -1,0 +1,146 @@
+import { constants } from 'node:os';
+import { PymcpError } from '../../base/errors.ts';
+import { asOnScreen, formatBytes, MB } from '../../base/text.ts';
+import type { Changes, Ran, RunRequest, StopReason } from '../../sandbox/messages.ts';
+import type { Sandbox } from '../../sandbox/sandbox.ts';
+import { failedOutcome, type Job, type Outcome, pictureOf } from '../jobs/job.ts';
+import type { Session } from '../../sessions/session.ts';
+
+/** The circumstances in which a run has ended. */
+export interface Ending {
+  session: Session;
+  sandbox: Sandbox;
+  job: Job;
+  kind: RunRequest['kind'];
+  dryRun: boolean;
+  /** The caller is a person at a shell, who needs no word about tools or variables. */
+  plain: boolean;
+  timeoutSecs: number;
+  began: number;
+}
+
+const NO_CHANGES: Changes = { created: [], modified: [], deleted: [], counts: { created: 0, modified: 0, deleted: 0 } };
+const VARIABLES_GONE = 'Variables are gone; files are kept.';
+
+export async function outcomeOfRun(ran: Ran, ending: Ending): Promise<Outcome> {
+  const { session, job, kind } = ending;
+  const { report } = ran;
+  const exit = ran.exit ?? report.exit_code ?? 0;
+  const stopped = ran.stopped ?? (exit !== 0 && (await ranOutOfMemory(ran, ending)) ? 'memory' : undefined);
+  ending.sandbox.lingering = ran.lingering ?? false;
+  const lasting = session.name !== undefined;
+  const lostBefore = ran.earlier_exit !== undefined || (kind === 'inline' && session.stateLost);
+  if (kind === 'inline') session.stateLost = mayGoUnread(job) && (lostBefore || ran.state_lost === true);
+  job.notices.push(...explain(ran, stopped, ending), ...(ran.notices ?? []));
+  job.pictures.push(...(ran.images ?? []).flatMap(({ data }) => pictureOf(data) ?? []));
+  const { exception } = report;
+  const { status, error } = statusOf(stopped, exit, ran.disk);
+  return {
+    status,
+    error,
+    result: report.result,
+    result_json: report.json,
+    exception: exception && { type: exception.type, message: exception.message, traceback: exception.traceback },
+    exit_code: exit < 0 ? 128 - exit : exit,
+    images: lasting && !ending.dryRun ? (ran.images ?? []).map(({ path }) => path).filter(Boolean) : [],
+    changes: ran.changes ?? NO_CHANGES,
+    diffs: ran.diffs,
+    earlier_output: ran.earlier && asOnScreen(ran.earlier),
+    state_lost: lasting && (ran.state_lost === true || lostBefore),
+    duration_ms: Math.round(ran.ms * 10) / 10,
+    peak_memory_mb: Math.round((Math.max(ran.peak_bytes, report.peak_bytes ?? 0) / MB) * 10) / 10,
+    truncated: report.cut,
+    output_path: lasting ? ran.output_path : undefined,
+  };
+}
+
+/** The whole sandbox has gone, in the middle of the run. */
+export async function outcomeOfLoss(error: unknown, asked: StopReason | undefined, ending: Ending): Promise<Outcome> {
+  const { session, sandbox, job } = ending;
+  const stopped = asked ?? ((await sandbox.ranOutOfMemory(ending.began)) ? 'memory' : undefined);
+  if (!mayGoUnread(job)) session.markLossReported(sandbox);
+  if (stopped) job.notices.push(...stopNotice(stopped, ending));
+  if (stopped && !ending.plain && session.name !== undefined)
+    job.notices.push(
+      session.deleted ? 'The session was deleted, with its files.' : `The sandbox ended. ${VARIABLES_GONE}`,
+    );
+  const status = stopped ? statusOf(stopped, 1, undefined) : failedOutcome(error);
+  return { ...status, state_lost: true, duration_ms: Date.now() - ending.began };
+}
+
+/** Nobody need collect a job's result, and a cancelled call has none. So the next call is told of a loss too. */
+function mayGoUnread(job: Job): boolean {
+  return job.id !== undefined || job.cancelled;
+}
+
+function statusOf(stopped: Ran['stopped'], exit: number, disk: string | undefined): Outcome {
+  if (stopped === 'disk')
+    return failedOutcome(new PymcpError('disk_limit', `The code was stopped for writing too much. ${disk}`));
+  return { status: stopped === 'memory' ? 'out_of_memory' : (stopped ?? (exit === 0 ? 'ok' : 'raised')) };
+}
+
+/** The kernel's killer leaves a plain exit code, so the engine is asked wherever it could have been at work. */
+async function ranOutOfMemory({ report, exit, crowded }: Ran, { sandbox, kind, began }: Ending): Promise<boolean> {
+  const raised = report.exception?.type ?? '';
+  if (raised.endsWith('MemoryError')) return true;
+  const died = kind !== 'shell' && report.peak_bytes === undefined;
+  const childDied = crowded && (kind === 'shell' || /CalledProcessError|Broken/.test(raised));
+  if (!(died || childDied || exit === 137 || exit === -9)) return false;
+  // Where it cannot tell, this is the likely cause for a process that was killed while memory was short.
+  return (
+    (await sandbox.ranOutOfMemory(began)) ?? (crowded === true && (exit === 137 || exit === -9 || (died && exit === 1)))
+  );
+}
+
+function stopNotice(stopped: Ran['stopped'], { session, timeoutSecs, plain }: Ending): string[] {
+  if (stopped === 'timeout') {
+    return [
+      `Stopped at the timeout of ${timeoutSecs} s.${plain ? '' : ' For long work, raise `timeout_secs` and pass `background`.'}`,
+    ];
+  }
+  const limit = session.profile.limits.memory_mb;
+  return stopped === 'memory'
+    ? [`Out of memory: the limit is ${limit} MB (PYMCP_MEMORY_MB). Work in smaller parts.`]
+    : [];
+}
+
+function explain(ran: Ran, stopped: Ran['stopped'], ending: Ending): string[] {
+  const notices = stopNotice(stopped, ending);
+  const { type, message, module } = ran.report.exception ?? {};
+  if (ran.room && (stopped === 'memory' || message?.includes('No space left'))) {
+    const { memory, scratch } = ran.room;
+    notices.push(
+      `A dry run has less room than a real one: ${formatBytes(memory)} of memory and ${formatBytes(scratch)} for files.`,
+    );
+  }
+  if (ending.plain) return notices;
+  if (ending.session.deleted) return [...notices, 'The session was deleted, with its files.'];
+  if (ran.earlier_exit !== undefined)
+    notices.push(`The interpreter had ended between calls, ${cause(ran.earlier_exit)}. ${VARIABLES_GONE}`);
+  if (ran.state_lost)
+    notices.push(`The interpreter ${stopped ? 'was killed' : `ended ${cause(ran.exit ?? 0)}`}. ${VARIABLES_GONE}`);
+  else if (!stopped && (ran.exit ?? 0) < 0) notices.push(`The process ended ${cause(ran.exit ?? 0)}.`);
+  if (type === 'EOFError' && message?.includes('reading a line'))
+    notices.push('Nobody is typing here. Pass the input as `stdin`.');
+  if (module || type === 'ImportError')
+    notices.push('If a package is missing, call install_packages with its real name. Do not guess one.');
+  if (ran.report.edited) {
+    notices.push(
+      `Edited since it was imported: ${ran.report.edited.join(', ')}. An import now loads your modules anew; older names keep the old code.`,
+    );
+  }
+  if (stopped === 'timeout' && ending.dryRun)
+    notices.push(
+      "A dry run has none of the session's other threads, so waiting for a pool from an earlier call never ends.",
+    );
+  const unshown = ran.images?.filter(({ data }) => data === '').length;
+  if (unshown)
+    notices.push(`${unshown} more picture(s) did not fit in this result. read_file shows each path in \`images\`.`);
+  return notices;
+}
+
+function cause(exit: number): string {
+  const signal = Object.entries(constants.signals).find(([, number]) => number === -exit)?.[0];
+  if (exit >= 0) return `with exit code ${exit}`;
+  return `by the signal ${signal ?? -exit}${signal === 'SIGSEGV' ? ' (segmentation fault)' : ''}`;
+}

@@ -1,0 +1,65 @@
+import { PymcpError } from '../../base/errors.ts';
+import { ignore } from '../../base/waiting.ts';
+import type { Call } from '../call.ts';
+import type { Job, Outcome } from './job.ts';
+import { SHOWN_BYTES } from './output-log.ts';
+
+/** How much of stdout and of stderr the caller has seen. */
+export type Cursor = readonly [number, number];
+
+export const START: Cursor = [0, 0];
+const PROGRESS_MS = 250;
+const QUIET_TICKS = 20;
+
+export function parseCursor(text: string): Cursor {
+  const [, stdout, stderr] = /^(\d{1,15})\.(\d{1,15})$/.exec(text) ?? [];
+  if (stdout && stderr) return [Number(stdout), Number(stderr)];
+  throw new PymcpError(
+    'invalid_argument',
+    '`cursor` is not one that get_job gave.',
+    'Pass a `next_cursor`, or leave it out.',
+  );
+}
+
+/** The job as a result: its outcome or `running`, with its output from the cursor on. */
+export function reportOf(call: Call, job: Job, from: Cursor): Outcome {
+  const options = { final: job.outcome !== undefined, secrets: call.runtime.passedSecrets };
+  const stdout = job.output[0].read(from[0], SHOWN_BYTES[0], options);
+  const stderr = job.output[1].read(from[1], SHOWN_BYTES[1], options);
+  const outcome = job.outcome ?? { status: 'running', duration_ms: Date.now() - job.started };
+  const truncated = stdout.cut || stderr.cut || outcome.truncated === true;
+  call.pictures.push(...job.pictures);
+  call.notices.push(...job.notices);
+  if (!job.outcome)
+    call.notices.push('It goes on as a job. Call get_job for more output and the outcome, or cancel_job.');
+  const streams = { stdout: stdout.text, stderr: stderr.text };
+  const output = { python: streams, shell: streams, install: { log: stdout.text }, undo: {} }[job.kind];
+  return Object.assign(output, outcome, {
+    truncated: truncated || undefined,
+    output_path: truncated ? outcome.output_path : undefined,
+    job_id: job.id,
+    next_cursor: job.id && `${stdout.end}.${stderr.end}`,
+  });
+}
+
+/** Sends new output as progress until the result is called. A silent job still shows that it lives. */
+export function watchOutput(call: Call, job: Job, from = START): () => void {
+  const { onProgress } = call.caller;
+  if (!onProgress) return ignore;
+  const seen = [...from];
+  let quiet = 0;
+  const timer = setInterval(() => {
+    const parts = job.output.map((log, stream) => {
+      const { text, end } = log.read(seen[stream] ?? 0, 2000, {
+        final: false,
+        secrets: call.runtime.passedSecrets,
+      });
+      seen[stream] = end;
+      return text;
+    });
+    quiet = parts.some(Boolean) ? 0 : quiet + 1;
+    if (quiet % QUIET_TICKS === 0)
+      onProgress(parts.join('') || `Running for ${Math.round((Date.now() - job.started) / 1000)} s.`);
+  }, PROGRESS_MS);
+  return () => clearInterval(timer);
+}

@@ -1,0 +1,261 @@
+import { PymcpError } from '../../base/errors.ts';
+import { MB, shorten } from '../../base/text.ts';
+import { ignore } from '../../base/waiting.ts';
+import { guardPath } from '../../fs-guard/path.ts';
+import { Mirror } from '../../gateway/mirror.ts';
+import type { PackageIndex } from '../../gateway/package-index.ts';
+import type { Act } from '../../policy/gate.ts';
+import { normalName, type PackageRules } from '../../policy/package-rules.ts';
+import type { Distribution, ReplyTo } from '../../sandbox/messages.ts';
+import type { Sandbox } from '../../sandbox/sandbox.ts';
+import type { Job } from '../jobs/job.ts';
+import type { Session } from '../../sessions/session.ts';
+import { supervise } from '../jobs/supervise.ts';
+import { needsBuilding, type Requirement } from './requirement.ts';
+
+export interface InstallContext {
+  session: Session;
+  sandbox: Sandbox;
+  /** Takes the installer's log, and can cancel it. */
+  job: Job;
+  index: PackageIndex;
+  /** Where the image's pip would look. */
+  imageDefault: () => Promise<string | undefined>;
+  rules: PackageRules;
+  /** Throws unless the act may go ahead. */
+  gate: (act: Act, preview: string) => void;
+  isCleared: (act: Act) => boolean;
+  /** Called when no question is left that could refuse the install. */
+  onUnderWay: () => void;
+}
+
+export interface InstallRequest {
+  requirements: Requirement[];
+  constraints: string[];
+  upgrade: boolean;
+  dryRun: boolean;
+}
+
+export interface InstallPlan {
+  installed: Distribution[];
+  removed: Distribution[];
+  /** What only a build could resolve. */
+  unresolved: string[];
+}
+
+type Step = ReplyTo<'stage'> & { log: string };
+
+export class InstallCancelled extends Error {}
+
+const INSTALL_MS = 3600_000;
+const MAX_SEPARATE_PLANS = 12;
+const DESTRUCTIVE: Act = { kind: 'install', destructive: true, dryRun: false };
+const NOTHING: InstallPlan = { installed: [], removed: [], unresolved: [] };
+
+/** All or nothing. Wheels are tried first, so that no build code runs unless it must, and a plan is exact. */
+export async function install(context: InstallContext, request: InstallRequest): Promise<InstallPlan> {
+  const { session, sandbox, job, index, rules } = context;
+  const maxFileBytes = session.profile.limits.disk_mb * MB;
+  const mirror = new Mirror({
+    index,
+    rules,
+    maxFileBytes,
+    abi: sandbox.hello.abi,
+    machine: sandbox.hello.machine,
+    imageDefault: context.imageDefault,
+  });
+  const run = new Install(context, request, mirror);
+  run.requireAllowed();
+  if (request.upgrade) mirror.askAnew();
+  try {
+    await session.installer.take(job);
+    if (job.cancelled) throw new InstallCancelled();
+    session.mirror = mirror;
+    if (request.requirements.length === 0) return NOTHING;
+    return await (request.dryRun ? run.plan() : run.carryOut());
+  } finally {
+    if (session.mirror === mirror) session.mirror = undefined;
+    mirror.close();
+    job.notices.push(...mirror.notices);
+    session.installer.leave(job);
+  }
+}
+
+export function describeInstallPlan({ installed, removed, unresolved }: InstallPlan): string {
+  const listed = (all: Distribution[]): string =>
+    all.map(({ name, version }) => `${name} ${version}`.trim()).join(', ');
+  const parts = [
+    installed.length > 0 && `install ${listed(installed)}`,
+    removed.length > 0 && `replace ${listed(removed)}`,
+    unresolved.length > 0 && `run build code for ${unresolved.join(', ')}, and install whatever that needs`,
+  ];
+  return `Would ${parts.filter(Boolean).join('; ') || 'change nothing'}.`;
+}
+
+class Install {
+  readonly #context: InstallContext;
+  readonly #request: InstallRequest;
+  readonly #mirror: Mirror;
+  readonly #label: string;
+  #cleared = false;
+
+  constructor(context: InstallContext, request: InstallRequest, mirror: Mirror) {
+    this.#context = context;
+    this.#request = request;
+    this.#mirror = mirror;
+    this.#label = `install ${shorten(request.requirements.map(({ text }) => text).join(' '), 80)}`;
+  }
+
+  requireAllowed(): void {
+    const { requirements } = this.#request;
+    this.#refuseDenied(requirements.flatMap((each) => (each.kind !== 'path' && each.name) || []));
+    if (requirements.some(needsBuilding))
+      this.#requireBuilds(requirements.filter(needsBuilding).map(({ text }) => text));
+  }
+
+  async plan(): Promise<InstallPlan> {
+    const unresolved = this.#request.requirements.filter(needsBuilding);
+    const rest = (): Requirement[] => this.#request.requirements.filter((each) => !unresolved.includes(each));
+    let step = rest().length > 0 ? await this.#step('plan', rest(), false) : undefined;
+    if (step && this.#wantsBuild(step)) {
+      this.#requireBuilds([]);
+      const alone = rest().length > 1 && rest().length <= MAX_SEPARATE_PLANS;
+      for (const each of rest())
+        if (!alone || this.#wantsBuild(await this.#step('plan', [each], false))) unresolved.push(each);
+      step = rest().length > 0 ? await this.#step('plan', rest(), false) : undefined;
+    }
+    return { ...(step ? this.#plan(step) : NOTHING), unresolved: unresolved.map(({ text }) => text) };
+  }
+
+  async carryOut(): Promise<InstallPlan> {
+    const { sandbox, session, job, rules, isCleared, onUnderWay } = this.#context;
+    const { requirements } = this.#request;
+    if (isCleared(DESTRUCTIVE)) onUnderWay();
+    // Nothing is downloaded only to be refused, unless the names give reason to expect that it will not be.
+    else if (!requirements.every((each) => each.kind === 'named' && rules.isTrusted(each.name)))
+      this.#clear(await this.plan());
+    let step = requirements.some(needsBuilding) ? undefined : await this.#step('stage', requirements, false);
+    if (!step || this.#wantsBuild(step)) {
+      this.#requireBuilds([]);
+      this.#clear({ ...NOTHING, unresolved: requirements.map(({ text }) => text) });
+      step = await this.#step('stage', requirements, true);
+    }
+    try {
+      const plan = this.#plan(step);
+      if (job.cancelled) throw new InstallCancelled();
+      this.#clear(plan);
+      if (plan.installed.length === 0) {
+        await sandbox.call('discard', {});
+        return plan;
+      }
+      session.satisfied.clear();
+      job.notices.push(...(await sandbox.call('commit', { label: this.#label })).notices);
+      return plan;
+    } catch (error) {
+      await sandbox.call('discard', {}).catch(ignore);
+      throw error;
+    }
+  }
+
+  /** Puts a destructive plan to the gate, once. */
+  #clear(plan: InstallPlan): void {
+    const { rules, gate, onUnderWay } = this.#context;
+    const strangers = plan.installed.filter(({ name }) => !rules.isTrusted(name)).map(({ name }) => name);
+    const direct = this.#request.requirements.filter(({ kind }) => kind !== 'named').map(({ text }) => text);
+    const outside = plan.installed.length + plan.unresolved.length > 0 ? [...direct, ...strangers] : [];
+    if (this.#cleared || outside.length + plan.removed.length + plan.unresolved.length === 0) return;
+    gate(
+      DESTRUCTIVE,
+      describeInstallPlan(plan) + (outside.length > 0 ? ` Not on the trusted list: ${outside.join(', ')}.` : ''),
+    );
+    this.#cleared = true;
+    onUnderWay();
+  }
+
+  async #step(op: 'plan' | 'stage', requirements: Requirement[], build: boolean): Promise<Step> {
+    const { sandbox, session, job } = this.#context;
+    const request = {
+      label: this.#label,
+      token: this.#mirror.token,
+      requirements: requirements.flatMap((each) => (each.kind === 'path' ? [] : each.line)),
+      paths: requirements.flatMap((each) => {
+        return each.kind === 'path'
+          ? { path: guardPath(each.path, session.profile.roots), extras: each.extras, editable: each.editable }
+          : [];
+      }),
+      constraints: this.#request.constraints,
+      upgrade: this.#request.upgrade ? requirements.flatMap((each) => (each.kind !== 'path' && each.name) || []) : [],
+      build,
+    };
+    const from = job.output[0].total;
+    const step = await supervise(sandbox, job, op, request, INSTALL_MS).reply;
+    if (step.stopped === 'cancelled') throw new InstallCancelled();
+    if (step.stopped === 'disk')
+      throw new PymcpError('disk_limit', `The install does not fit, and nothing was changed. ${step.disk}`);
+    if (step.stopped) throw new PymcpError('install_failed', `The install took more than ${INSTALL_MS / 1000} s.`);
+    const { text } = job.output[0].read(from, 8000);
+    const result = { ...step, log: text.replace(/\s+/g, ' ') };
+    // The version that it lacks may have been published since its page was cached.
+    const again = step.exit !== 0 && !build && !this.#wantsBuild(result) && this.#mirror.askAnew();
+    return again ? this.#step(op, requirements, build) : result;
+  }
+
+  #wantsBuild({ exit, log }: Step): boolean {
+    if (exit === 0 || this.#mirror.failures.size > 0) return false;
+    // pip, and uv behind a mirror that hides sources, say only that they found no version.
+    const missing = log.matchAll(/(?:No matching distribution found for|no versions? of) ([\w.-]+)/g);
+    const hidden = [...missing].some(([, name = '']) => this.#mirror.withSources.has(normalName(name)));
+    return (
+      /no usable wheels|building from source is disabled|--no-build|building source distributions? .{0,80}disabled/i.test(
+        log,
+      ) ||
+      (hidden && (log.includes('ERROR:') || !this.#context.rules.sourceBuilds))
+    );
+  }
+
+  #plan(step: Step): InstallPlan {
+    if (step.exit !== 0) throw this.#failure(step);
+    this.#refuseDenied(step.installed.map(({ name }) => name));
+    const plain = (all: Distribution[]): Distribution[] => all.toSorted((a, b) => (a.name < b.name ? -1 : 1));
+    return { installed: plain(step.installed), removed: plain(step.removed), unresolved: [] };
+  }
+
+  #failure({ log }: Step): PymcpError {
+    const { denied, failures } = this.#mirror;
+    this.#refuseDenied([...denied]);
+    if (failures.size > 0)
+      return new PymcpError('index_unavailable', `The index failed for ${[...failures].slice(0, 3).join('; ')}.`);
+    if (
+      /(command|No such file or directory:?) '[\w/.-]*(gcc|cc|g\+\+|c\+\+|clang)'|Unknown compiler|can't find Rust compiler|Python\.h: No such/i.test(
+        log,
+      )
+    ) {
+      const hint = 'Choose a version that has a wheel, or ask the operator for an environment with a compiler.';
+      return new PymcpError(
+        'install_failed',
+        'A package must be compiled, and this image has no compiler. Nothing was changed.',
+        hint,
+      );
+    }
+    return new PymcpError(
+      'install_failed',
+      `The install failed: ${shorten(log.replace(/^.*?(?=×|error:)/i, '').trim(), 600)}`,
+    );
+  }
+
+  #refuseDenied(names: string[]): void {
+    const denied = names.filter((name) => !this.#context.rules.isAllowed(name));
+    if (denied.length > 0)
+      throw new PymcpError('package_denied', `The policy does not allow ${denied.join(', ')}. Nothing was changed.`);
+  }
+
+  #requireBuilds(what: string[]): void {
+    if (this.#context.rules.sourceBuilds) return;
+    const message = `${what.join(', ') || 'A package'} would have to be built from source, which the policy forbids.`;
+    throw new PymcpError(
+      'package_denied',
+      message,
+      'Choose a version that has a wheel, or ask the operator to set `packages.source_builds`.',
+    );
+  }
+}

@@ -1,0 +1,34 @@
+import { formatBytes, shorten } from '../base/text.ts';
+import { type GuardedPath, shownPath } from '../fs-guard/path.ts';
+import type { Call } from './call.ts';
+import type { Changes, ReplyTo } from '../sandbox/messages.ts';
+
+const NAMED = 20;
+
+/** Names the checkpoint that a call leaves. */
+export function labelOf(call: Call, path: GuardedPath): string {
+  return `${call.tool}: ${shorten(shownPath(path), 200)}`;
+}
+
+export function listed(names: string[], total = names.length): string {
+  const shown = names.slice(0, NAMED).map((name) => shorten(name, 200));
+  return shown.join(', ') + (total > shown.length ? ` and ${total - shown.length} more` : '');
+}
+
+export function tooLargeToKeep(paths: string[]): string {
+  return paths.length > 0 ? ` Too large for undo to keep, so this is final for: ${listed(paths)}.` : '';
+}
+
+/** The files at a path, with their sizes. */
+export function describeSurvey({ entries, count, bytes }: ReplyTo<'survey'>): string {
+  const names = entries.map(({ path, type, size }) =>
+    type === 'file' ? `${path} (${formatBytes(size)})` : type === 'directory' ? `${path}/` : path,
+  );
+  return count === 1 ? listed(names) : `${count} entries of ${formatBytes(bytes)} in all: ${listed(names, count)}`;
+}
+
+export function describeChanges(changes: Changes): string[] {
+  const verbs = { created: 'bring back', modified: 'overwrite', deleted: 'delete' } as const;
+  const kinds = (['created', 'modified', 'deleted'] as const).filter((kind) => changes.counts[kind] > 0);
+  return kinds.map((kind) => `${verbs[kind]} ${listed(changes[kind], changes.counts[kind])}`);
+}

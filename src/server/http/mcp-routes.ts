@@ -1,0 +1,188 @@
+import { randomUUID } from 'node:crypto';
+import type { ServerResponse } from 'node:http';
+import { NodeStreamableHTTPServerTransport, toNodeHandler, toWebRequest } from '@modelcontextprotocol/node';
+import {
+  createMcpHandler,
+  isInitializeRequest,
+  isJSONRPCNotification,
+  isLegacyRequest,
+  type RequestId,
+  type Server,
+  type Transport,
+} from '@modelcontextprotocol/server';
+import { peerOf, readJson, type Visit } from './context.ts';
+import { ignore } from '../../base/waiting.ts';
+import type { Peer } from '../../core/call.ts';
+import type { Runtime } from '../../core/core.ts';
+import { Backlog, CANCELLED, Replay } from '../mcp/replay.ts';
+import { createServer } from '../mcp/server.ts';
+
+interface Conversation<T> {
+  principal: string;
+  transport: T;
+  /** Requests and streams that are open on it. */
+  open: number;
+  lastUsed: number;
+  /** Where its latest request came from. */
+  peer?: Peer;
+}
+
+type Resumable = Conversation<NodeStreamableHTTPServerTransport> & { replay: Replay };
+type SseTransport = import('@modelcontextprotocol/sdk/server/sse.js').SSEServerTransport;
+
+const CONVERSATIONS_FOR_EACH = 256;
+const IDLE_MS = 6 * 3600_000;
+const KEEP_ALIVE_MS = 15_000;
+
+/**
+ * MCP over HTTP. Clients of 2026-07-28 send each request on its own. Older ones get a protocol session, which their
+ * cancellations and answers need. No sandbox hangs on one.
+ */
+export class McpOverHttp {
+  readonly #runtime: Runtime;
+  readonly #stateless: ReturnType<typeof toNodeHandler>;
+  readonly #streamable = new Map<string, Resumable>();
+  readonly #sse = new Map<string, Conversation<SseTransport>>();
+  readonly #defaults = new Map<string, { name: string }>();
+  readonly #backlogs = new Map<string, Backlog>();
+  readonly #defaultName: string;
+
+  constructor(runtime: Runtime, defaultSession = 'default') {
+    this.#runtime = runtime;
+    this.#defaultName = defaultSession;
+    const handler = createMcpHandler(({ era, authInfo }) =>
+      this.#server(
+        era,
+        authInfo?.clientId ?? '',
+        authInfo?.extra?.origin as string,
+        () => authInfo?.extra?.peer as Peer,
+      ),
+    );
+    // The adapter would serialise a parsed body anew, which stalls the server on a large one. So it is given none.
+    this.#stateless = toNodeHandler({
+      fetch: (request, options) => handler.fetch(request, { ...options, parsedBody: options?.authInfo?.extra?.body }),
+    });
+    setInterval(() => this.#expire(), 600_000).unref();
+  }
+
+  async streamable(visit: Visit): Promise<void> {
+    const { request, response, profile } = visit;
+    const body = request.method === 'POST' ? await readJson(visit) : undefined;
+    const id = request.headers['mcp-session-id'];
+    const mayBeStateful = typeof id === 'string' || isInitializeRequest(body);
+    if (!mayBeStateful || !(await isLegacyRequest(await toWebRequest(request, null), body))) {
+      const extra = { origin: visit.origin, peer: peerOf(request), body };
+      const auth = { token: '', clientId: profile.principal, scopes: [], extra };
+      return this.#stateless(Object.assign(request, { auth }), response, null);
+    }
+    const conversation = typeof id === 'string' ? this.#streamable.get(id) : await this.#begin(visit);
+    if (conversation?.principal !== profile.principal) return unknownConversation(response);
+    const seen = request.method === 'GET' && request.headers['last-event-id'];
+    // After an empty stream, a client would ask again and again.
+    if (seen && !conversation.replay.goesOnAfter(String(seen))) return void response.writeHead(204).end();
+    track(conversation, response);
+    conversation.peer = peerOf(request);
+    await conversation.transport.handleRequest(request, response, body);
+    if (response.statusCode === 202 && isJSONRPCNotification(body) && body.method === 'notifications/cancelled')
+      await letGo(conversation, body.params?.requestId as RequestId);
+  }
+
+  /** `GET /sse` of the HTTP+SSE transport. */
+  async openSse({ response, profile, origin }: Visit): Promise<void> {
+    const { SSEServerTransport } = await import('@modelcontextprotocol/sdk/server/sse.js');
+    const transport = new SSEServerTransport(`${new URL(origin ?? '').pathname.replace(/\/$/, '')}/messages`, response);
+    const beat = setInterval(() => response.writableEnded || response.write(':\n\n'), KEEP_ALIVE_MS);
+    makeRoom(this.#sse, profile.principal);
+    const conversation: Conversation<SseTransport> = {
+      principal: profile.principal,
+      transport,
+      open: 1,
+      lastUsed: Date.now(),
+    };
+    this.#sse.set(transport.sessionId, conversation);
+    response.setHeader('x-accel-buffering', 'no').once('close', () => {
+      clearInterval(beat);
+      this.#sse.delete(transport.sessionId);
+    });
+    await this.#server('legacy', profile.principal, origin, () => conversation.peer).connect(
+      transport as unknown as Transport,
+    );
+  }
+
+  async postSse(visit: Visit): Promise<void> {
+    const conversation = this.#sse.get(visit.url.searchParams.get('sessionId') ?? '');
+    if (conversation?.principal !== visit.profile.principal) return unknownConversation(visit.response);
+    conversation.lastUsed = Date.now();
+    conversation.peer = peerOf(visit.request);
+    await conversation.transport.handlePostMessage(visit.request, visit.response, await readJson(visit));
+  }
+
+  #server(
+    era: 'legacy' | 'modern',
+    principal: string,
+    origin: string | undefined,
+    peer: () => Peer | undefined,
+  ): Server {
+    const own = this.#defaults.get(principal) ?? { name: this.#defaultName };
+    this.#defaults.set(principal, own);
+    return createServer(this.#runtime, {
+      era,
+      profile: this.#runtime.profile(principal),
+      via: 'http',
+      origin,
+      peer,
+      defaultSession: () => own,
+    });
+  }
+
+  async #begin({ profile: { principal }, origin }: Visit): Promise<Resumable> {
+    const backlog = this.#backlogs.get(principal) ?? new Backlog();
+    this.#backlogs.set(principal, backlog);
+    const replay = new Replay(backlog);
+    const transport = new NodeStreamableHTTPServerTransport({
+      sessionIdGenerator: randomUUID,
+      eventStore: replay,
+      onsessioninitialized: (id) => {
+        makeRoom(this.#streamable, principal);
+        this.#streamable.set(id, conversation);
+      },
+    });
+    const conversation: Resumable = { principal, transport, replay, open: 0, lastUsed: Date.now() };
+    const server = this.#server('legacy', principal, origin, () => conversation.peer);
+    server.onclose = () => this.#streamable.delete(transport.sessionId ?? '');
+    await server.connect(transport);
+    return conversation;
+  }
+
+  #expire(): void {
+    for (const { open, lastUsed, transport } of this.#streamable.values())
+      if (open === 0 && lastUsed < Date.now() - IDLE_MS) void transport.close();
+  }
+}
+
+/** A cancelled request gets no answer, but only an answer frees its stream. So one follows the connection's end. */
+async function letGo({ transport }: Resumable, id: RequestId): Promise<void> {
+  transport.closeSSEStream(id);
+  await transport.send({ jsonrpc: '2.0', id, error: CANCELLED }).catch(ignore);
+}
+
+function track(conversation: Conversation<unknown>, response: ServerResponse): void {
+  conversation.open++;
+  response.once('close', () => {
+    conversation.open--;
+    conversation.lastUsed = Date.now();
+  });
+}
+
+/** A principal's new conversation can push out only its own, and the least used of them. */
+function makeRoom(all: Map<string, Conversation<{ close(): Promise<void> }>>, principal: string): void {
+  const own = [...all.values()].filter((each) => each.principal === principal);
+  if (own.length >= CONVERSATIONS_FOR_EACH)
+    void own.sort((a, b) => a.open - b.open || a.lastUsed - b.lastUsed)[0]?.transport.close();
+}
+
+/** Another principal's is as unknown as one that has expired. The client then begins anew. */
+function unknownConversation(response: ServerResponse): void {
+  const error = { jsonrpc: '2.0', id: null, error: { code: -32_001, message: 'Session not found' } };
+  response.writeHead(404, { 'content-type': 'application/json' }).end(JSON.stringify(error));
+}

@@ -1,0 +1,94 @@
+import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
+import type { Visit } from './context.ts';
+import type { CallSample } from '../../telemetry/metrics.ts';
+import type { Runtime } from '../../core/core.ts';
+
+interface Series {
+  registry: Registry;
+  calls: Counter<'tool' | 'status'>;
+  seconds: Histogram<'tool'>;
+  sessions: Gauge<'state'>;
+}
+
+const BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 45, 300];
+
+/** `/metrics`. Each principal has a registry of its own, so that none can be shown another's series. */
+export class Prometheus {
+  readonly failedLogins: Counter;
+  readonly #server = new Registry();
+  readonly #byPrincipal = new Map<string, Series>();
+  readonly #sandboxes: Gauge<'use'>;
+
+  constructor(runtime: Runtime) {
+    const registers = [this.#server];
+    collectDefaultMetrics({ register: this.#server });
+    this.failedLogins = new Counter({
+      name: 'pymcp_failed_logins_total',
+      help: 'Requests without a valid token.',
+      registers,
+    });
+    this.#sandboxes = new Gauge({
+      name: 'pymcp_sandboxes',
+      help: 'Live sandboxes, in sessions and in the pool.',
+      labelNames: ['use'],
+      registers,
+    });
+    runtime.metrics.onCall = (sample) => this.#count(sample);
+  }
+
+  async serve({ runtime, profile, response }: Visit): Promise<void> {
+    const sessions = await runtime.sessions();
+    const listed = await sessions.list(profile.operator ? undefined : profile.principal);
+    const principals = new Set([
+      profile.principal,
+      ...(profile.operator ? [...this.#byPrincipal.keys(), ...listed.map(({ owner }) => owner)] : []),
+    ]);
+    this.#sandboxes.set({ use: 'session' }, sessions.capacity.size);
+    this.#sandboxes.set({ use: 'pool' }, sessions.pool.ready);
+    const texts: string[][] = [];
+    for (const principal of principals) {
+      const series = this.#of(principal);
+      for (const state of ['busy', 'idle', 'stopped', 'held']) {
+        series.sessions.set(
+          { state },
+          listed.filter((each) => each.owner === principal && each.state === state).length,
+        );
+      }
+      texts.push((await series.registry.metrics()).trim().split('\n\n'));
+    }
+    // The format wants all of a family's lines together, under one heading.
+    const families = (texts[0] ?? []).map((_, index) =>
+      [...new Set(texts.flatMap((blocks) => blocks[index]?.split('\n') ?? []))].join('\n'),
+    );
+    const server = profile.operator ? await this.#server.metrics() : '';
+    response.writeHead(200, { 'content-type': this.#server.contentType }).end(`${families.join('\n\n')}\n\n${server}`);
+  }
+
+  #count({ principal, tool, status, ms }: CallSample): void {
+    const { calls, seconds } = this.#of(principal);
+    calls.inc({ tool, status });
+    seconds.observe({ tool }, ms / 1000);
+  }
+
+  #of(principal: string): Series {
+    const known = this.#byPrincipal.get(principal);
+    if (known) return known;
+    const registry = new Registry();
+    const registers = [registry];
+    registry.setDefaultLabels({ principal });
+    const series = {
+      registry,
+      calls: new Counter({ name: 'pymcp_calls_total', help: 'Tool calls.', labelNames: ['tool', 'status'], registers }),
+      seconds: new Histogram({
+        name: 'pymcp_call_seconds',
+        help: 'How long tool calls took.',
+        labelNames: ['tool'],
+        buckets: BUCKETS,
+        registers,
+      }),
+      sessions: new Gauge({ name: 'pymcp_sessions', help: 'Stored sessions.', labelNames: ['state'], registers }),
+    };
+    this.#byPrincipal.set(principal, series);
+    return series;
+  }
+}

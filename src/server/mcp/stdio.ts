@@ -1,0 +1,67 @@
+import { basename } from 'node:path';
+import { Readable } from 'node:stream';
+import { deserializeMessage, ProtocolErrorCode } from '@modelcontextprotocol/server';
+import { StdioServerTransport, serveStdio } from '@modelcontextprotocol/server/stdio';
+import { collectAfter } from '../../base/memory.ts';
+import { MB, sha256 } from '../../base/text.ts';
+import { LOCAL } from '../../policy/profile.ts';
+import type { Runtime } from '../../core/core.ts';
+import { messageLines } from './message-lines.ts';
+import { createServer } from './server.ts';
+
+/** The longest text that a tool takes, at three bytes a character, and some. `http.max_body_mb` can raise it. */
+const MAX_MESSAGE_MB = 25;
+
+/** Serves until the client has gone. */
+export function serveOnStdio(runtime: Runtime, session: string | undefined): Promise<void> {
+  let own = session === undefined ? undefined : { name: session };
+  const defaultSession = (client = 'client'): { name: string } =>
+    (own ??= { name: sessionNameFor(client, process.cwd()) });
+  // The transport writes, and is told of the input's end. The reading is ours.
+  const input = new Readable({ read() {} });
+  const transport = new StdioServerTransport(input, process.stdout);
+  const read = messageLines(Math.max(MAX_MESSAGE_MB, runtime.settings.http.max_body_mb) * MB, {
+    onLine: (line) => {
+      try {
+        if (line.trim()) transport.onmessage?.(deserializeMessage(line));
+      } catch (error) {
+        transport.onerror?.(error as Error);
+      }
+      void collectAfter(line.length);
+    },
+    onRefused: (id, { message, nextStep, code }) => {
+      const error = { code: ProtocolErrorCode.InvalidRequest, message: `${message} ${nextStep}`, data: { code } };
+      process.stdout.write(`${JSON.stringify({ jsonrpc: '2.0', id, error })}\n`);
+    },
+  });
+  process.stdin.on('data', read).once('end', () => input.push(null));
+  serveStdio(
+    ({ era }) => createServer(runtime, { era, profile: runtime.profile(LOCAL), via: 'stdio', defaultSession }),
+    {
+      transport,
+      onerror: (error) =>
+        runtime.log.warn('A message from the client could not be handled.', { reason: error.message.slice(0, 300) }),
+    },
+  );
+  return new Promise((resolve) => {
+    process.stdin
+      .once('end', resolve)
+      .once('close', resolve)
+      .on('error', () => resolve());
+    // The transport has closed.
+    input.once('pause', resolve);
+    process.stdout.on('error', () => resolve());
+  });
+}
+
+/** The same for the same client in the same folder, so that it finds its files again. Stored sessions depend on this. */
+export function sessionNameFor(client: string, folder: string): string {
+  const words = [client, basename(folder)].map((text) =>
+    text
+      .toLowerCase()
+      .match(/[a-z0-9]+/g)
+      ?.join('-')
+      .slice(0, 24),
+  );
+  return [...words, sha256(`${client}\n${folder}`).slice(0, 6)].filter(Boolean).join('-');
+}
