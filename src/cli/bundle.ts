@@ -1,11 +1,12 @@
 import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname, join, resolve, sep } from 'node:path';
-import { type RunBody, UPLOADS } from '../server/http/run-messages.ts';
 import { decodeFile } from '../base/encodings.ts';
 import { PymcpError } from '../base/errors.ts';
-import type { Entry } from '../fs-guard/repack.ts';
+import { UPLOADS } from '../core/execution/run-program.ts';
 import { parseRequirement, type Requirement } from '../core/packages/requirement.ts';
 import { readRequirements } from '../core/packages/requirements-file.ts';
+import type { Entry } from '../fs-guard/repack.ts';
+import type { RunBody } from '../server/http/run-messages.ts';
 import { say } from '../setup/terminal.ts';
 import { entriesOf, statOf } from './host-files.ts';
 

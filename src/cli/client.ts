@@ -3,14 +3,14 @@ import type { RequestOptions } from 'node:https';
 import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { type ErrorFields, isErrorCode, messageOf, PymcpError } from '../base/errors.ts';
-import { ownToken } from '../server/http/token-file.ts';
-import { withoutCredentials } from '../telemetry/secrets.ts';
 import { LOCAL } from '../policy/profile.ts';
 import { loadSettings, type Settings } from '../policy/settings.ts';
-import { controlSocket } from '../sessions/control-socket.ts';
 import { sessionKey } from '../sandbox/registry.ts';
+import { ownToken } from '../server/http/token-file.ts';
+import { controlSocket } from '../sessions/control-socket.ts';
 import { FolderRegistry } from '../sessions/folder-registry.ts';
-import { withRuntime } from './local.ts';
+import { withoutCredentials } from '../telemetry/secrets.ts';
+import { withCore } from './local.ts';
 
 export interface ServerOptions {
   mode?: string;
@@ -21,7 +21,7 @@ export interface ServerOptions {
 
 type Body = string | Buffer | Readable;
 
-/** The routes of src/api, on a server or a control socket. */
+/** The routes of src/server/http/api.ts, on a server or a control socket. */
 export class Client {
   /** This very process is the server, so the person who typed the command is the operator. */
   readonly own: boolean;
@@ -90,9 +90,9 @@ export async function withClient<T>(
     session &&
     (await new FolderRegistry(settings.stateDir, '').holderOf(sessionKey(options.principal ?? LOCAL, session)));
   if (holder) return use(local(holder, false));
-  return withRuntime(settings, async (runtime) => {
-    await runtime.sessions();
-    return use(local(runtime.id, true));
+  return withCore(settings, async (core) => {
+    await core.sessions();
+    return use(local(core.id, true));
   });
 }
 

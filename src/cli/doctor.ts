@@ -1,14 +1,14 @@
 import { asPymcpError } from '../base/errors.ts';
 import { printableLines } from '../base/text.ts';
-import { DOCKER0_FAULT, DOCKER0_REPAIR, deletesDocker0 } from '../docker/private-engine.ts';
+import { checkHealth, type Health } from '../core/diagnostics/health-check.ts';
+import { deletesDocker0, DOCKER0_FAULT, DOCKER0_REPAIR } from '../docker/private-engine.ts';
 import { LOCAL } from '../policy/profile.ts';
 import { loadSettings } from '../policy/settings.ts';
-import { checkHealth, type Health } from '../core/diagnostics/health-check.ts';
-import { withRuntime } from './local.ts';
+import { withCore } from './local.ts';
 
 export async function main(options: { json?: boolean }): Promise<number> {
   const health = await loadSettings(process.env).then(
-    (settings) => withRuntime(settings, (runtime) => checkHealth(runtime, runtime.profile(LOCAL))),
+    (settings) => withCore(settings, (core) => checkHealth(core, core.profile(LOCAL))),
     misconfigured,
   );
   if (deletesDocker0()) {

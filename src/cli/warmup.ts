@@ -1,13 +1,13 @@
 import { PymcpError } from '../base/errors.ts';
+import { checkPython } from '../core/diagnostics/health-check.ts';
+import { probe } from '../core/diagnostics/probe.ts';
 import { findEngine } from '../docker/engine.ts';
 import { environmentsOf, LOCAL } from '../policy/profile.ts';
 import { loadSettings, type Settings } from '../policy/settings.ts';
-import { checkPython } from '../core/diagnostics/health-check.ts';
-import { probe } from '../core/diagnostics/probe.ts';
 import { Consent } from '../setup/consent.ts';
 import { ensureImages } from '../setup/images.ts';
 import { say } from '../setup/terminal.ts';
-import { withRuntime } from './local.ts';
+import { withCore } from './local.ts';
 
 export async function main(): Promise<undefined> {
   const settings = await loadSettings(process.env);
@@ -19,9 +19,9 @@ export async function main(): Promise<undefined> {
 
 /** Runs a trivial program in each environment. */
 export function prove(settings: Settings): Promise<void> {
-  return withRuntime(settings, async (runtime) => {
+  return withCore(settings, async (core) => {
     for (const name of environmentsOf(settings).keys()) {
-      const { ok, detail, next_step } = await probe(runtime, runtime.profile(LOCAL), name, checkPython);
+      const { ok, detail, next_step } = await probe(core, core.profile(LOCAL), name, checkPython);
       if (!ok) throw new PymcpError('not_in_image', `${name}: ${detail}`, next_step);
       say(`${name}: ${detail}`);
     }

@@ -1,125 +1,135 @@
-import { rmSync } from 'node:fs';
-import type { RequestListener, Server } from 'node:http';
-import { LongQuestions } from './approval/long-questions.ts';
-import { messageOf, PymcpError } from '../base/errors.ts';
+import { setMaxListeners } from 'node:events';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import { PymcpError } from '../base/errors.ts';
 import { randomName } from '../base/files.ts';
 import { ignore, once } from '../base/waiting.ts';
-import type { PackageIndex } from '../gateway/package-index.ts';
+import { PackageRules } from '../policy/package-rules.ts';
+import { LOCAL, type Profile, profileFor } from '../policy/profile.ts';
+import type { Settings } from '../policy/settings.ts';
+import type { Backend } from '../sandbox/backend.ts';
+import { Sessions } from '../sessions/sessions.ts';
 import { Audit } from '../telemetry/audit.ts';
+import { Events } from '../telemetry/events.ts';
 import { createLog, type Log } from '../telemetry/log.ts';
 import { Metrics } from '../telemetry/metrics.ts';
 import { Secrets } from '../telemetry/secrets.ts';
-import { PackageRules } from '../policy/package-rules.ts';
-import { type Profile, profileFor } from '../policy/profile.ts';
-import type { Settings } from '../policy/settings.ts';
-import type { Backend } from '../sandbox/backend.ts';
+import { LongQuestions } from './approval/long-questions.ts';
+import type { CallContext } from './call.ts';
 import { Jobs } from './jobs/jobs.ts';
-import { controlSocket, prepareSocketFolder } from '../sessions/control-socket.ts';
-import type { Sessions } from '../sessions/sessions.ts';
 import { Links } from './links.ts';
+import type { Answer } from './outcome.ts';
+import { type Invocation, runPipeline } from './pipeline.ts';
+import type { Services } from './services.ts';
 
-/** All that one server process keeps. What is heavy is loaded at its first use, so that the handshake waits for none of it. */
-export class Runtime {
+/** What the core needs from the layers that it does not know. */
+export interface Ports {
+  openBackend(core: Core): Promise<Backend>;
+  /** Opens the control socket, and returns what closes it. */
+  listen(core: Core): Promise<() => void>;
+}
+
+/** One pymcp: it owns the services and runs the operations. What is heavy loads at its first use, after the handshake. */
+export class Core {
   readonly id = randomName(6);
   readonly settings: Settings;
+  readonly log: Log;
+  readonly events = new Events();
+  readonly links = new Links();
   /** What code can read, and results must not repeat. */
   readonly passedSecrets = new Secrets();
   /** Those, and every credential: for the log and the audit trail. */
   readonly secrets = new Secrets();
-  readonly log: Log;
-  readonly audit: Audit;
-  readonly rules: PackageRules;
-  readonly metrics = new Metrics();
-  readonly jobs = new Jobs();
-  readonly links = new Links();
-  readonly questions: LongQuestions;
   readonly sessions: () => Promise<Sessions>;
-  readonly index: () => Promise<PackageIndex>;
-  /** Running work may finish, and none may begin. */
-  draining = false;
+  readonly #context: CallContext & Services;
   readonly #profiles = new Map<string, Profile>();
+  readonly #closing = new AbortController();
+  #draining = false;
   #opening: Promise<Sessions> | undefined;
-  #control: Server | undefined;
+  #stopListening: (() => void) | undefined;
 
-  /** `routes` answers on the control socket. */
-  constructor(settings: Settings, routes: (runtime: Runtime) => Promise<RequestListener>) {
-    this.settings = settings;
+  constructor(settings: Settings, ports: Ports) {
+    const { events, links, secrets, passedSecrets } = this;
     for (const value of Object.values(settings.passedEnv)) {
-      this.passedSecrets.add(value);
-      this.secrets.add(value);
+      passedSecrets.add(value);
+      secrets.add(value);
     }
-    this.log = createLog(settings.logLevel, this.secrets);
-    this.audit = new Audit(settings, this.secrets, this.log);
-    this.questions = new LongQuestions(settings.stateDir);
-    this.rules = new PackageRules(settings.packages);
-    this.sessions = once(() => (this.#opening = this.#open(routes)));
-    this.index = once(
-      async () => new (await import('../gateway/package-index.ts')).PackageIndex(settings, this.secrets),
-    );
+    this.settings = settings;
+    this.log = createLog(settings.logLevel, secrets);
+    this.sessions = once(() => (this.#opening = this.#open(ports)));
+    this.#context = {
+      settings,
+      events,
+      links,
+      passedSecrets,
+      log: this.log,
+      sessions: this.sessions,
+      index: once(async () => new (await import('../gateway/package-index.ts')).PackageIndex(settings, secrets)),
+      audit: new Audit(settings, secrets, this.log),
+      metrics: new Metrics(),
+      jobs: new Jobs(),
+      questions: new LongQuestions(settings.stateDir),
+      rules: new PackageRules(settings.packages),
+      closing: this.#closing.signal,
+      isDraining: () => this.#draining,
+      profileOf: (principal) => this.profile(principal),
+    };
+    setMaxListeners(0, this.#closing.signal);
+    this.#context.audit.subscribe(events);
+    this.#context.metrics.subscribe(events);
+  }
+
+  run<Args, Fields>(invocation: Invocation<Args, Fields>): Promise<Answer<Fields>> {
+    return runPipeline(this.#context, invocation);
   }
 
   profile(principal: string): Profile {
-    const profile = this.#profiles.get(principal) ?? profileFor(this.settings, principal);
+    const profile =
+      this.#profiles.get(principal) ??
+      profileFor(this.settings, principal, this.settings.multiTenant || principal !== LOCAL);
     this.#profiles.set(principal, profile);
     return profile;
   }
 
+  /** Running work may finish, and none may begin. */
+  get draining(): boolean {
+    return this.#draining;
+  }
+
   /** Fills the pool and begins the sweeps. A failure is left for the next call to report. */
   warm(): void {
-    if (!this.draining) this.sessions().then((sessions) => sessions.warm(), ignore);
+    if (!this.#draining) this.sessions().then((sessions) => sessions.warm(), ignore);
+  }
+
+  /** Begins no new work, and waits that long for what runs. */
+  async drain(ms: number): Promise<void> {
+    this.#draining = true;
+    const sessions = await this.#opening?.catch(ignore);
+    for (const deadline = Date.now() + ms; sessions?.busy && Date.now() < deadline; ) await sleep(25);
   }
 
   async close(): Promise<void> {
-    this.draining = true;
-    this.questions.clear();
+    this.#draining = true;
+    this.#closing.abort();
+    this.#context.questions.clear();
     await (await this.#opening?.catch(ignore))?.close();
-    this.#control?.close().closeAllConnections();
+    this.#stopListening?.();
+    // The last calls' lines are written a turn after their answers.
+    await nextTurn();
+    this.#context.audit.close();
   }
 
-  async #open(routes: (runtime: Runtime) => Promise<RequestListener>): Promise<Sessions> {
+  async #open(ports: Ports): Promise<Sessions> {
+    if (this.#closing.signal.aborted) throw new PymcpError('shutting_down', 'The server is shutting down.');
+    // Others take a server whose socket does not answer for dead, so it comes before any session or container.
+    const listen = async (): Promise<void> => {
+      this.#stopListening ??= await ports.listen(this);
+    };
     const [{ Sessions }, backend] = await Promise.all([
       import('../sessions/sessions.ts'),
-      this.#backend(),
-      this.#listen(routes),
+      ports.openBackend(this),
+      listen(),
     ]);
-    const { settings, rules, audit, log } = this;
-    return new Sessions({ settings, server: this.id, backend, rules, audit, log });
-  }
-
-  async #backend(): Promise<Backend> {
-    if (this.settings.backend === 'kubernetes') {
-      const { KubernetesBackend } = await import('../kubernetes/backend.ts');
-      return new KubernetesBackend(this.settings, this.id);
-    }
-    const { DockerBackend } = await import('../docker/backend.ts');
-    return new DockerBackend(this.settings, this.id);
-  }
-
-  /** Others take a server whose socket does not answer for dead, so this comes before any session or container. */
-  async #listen(routes: (runtime: Runtime) => Promise<RequestListener>): Promise<void> {
-    if (this.#control) return;
-    const { createServer } = await import('node:http');
-    const { stateDir } = this.settings;
-    const path = controlSocket(stateDir, this.id);
-    const listener = once(() => routes(this));
-    const server = createServer({ requestTimeout: 0 }, (request, response) => {
-      listener().then(
-        (answer) => answer(request, response),
-        () => response.destroy(),
-      );
-    });
-    try {
-      prepareSocketFolder(stateDir);
-      await new Promise<void>((resolve, reject) => server.on('error', reject).listen(path, resolve));
-    } catch (error) {
-      if (error instanceof PymcpError) throw error;
-      throw new PymcpError(
-        'invalid_setting',
-        `The state folder cannot be used: ${messageOf(error)}`,
-        'Set PYMCP_STATE_DIR to a folder that this user can write to.',
-      );
-    }
-    process.once('exit', () => process.platform === 'win32' || rmSync(path, { force: true }));
-    this.#control = server.unref();
+    const { settings, rules, events, log } = this.#context;
+    return new Sessions({ settings, server: this.id, backend, rules, events, log });
   }
 }

@@ -1,13 +1,19 @@
 import { formatBytes, shorten } from '../base/text.ts';
 import { type GuardedPath, shownPath } from '../fs-guard/path.ts';
-import type { Call } from './call.ts';
+import type { Act } from '../policy/gate.ts';
 import type { Changes, ReplyTo } from '../sandbox/messages.ts';
+import type { Call } from './call.ts';
 
 const NAMED = 20;
 
 /** Names the checkpoint that a call leaves. */
 export function labelOf(call: Call, path: GuardedPath): string {
   return `${call.tool}: ${shorten(shownPath(path), 200)}`;
+}
+
+/** The act of a call that destroys files, packages or a session. */
+export function destruction({ dryRun }: Call, destructive = true): Act {
+  return { kind: 'files', destructive, dryRun };
 }
 
 export function listed(names: string[], total = names.length): string {
@@ -20,7 +26,7 @@ export function tooLargeToKeep(paths: string[]): string {
 }
 
 /** The files at a path, with their sizes. */
-export function describeSurvey({ entries, count, bytes }: ReplyTo<'survey'>): string {
+export function describeFiles({ entries, count, bytes }: ReplyTo<'survey'>): string {
   const names = entries.map(({ path, type, size }) =>
     type === 'file' ? `${path} (${formatBytes(size)})` : type === 'directory' ? `${path}/` : path,
   );

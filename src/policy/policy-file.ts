@@ -13,12 +13,12 @@ export interface PolicyFile {
   locate: (path: PropertyKey[]) => string;
 }
 
-export function readPolicyFile(path: string): PolicyFile {
+export function readPolicyFile(path: string, origin: string): PolicyFile {
   let text: string;
   try {
     text = decodeFile(readFileSync(path)).replaceAll('\u00a0', ' ');
   } catch (error) {
-    const message = `PYMCP_POLICY is "${path}", which is neither a preset (${presets.join(', ')}) nor a readable file`;
+    const message = `${origin} is "${path}", which is neither a preset (${presets.join(', ')}) nor a readable file`;
     throw new PymcpError('invalid_setting', `${message}: ${messageOf(error)}`);
   }
   const lines = new LineCounter();

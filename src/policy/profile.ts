@@ -26,7 +26,7 @@ export interface Profile {
   roots: Roots;
 }
 
-export function profileFor(settings: Settings, principal: string): Profile {
+export function profileFor(settings: Settings, principal: string, multiTenant = settings.multiTenant): Profile {
   const all = settings.principals['*'];
   const named = Object.hasOwn(settings.principals, principal) ? settings.principals[principal] : undefined;
   const own = { ...all, ...named };
@@ -35,8 +35,8 @@ export function profileFor(settings: Settings, principal: string): Profile {
   return {
     principal,
     operator: own.operator ?? principal === LOCAL,
-    maxLive: own.max_live ?? (settings.multiTenant ? Math.ceil(max / 2) : max),
-    maxSessions: own.max_sessions ?? (settings.multiTenant ? 200 : Infinity),
+    maxLive: own.max_live ?? (multiTenant ? Math.ceil(max / 2) : max),
+    maxSessions: own.max_sessions ?? (multiTenant ? 200 : Infinity),
     limits: { ...settings.limits, ...all?.limits, ...named?.limits },
     hosts: (own.allow_hosts ?? settings.network.allow_hosts).flatMap((text) => parseHostRule(text) ?? []),
     shares,

@@ -18,6 +18,8 @@ export interface Flags {
   http?: boolean;
   shares?: string[];
   outbox?: string;
+  /** In place of PYMCP_POLICY: a preset, a file, or what a file would hold. */
+  policy?: string | object;
 }
 
 export interface Settings extends Policy {
@@ -37,10 +39,9 @@ export interface Settings extends Policy {
 
 /** A flag beats the environment, which beats the policy file, which beats its preset. */
 export async function loadSettings(env: Environment, flags: Flags = {}): Promise<Settings> {
-  const chosen = env.PYMCP_POLICY?.trim() || 'default';
-  const isPreset = (presets as readonly string[]).includes(chosen.toLowerCase());
-  const file = isPreset ? undefined : (await import('./policy-file.ts')).readPolicyFile(chosen);
-  const given = file?.values ?? { preset: chosen.toLowerCase() };
+  const chosen = flags.policy ?? (env.PYMCP_POLICY?.trim() || 'default');
+  const file = await sourceOf(chosen, flags.policy === undefined ? 'PYMCP_POLICY' : '`policy`');
+  const given = file.values;
   const preset =
     packageJson<Record<string, { policy: Values }>>('policies/presets.json')[(given.preset as string) ?? 'default'];
   const values = merge(preset?.policy ?? {}, given);
@@ -64,9 +65,16 @@ export async function loadSettings(env: Environment, flags: Flags = {}): Promise
       parsed.error.issues.map((issue) => explain(issue, origins, file)).join('\n'),
     );
   const locate = (key: string, path: string): string => {
-    return resolve(origins.has(key) || !file ? '.' : file.folder, path.replace(/^~(?=$|[\\/])/, homedir()));
+    return resolve(origins.has(key) ? '.' : file.folder, path.replace(/^~(?=$|[\\/])/, homedir()));
   };
   return complete(parsed.data, env, flags, locate);
+}
+
+async function sourceOf(chosen: string | object, origin: string): Promise<PolicyFile> {
+  const inline = (values: object): PolicyFile => ({ values: { ...values }, folder: '.', locate: () => origin });
+  if (typeof chosen !== 'string') return inline(chosen);
+  if ((presets as readonly string[]).includes(chosen.toLowerCase())) return inline({ preset: chosen.toLowerCase() });
+  return (await import('./policy-file.ts')).readPolicyFile(chosen, origin);
 }
 
 function merge(base: Values, over: Values): Values {
@@ -79,16 +87,16 @@ function merge(base: Values, over: Values): Values {
   return { ...base, ...Object.fromEntries(merged) };
 }
 
-function explain(issue: z.core.$ZodIssue, origins: Map<string, string>, file: PolicyFile | undefined): string {
+function explain(issue: z.core.$ZodIssue, origins: Map<string, string>, file: PolicyFile): string {
   const key = issue.path.filter((part) => typeof part === 'string').join('.');
   if (issue.code === 'unrecognized_keys') {
     const unknown = issue.keys.map(
-      (name) => `${file?.locate([...issue.path, name])}: unknown key \`${key ? `${key}.` : ''}${name}\`.`,
+      (name) => `${file.locate([...issue.path, name])}: unknown key \`${key ? `${key}.` : ''}${name}\`.`,
     );
     return `${unknown.join('\n')} docs/settings.md lists the keys.`;
   }
   const message = issue.code === 'invalid_key' ? issue.issues[0]?.message : issue.message;
-  return `${origins.get(key) ?? `${file?.locate(issue.path)}: \`${key}\``}: ${message}`;
+  return `${origins.get(key) ?? `${file.locate(issue.path)}: \`${key}\``}: ${message}`;
 }
 
 function complete(

@@ -3,7 +3,7 @@ import { deferred, ignore } from '../base/waiting.ts';
 import type { Backend, Container, SandboxSpec } from './backend.ts';
 import { Channel, type OutputListener, type Reply } from './channel.ts';
 import { type GuestCode, guestCommand } from './guest-code.ts';
-import { envelope, type Hello, type RequestName, type ReplyTo, type Requests, replies } from './messages.ts';
+import { envelope, type Hello, replies, type ReplyTo, type RequestName, type Requests } from './messages.ts';
 
 export interface SandboxOptions extends Omit<SandboxSpec, 'command'> {
   /** The guest's settings: src/guest/core/config.py. */
@@ -12,7 +12,7 @@ export interface SandboxOptions extends Omit<SandboxSpec, 'command'> {
   inspectOnly?: boolean;
 }
 
-export interface CallOptions {
+export interface RequestOptions {
   body?: Buffer | Buffer[];
   onOutput?: OutputListener;
   /** After this the sandbox is killed. */
@@ -30,8 +30,6 @@ export class Sandbox {
   hello!: Hello;
   /** Why it ended, once it has. */
   lost: PymcpError | undefined;
-  /** Under `strict`: the last run left threads or processes behind. */
-  lingering = false;
   readonly #ended = deferred();
   #container: Container | undefined;
   #removal: Promise<void> | undefined;
@@ -59,9 +57,12 @@ export class Sandbox {
       container.write([payload]);
       // Asked before the greeting, after which code from the volume may run.
       if (!compiled)
-        guest.keep(container.imageId, Buffer.from((await sandbox.call('bytecode', {}, { deadlineMs: START_MS })).body));
+        guest.keep(
+          container.imageId,
+          Buffer.from((await sandbox.request('bytecode', {}, { deadlineMs: START_MS })).body),
+        );
       const greeting = { config: options.config, inspect_only: options.inspectOnly ?? false };
-      sandbox.hello = await sandbox.call('hello', greeting, { deadlineMs: START_MS });
+      sandbox.hello = await sandbox.request('hello', greeting, { deadlineMs: START_MS });
       requireProof(sandbox.hello.isolation);
       return sandbox;
     } catch (error) {
@@ -85,15 +86,19 @@ export class Sandbox {
     return this.#stderr;
   }
 
-  call<O extends RequestName>(op: O, args: Requests[O], options?: CallOptions): Promise<ReplyTo<O> & { body: Buffer }> {
+  request<O extends RequestName>(
+    op: O,
+    args: Requests[O],
+    options?: RequestOptions,
+  ): Promise<ReplyTo<O> & { body: Buffer }> {
     return this.begin(op, args, options).reply;
   }
 
-  /** As `call`, for a request that `stop` may have to name. */
+  /** As `request`, for a request that `stop` may have to name. */
   begin<O extends RequestName>(
     op: O,
     args: Requests[O],
-    options: CallOptions = {},
+    options: RequestOptions = {},
   ): { id: number; reply: Promise<ReplyTo<O> & { body: Buffer }> } {
     const { id, reply } = this.channel.request({ op, ...args }, options.body, options.onOutput);
     const deadline = options.deadlineMs ?? DEFAULT_DEADLINE_MS;

@@ -25,7 +25,7 @@ export async function upload(
   const stream = sandbox.channel.openStream();
   const reply = watched(
     sandbox,
-    sandbox.call('unpack', { path, label, stream: stream.id }, { deadlineMs: TRANSFER_MS }),
+    sandbox.request('unpack', { path, label, stream: stream.id }, { deadlineMs: TRANSFER_MS }),
   );
   addAbortSignal(gone, stream);
   let ownFault: unknown;
@@ -48,7 +48,7 @@ export async function download<T>(
   consume: (archive: Readable) => Promise<T>,
 ): Promise<{ result: T; skipped: string[] }> {
   const stream = sandbox.channel.openStream();
-  const reply = watched(sandbox, sandbox.call('pack', { path, stream: stream.id }, { deadlineMs: TRANSFER_MS }));
+  const reply = watched(sandbox, sandbox.request('pack', { path, stream: stream.id }, { deadlineMs: TRANSFER_MS }));
   const archive = stream.pipe(new PassThrough({ highWaterMark: 256 << 10 }));
   // It can fail after `consume` has stopped listening.
   archive.on('error', ignore);
@@ -63,6 +63,9 @@ export async function download<T>(
 
 /** A transfer may stand still for the other party's sake. Whether the sandbox still lives is therefore asked apart. */
 function watched<T>(sandbox: Sandbox, reply: Promise<T>): Promise<T> {
-  const timer = setInterval(() => void sandbox.call('ping', {}, { deadlineMs: PING_MS }).catch(ignore), PING_EVERY_MS);
+  const timer = setInterval(
+    () => void sandbox.request('ping', {}, { deadlineMs: PING_MS }).catch(ignore),
+    PING_EVERY_MS,
+  );
   return reply.finally(() => clearInterval(timer));
 }

@@ -1,11 +1,8 @@
-import type { Duplex } from 'node:stream';
 import type { PymcpError } from '../base/errors.ts';
 import { ignore } from '../base/waiting.ts';
 import type { Profile } from '../policy/profile.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Capacity, Occupant } from './capacity.ts';
-import type { Job } from '../core/jobs/job.ts';
-import { JobMutex } from '../core/jobs/job-mutex.ts';
 
 /** What a session needs from those who manage it. */
 export interface SessionHost {
@@ -31,15 +28,6 @@ export class Session implements Occupant {
   /** Undefined for an ephemeral run. */
   readonly name: string | undefined;
   readonly environment: string;
-  readonly interpreter = new JobMutex("the session's interpreter");
-  readonly installer = new JobMutex("the session's packages");
-  readonly jobs = new Set<Job>();
-  /** Requirements that are known to be met, so that asking again costs nothing. */
-  readonly satisfied = new Set<string>();
-  /** The mirror of the install that is running. */
-  mirror: { accept(connection: Duplex): void } | undefined;
-  /** Variables have gone, and no inline execution has said so yet. */
-  stateLost = false;
   lastUsed = Date.now();
   /** This server no longer holds it, and the next call opens it anew. */
   released = false;
@@ -54,6 +42,8 @@ export class Session implements Occupant {
   #idleTimer: NodeJS.Timeout | undefined;
   #closedBy: PymcpError | undefined;
   #lossIsReported = false;
+  #restarted = false;
+  readonly #closeListeners: (() => void)[] = [];
 
   constructor(host: SessionHost, profile: Profile, name: string | undefined, environment: string) {
     this.#host = host;
@@ -103,6 +93,17 @@ export class Session implements Occupant {
     return this.#notices.length > 0 ? this.#notices.splice(0) : [];
   }
 
+  /** Whether its sandbox was restarted since this was last asked. */
+  takeRestart(): boolean {
+    const restarted = this.#restarted;
+    this.#restarted = false;
+    return restarted;
+  }
+
+  onClose(listener: () => void): void {
+    this.#closeListeners.push(listener);
+  }
+
   /** A result has told of this sandbox's end, so the next need not. */
   markLossReported(sandbox: Sandbox): void {
     if (!this.live || this.live === sandbox) this.#lossIsReported = true;
@@ -116,7 +117,7 @@ export class Session implements Occupant {
   async close(reason: PymcpError): Promise<void> {
     this.#closedBy ??= reason;
     clearTimeout(this.#idleTimer);
-    for (const job of this.jobs) job.cancel();
+    for (const listener of this.#closeListeners) listener();
     await this.#starting?.catch(ignore);
     await this.#stop();
   }
@@ -129,9 +130,8 @@ export class Session implements Occupant {
       const { sandbox, resumed } = await this.#host.start(this);
       if (resumed && !this.#lossIsReported) {
         this.notify(RESTARTED);
-        this.stateLost = true;
+        this.#restarted = true;
       }
-      if (!resumed) this.satisfied.clear();
       this.#lossIsReported = false;
       this.#sandbox = sandbox;
       void sandbox.ended.then(() => (this.#sandbox === sandbox ? this.#stop() : undefined)).catch(ignore);

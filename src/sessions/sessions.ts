@@ -1,14 +1,14 @@
 import { messageOf, PymcpError } from '../base/errors.ts';
 import { KeyedMutex } from '../base/keyed-mutex.ts';
 import { ignore, once } from '../base/waiting.ts';
-import type { Audit } from '../telemetry/audit.ts';
-import type { Log } from '../telemetry/log.ts';
 import type { PackageRules } from '../policy/package-rules.ts';
 import { DEFAULT_ENVIRONMENT, imageOf, type Profile, profileFor } from '../policy/profile.ts';
 import type { Settings } from '../policy/settings.ts';
 import type { Backend } from '../sandbox/backend.ts';
-import { type Registry, type SessionRecord, sessionKey } from '../sandbox/registry.ts';
+import { type Registry, sessionKey, type SessionRecord } from '../sandbox/registry.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
+import type { Events } from '../telemetry/events.ts';
+import type { Log } from '../telemetry/log.ts';
 import { Capacity } from './capacity.ts';
 import { serveConnections } from './connections.ts';
 import { FolderRegistry } from './folder-registry.ts';
@@ -23,7 +23,7 @@ export interface SessionsContext {
   server: string;
   backend: Backend;
   rules: PackageRules;
-  audit: Audit;
+  events: Events;
   log: Log;
 }
 
@@ -51,7 +51,7 @@ export class Sessions {
   readonly #host: SessionHost;
   readonly #leased = new Map<string, Session>();
   readonly #ephemeral = new Set<Session>();
-  /** One change at a time for each name: taking hold of it, stopping it, deleting it. */
+  /** One change at a time for each name: leasing it, stopping it, deleting it. */
   readonly #changing = new KeyedMutex();
   readonly #background = new Set<Promise<unknown>>();
   /** The names that the index had at the last recovery. If one goes missing, the index is in doubt again. */
@@ -243,14 +243,14 @@ export class Sessions {
   }
 
   async #start(session: Session): ReturnType<SessionHost['start']> {
-    const { settings, audit } = this.#context;
+    const { settings, events } = this.#context;
     const { limits, shares } = session.profile;
     const started = await this.#volumes.start(session, {
       image: imageOf(settings, session.environment),
       limits,
       shares,
     });
-    serveConnections(started.sandbox, session, settings, audit);
+    serveConnections(started.sandbox, session, settings, events);
     return started;
   }
 

@@ -1,8 +1,8 @@
 import { ignore, within } from '../base/waiting.ts';
+import { type Registry, sessionKey, type SessionRecord } from '../sandbox/registry.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Launcher, Shape } from './launcher.ts';
 import type { Pool } from './pool.ts';
-import { type Registry, type SessionRecord, sessionKey } from '../sandbox/registry.ts';
 import type { Session } from './session.ts';
 import { EPHEMERAL } from './sweep.ts';
 
@@ -45,7 +45,7 @@ export class Volumes {
     };
     const fresh = { ...claim, volume: sandbox.volume, last_used: claim.created };
     // Labels cannot change, so the claim goes into the volume. The guest does nothing else until it is there.
-    sandbox.call('claim', { claim }).catch(ignore);
+    sandbox.request('claim', { claim }).catch(ignore);
     try {
       if (session.name !== undefined) {
         await this.#registry.write(fresh);
@@ -64,7 +64,7 @@ export class Volumes {
     if (!record || session.name === undefined) return;
     record.last_used = session.lastUsed;
     await this.#registry.write(record);
-    if (sandbox && !sandbox.lost) await within(TOUCH_WAIT_MS, sandbox.call('touch', {}));
+    if (sandbox && !sandbox.lost) await within(TOUCH_WAIT_MS, sandbox.request('touch', {}));
   }
 
   /** The session has been closed. */
@@ -89,7 +89,7 @@ export class Volumes {
     }
     const { owner, name, environment, created } = record;
     try {
-      if (claim?.name !== name) await sandbox.call('claim', { claim: { owner, name, environment, created } });
+      if (claim?.name !== name) await sandbox.request('claim', { claim: { owner, name, environment, created } });
       session.lastUsed = Date.now();
       await this.touch(session, sandbox);
     } catch (error) {

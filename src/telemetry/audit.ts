@@ -4,6 +4,7 @@ import { messageOf, PymcpError } from '../base/errors.ts';
 import { namesIn } from '../base/files.ts';
 import { MB } from '../base/text.ts';
 import type { Settings } from '../policy/settings.ts';
+import type { Events } from './events.ts';
 import type { Log } from './log.ts';
 import { mapStrings, type Secrets, withoutCredentials, withoutPasswords } from './secrets.ts';
 
@@ -49,8 +50,24 @@ export class Audit {
     this.#log = log;
   }
 
+  subscribe(events: Events): void {
+    events
+      .on('callEnded', (call, { status, error, ms }) =>
+        this.#note({ event: 'call', ...call, error, ms: Math.round(ms), outcome: status }),
+      )
+      .on('jobEnded', (call, status) => this.#note({ event: 'call', ...call, outcome: status }))
+      .on('approvalRefused', (call, refusal) => this.#note({ event: 'confirmation', ...call, ...refusal }))
+      .on('install', (call, end) => this.#note({ event: 'install', ...call, ...end }))
+      .on('transfer', (call, end) => this.#note({ event: 'transfer', ...call, ...end }))
+      .on('egress', (decision) => this.#note({ event: 'egress', ...decision }))
+      .on(
+        'loginRefused',
+        (attempt, recorded) => recorded && this.#note({ event: 'login', outcome: 'refused', ...attempt }),
+      );
+  }
+
   /** For what has happened already, or destroys nothing. */
-  note(entry: AuditEntry): void {
+  #note(entry: AuditEntry): void {
     try {
       this.require(entry);
     } catch (error) {
@@ -72,7 +89,7 @@ export class Audit {
       if (this.#torn) throw new Error('the disk is full');
       this.#failing = false;
     } catch (error) {
-      this.#close();
+      this.close();
       throw new PymcpError(
         'audit_unavailable',
         `The audit trail cannot be written, so nothing was done: ${messageOf(error)}`,
@@ -89,7 +106,7 @@ export class Audit {
     const folder = auditFolder(this.#settings.stateDir);
     mkdirSync(folder, { recursive: true, mode: 0o700 });
     for (let number = Number.parseInt(auditFiles(folder).at(-1) ?? '1', 10); ; number++) {
-      this.#close();
+      this.close();
       this.#fd = openSync(join(folder, `${String(number).padStart(8, '0')}.jsonl`), 'a', 0o600);
       if (!isUsable(this.#fd)) continue;
       for (const old of auditFiles(folder).slice(0, -this.#settings.audit.files))
@@ -98,7 +115,8 @@ export class Audit {
     }
   }
 
-  #close(): void {
+  /** The next line opens it again. */
+  close(): void {
     if (this.#fd !== undefined) closeSync(this.#fd);
     this.#fd = undefined;
   }

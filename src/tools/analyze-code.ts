@@ -1,12 +1,13 @@
 import { z } from 'zod';
+import { analyzeCode, CHECKS } from '../core/execution/analyze-code.ts';
 import { defineTool } from './define.ts';
 import { count, inSession } from './fields.ts';
-import { sourceFields, sourceOf } from './run-options.ts';
+import { sourceFields } from './run-options.ts';
 
-const check = z.enum(['syntax', 'security', 'style', 'complexity']);
+const check = z.enum(CHECKS);
 const position = z.int().min(0).describe('Counted from 1.');
 
-export const analyzeCode = defineTool({
+export const analyzeCodeTool = defineTool({
   name: 'analyze_code',
   title: 'Analyze Python',
   description:
@@ -33,22 +34,5 @@ export const analyzeCode = defineTool({
     }),
     unavailable: z.array(z.string()).describe("Checks that this environment's image cannot do."),
   },
-  async run(args, call) {
-    const source = sourceOf(args, call);
-    const sandbox = await call.sandbox();
-    const {
-      compiles,
-      findings,
-      complexity,
-      unavailable,
-      count: all,
-    } = await sandbox.call('analyze', { ...source, checks: args.checks ?? check.options });
-    if (all > findings.length) call.notices.push(`These are the first ${findings.length} of ${all} findings.`);
-    if (unavailable.length > 0)
-      call.notices.push(
-        `This image cannot check ${unavailable.join(', ')}: security and style need ruff in it, and complexity radon.`,
-      );
-    if (!compiles) call.notices.push('The code does not compile, so no other check was made.');
-    return { compiles, findings, complexity, unavailable };
-  },
+  operation: analyzeCode,
 });

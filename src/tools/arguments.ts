@@ -2,7 +2,6 @@ import { z } from 'zod';
 import { PymcpError } from '../base/errors.ts';
 import { JsonText } from '../base/json.ts';
 import { MB, shorten } from '../base/text.ts';
-import type { Tool } from './define.ts';
 
 /** Of a list or a record that is an argument, where its schema says no less. */
 const MAX_ENTRIES = 10_000;
@@ -10,27 +9,31 @@ const MAX_ENTRIES = 10_000;
 const [MAX_WORD, MAX_JSON] = [100, 4 * MB];
 
 /** Reads arguments as they were meant, and refuses the rest by name. */
-export function readArguments(tool: Tool, given: Record<string, unknown>): Record<string, unknown> {
+export function readArguments(
+  tool: string,
+  input: z.ZodObject,
+  given: Record<string, unknown>,
+): Record<string, unknown> {
   const meant: Record<string, unknown> = {};
   for (const [name, value] of Object.entries(given)) {
-    const schema = Object.hasOwn(tool.input, name) ? tool.input[name] : undefined;
+    const schema = Object.hasOwn(input.shape, name) ? input.shape[name] : undefined;
     if (!schema) {
-      const valid = Object.keys(tool.input).join(', ') || 'none';
+      const valid = Object.keys(input.shape).join(', ') || 'none';
       throw new PymcpError(
         'invalid_argument',
-        `${tool.name} has no argument \`${shorten(name, 80)}\`. Its arguments are: ${valid}.`,
+        `${tool} has no argument \`${shorten(name, 80)}\`. Its arguments are: ${valid}.`,
       );
     }
     // Some clients send null for each argument that the model left out.
-    if (value !== null) meant[name] = asMeant(value, schema, name);
+    if (value !== null && value !== undefined) meant[name] = asMeant(value, schema, name);
   }
-  const parsed = tool.schema.safeParse(meant, { reportInput: true });
+  const parsed = input.safeParse(meant, { reportInput: true });
   if (parsed.success) return parsed.data;
   throw new PymcpError(
     'invalid_argument',
     parsed.error.issues
       .slice(0, 5)
-      .map((issue) => explain(issue, tool))
+      .map((issue) => explain(issue, input))
       .join(' '),
   );
 }
@@ -89,9 +92,9 @@ function folded(word: string): string {
   return word.toLowerCase().replace(/[^a-z0-9]/g, '');
 }
 
-function explain(issue: z.core.$ZodIssue, tool: Tool): string {
+function explain(issue: z.core.$ZodIssue, input: z.ZodObject): string {
   const name = `\`${shorten(issue.path.join('.'), 80)}\``;
-  const schema = bare(tool.input[String(issue.path[0])] ?? z.never());
+  const schema = bare(input.shape[String(issue.path[0])] ?? z.never());
   if (issue.input === undefined && issue.path.length === 1) return `${name} is required.`;
   if (schema instanceof z.ZodNumber)
     return `${name} must be a ${schema.isInt ? 'whole ' : ''}number from ${schema.minValue} to ${schema.maxValue}.`;

@@ -1,11 +1,9 @@
-import { within } from '../base/waiting.ts';
+import { cancelJob } from '../core/jobs/cancel-job.ts';
 import { defineTool } from './define.ts';
 import { jobId } from './fields.ts';
-import { jobSummary, summaryOf } from './job-summary.ts';
+import { jobSummary } from './job-summary.ts';
 
-const WAIT_MS = 30_000;
-
-export const cancelJob = defineTool({
+export const cancelJobTool = defineTool({
   name: 'cancel_job',
   title: 'Cancel a job',
   description:
@@ -15,13 +13,5 @@ export const cancelJob = defineTool({
   idempotent: true,
   input: { job_id: jobId },
   output: { job: jobSummary },
-  async run({ job_id }, call) {
-    const job = call.runtime.jobs.get(call.caller.profile.principal, job_id);
-    call.details.job_id = job_id;
-    if (job.outcome) call.notices.push('The job had already ended.');
-    job.cancel();
-    await within(WAIT_MS, job.done, call.caller.signal);
-    call.notices.push(...job.notices);
-    return { job: summaryOf(job) };
-  },
+  operation: cancelJob,
 });

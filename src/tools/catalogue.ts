@@ -1,56 +1,59 @@
 import { z } from 'zod';
 import type { Settings } from '../policy/settings.ts';
-import { analyzeCode } from './analyze-code.ts';
-import { cancelJob } from './cancel-job.ts';
-import { createDirectory } from './create-directory.ts';
+import { analyzeCodeTool } from './analyze-code.ts';
+import { cancelJobTool } from './cancel-job.ts';
+import { createDirectoryTool } from './create-directory.ts';
 import type { Tool } from './define.ts';
-import { deleteFile } from './delete-file.ts';
-import { deleteSession } from './delete-session.ts';
-import { editFile } from './edit-file.ts';
-import { executePython } from './execute-python.ts';
-import { executeShell } from './execute-shell.ts';
-import { exportFile } from './export-file.ts';
+import { deleteFileTool } from './delete-file.ts';
+import { deleteSessionTool } from './delete-session.ts';
+import { editFileTool } from './edit-file.ts';
+import { executePythonTool } from './execute-python.ts';
+import { executeShellTool } from './execute-shell.ts';
+import { exportFileTool } from './export-file.ts';
 import { everyResult } from './fields.ts';
-import { getJob } from './get-job.ts';
-import { getMetrics } from './get-metrics.ts';
-import { healthCheck } from './health-check.ts';
-import { inspectSession } from './inspect-session.ts';
-import { installPackages } from './install-packages.ts';
-import { listDirectory } from './list-directory.ts';
-import { listEnvironments } from './list-environments.ts';
-import { listJobs } from './list-jobs.ts';
-import { listSessions } from './list-sessions.ts';
-import { readFile } from './read-file.ts';
-import { resetSession } from './reset-session.ts';
-import { undo } from './undo.ts';
-import { uninstallPackages } from './uninstall-packages.ts';
-import { writeFile } from './write-file.ts';
+import { getJobTool } from './get-job.ts';
+import { getMetricsTool } from './get-metrics.ts';
+import { healthCheckTool } from './health-check.ts';
+import { inspectSessionTool } from './inspect-session.ts';
+import { installPackagesTool } from './install-packages.ts';
+import { listDirectoryTool } from './list-directory.ts';
+import { listEnvironmentsTool } from './list-environments.ts';
+import { listJobsTool } from './list-jobs.ts';
+import { listSessionsTool } from './list-sessions.ts';
+import { readFileTool } from './read-file.ts';
+import { resetSessionTool } from './reset-session.ts';
+import { undoTool } from './undo.ts';
+import { uninstallPackagesTool } from './uninstall-packages.ts';
+import { writeFileTool } from './write-file.ts';
 
-export const allTools: Tool[] = [
-  executePython,
-  executeShell,
-  getJob,
-  listJobs,
-  cancelJob,
-  analyzeCode,
-  readFile,
-  writeFile,
-  editFile,
-  listDirectory,
-  createDirectory,
-  deleteFile,
-  exportFile,
-  installPackages,
-  uninstallPackages,
-  listSessions,
-  inspectSession,
-  resetSession,
-  deleteSession,
-  undo,
-  listEnvironments,
-  healthCheck,
-  getMetrics,
-];
+/** By the name of its method in the library. */
+export const tools = {
+  executePython: executePythonTool,
+  executeShell: executeShellTool,
+  getJob: getJobTool,
+  listJobs: listJobsTool,
+  cancelJob: cancelJobTool,
+  analyzeCode: analyzeCodeTool,
+  readFile: readFileTool,
+  writeFile: writeFileTool,
+  editFile: editFileTool,
+  listDirectory: listDirectoryTool,
+  createDirectory: createDirectoryTool,
+  deleteFile: deleteFileTool,
+  exportFile: exportFileTool,
+  installPackages: installPackagesTool,
+  uninstallPackages: uninstallPackagesTool,
+  listSessions: listSessionsTool,
+  inspectSession: inspectSessionTool,
+  resetSession: resetSessionTool,
+  deleteSession: deleteSessionTool,
+  undo: undoTool,
+  listEnvironments: listEnvironmentsTool,
+  healthCheck: healthCheckTool,
+  getMetrics: getMetricsTool,
+};
+
+export const allTools: Tool[] = Object.values(tools);
 
 export function offeredTools(settings: Settings): Tool[] {
   return allTools.filter((tool) => tool.offered?.(settings) ?? true);

@@ -1,10 +1,9 @@
 import { z } from 'zod';
-import { shownPath } from '../fs-guard/path.ts';
+import { createDirectory } from '../core/files/create-directory.ts';
 import { defineTool } from './define.ts';
 import { inSession, path } from './fields.ts';
-import { labelOf } from '../core/previews.ts';
 
-export const createDirectory = defineTool({
+export const createDirectoryTool = defineTool({
   name: 'create_directory',
   title: 'Make a folder',
   description:
@@ -13,13 +12,5 @@ export const createDirectory = defineTool({
   idempotent: true,
   input: { path: path('In the workspace.'), ...inSession },
   output: { path: z.string() },
-  async run(args, call) {
-    const folder = call.path(args.path);
-    const { notices } = await (await call.sandbox()).call('make_folder', {
-      path: folder,
-      label: labelOf(call, folder),
-    });
-    call.notices.push(...notices);
-    return { path: shownPath(folder) };
-  },
+  operation: createDirectory,
 });

@@ -1,14 +1,17 @@
 import { z } from 'zod';
+import type { Caller, CommonArguments } from '../core/caller.ts';
+import type { Core } from '../core/core.ts';
+import type { Answer } from '../core/outcome.ts';
+import type { Operation } from '../core/pipeline.ts';
 import type { Settings } from '../policy/settings.ts';
-import type { Call } from '../core/call.ts';
-import type { Outcome } from '../core/jobs/job.ts';
+import { readArguments } from './arguments.ts';
 
 type Shape = Record<string, z.ZodType>;
 
 /** What a tool does to the world, from which its annotations follow. */
 export type Effect = 'reads' | 'adds' | 'destroys';
 
-export interface Definition<In extends Shape, Out extends Shape> {
+export interface Definition<In extends Shape, Out extends Shape, Fields> {
   name: string;
   title: string;
   description: string;
@@ -20,14 +23,34 @@ export interface Definition<In extends Shape, Out extends Shape> {
   input: In;
   /** The fields beside those of every result. Each may be absent, as it is from a failure. */
   output: Out;
-  run: (args: z.output<z.ZodObject<In>>, call: Call) => Promise<Partial<z.input<z.ZodObject<Out>>> | Outcome>;
+  operation: Operation<z.output<z.ZodObject<In>>, Fields>;
 }
 
-export interface Tool extends Omit<Definition<Shape, Shape>, 'run'> {
+export interface Tool<In extends Shape = Shape, Fields = object>
+  extends Omit<Definition<In, Shape, Fields>, 'operation'> {
   schema: z.ZodObject;
-  run: (args: Record<string, unknown>, call: Call) => Promise<Record<string, unknown>>;
+  /** Reads the arguments, and runs the operation. Bad ones make a failed call like any other. */
+  call: (core: Core, caller: Caller, given: Record<string, unknown>) => Promise<Answer<Fields>>;
 }
 
-export function defineTool<In extends Shape, Out extends Shape>(definition: Definition<In, Out>): Tool {
-  return { ...definition, schema: z.strictObject(definition.input), run: definition.run as unknown as Tool['run'] };
+/** The compiler holds the operation to both schemas. */
+export function defineTool<In extends Shape, Out extends Shape, Fields extends Partial<z.input<z.ZodObject<Out>>>>({
+  operation,
+  ...definition
+}: Definition<In, Out, Fields>): Tool<In, Fields> {
+  const { name } = definition;
+  const schema = z.strictObject(definition.input);
+  const call: Tool<In, Fields>['call'] = (core, caller, given) => {
+    try {
+      return core.run({
+        caller,
+        name,
+        operation,
+        args: readArguments(name, schema, given) as z.output<z.ZodObject<In>> & CommonArguments,
+      });
+    } catch (error) {
+      return core.run<object, Fields>({ caller, name, operation: () => Promise.reject(error), args: {} });
+    }
+  };
+  return { ...definition, schema, call };
 }

@@ -1,18 +1,9 @@
 import { z } from 'zod';
-import { execute } from '../core/execution/execute.ts';
-import { parseRequirements } from '../core/packages/requirement.ts';
+import { executePython } from '../core/execution/execute-python.ts';
 import { defineTool } from './define.ts';
-import {
-  executionFields,
-  executionOf,
-  jsonValues,
-  processText,
-  runOptions,
-  sourceFields,
-  sourceOf,
-} from './run-options.ts';
+import { executionFields, jsonValues, processText, runOptions, sourceFields } from './run-options.ts';
 
-export const executePython = defineTool({
+export const executePythonTool = defineTool({
   name: 'execute_python',
   title: 'Run Python',
   description:
@@ -36,11 +27,5 @@ export const executePython = defineTool({
     ...runOptions,
   },
   output: executionFields,
-  async run(args, call) {
-    const { code, script_path } = sourceOf(args, call);
-    const request = { kind: args.mode ?? 'inline', code, script_path, args: args.args, globals: args.globals };
-    const requirements = args.dependencies ? await parseRequirements(args.dependencies) : [];
-    const dependencies = requirements.length > 0 ? { requirements, constraints: [], notices: [] } : undefined;
-    return execute(call, executionOf(args, call, request, dependencies));
-  },
+  operation: executePython,
 });

@@ -1,8 +1,8 @@
-import { execute } from '../core/execution/execute.ts';
+import { executeShell } from '../core/execution/execute-shell.ts';
 import { defineTool } from './define.ts';
-import { executionFields, executionOf, processText, runOptions } from './run-options.ts';
+import { executionFields, processText, runOptions } from './run-options.ts';
 
-export const executeShell = defineTool({
+export const executeShellTool = defineTool({
   name: 'execute_shell',
   title: 'Run a shell command',
   description:
@@ -20,5 +20,5 @@ export const executeShell = defineTool({
     ...runOptions,
   },
   output: executionFields,
-  run: (args, call) => execute(call, executionOf(args, call, { kind: 'shell', code: args.command })),
+  operation: executeShell,
 });

@@ -1,8 +1,9 @@
 import { z } from 'zod';
-import { percentiles, RECENT_EXECUTIONS } from '../telemetry/metrics.ts';
+import { getMetrics } from '../core/diagnostics/get-metrics.ts';
+import { RECENT_EXECUTIONS } from '../telemetry/metrics.ts';
 import { defineTool } from './define.ts';
 import { count, megabytes, milliseconds, time } from './fields.ts';
-import { nextCursor, paged, pageKey, pageOf } from './paging.ts';
+import { nextCursor, paged } from './paging.ts';
 
 const spread = (unit: z.ZodNumber) =>
   z.object({ p50: unit, p95: unit, p99: unit, max: unit }).describe(`Of the latest ${RECENT_EXECUTIONS} executions.`);
@@ -16,7 +17,7 @@ const execution = z.object({
   peak_memory_mb: megabytes.optional(),
 });
 
-export const getMetrics = defineTool({
+export const getMetricsTool = defineTool({
   name: 'get_metrics',
   title: 'Get metrics',
   description:
@@ -37,20 +38,5 @@ export const getMetrics = defineTool({
     recent: z.array(execution).describe('Newest first.'),
     ...nextCursor,
   },
-  async run(args, { runtime: { metrics }, caller }) {
-    const { callsByTool, executions, executionsByStatus, recent } = metrics.of(caller.profile.principal);
-    const { items, next_cursor } = pageOf(recent, ({ number }) => pageKey(number), args);
-    return {
-      uptime_secs: Math.floor((Date.now() - metrics.started) / 1000),
-      calls: Object.fromEntries(callsByTool),
-      executions,
-      executions_by_status: Object.fromEntries(executionsByStatus),
-      success_rate: executions > 0 ? (executionsByStatus.get('ok') ?? 0) / executions : undefined,
-      executions_per_minute: recent.filter((each) => each.time > Date.now() - 60_000).length,
-      duration_ms: percentiles(recent.map((each) => each.duration_ms)),
-      peak_memory_mb: percentiles(recent.flatMap((each) => each.peak_memory_mb ?? [])),
-      recent: items.map(({ number: _, ...each }) => ({ ...each, time: new Date(each.time).toISOString() })),
-      next_cursor,
-    };
-  },
+  operation: getMetrics,
 });

@@ -1,7 +1,8 @@
 import { z } from 'zod';
+import { healthCheck } from '../core/diagnostics/health-check.ts';
 import { defineTool } from './define.ts';
 
-export const healthCheck = defineTool({
+export const healthCheckTool = defineTool({
   name: 'health_check',
   title: 'Check the server',
   description:
@@ -21,6 +22,5 @@ export const healthCheck = defineTool({
       z.object({ name: z.string(), ok: z.boolean(), detail: z.string(), next_step: z.string().optional() }),
     ),
   },
-  run: async (_, { runtime, caller }) =>
-    (await import('../core/diagnostics/health-check.ts')).checkHealth(runtime, caller.profile),
+  operation: healthCheck,
 });

@@ -1,12 +1,8 @@
 import { z } from 'zod';
-import { MB } from '../base/text.ts';
-import { WORKSPACE } from '../fs-guard/path.ts';
-import type { Call } from '../core/call.ts';
-import type { Sandbox } from '../sandbox/sandbox.ts';
+import { inspectSession } from '../core/sessions/inspect-session.ts';
 import { defineTool } from './define.ts';
 import { changes, count, inSession, megabytes, time } from './fields.ts';
 
-const CHECKPOINTS = 100;
 const amounts = z.object({ memory_mb: megabytes, disk_mb: megabytes, history_mb: megabytes, processes: count });
 const checkpoint = z.object({
   checkpoint: z.int().min(1).describe('For undo: the state before this call.'),
@@ -15,7 +11,7 @@ const checkpoint = z.object({
   counts: changes.shape.counts,
 });
 
-export const inspectSession = defineTool({
+export const inspectSessionTool = defineTool({
   name: 'inspect_session',
   title: 'Inspect a session',
   description:
@@ -41,45 +37,5 @@ export const inspectSession = defineTool({
     packages: z.array(z.object({ name: z.string(), version: z.string(), in_image: z.boolean() })),
     checkpoints: z.array(checkpoint).describe('Newest first.'),
   },
-  async run({ include = [] }, call) {
-    const session = await call.session();
-    const sandbox = await session.sandbox();
-    const [usage, state] = await Promise.all([sandbox.call('usage', {}), sandbox.call('variables', {})]);
-    const { memory_mb, disk_mb, history_mb, processes, cpus } = session.profile.limits;
-    const mb = (bytes: number): number => Math.round((bytes / MB) * 10) / 10;
-    if (include.includes('variables') && !state.variables)
-      call.notices.push('The interpreter is busy, so its variables cannot be listed.');
-    else if (include.includes('variables') && state.count !== state.variables?.length)
-      call.notices.push(`These are the first of ${state.count} variables.`);
-    return {
-      environment: session.environment,
-      python_version: sandbox.hello.python,
-      working_directory: state.cwd ?? WORKSPACE,
-      shares: [...session.profile.roots.shares],
-      usage: {
-        memory_mb: mb(usage.memory_bytes),
-        disk_mb: mb(usage.disk_bytes),
-        history_mb: mb(usage.history_bytes),
-        processes: usage.processes,
-      },
-      limits: { memory_mb, disk_mb, history_mb, processes, cpus },
-      variables: include.includes('variables') ? state.variables : undefined,
-      packages: include.includes('packages') ? (await sandbox.call('packages', {})).packages : undefined,
-      checkpoints: include.includes('checkpoints') ? await checkpointsOf(call, sandbox) : undefined,
-    };
-  },
+  operation: inspectSession,
 });
-
-async function checkpointsOf(call: Call, sandbox: Sandbox): Promise<z.input<typeof checkpoint>[]> {
-  const { checkpoints, total } = await sandbox.call('checkpoints', { limit: CHECKPOINTS });
-  if (total > checkpoints.length)
-    call.notices.push(
-      `These are the latest ${checkpoints.length} of ${total} checkpoints. Earlier ones have the numbers before.`,
-    );
-  return checkpoints.map(({ id, time: seconds, label, counts }) => ({
-    checkpoint: id,
-    time: new Date(seconds * 1000).toISOString(),
-    call: label,
-    counts,
-  }));
-}

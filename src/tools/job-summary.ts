@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import type { Job } from '../core/jobs/job.ts';
 import { milliseconds, time } from './fields.ts';
 
 export const jobKind = z.enum(['python', 'shell', 'install', 'undo']);
@@ -13,15 +12,3 @@ export const jobSummary = z.object({
   started: time,
   duration_ms: milliseconds,
 });
-
-export function summaryOf(job: Job): z.input<typeof jobSummary> {
-  return {
-    job_id: job.id ?? '',
-    kind: job.kind,
-    status: job.outcome?.status ?? 'running',
-    session: job.session,
-    summary: job.summary,
-    started: new Date(job.started).toISOString(),
-    duration_ms: (job.finished ?? Date.now()) - job.started,
-  };
-}

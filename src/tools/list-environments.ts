@@ -1,7 +1,5 @@
 import { z } from 'zod';
-import { asPymcpError } from '../base/errors.ts';
-import { environmentsOf } from '../policy/profile.ts';
-import { probe } from '../core/diagnostics/probe.ts';
+import { listEnvironments } from '../core/diagnostics/list-environments.ts';
 import { defineTool } from './define.ts';
 import { distributions } from './fields.ts';
 
@@ -13,7 +11,7 @@ const environment = z.object({
   problem: z.string().optional().describe('Why it cannot be used now.'),
 });
 
-export const listEnvironments = defineTool({
+export const listEnvironmentsTool = defineTool({
   name: 'list_environments',
   title: 'List environments',
   description:
@@ -23,18 +21,5 @@ export const listEnvironments = defineTool({
   idempotent: true,
   input: {},
   output: { environments: z.array(environment) },
-  async run(_, { runtime, caller }) {
-    const environments: z.input<typeof environment>[] = [];
-    for (const [name, { description }] of environmentsOf(runtime.settings)) {
-      const facts = await probe(runtime, caller.profile, name, async (sandbox) => {
-        const { packages } = await sandbox.call('packages', {});
-        return {
-          python_version: sandbox.hello.python,
-          packages: packages.map(({ name, version }) => ({ name, version })),
-        };
-      }).catch((error: unknown) => ({ problem: `${asPymcpError(error).message} ${asPymcpError(error).nextStep}` }));
-      environments.push({ name, description, ...facts });
-    }
-    return { environments };
-  },
+  operation: listEnvironments,
 });

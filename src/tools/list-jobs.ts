@@ -1,10 +1,11 @@
 import { z } from 'zod';
+import { listJobs } from '../core/jobs/list-jobs.ts';
 import { defineTool } from './define.ts';
 import { sessionName } from './fields.ts';
-import { jobSummary, summaryOf } from './job-summary.ts';
-import { nextCursor, paged, pageKey, pageOf } from './paging.ts';
+import { jobSummary } from './job-summary.ts';
+import { nextCursor, paged } from './paging.ts';
 
-export const listJobs = defineTool({
+export const listJobsTool = defineTool({
   name: 'list_jobs',
   title: 'List jobs',
   description:
@@ -13,11 +14,5 @@ export const listJobs = defineTool({
   idempotent: true,
   input: { session: sessionName.optional().describe("Only this session's."), ...paged(50) },
   output: { jobs: z.array(jobSummary), ...nextCursor },
-  async run(args, call) {
-    const own = call.runtime.jobs
-      .list(call.caller.profile.principal)
-      .filter((job) => (args.session ?? job.session) === job.session);
-    const { items, next_cursor } = pageOf(own, (job) => pageKey(job.started, job.id), args);
-    return { jobs: items.map(summaryOf), next_cursor };
-  },
+  operation: listJobs,
 });

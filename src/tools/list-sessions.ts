@@ -1,13 +1,14 @@
 import { z } from 'zod';
+import { listSessions } from '../core/sessions/list-sessions.ts';
 import { defineTool } from './define.ts';
 import { time } from './fields.ts';
-import { nextCursor, paged, pageKey, pageOf } from './paging.ts';
+import { nextCursor, paged } from './paging.ts';
 
 const state = z
   .enum(['busy', 'idle', 'stopped', 'held'])
   .describe('`stopped` has files but no variables. `held` is with another server.');
 
-export const listSessions = defineTool({
+export const listSessionsTool = defineTool({
   name: 'list_sessions',
   title: 'List sessions',
   description:
@@ -19,9 +20,5 @@ export const listSessions = defineTool({
     sessions: z.array(z.object({ name: z.string(), state, environment: z.string(), last_used: time, expires: time })),
     ...nextCursor,
   },
-  async run(args, call) {
-    const all = await (await call.runtime.sessions()).list(call.caller.profile.principal);
-    const { items, next_cursor } = pageOf(all, ({ last_used, name }) => pageKey(Date.parse(last_used), name), args);
-    return { sessions: items.map(({ owner: _, ...session }) => session), next_cursor };
-  },
+  operation: listSessions,
 });

@@ -1,24 +1,10 @@
-import { isUtf8 } from 'node:buffer';
 import { z } from 'zod';
-import {
-  decode,
-  detectEncoding,
-  markLength,
-  type TextEncoding,
-  textEncodings,
-  wholeCharacters,
-} from '../base/encodings.ts';
-import { PymcpError } from '../base/errors.ts';
-import { formatBytes, MB } from '../base/text.ts';
-import { shownPath } from '../fs-guard/path.ts';
-import { pictureOf } from '../core/jobs/job.ts';
+import { textEncodings } from '../base/encodings.ts';
+import { readFile } from '../core/files/read-file.ts';
 import { defineTool } from './define.ts';
 import { bytes, inSession, path } from './fields.ts';
 
-const HEAD_BYTES = 8192;
-const PICTURE = /^(\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF.{4}WEBP)/s;
-
-export const readFile = defineTool({
+export const readFileTool = defineTool({
   name: 'read_file',
   title: 'Read a file',
   description:
@@ -42,58 +28,5 @@ export const readFile = defineTool({
     size: bytes,
     next_offset: bytes.describe('Present if there is more. In bytes.'),
   },
-  async run({ offset, max_bytes, ...args }, call) {
-    const file = call.path(args.path);
-    const sandbox = await call.sandbox();
-    const read = (from: number, length: number) => sandbox.call('read', { path: file, offset: from, length });
-    const [{ body, size }, start] = await Promise.all([
-      read(offset, Math.max(max_bytes, HEAD_BYTES)),
-      offset > 0 ? read(0, HEAD_BYTES) : undefined,
-    ]);
-    const page = (content: string, encoding: string, end: number) => ({
-      content,
-      encoding,
-      size,
-      next_offset: end < size ? end : undefined,
-    });
-    if (offset > size) call.notices.push('`offset` lies past the end of the file.');
-    if (args.encoding === 'base64') return page(body.toString('base64', 0, max_bytes), 'base64', offset + max_bytes);
-    const head = start?.body ?? body;
-    if (!args.encoding && size <= 32 * MB && PICTURE.test(head.toString('latin1', 0, 12))) {
-      const picture = pictureOf((await sandbox.call('picture', { path: file })).data);
-      if (picture) {
-        call.pictures.push(picture);
-        call.notices.push('It is a picture, and is shown as one. For its bytes, pass `encoding: "base64"`.');
-        return { content: '', encoding: 'image', size };
-      }
-    }
-    const recognised = args.encoding ?? detectEncoding(head, head.length === size);
-    if (!recognised)
-      throw new PymcpError('binary_file', `${shownPath(file)} is a binary file of ${formatBytes(size)}.`);
-    const skip = offset === 0 ? markLength(head, recognised) : brokenStart(body, offset, recognised);
-    const encoding = !args.encoding && isOnlyAsciiAtItsHead(head, body, recognised, skip) ? 'windows-1252' : recognised;
-    const from = encoding === recognised ? skip : 0;
-    if (from > 0 && offset > 0)
-      call.notices.push(`\`offset\` lies inside a character, so the page starts at ${offset + from}.`);
-    const wanted = body.subarray(from, Math.max(max_bytes, from + 4));
-    const length = offset + from + wanted.length >= size ? wanted.length : wholeCharacters(wanted, encoding);
-    return page(decode(wanted.subarray(0, length), encoding), encoding, offset + from + length);
-  },
+  operation: readFile,
 });
-
-/** How many bytes at the start of a page belong to a character that began before it. */
-function brokenStart(page: Buffer, offset: number, encoding: TextEncoding): number {
-  if (encoding.startsWith('utf-16')) return offset % 2;
-  return encoding === 'windows-1252'
-    ? 0
-    : Math.max(
-        0,
-        page.subarray(0, 4).findIndex((byte) => (byte & 0xc0) !== 0x80),
-      );
-}
-
-/** A Windows-1252 file passes for UTF-8 until its first accented letter. */
-function isOnlyAsciiAtItsHead(head: Buffer, page: Buffer, encoding: TextEncoding, skip: number): boolean {
-  if (encoding !== 'utf-8' || head === page || head.some((byte) => byte > 127)) return false;
-  return !isUtf8(page.subarray(skip, wholeCharacters(page, 'utf-8')));
-}

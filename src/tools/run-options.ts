@@ -1,10 +1,6 @@
 import { z } from 'zod';
-import { PymcpError } from '../base/errors.ts';
 import { MB } from '../base/text.ts';
 import { DEFAULT_WAIT_SECS } from '../core/jobs/as-job.ts';
-import type { Execution } from '../core/execution/execute.ts';
-import type { GuardedPath } from '../fs-guard/path.ts';
-import type { Call } from '../core/call.ts';
 import { asJob, changes, flag, gated, inSession, megabytes, path, waitSecs } from './fields.ts';
 
 /** For what becomes an argument or a variable of a process. */
@@ -69,32 +65,3 @@ export const executionFields = {
   log: z.string().describe("The installer's, if dependencies could not be installed."),
   ...asJob,
 };
-
-export function sourceOf(
-  args: { code?: string; script_path?: string },
-  call: Call,
-): { code?: string; script_path?: GuardedPath } {
-  if ((args.code === undefined) === (args.script_path === undefined)) {
-    throw new PymcpError('invalid_argument', 'Give exactly one of `code` and `script_path`.');
-  }
-  return args.script_path === undefined ? { code: args.code } : { script_path: call.path(args.script_path) };
-}
-
-export function executionOf(
-  args: z.output<z.ZodObject<typeof runOptions>>,
-  call: Call,
-  request: Execution['request'],
-  dependencies?: Execution['dependencies'],
-): Execution {
-  return {
-    request: {
-      stdin: args.stdin,
-      env: args.env,
-      cwd: args.cwd === undefined ? undefined : call.path(args.cwd),
-      ...request,
-    },
-    dependencies,
-    timeoutSecs: args.timeout_secs ?? (args.background ? 3600 : 300),
-    waitSecs: args.wait_secs ?? (args.background ? 0 : DEFAULT_WAIT_SECS),
-  };
-}

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { randomName } from '../../src/base/files.ts';
-import { withRuntime } from '../../src/cli/local.ts';
+import { withCore } from '../../src/cli/local.ts';
 import { loadSettings } from '../../src/policy/settings.ts';
 import { atEnd, folderWith } from '../support/cleanup.ts';
 import { wheel } from '../support/distributions.ts';
@@ -79,8 +79,8 @@ test("with no index on the host, the image's is asked of a new sandbox, never of
   };
   const installation = new Installation(env);
   await installation.pymcp(['exec', '--session', 'used', "open('f', 'w').close()"]);
-  await withRuntime(await loadSettings(installation.env), async (runtime) => {
-    const session = await (await runtime.sessions()).open(runtime.profile('local'), 'used');
+  await withCore(await loadSettings(installation.env), async (core) => {
+    const session = await (await core.sessions()).open(core.profile('local'), 'used');
     expect((await session.sandbox()).hello.index_url).toBeNull();
   });
   const agent = (await installation.serve()).in('used');

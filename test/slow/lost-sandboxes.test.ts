@@ -2,7 +2,7 @@ import { readdirSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test, vi } from 'vitest';
 import { ignore } from '../../src/base/waiting.ts';
-import { withRuntime } from '../../src/cli/local.ts';
+import { withCore } from '../../src/cli/local.ts';
 import { runContainer } from '../../src/docker/container.ts';
 import { loadSettings } from '../../src/policy/settings.ts';
 import { INSTALLATION_LABEL } from '../../src/sandbox/backend.ts';
@@ -78,14 +78,14 @@ test('an export that is cancelled while its sandbox is stuck ends, and leaves no
 });
 
 test('a start that was given up leaves no container, and spares a later one of the same name', async () => {
-  const [{ runtime }, { id }] = [await engine(), new Installation()];
+  const [{ core }, { id }] = [await engine(), new Installation()];
   const options = {
     name: id,
     Image: 'pymcp-python:latest',
     Cmd: ['cat'],
     OpenStdin: true,
     Labels: { [INSTALLATION_LABEL]: id },
-    HostConfig: { Runtime: runtime, NetworkMode: 'none' },
+    HostConfig: { Core: core, NetworkMode: 'none' },
   };
   const start = async (givenUp: AbortSignal) =>
     runContainer(await engine(), options, { onStdout: ignore, onStderr: ignore, onClose: ignore }, givenUp);
@@ -100,9 +100,9 @@ test('a start that was given up leaves no container, and spares a later one of t
 
 // No client can force these two orders, so the server is in this process.
 test('one who holds on to a session that was stopped can neither seem to delete it nor bring it back', async () => {
-  await withRuntime(await loadSettings(new Installation().env), async (runtime) => {
-    const sessions = await runtime.sessions();
-    const open = () => sessions.open(runtime.profile('local'), 's');
+  await withCore(await loadSettings(new Installation().env), async (core) => {
+    const sessions = await core.sessions();
+    const open = () => sessions.open(core.profile('local'), 's');
     const stale = await open();
     const release = stale.retain();
     await stale.sandbox();

@@ -3,7 +3,8 @@ import { request } from 'node:http';
 import type { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
-import { bodyOf, type Visit } from '../../src/server/http/context.ts';
+import { bodyOf } from '../../src/server/http/bodies.ts';
+import type { RequestContext } from '../../src/server/http/context.ts';
 import { deferred, ignore } from '../../src/base/waiting.ts';
 import { listen } from '../support/servers.ts';
 
@@ -12,7 +13,7 @@ test('a body fails if its client goes after the last byte, while the reader is b
 }, async () => {
   const closed = deferred<Readable>();
   const { url } = await listen((incoming) => {
-    const body = bodyOf({ request: incoming, runtime: { settings: { http: { slow_secs: 20 } } } } as Visit);
+    const body = bodyOf({ request: incoming, core: { settings: { http: { slow_secs: 20 } } } } as RequestContext);
     body.on('error', ignore);
     incoming.once('close', () => closed.resolve(body));
   });

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import * as files from '../../src/base/files.ts';
-import { createRuntime } from '../../src/cli/local.ts';
+import { createCore } from '../../src/server/create-core.ts';
 import { Tokens } from '../../src/server/http/tokens.ts';
 import { loadSettings } from '../../src/policy/settings.ts';
 import { folderWith } from '../support/cleanup.ts';
@@ -9,12 +9,12 @@ import { folderWith } from '../support/cleanup.ts';
 test('a token file that cannot be read admits nobody, until it can', async () => {
   const file = join(folderWith({ tokens: 'ann:first-0123456789ab' }), 'tokens');
   const settings = await loadSettings({ PYMCP_TOKENS_FILE: file, PYMCP_STATE_DIR: folderWith() });
-  const tokens = new Tokens(createRuntime(settings));
+  const tokens = new Tokens(createCore(settings));
   files.writeWhole(file, 'ann:second-0123456789a');
   vi.spyOn(files, 'readTextIfThere').mockImplementationOnce(() => {
     throw new Error('EMFILE: too many open files');
   });
-  const who = (token: string) => tokens.principalOf(`Bearer ${token}`);
+  const who = (token: string) => tokens.principalOf({ headers: { authorization: `Bearer ${token}` } });
   expect([who('second-0123456789a'), who('second-0123456789a'), who('first-0123456789ab')]).toEqual([
     undefined,
     'ann',

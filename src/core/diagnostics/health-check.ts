@@ -6,10 +6,12 @@ import { DEFAULT_ENVIRONMENT, environmentsOf, type Profile } from '../../policy/
 import type { Settings } from '../../policy/settings.ts';
 import type { Backend, BackendFacts } from '../../sandbox/backend.ts';
 import type { Sandbox } from '../../sandbox/sandbox.ts';
+import type { Call } from '../call.ts';
 import { Job } from '../jobs/job.ts';
 import { supervise } from '../jobs/supervise.ts';
+import { ok, type Outcome } from '../outcome.ts';
+import type { Uses } from '../services.ts';
 import { probe } from './probe.ts';
-import type { Runtime } from '../core.ts';
 
 /** One that is `ok` and has a `next_step` is a warning. */
 export interface Check {
@@ -29,20 +31,28 @@ const CHAIN = ['engine', 'image', 'isolation', 'python', 'packages', 'disk', 'me
 const PREINSTALLED = ['numpy', 'pandas', 'matplotlib', 'openpyxl', 'pyarrow', 'uv', 'ruff', 'radon'];
 const OLD_RUNSC_DAYS = 180;
 
+export async function healthCheck(
+  call: Call,
+  _: object,
+  services: Uses<'settings' | 'sessions'>,
+): Promise<Outcome<Health>> {
+  return ok(await checkHealth(services, call.caller.profile));
+}
+
 /** Follows the chain from the engine to running code, as far as it holds. */
-export async function checkHealth(runtime: Runtime, profile: Profile): Promise<Health> {
+export async function checkHealth(services: Uses<'settings' | 'sessions'>, profile: Profile): Promise<Health> {
   const checks: Check[] = [];
   let facts: BackendFacts | undefined;
   try {
-    const { backend } = (await runtime.sessions()).launcher;
+    const { backend } = (await services.sessions()).launcher;
     facts = await backend.describe();
     checks.push(upToDate('engine', facts.engine, facts.engineOutdated ? ['Its container'] : []));
-    checks.push(upToDate('image', runtime.settings.image, await outdatedImages(backend, runtime.settings)));
+    checks.push(upToDate('image', services.settings.image, await outdatedImages(backend, services.settings)));
     const known = facts;
-    await probe(runtime, profile, DEFAULT_ENVIRONMENT, async (sandbox) => {
+    await probe(services, profile, DEFAULT_ENVIRONMENT, async (sandbox) => {
       checks.push(isolation(known));
       checks.push(await checkPython(sandbox));
-      checks.push(await packages(sandbox, runtime.settings.image));
+      checks.push(await packages(sandbox, services.settings.image));
       checks.push(await disk(sandbox, profile), memory(known, profile));
     });
   } catch (error) {
@@ -55,7 +65,7 @@ export async function checkHealth(runtime: Runtime, profile: Profile): Promise<H
       ...rest.map((name) => ({ name, ok: false, detail: 'Not checked.', next_step: `Fix the ${broken} first.` })),
     );
   }
-  checks.push(configuration(runtime));
+  checks.push(configuration(services.settings));
   const seccomp = checks.some(({ name, ok }) => name === 'isolation' && ok);
   return {
     healthy: checks.every(({ ok }) => ok),
@@ -105,7 +115,7 @@ export async function checkPython(sandbox: Sandbox): Promise<Check> {
     job,
     'run',
     { kind: 'inline', label: 'health_check', hold: [], code: '6 * 7' },
-    30_000,
+    { timeoutMs: 30_000 },
   ).reply;
   if (ran?.report.result === '42')
     return { name: 'python', ok: true, detail: `CPython ${sandbox.hello.python} runs code.` };
@@ -119,7 +129,7 @@ export async function checkPython(sandbox: Sandbox): Promise<Check> {
 }
 
 async function packages(sandbox: Sandbox, image: string): Promise<Check> {
-  const present = new Set((await sandbox.call('packages', {})).packages.map(({ name }) => name));
+  const present = new Set((await sandbox.request('packages', {})).packages.map(({ name }) => name));
   const missing = PREINSTALLED.filter((name) => !present.has(name));
   const detail = `${present.size} preinstalled${missing.length > 0 ? `, without ${missing.join(', ')}` : ''}.`;
   const ok = missing.length === 0 || !image.startsWith('pymcp-python:');
@@ -127,7 +137,7 @@ async function packages(sandbox: Sandbox, image: string): Promise<Check> {
 }
 
 async function disk(sandbox: Sandbox, { limits }: Profile): Promise<Check> {
-  const free = (await sandbox.call('usage', {})).host_free_bytes;
+  const free = (await sandbox.request('usage', {})).host_free_bytes;
   const detail = `${formatBytes(free)} free; sessions cannot write below ${limits.host_floor_mb} MB.`;
   const tight = free < (limits.host_floor_mb + limits.disk_mb) * MB;
   return {
@@ -151,7 +161,7 @@ function memory({ memoryBytes }: BackendFacts, { limits }: Profile): Check {
   };
 }
 
-function configuration({ settings }: Runtime): Check {
+function configuration(settings: Settings): Check {
   try {
     accessSync(settings.stateDir, constants.W_OK);
   } catch {

@@ -1,9 +1,13 @@
+import type { Held } from '../../sandbox/messages.ts';
+import type { Sandbox } from '../../sandbox/sandbox.ts';
+import { newOutput } from '../jobs/job.ts';
+import type { Outcome } from '../outcome.ts';
+import { installFor, type JobScope } from '../packages/gated-install.ts';
 import { parseRequirement, type Requirement } from '../packages/requirement.ts';
 import type { RequirementSet } from '../packages/requirements-file.ts';
 import { scriptDependencies } from '../packages/script-block.ts';
-import type { Held } from '../../sandbox/messages.ts';
-import { Job, type Outcome } from '../jobs/job.ts';
-import { installFor, type Place } from '../packages/gated-install.ts';
+import { packagesOf } from '../packages/session-packages.ts';
+import type { RunFields } from './run-outcome.ts';
 
 export interface Needs {
   held: Held;
@@ -13,11 +17,16 @@ export interface Needs {
 }
 
 /** Installs what some code needs, before it starts. Returns an outcome if that failed. */
-export async function provide(place: Place, { held, given, review }: Needs): Promise<Outcome | undefined> {
-  const { call, session, sandbox, job } = place;
-  const { rules } = call.runtime;
+export async function provide(
+  scope: JobScope,
+  sandbox: Sandbox,
+  { held, given, review }: Needs,
+): Promise<Outcome<RunFields> | undefined> {
+  const { call, session, job } = scope;
+  const { rules } = scope.services;
   const listed = held.script_block === undefined ? [] : scriptDependencies(held.script_block, sandbox.hello.python);
-  const unmet = (all: Requirement[]): Requirement[] => all.filter(({ text }) => !session.satisfied.has(text));
+  const unmet = (all: Requirement[]): Requirement[] =>
+    all.filter(({ text }) => !packagesOf(session).satisfiedIn(sandbox).has(text));
   const declared = unmet([...(given?.requirements ?? []), ...listed.map((text) => parseRequirement(text))]);
   const behind = (imports: string[]): Requirement[] => {
     const names = new Set(imports.flatMap((name) => rules.byImport.get(name) ?? []));
@@ -31,10 +40,11 @@ export async function provide(place: Place, { held, given, review }: Needs): Pro
     return undefined;
   }
   // A declared package may itself provide a missing import, so those come first.
-  const failure = await installQuietly(place, declared, given?.constraints ?? []);
+  const failure = await installQuietly(scope, sandbox, declared, given?.constraints ?? []);
   if (failure) return failure;
   return installQuietly(
-    place,
+    scope,
+    sandbox,
     behind(declared.length > 0 && held.imports.length > 0 ? await review() : held.imports),
     [],
   );
@@ -42,27 +52,21 @@ export async function provide(place: Place, { held, given, review }: Needs): Pro
 
 /** The installer's log is kept out of the program's output. */
 async function installQuietly(
-  place: Place,
+  scope: JobScope,
+  sandbox: Sandbox,
   requirements: Requirement[],
   constraints: string[],
-): Promise<Outcome | undefined> {
-  const { session, job } = place;
+): Promise<Outcome<RunFields> | undefined> {
+  const { call, session, job } = scope;
   if (requirements.length === 0) return undefined;
-  const step = new Job('install', job.principal, job.summary);
-  job.onCancel = () => step.cancel();
-  if (job.cancelled) step.cancel();
-  const done = await installFor(
-    { ...place, job: step },
-    { requirements, constraints, upgrade: false, dryRun: false },
-    () => job.markUnderWay(),
-  );
-  job.notices.push(...step.notices);
-  if ('status' in done) {
+  const log = newOutput();
+  const done = await installFor(scope, { requirements, constraints, upgrade: false, dryRun: false }, log);
+  if (done.status !== 'ok') {
     job.notices.push('The code did not run, as its dependencies could not be installed.');
-    return { ...done, log: step.output[0].read(0, 4000).text };
+    return { ...done, log: log[0].read(0, 4000).text };
   }
-  for (const { kind, text } of requirements) if (kind !== 'path') session.satisfied.add(text);
-  if (done.installed.length > 0 && !place.call.caller.plain) {
+  for (const { kind, text } of requirements) if (kind !== 'path') packagesOf(session).satisfiedIn(sandbox).add(text);
+  if (done.installed.length > 0 && !call.caller.direct) {
     job.notices.push(`Installed first: ${done.installed.map(({ name, version }) => `${name} ${version}`).join(', ')}.`);
   }
   return undefined;

@@ -1,19 +1,25 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { inputsOf, partsOf, unreviewedFiles } from '../approval/parts.ts';
-import type { Part } from '../approval/question.ts';
 import { hasCode, PymcpError } from '../../base/errors.ts';
 import { encodeJson } from '../../base/json.ts';
 import { shorten } from '../../base/text.ts';
 import { shownPath } from '../../fs-guard/path.ts';
-import type { RequirementSet } from '../packages/requirements-file.ts';
-import type { Call } from '../call.ts';
-import type { Held, HoldReason, RunRequest } from '../../sandbox/messages.ts';
+import type { Act } from '../../policy/gate.ts';
+import type { Held, HoldReason, ReplyTo, RunRequest } from '../../sandbox/messages.ts';
 import type { Sandbox } from '../../sandbox/sandbox.ts';
-import type { Job, Outcome } from '../jobs/job.ts';
 import type { Session } from '../../sessions/session.ts';
-import { type Supervised, supervise } from '../jobs/supervise.ts';
-import { runAsJob } from '../jobs/as-job.ts';
-import { type Ending, outcomeOfLoss, outcomeOfRun } from './run-outcome.ts';
+import type { Proposal } from '../approval/gate.ts';
+import { inputsOf, partsOf, unreviewedFiles } from '../approval/parts.ts';
+import type { Part } from '../approval/question.ts';
+import type { Call } from '../call.ts';
+import { type JobServices, runAsJob } from '../jobs/as-job.ts';
+import type { Job } from '../jobs/job.ts';
+import type { JobReport } from '../jobs/report.ts';
+import { supervise, type Supervised } from '../jobs/supervise.ts';
+import { Abandoned, type Outcome } from '../outcome.ts';
+import type { InstallServices, JobScope } from '../packages/gated-install.ts';
+import type { RequirementSet } from '../packages/requirements-file.ts';
+import { interpreterOf } from './interpreter.ts';
+import { type Ending, outcomeOfLoss, outcomeOfRun, type RunFields } from './run-outcome.ts';
 
 export interface Execution {
   request: Omit<RunRequest, 'label' | 'hold' | 'dry' | 'last' | 'digest' | 'reviewed' | 'streams'>;
@@ -28,62 +34,75 @@ export interface Execution {
 const MAX_ATTEMPTS = 3;
 const PAUSES: HoldReason[] = ['findings', 'imports', 'script_block'];
 
+export type ExecutionServices = JobServices & InstallServices;
+export type ExecutionFields = RunFields & JobReport;
+
 /** Runs Python or a shell command: screen, gate, install, run. */
-export async function execute(call: Call, execution: Execution): Promise<Outcome> {
+export async function execute(
+  call: Call,
+  execution: Execution,
+  services: ExecutionServices,
+): Promise<Outcome<ExecutionFields>> {
   const { kind, code, script_path: script } = execution.request;
   // Parsing it has taken a turn of its own already.
   if (code && code.length > 1 << 16) await nextTurn();
   if (code !== undefined) call.noteCode(code);
   const summary = script ? shownPath(script) : (code ?? '').slice(0, 2000).trim().replace(/\s+/g, ' ');
-  return runAsJob(call, {
-    kind: kind === 'shell' ? 'shell' : 'python',
-    summary,
-    waitSecs: execution.waitSecs,
-    run: async (job, session) => {
-      try {
-        if (kind === 'inline') await session.interpreter.take(job);
-        const outcome = await new Steps(call, session, job, execution).run();
-        const { status, duration_ms, peak_memory_mb } = outcome as Outcome & {
-          duration_ms?: number;
-          peak_memory_mb?: number;
-        };
-        if (duration_ms !== undefined) {
-          call.runtime.metrics.countExecution(job.principal, {
-            tool: call.tool,
-            session: session.name,
-            status,
-            duration_ms,
-            peak_memory_mb,
-          });
-        }
-        return outcome;
-      } finally {
-        session.interpreter.leave(job);
+  const run = async (job: Job, session: Session): Promise<Outcome<RunFields>> => {
+    const { mutex } = interpreterOf(session);
+    try {
+      if (kind === 'inline') await mutex.take(job);
+      const outcome = await new Steps({ call, session, job, services }, execution).run();
+      const { status, duration_ms, peak_memory_mb } = outcome;
+      if (duration_ms !== undefined) {
+        const sample = { tool: call.tool, session: session.name, status, duration_ms, peak_memory_mb };
+        services.events.emit('executionEnded', job.principal, sample);
       }
-    },
-  });
+      return outcome;
+    } finally {
+      mutex.leave(job);
+    }
+  };
+  return runAsJob(
+    call,
+    { kind: kind === 'shell' ? 'shell' : 'python', summary, waitSecs: execution.waitSecs, run },
+    services,
+  );
+}
+
+/** Ends the steps with the outcome of the install. */
+class DependenciesFailed extends Error {
+  readonly outcome: Outcome<RunFields>;
+
+  constructor(outcome: Outcome<RunFields>) {
+    super('The dependencies could not be installed.');
+    this.outcome = outcome;
+  }
 }
 
 class Steps {
+  readonly #scope: JobScope;
   readonly #call: Call;
   readonly #session: Session;
   readonly #job: Job;
   readonly #execution: Execution;
   #running: Supervised<'run'> | undefined;
+  #sandbox: Sandbox | undefined;
   #began = Date.now();
   #reviewed: number | undefined;
   /** The request, if it may be large. It is then encoded once, ahead, and goes as the message's body. */
   #encoded: Buffer[] | undefined;
 
-  constructor(call: Call, session: Session, job: Job, execution: Execution) {
-    this.#call = call;
-    this.#session = session;
-    this.#job = job;
+  constructor(scope: JobScope, execution: Execution) {
+    this.#scope = scope;
+    this.#call = scope.call;
+    this.#session = scope.session;
+    this.#job = scope.job;
     this.#execution = execution;
   }
 
   /** What changes between the person's yes and the run is put to them anew. A program's streams open only once. */
-  async run(): Promise<Outcome> {
+  async run(): Promise<Outcome<RunFields>> {
     const { request } = this.#execution;
     const { stdin, args, env, globals, code = '' } = request;
     if (stdin || args || env || globals || code.length > 1 << 16) this.#encoded = await encodeJson(request);
@@ -91,43 +110,68 @@ class Steps {
       try {
         return await this.#attempt();
       } catch (error) {
-        const again = this.#call.asksPerson && !this.#execution.attach && attempt < MAX_ATTEMPTS;
+        const again = this.#call.gate.asksPerson && !this.#execution.attach && attempt < MAX_ATTEMPTS;
         if (!again || !hasCode(error, 'file_changed')) throw error;
       }
     }
   }
 
-  async #attempt(): Promise<Outcome> {
-    const { request, dependencies, waitSecs, attach } = this.#execution;
-    if (request.kind === 'shell') {
-      const command = request.code ?? '';
-      const shown = this.#call.asksPerson ? '.' : `:\n${excerpt(command)}`;
-      const parts = (): Part[] => partsOf({ Command: command });
-      await this.#gate(await this.#session.sandbox(), true, `Would ${this.#verb} the shell command${shown}`, parts);
-    }
-    if (this.#job.cancelled) return { status: 'cancelled' };
-    const sandbox = await this.#session.sandbox();
-    if (this.#job.cancelled) return { status: 'cancelled' };
-    // Most code has nothing to confirm or install, and runs in the same round trip in which it is screened.
-    const reviewFirst =
-      dependencies || attach || request.script_path || waitSecs === 0 || !this.#call.isCleared(this.#act(false));
+  async #attempt(): Promise<Outcome<RunFields>> {
     try {
-      const first = await this.#send(sandbox, request.kind === 'shell' ? [] : reviewFirst ? ['always'] : PAUSES);
-      const stop = first.held && (await this.#prepare(sandbox, first.held, first.body));
-      if (stop) return stop;
-      const { ran } = first.held ? await this.#send(sandbox, [], first.held.digest) : first;
-      if (!ran) throw new PymcpError('internal_error', 'The sandbox neither ran the code nor said why.');
-      return await outcomeOfRun(ran, this.#ending(sandbox));
+      const { ran } = await (this.#execution.request.kind === 'shell' ? this.#runShell() : this.#runPython());
+      if (!ran || !this.#sandbox)
+        throw new PymcpError('internal_error', 'The sandbox neither ran the code nor said why.');
+      return await outcomeOfRun(ran, this.#ending(this.#sandbox));
     } catch (error) {
-      if (!hasCode(error, 'sandbox_lost')) throw error;
-      return outcomeOfLoss(error, this.#running?.stopReason, this.#ending(sandbox));
+      if (error instanceof DependenciesFailed) return error.outcome;
+      if (!this.#sandbox || !(error instanceof PymcpError) || error.code !== 'sandbox_lost') throw error;
+      return outcomeOfLoss(error, this.#running?.stopReason, this.#ending(this.#sandbox));
     }
   }
 
-  /** Returns an outcome if the code is not to run after all. */
-  async #prepare(sandbox: Sandbox, held: Held, script: Buffer): Promise<Outcome | undefined> {
+  async #runShell(): Promise<ReplyTo<'run'>> {
+    const command = this.#execution.request.code ?? '';
+    const shown = this.#call.gate.asksPerson ? '.' : `:\n${excerpt(command)}`;
+    await this.#call.gate.pass(() =>
+      this.#proposal(true, `Would ${this.#verb} the shell command${shown}`, () => partsOf({ Command: command })),
+    );
+    return this.#send(await this.#start(), []);
+  }
+
+  async #runPython(): Promise<ReplyTo<'run'>> {
+    const { request, dependencies, waitSecs, attach } = this.#execution;
+    // Most code has nothing to confirm or install, and runs in the same round trip in which it is screened.
+    const screenFirst =
+      dependencies || attach || request.script_path || waitSecs === 0 || !this.#call.gate.isCleared(this.#act(false));
+    const first = await this.#send(await this.#start(), screenFirst ? ['always'] : PAUSES);
+    if (!first.held) return first;
+    const { held } = await this.#call.gate.pass(async (again) =>
+      this.#proposeScreened(again ? await this.#send(await this.#start(), ['always']) : first),
+    );
+    const sandbox = this.#sandbox ?? (await this.#start());
+    if (dependencies || held.imports.length > 0 || held.script_block !== undefined) {
+      const { provide } = await import('./dependencies.ts');
+      const review = async (): Promise<string[]> =>
+        (await this.#send(sandbox, ['always'], held.digest)).held?.imports ?? [];
+      const failure = await provide(this.#scope, sandbox, { held, given: dependencies, review });
+      if (failure) throw new DependenciesFailed(failure);
+    }
+    if (this.#job.cancelled) throw new Abandoned();
+    return this.#send(sandbox, [], held.digest);
+  }
+
+  /** The running sandbox, unless the job is cancelled first. */
+  async #start(): Promise<Sandbox> {
+    this.#sandbox = undefined;
+    if (!this.#job.cancelled) this.#sandbox = await this.#session.sandbox();
+    if (!this.#sandbox || this.#job.cancelled) throw new Abandoned();
+    return this.#sandbox;
+  }
+
+  #proposeScreened({ held, body }: ReplyTo<'run'> & { body: Buffer }): Proposal & { held: Held } {
+    if (!held) throw new PymcpError('internal_error', 'The sandbox did not screen the code.');
     const { dependencies, request } = this.#execution;
-    const code = request.code ?? script.toString();
+    const code = request.code ?? body.toString();
     if (request.script_path) this.#call.noteCode(code);
     const destructive = held.findings.length > 0 && this.#session.name !== undefined;
     const parts = (): Part[] =>
@@ -138,18 +182,7 @@ class Steps {
         'Constraints on them': dependencies?.constraints.join('\n'),
         'Imports whose packages are installed first': held.imports.join('\n'),
       });
-    await this.#gate(sandbox, destructive, this.#preview(held), parts);
-    if (dependencies || held.imports.length > 0 || held.script_block !== undefined) {
-      const { provide } = await import('./dependencies.ts');
-      const review = async (): Promise<string[]> =>
-        (await this.#send(sandbox, ['always'], held.digest)).held?.imports ?? [];
-      const stop = await provide(
-        { call: this.#call, session: this.#session, sandbox, job: this.#job },
-        { held, given: dependencies, review },
-      );
-      if (stop) return stop;
-    }
-    return this.#job.cancelled ? { status: 'cancelled' } : undefined;
+    return { held, ...this.#proposal(destructive, this.#preview(held), parts) };
   }
 
   #preview({ findings, digest }: Held): string {
@@ -165,17 +198,22 @@ class Steps {
     return this.#call.dryRun ? 'try, without effect,' : 'run';
   }
 
-  #act(destructive: boolean): { kind: 'execution'; destructive: boolean; dryRun: boolean } {
+  #act(destructive: boolean): Act {
     return { kind: 'execution', destructive, dryRun: this.#call.dryRun };
   }
 
-  async #gate(sandbox: Sandbox, destructive: boolean, preview: string, parts: () => Part[]): Promise<void> {
-    if (!this.#call.asksPerson) return this.#call.gate(this.#act(destructive), preview);
+  #proposal(destructive: boolean, preview: string, parts: () => Part[]): Proposal {
     const { request, attach } = this.#execution;
-    const files = await unreviewedFiles(sandbox);
-    const streamed = attach ? ' Its standard input comes from the command line, and is not shown.' : '';
-    this.#call.gate(this.#act(destructive), preview + streamed, [...parts(), ...inputsOf(request), ...files.parts]);
-    this.#reviewed = files.count;
+    const streamed = attach && this.#call.gate.asksPerson;
+    return {
+      act: this.#act(destructive),
+      preview: streamed ? `${preview} Its standard input comes from the command line, and is not shown.` : preview,
+      parts: async () => {
+        const files = await unreviewedFiles(await this.#start());
+        this.#reviewed = files.count;
+        return [...parts(), ...inputsOf(request), ...files.parts];
+      },
+    };
   }
 
   #send(sandbox: Sandbox, hold: HoldReason[], digest?: string): Supervised<'run'>['reply'] {
@@ -200,8 +238,7 @@ class Steps {
         streams: attached?.streams,
         ...(this.#encoded ? { kind: request.kind } : request),
       },
-      timeoutSecs * 1000,
-      this.#encoded,
+      { timeoutMs: timeoutSecs * 1000, body: this.#encoded },
     );
     attached?.onStart(this.#running.id);
     if (willRun) this.#job.markUnderWay();
@@ -210,7 +247,7 @@ class Steps {
 
   #ending(sandbox: Sandbox): Ending {
     const { request, timeoutSecs } = this.#execution;
-    const plain = this.#call.caller.plain ?? false;
+    const plain = this.#call.caller.direct ?? false;
     return {
       session: this.#session,
       sandbox,

@@ -18,5 +18,5 @@ export function clearLeftovers(sandbox: Sandbox): Promise<unknown> {
 }
 
 export function removeFiles(sandbox: Sandbox, path: GuardedPath): Promise<unknown> {
-  return sandbox.call('delete', { path, label: 'run', recursive: true }).catch(ignore);
+  return sandbox.request('delete', { path, label: 'run', recursive: true }).catch(ignore);
 }

@@ -1,10 +1,12 @@
 import { constants } from 'node:os';
-import { PymcpError } from '../../base/errors.ts';
+import { type ErrorFields, PymcpError } from '../../base/errors.ts';
 import { asOnScreen, formatBytes, MB } from '../../base/text.ts';
 import type { Changes, Ran, RunRequest, StopReason } from '../../sandbox/messages.ts';
 import type { Sandbox } from '../../sandbox/sandbox.ts';
-import { failedOutcome, type Job, type Outcome, pictureOf } from '../jobs/job.ts';
 import type { Session } from '../../sessions/session.ts';
+import type { Job, JobFields } from '../jobs/job.ts';
+import { ok, type Outcome, pictureOf } from '../outcome.ts';
+import { interpreterOf } from './interpreter.ts';
 
 /** The circumstances in which a run has ended. */
 export interface Ending {
@@ -19,25 +21,41 @@ export interface Ending {
   began: number;
 }
 
+export interface RunFields extends JobFields {
+  result?: string;
+  result_json?: unknown;
+  exception?: { type: string; message: string; traceback: string };
+  exit_code: number;
+  images: string[];
+  changes: Changes;
+  diffs?: { path: string; diff: string }[];
+  earlier_output?: string;
+  state_lost: boolean;
+  peak_memory_mb: number;
+  /** The installer's, if dependencies could not be installed. */
+  log?: string;
+}
+
+type Status =
+  { status: 'raised' | 'timeout' | 'out_of_memory' | 'cancelled' } | { status: 'failed'; error: ErrorFields };
+
 const NO_CHANGES: Changes = { created: [], modified: [], deleted: [], counts: { created: 0, modified: 0, deleted: 0 } };
 const VARIABLES_GONE = 'Variables are gone; files are kept.';
 
-export async function outcomeOfRun(ran: Ran, ending: Ending): Promise<Outcome> {
+export async function outcomeOfRun(ran: Ran, ending: Ending): Promise<Outcome<RunFields>> {
   const { session, job, kind } = ending;
   const { report } = ran;
   const exit = ran.exit ?? report.exit_code ?? 0;
   const stopped = ran.stopped ?? (exit !== 0 && (await ranOutOfMemory(ran, ending)) ? 'memory' : undefined);
-  ending.sandbox.lingering = ran.lingering ?? false;
+  const interpreter = interpreterOf(session);
+  interpreter.lingeringIn = ran.lingering ? ending.sandbox : undefined;
   const lasting = session.name !== undefined;
-  const lostBefore = ran.earlier_exit !== undefined || (kind === 'inline' && session.stateLost);
-  if (kind === 'inline') session.stateLost = mayGoUnread(job) && (lostBefore || ran.state_lost === true);
+  const lostBefore = (kind === 'inline' && interpreter.takeLoss()) || ran.earlier_exit !== undefined;
+  if (kind === 'inline' && mayGoUnread(job) && (lostBefore || ran.state_lost)) interpreter.markLost();
   job.notices.push(...explain(ran, stopped, ending), ...(ran.notices ?? []));
   job.pictures.push(...(ran.images ?? []).flatMap(({ data }) => pictureOf(data) ?? []));
   const { exception } = report;
-  const { status, error } = statusOf(stopped, exit, ran.disk);
-  return {
-    status,
-    error,
+  const fields: RunFields = {
     result: report.result,
     result_json: report.json,
     exception: exception && { type: exception.type, message: exception.message, traceback: exception.traceback },
@@ -52,10 +70,16 @@ export async function outcomeOfRun(ran: Ran, ending: Ending): Promise<Outcome> {
     truncated: report.cut,
     output_path: lasting ? ran.output_path : undefined,
   };
+  if (stopped) return { ...statusOf(stopped, ran.disk), ...fields };
+  return exit === 0 ? ok(fields) : { status: 'raised', ...fields };
 }
 
 /** The whole sandbox has gone, in the middle of the run. */
-export async function outcomeOfLoss(error: unknown, asked: StopReason | undefined, ending: Ending): Promise<Outcome> {
+export async function outcomeOfLoss(
+  error: PymcpError,
+  asked: StopReason | undefined,
+  ending: Ending,
+): Promise<Outcome<RunFields>> {
   const { session, sandbox, job } = ending;
   const stopped = asked ?? ((await sandbox.ranOutOfMemory(ending.began)) ? 'memory' : undefined);
   if (!mayGoUnread(job)) session.markLossReported(sandbox);
@@ -64,19 +88,21 @@ export async function outcomeOfLoss(error: unknown, asked: StopReason | undefine
     job.notices.push(
       session.deleted ? 'The session was deleted, with its files.' : `The sandbox ended. ${VARIABLES_GONE}`,
     );
-  const status = stopped ? statusOf(stopped, 1, undefined) : failedOutcome(error);
+  const status: Status = stopped ? statusOf(stopped, undefined) : { status: 'failed', error: error.fields };
   return { ...status, state_lost: true, duration_ms: Date.now() - ending.began };
 }
 
 /** Nobody need collect a job's result, and a cancelled call has none. So the next call is told of a loss too. */
 function mayGoUnread(job: Job): boolean {
-  return job.id !== undefined || job.cancelled;
+  return job.detached || job.cancelled;
 }
 
-function statusOf(stopped: Ran['stopped'], exit: number, disk: string | undefined): Outcome {
-  if (stopped === 'disk')
-    return failedOutcome(new PymcpError('disk_limit', `The code was stopped for writing too much. ${disk}`));
-  return { status: stopped === 'memory' ? 'out_of_memory' : (stopped ?? (exit === 0 ? 'ok' : 'raised')) };
+function statusOf(stopped: NonNullable<Ran['stopped']>, disk: string | undefined): Status {
+  if (stopped !== 'disk') return { status: stopped === 'memory' ? 'out_of_memory' : stopped };
+  return {
+    status: 'failed',
+    error: new PymcpError('disk_limit', `The code was stopped for writing too much. ${disk}`).fields,
+  };
 }
 
 /** The kernel's killer leaves a plain exit code, so the engine is asked wherever it could have been at work. */

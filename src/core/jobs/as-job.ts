@@ -1,62 +1,81 @@
-import { PymcpError } from '../../base/errors.ts';
 import { shorten } from '../../base/text.ts';
 import { within } from '../../base/waiting.ts';
-import { type Call, NeedsAnswer } from '../call.ts';
-import { failedOutcome, Job, type JobKind, type Outcome } from './job.ts';
 import type { Session } from '../../sessions/session.ts';
-import { reportOf, START, watchOutput } from './report.ts';
+import type { Events } from '../../telemetry/events.ts';
+import type { Call } from '../call.ts';
+import type { Outcome } from '../outcome.ts';
+import type { Uses } from '../services.ts';
+import { Job, type JobFields, type JobKind } from './job.ts';
+import { type JobReport, reportOf, START, watchOutput } from './report.ts';
+import { jobsOf } from './session-jobs.ts';
 
 /** Desktop clients give up on a call at 60 s. */
 export const DEFAULT_WAIT_SECS = 45;
 
-export interface Work {
+export interface Work<Fields extends JobFields> {
   kind: JobKind;
   summary: string;
-  /** How long the call waits before the work goes on as a job. */
+  /** How long the call waits before the work goes on as a job. Work that is waited for to its end is listed at once. */
   waitSecs: number;
-  run: (job: Job, session: Session) => Promise<Outcome>;
+  run: (job: Job, session: Session) => Promise<Outcome<Fields>>;
 }
+
+export type JobServices = Uses<'jobs' | 'events' | 'passedSecrets'>;
 
 /** Begins the work, and answers with its outcome or, if it takes too long, with its job. */
-export async function runAsJob(call: Call, work: Work): Promise<Outcome> {
-  const { caller, runtime } = call;
+export async function runAsJob<Fields extends JobFields>(
+  call: Call,
+  work: Work<Fields>,
+  services: JobServices,
+): Promise<Outcome<Fields & JobReport>> {
+  const { signal, profile } = call.caller;
   const session = await call.session();
-  const job = new Job(work.kind, caller.profile.principal, shorten(runtime.passedSecrets.mask(work.summary), 100));
+  const job = new Job<Fields>(work.kind, profile.principal, shorten(services.passedSecrets.mask(work.summary), 100));
   const cancel = (): void => job.cancel();
-  if (caller.signal.aborted) cancel();
-  caller.signal.addEventListener('abort', cancel);
-  const stopWatching = watchOutput(call, job);
-  const question = begin(call, session, job, work);
-  const waitMs = work.waitSecs * 1000;
-  if (waitMs === Infinity) await job.done;
-  // What would be refused is refused now, and not as a job.
-  else if (!(await within(waitMs, job.done)))
-    await within(Math.max(0, DEFAULT_WAIT_SECS * 1000 - waitMs), job.underWay);
-  caller.signal.removeEventListener('abort', cancel);
+  if (signal.aborted) cancel();
+  signal.addEventListener('abort', cancel);
+  const stopWatching = watchOutput(call, job, START, services);
+  if (work.waitSecs === Infinity) call.details.job_id = services.jobs.add(job);
+  begin(call, session, job, work, services.events);
+  await (work.waitSecs === Infinity ? job.done : waitFor(job, work.waitSecs * 1000));
+  signal.removeEventListener('abort', cancel);
   stopWatching();
-  if (question.asked) throw question.asked;
-  if (!job.outcome) call.details.job_id = runtime.jobs.add(job);
-  return reportOf(call, job, START);
+  if (!job.outcome) {
+    call.details.job_id = services.jobs.add(job);
+    job.detach();
+  }
+  return reportOf(call, job, START, services.passedSecrets);
 }
 
-function begin(call: Call, session: Session, job: Job, work: Work): { asked?: NeedsAnswer } {
-  const question: { asked?: NeedsAnswer } = {};
+function begin<Fields extends JobFields>(
+  call: Call,
+  session: Session,
+  job: Job<Fields>,
+  work: Work<Fields>,
+  events: Events,
+): void {
   const release = session.retain();
+  call.job = job;
   job.session = session.name;
-  session.jobs.add(job);
-  const refuse = (error: unknown): Outcome => {
-    if (!(error instanceof NeedsAnswer)) return call.outcomeOf(error);
-    question.asked = error;
-    const late = 'The person has to be asked, and the call had by then become a job. Nothing was done.';
-    return failedOutcome(new PymcpError('confirmation_unanswered', late, 'Call again, with a longer `wait_secs`.'));
-  };
-  const finish = (outcome: Outcome): void => {
-    session.jobs.delete(job);
-    if (!question.asked) job.notices.unshift(...session.takeNotices());
-    job.finish(call.dryRun ? { ...outcome, dry_run: true } : outcome);
-    if (job.id) call.runtime.audit.note(call.entry('call', outcome.status));
+  job.dryRun = call.dryRun;
+  jobsOf(session).add(job);
+  const finish = (outcome: Outcome<Fields>): void => {
+    jobsOf(session).delete(job);
+    job.notices.unshift(...call.takeSessionNotices(outcome));
+    job.finish(outcome);
+    if (job.detached) events.emit('jobEnded', call.record, outcome.status);
     release();
   };
-  void work.run(job, session).catch(refuse).then(finish);
-  return question;
+  void work.run(job, session).then(finish, (error: unknown) => finish(call.outcomeOf(error)));
+}
+
+/** The wait begins anew after a person's answer. What would be refused is refused now, and not as a job. */
+async function waitFor(job: Job, waitMs: number): Promise<void> {
+  for (let since = -1; !job.outcome && since < job.resumed; ) {
+    since = job.resumed;
+    const left = (ms: number): number => Math.max(0, since + ms - performance.now());
+    if (await within(left(waitMs), job.done)) return;
+    await within(left(DEFAULT_WAIT_SECS * 1000), job.underWay);
+    await job.suspension;
+  }
 }

@@ -1,41 +1,58 @@
-import { asPymcpError } from '../../base/errors.ts';
-import { randomName } from '../../base/files.ts';
-import { deferred } from '../../base/waiting.ts';
+import { deferred, ignore } from '../../base/waiting.ts';
+import type { Outcome, Picture } from '../outcome.ts';
 import { OutputLog } from './output-log.ts';
 
 export type JobKind = 'python' | 'shell' | 'install' | 'undo';
 
-export interface Picture {
-  data: string;
-  mimeType: 'image/png' | 'image/jpeg';
+/** What the outcome of any job may have. Its output is kept apart, as it is read by cursor. */
+export interface JobFields {
+  duration_ms?: number;
+  truncated?: boolean;
+  output_path?: string;
 }
 
-/** The fields of a result. Its output is kept apart, as it is read by cursor. */
-export interface Outcome {
-  status: string;
-  [field: string]: unknown;
+/** Stdout and stderr. */
+export type Output = readonly [OutputLog, OutputLog];
+
+export interface Lock {
+  take(job: Job): Promise<void>;
+  leave(job: Job): void;
 }
 
-/** Work that may outlast the call that began it. It is listed as a job only once that call has let go of it. */
-export class Job {
+export function newOutput(): Output {
+  return [new OutputLog(), new OutputLog()];
+}
+
+/** Work that may outlast the call that began it. */
+export class Job<Fields extends JobFields = JobFields> {
   readonly kind: JobKind;
   readonly principal: string;
   readonly summary: string;
   readonly started = Date.now();
-  readonly output = [new OutputLog(), new OutputLog()] as const;
+  readonly output = newOutput();
   readonly notices: string[] = [];
   readonly pictures: Picture[] = [];
   /** Undefined for an ephemeral run. */
   session: string | undefined;
+  dryRun = false;
+  /** Set once it is listed. */
   id: string | undefined;
-  outcome: Outcome | undefined;
+  /** Its call has answered `running`. */
+  detached = false;
+  /** Those that it has or waits for. */
+  readonly locks = new Set<Lock>();
+  /** While a person is being asked. */
+  suspension: Promise<void> | undefined;
+  /** When it began or, after a question, went on. */
+  resumed = performance.now();
+  outcome: Outcome<Fields> | undefined;
   finished: number | undefined;
   cancelled = false;
   /** What stops the step that is running now. */
   onCancel: (() => void) | undefined;
-  readonly #done = deferred<Outcome>();
+  readonly #done = deferred<true>();
   readonly #underWay = deferred();
-  readonly #handedOver = deferred();
+  readonly #released = deferred();
 
   constructor(kind: JobKind, principal: string, summary: string) {
     this.kind = kind;
@@ -43,7 +60,7 @@ export class Job {
     this.summary = summary;
   }
 
-  get done(): Promise<Outcome> {
+  get done(): Promise<true> {
     return this.#done.promise;
   }
 
@@ -52,19 +69,31 @@ export class Job {
     return this.#underWay.promise;
   }
 
-  /** Handed over, or done. */
+  /** Detached, or done. */
   get released(): Promise<void> {
-    return this.#handedOver.promise;
+    return this.#released.promise;
   }
 
   markUnderWay(): void {
     this.#underWay.resolve();
   }
 
-  handOver(): string {
-    this.id ??= `job-${randomName(6)}`;
-    this.#handedOver.resolve();
-    return this.id;
+  detach(): void {
+    this.detached = true;
+    this.#released.resolve();
+  }
+
+  /** Nobody else waits for a person's answer: until it comes the job has no locks, and does not count as running. */
+  async suspend(wait: () => Promise<void>): Promise<void> {
+    const locks = [...this.locks];
+    for (const lock of locks) lock.leave(this);
+    const waiting = wait().finally(() => {
+      this.suspension = undefined;
+      this.resumed = performance.now();
+    });
+    this.suspension = waiting.catch(ignore);
+    await waiting;
+    for (const lock of locks) await lock.take(this);
   }
 
   cancel(): void {
@@ -73,22 +102,12 @@ export class Job {
     this.onCancel?.();
   }
 
-  finish(outcome: Outcome): void {
+  finish(outcome: Outcome<Fields>): void {
     this.outcome = outcome;
     this.finished = Date.now();
     this.onCancel = undefined;
-    this.#done.resolve(outcome);
+    this.#done.resolve(true);
     this.#underWay.resolve();
-    this.#handedOver.resolve();
+    this.#released.resolve();
   }
-}
-
-/** The guest's word is not taken for what the data is. */
-export function pictureOf(data: string): Picture | undefined {
-  const mimeType = data.startsWith('iVBORw0KGg') ? 'image/png' : data.startsWith('/9j/') ? 'image/jpeg' : undefined;
-  return mimeType && { data: Buffer.from(data, 'base64').toString('base64'), mimeType };
-}
-
-export function failedOutcome(error: unknown): Outcome {
-  return { status: 'failed', error: asPymcpError(error).fields };
 }

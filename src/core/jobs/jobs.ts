@@ -1,4 +1,5 @@
 import { PymcpError } from '../../base/errors.ts';
+import { randomName } from '../../base/files.ts';
 import { shorten } from '../../base/text.ts';
 import type { Job } from './job.ts';
 
@@ -9,7 +10,7 @@ export class Jobs {
   readonly #byPrincipal = new Map<string, Map<string, Job>>();
 
   add(job: Job): string {
-    const id = job.handOver();
+    const id = (job.id ??= `job-${randomName(6)}`);
     const own = this.#byPrincipal.get(job.principal) ?? new Map<string, Job>();
     this.#byPrincipal.set(job.principal, own.set(id, job));
     const finished = [...own]

@@ -1,10 +1,7 @@
 import { wholeCharacters } from '../../base/encodings.ts';
 import { asOnScreen, MB } from '../../base/text.ts';
-import type { Secrets } from '../../telemetry/secrets.ts';
 import { Violation } from '../../sandbox/frames.ts';
-
-/** How many bytes of stdout, of stderr and of a value a result shows. Together they keep it near 20 KB. */
-export const SHOWN_BYTES = [10_000, 4000, 4000] as const;
+import type { Secrets } from '../../telemetry/secrets.ts';
 
 const HEAD_BYTES = MB;
 const TAIL_BYTES = 64 << 10;

@@ -1,8 +1,11 @@
 import { PymcpError } from '../../base/errors.ts';
 import { ignore } from '../../base/waiting.ts';
+import { SHOWN_BYTES } from '../../sandbox/messages.ts';
+import type { Secrets } from '../../telemetry/secrets.ts';
 import type { Call } from '../call.ts';
-import type { Job, Outcome } from './job.ts';
-import { SHOWN_BYTES } from './output-log.ts';
+import type { Outcome } from '../outcome.ts';
+import type { Uses } from '../services.ts';
+import type { Job, JobFields } from './job.ts';
 
 /** How much of stdout and of stderr the caller has seen. */
 export type Cursor = readonly [number, number];
@@ -21,12 +24,26 @@ export function parseCursor(text: string): Cursor {
   );
 }
 
+export interface JobReport extends JobFields {
+  stdout?: string;
+  stderr?: string;
+  log?: string;
+  job_id?: string;
+  next_cursor?: string;
+}
+
 /** The job as a result: its outcome or `running`, with its output from the cursor on. */
-export function reportOf(call: Call, job: Job, from: Cursor): Outcome {
-  const options = { final: job.outcome !== undefined, secrets: call.runtime.passedSecrets };
+export function reportOf<Fields extends JobFields>(
+  call: Call,
+  job: Job<Fields>,
+  from: Cursor,
+  secrets: Secrets,
+): Outcome<Fields & JobReport> {
+  const options = { final: job.outcome !== undefined, secrets };
   const stdout = job.output[0].read(from[0], SHOWN_BYTES[0], options);
   const stderr = job.output[1].read(from[1], SHOWN_BYTES[1], options);
-  const outcome = job.outcome ?? { status: 'running', duration_ms: Date.now() - job.started };
+  const none: Partial<Fields> = {};
+  const outcome: Outcome<Fields> = job.outcome ?? { ...none, status: 'running', duration_ms: Date.now() - job.started };
   const truncated = stdout.cut || stderr.cut || outcome.truncated === true;
   call.pictures.push(...job.pictures);
   call.notices.push(...job.notices);
@@ -37,29 +54,39 @@ export function reportOf(call: Call, job: Job, from: Cursor): Outcome {
   return Object.assign(output, outcome, {
     truncated: truncated || undefined,
     output_path: truncated ? outcome.output_path : undefined,
+    dry_run: job.dryRun || undefined,
     job_id: job.id,
     next_cursor: job.id && `${stdout.end}.${stderr.end}`,
   });
 }
 
-/** Sends new output as progress until the result is called. A silent job still shows that it lives. */
-export function watchOutput(call: Call, job: Job, from = START): () => void {
-  const { onProgress } = call.caller;
-  if (!onProgress) return ignore;
+/** Emits new output as progress until the result is called. A silent job still shows that it lives. */
+export function watchOutput(
+  { caller }: Call,
+  job: Job,
+  from: Cursor,
+  { events, passedSecrets }: Uses<'events' | 'passedSecrets'>,
+): () => void {
+  if (!caller.wantsProgress) return ignore;
   const seen = [...from];
   let quiet = 0;
   const timer = setInterval(() => {
+    if (job.suspension) return;
     const parts = job.output.map((log, stream) => {
       const { text, end } = log.read(seen[stream] ?? 0, 2000, {
         final: false,
-        secrets: call.runtime.passedSecrets,
+        secrets: passedSecrets,
       });
       seen[stream] = end;
       return text;
     });
     quiet = parts.some(Boolean) ? 0 : quiet + 1;
     if (quiet % QUIET_TICKS === 0)
-      onProgress(parts.join('') || `Running for ${Math.round((Date.now() - job.started) / 1000)} s.`);
+      events.emit(
+        'progress',
+        caller,
+        parts.join('') || `Running for ${Math.round((Date.now() - job.started) / 1000)} s.`,
+      );
   }, PROGRESS_MS);
   return () => clearInterval(timer);
 }

@@ -1,7 +1,7 @@
 import { ignore } from '../../base/waiting.ts';
 import type { ReplyTo, Requests, StopReason } from '../../sandbox/messages.ts';
 import type { Sandbox } from '../../sandbox/sandbox.ts';
-import type { Job } from './job.ts';
+import type { Job, Output } from './job.ts';
 
 type Stoppable = 'run' | 'plan' | 'stage';
 
@@ -22,18 +22,17 @@ export function supervise<O extends Stoppable>(
   job: Job,
   op: O,
   request: Requests[O],
-  timeoutMs: number,
-  body?: Buffer[],
+  { timeoutMs, body, output = job.output }: { timeoutMs: number; body?: Buffer[]; output?: Output },
 ): Supervised<O> {
-  const bases = [job.output[0].total, job.output[1].total] as const;
+  const bases = [output[0].total, output[1].total] as const;
   const { id, reply } = sandbox.begin(op, request, {
     body,
     deadlineMs: timeoutMs + CHECKPOINT_MS,
-    onOutput: (stream, offset, data) => job.output[stream].add(bases[stream] + offset, data),
+    onOutput: (stream, offset, data) => output[stream].add(bases[stream] + offset, data),
   });
   const stop = (reason: StopReason): void => {
     supervised.stopReason ??= reason;
-    sandbox.call('stop', { run: id, reason }, { deadlineMs: STOP_MS }).catch(ignore);
+    sandbox.request('stop', { run: id, reason }, { deadlineMs: STOP_MS }).catch(ignore);
   };
   const timer = setTimeout(stop, timeoutMs, 'timeout').unref();
   const supervised: Supervised<O> = { id, reply: reply.finally(() => clearTimeout(timer)), stopReason: undefined };

@@ -1,57 +1,56 @@
-import { partsOf, unreviewedFiles } from '../approval/parts.ts';
 import { asPymcpError } from '../../base/errors.ts';
 import { shorten } from '../../base/text.ts';
-import { type InstallPlan, install, InstallCancelled, type InstallRequest } from './install.ts';
 import { imageOf } from '../../policy/profile.ts';
-import { type Call, NeedsAnswer, NeedsConfirmation } from '../call.ts';
-import type { Sandbox } from '../../sandbox/sandbox.ts';
-import { failedOutcome, type Job, type Outcome } from '../jobs/job.ts';
 import type { Session } from '../../sessions/session.ts';
+import { partsOf, unreviewedFiles } from '../approval/parts.ts';
+import type { Part } from '../approval/question.ts';
+import type { Call } from '../call.ts';
+import type { Job, Output } from '../jobs/job.ts';
+import { errorCodeOf, NeedsConfirmation, ok, type Outcome } from '../outcome.ts';
+import type { Uses } from '../services.ts';
+import { install, type InstallPlan, type InstallRequest } from './install.ts';
 
-export interface Place {
+export type InstallServices = Uses<'settings' | 'rules' | 'events' | 'sessions' | 'index'>;
+
+/** A job, with the call that began it and the session that it works in. */
+export interface JobScope {
   call: Call;
   session: Session;
-  sandbox: Sandbox;
   job: Job;
+  services: InstallServices;
 }
 
 /** An install behind the call's gate, and in its audit trail. A failure is returned, as its log belongs with it. */
 export async function installFor(
-  place: Place,
+  { call, session, job, services }: JobScope,
   request: InstallRequest,
-  onUnderWay: () => void,
-): Promise<InstallPlan | Outcome> {
-  const { call, ...rest } = place;
-  const { runtime } = call;
+  log: Output,
+): Promise<Outcome<InstallPlan>> {
+  const { settings, rules, events } = services;
   const asked = request.requirements.slice(0, 100).map(({ text }) => shorten(text, 200));
-  const note = (outcome: string, more: object): void =>
-    runtime.audit.note(call.entry('install', outcome, { asked, ...more }));
+  const sandbox = await session.sandbox();
+  // Build code runs from the workspace, and a wheel there is code too.
+  const parts = async (): Promise<Part[]> => [
+    ...partsOf({
+      Requirements: request.requirements.map(({ text }) => text).join('\n'),
+      Constraints: request.constraints.join('\n'),
+    }),
+    ...(await unreviewedFiles(sandbox)).parts,
+  ];
   try {
-    const { launcher } = await runtime.sessions();
+    const [{ launcher }, index] = await Promise.all([services.sessions(), services.index()]);
     const imageDefault = (): Promise<string | undefined> =>
-      launcher.defaultIndex(imageOf(runtime.settings, rest.session.environment));
-    const context = { ...rest, index: await runtime.index(), imageDefault, rules: runtime.rules, onUnderWay };
-    // Build code runs from the workspace, and a wheel there is code too.
-    const parts =
-      call.asksPerson && !request.dryRun
-        ? [
-            ...partsOf({
-              Requirements: request.requirements.map(({ text }) => text).join('\n'),
-              Constraints: request.constraints.join('\n'),
-            }),
-            ...(await unreviewedFiles(rest.sandbox)).parts,
-          ]
-        : [];
+      launcher.defaultIndex(imageOf(settings, session.environment));
     const plan = await install(
-      { ...context, gate: (act, preview) => call.gate(act, preview, parts), isCleared: (act) => call.isCleared(act) },
+      { session, sandbox, job, log, index, imageDefault, rules, gate: call.gate, parts },
       request,
     );
-    note('ok', { installed: plan.installed, removed: plan.removed });
-    return plan;
+    events.emit('install', call.record, { asked, installed: plan.installed, removed: plan.removed, outcome: 'ok' });
+    return ok(plan);
   } catch (error) {
-    if (error instanceof NeedsConfirmation || error instanceof NeedsAnswer) throw error;
-    const cancelled = error instanceof InstallCancelled;
-    note(cancelled ? 'cancelled' : 'failed', { error: cancelled ? undefined : asPymcpError(error).code });
-    return cancelled ? { status: 'cancelled' } : failedOutcome(error);
+    if (error instanceof NeedsConfirmation || asPymcpError(error).code.startsWith('confirmation_')) throw error;
+    const outcome = call.outcomeOf<InstallPlan>(error);
+    events.emit('install', call.record, { asked, error: errorCodeOf(outcome), outcome: outcome.status });
+    return outcome;
   }
 }

@@ -8,25 +8,27 @@ import type { Act } from '../../policy/gate.ts';
 import { normalName, type PackageRules } from '../../policy/package-rules.ts';
 import type { Distribution, ReplyTo } from '../../sandbox/messages.ts';
 import type { Sandbox } from '../../sandbox/sandbox.ts';
-import type { Job } from '../jobs/job.ts';
+import { withMirror } from '../../sessions/connections.ts';
 import type { Session } from '../../sessions/session.ts';
+import type { Gate, Proposal } from '../approval/gate.ts';
+import type { Job, Output } from '../jobs/job.ts';
 import { supervise } from '../jobs/supervise.ts';
+import { Abandoned } from '../outcome.ts';
 import { needsBuilding, type Requirement } from './requirement.ts';
+import { packagesOf } from './session-packages.ts';
 
 export interface InstallContext {
   session: Session;
   sandbox: Sandbox;
-  /** Takes the installer's log, and can cancel it. */
   job: Job;
+  log: Output;
   index: PackageIndex;
   /** Where the image's pip would look. */
   imageDefault: () => Promise<string | undefined>;
   rules: PackageRules;
-  /** Throws unless the act may go ahead. */
-  gate: (act: Act, preview: string) => void;
-  isCleared: (act: Act) => boolean;
-  /** Called when no question is left that could refuse the install. */
-  onUnderWay: () => void;
+  gate: Gate;
+  /** What a person is shown beside the plan. */
+  parts: Proposal['parts'];
 }
 
 export interface InstallRequest {
@@ -44,8 +46,6 @@ export interface InstallPlan {
 }
 
 type Step = ReplyTo<'stage'> & { log: string };
-
-export class InstallCancelled extends Error {}
 
 const INSTALL_MS = 3600_000;
 const MAX_SEPARATE_PLANS = 12;
@@ -67,17 +67,16 @@ export async function install(context: InstallContext, request: InstallRequest):
   const run = new Install(context, request, mirror);
   run.requireAllowed();
   if (request.upgrade) mirror.askAnew();
+  const { mutex } = packagesOf(session);
   try {
-    await session.installer.take(job);
-    if (job.cancelled) throw new InstallCancelled();
-    session.mirror = mirror;
+    await mutex.take(job);
+    if (job.cancelled) throw new Abandoned();
     if (request.requirements.length === 0) return NOTHING;
     return await (request.dryRun ? run.plan() : run.carryOut());
   } finally {
-    if (session.mirror === mirror) session.mirror = undefined;
     mirror.close();
     job.notices.push(...mirror.notices);
-    session.installer.leave(job);
+    mutex.leave(job);
   }
 }
 
@@ -98,6 +97,7 @@ class Install {
   readonly #mirror: Mirror;
   readonly #label: string;
   #cleared = false;
+  #staged = false;
 
   constructor(context: InstallContext, request: InstallRequest, mirror: Mirror) {
     this.#context = context;
@@ -128,52 +128,68 @@ class Install {
   }
 
   async carryOut(): Promise<InstallPlan> {
-    const { sandbox, session, job, rules, isCleared, onUnderWay } = this.#context;
-    const { requirements } = this.#request;
-    if (isCleared(DESTRUCTIVE)) onUnderWay();
+    const { sandbox, session, job, rules, gate } = this.#context;
+    if (gate.isCleared(DESTRUCTIVE)) job.markUnderWay();
     // Nothing is downloaded only to be refused, unless the names give reason to expect that it will not be.
-    else if (!requirements.every((each) => each.kind === 'named' && rules.isTrusted(each.name)))
-      this.#clear(await this.plan());
+    else if (!this.#request.requirements.every((each) => each.kind === 'named' && rules.isTrusted(each.name)))
+      await this.#clear(() => this.plan());
+    try {
+      const plan = await this.#clear(() => this.#stage());
+      if (plan.installed.length === 0) return plan;
+      packagesOf(session).changed();
+      job.notices.push(...(await sandbox.request('commit', { label: this.#label })).notices);
+      this.#staged = false;
+      return plan;
+    } finally {
+      await this.#discard();
+    }
+  }
+
+  async #stage(): Promise<InstallPlan> {
+    const { requirements } = this.#request;
     let step = requirements.some(needsBuilding) ? undefined : await this.#step('stage', requirements, false);
     if (!step || this.#wantsBuild(step)) {
       this.#requireBuilds([]);
-      this.#clear({ ...NOTHING, unresolved: requirements.map(({ text }) => text) });
+      await this.#clear(async () => ({ ...NOTHING, unresolved: requirements.map(({ text }) => text) }));
       step = await this.#step('stage', requirements, true);
     }
-    try {
-      const plan = this.#plan(step);
-      if (job.cancelled) throw new InstallCancelled();
-      this.#clear(plan);
-      if (plan.installed.length === 0) {
-        await sandbox.call('discard', {});
-        return plan;
-      }
-      session.satisfied.clear();
-      job.notices.push(...(await sandbox.call('commit', { label: this.#label })).notices);
-      return plan;
-    } catch (error) {
-      await sandbox.call('discard', {}).catch(ignore);
-      throw error;
-    }
+    this.#staged = true;
+    return this.#plan(step);
   }
 
-  /** Puts a destructive plan to the gate, once. */
-  #clear(plan: InstallPlan): void {
-    const { rules, gate, onUnderWay } = this.#context;
+  /** Another install may use the staging area once this one has let go of it. */
+  async #discard(): Promise<void> {
+    if (!this.#staged) return;
+    this.#staged = false;
+    await this.#context.sandbox.request('discard', {}).catch(ignore);
+  }
+
+  /** Finds a plan and puts it to the gate. Only the first destructive one needs confirming. */
+  async #clear(find: () => Promise<InstallPlan>): Promise<InstallPlan> {
+    const { gate, job } = this.#context;
+    const { plan, act } = await gate.pass(
+      async () => this.#propose(await find()),
+      () => this.#discard(),
+    );
+    if (act.destructive) {
+      this.#cleared = true;
+      job.markUnderWay();
+    }
+    return plan;
+  }
+
+  #propose(plan: InstallPlan): Proposal & { plan: InstallPlan } {
+    const { rules, parts } = this.#context;
     const strangers = plan.installed.filter(({ name }) => !rules.isTrusted(name)).map(({ name }) => name);
     const direct = this.#request.requirements.filter(({ kind }) => kind !== 'named').map(({ text }) => text);
     const outside = plan.installed.length + plan.unresolved.length > 0 ? [...direct, ...strangers] : [];
-    if (this.#cleared || outside.length + plan.removed.length + plan.unresolved.length === 0) return;
-    gate(
-      DESTRUCTIVE,
-      describeInstallPlan(plan) + (outside.length > 0 ? ` Not on the trusted list: ${outside.join(', ')}.` : ''),
-    );
-    this.#cleared = true;
-    onUnderWay();
+    const destructive = !this.#cleared && outside.length + plan.removed.length + plan.unresolved.length > 0;
+    const untrusted = outside.length > 0 ? ` Not on the trusted list: ${outside.join(', ')}.` : '';
+    return { plan, act: { ...DESTRUCTIVE, destructive }, preview: describeInstallPlan(plan) + untrusted, parts };
   }
 
   async #step(op: 'plan' | 'stage', requirements: Requirement[], build: boolean): Promise<Step> {
-    const { sandbox, session, job } = this.#context;
+    const { sandbox, session, job, log } = this.#context;
     const request = {
       label: this.#label,
       token: this.#mirror.token,
@@ -187,13 +203,17 @@ class Install {
       upgrade: this.#request.upgrade ? requirements.flatMap((each) => (each.kind !== 'path' && each.name) || []) : [],
       build,
     };
-    const from = job.output[0].total;
-    const step = await supervise(sandbox, job, op, request, INSTALL_MS).reply;
-    if (step.stopped === 'cancelled') throw new InstallCancelled();
+    const from = log[0].total;
+    const step = await withMirror(
+      sandbox,
+      this.#mirror,
+      () => supervise(sandbox, job, op, request, { timeoutMs: INSTALL_MS, output: log }).reply,
+    );
+    if (step.stopped === 'cancelled') throw new Abandoned();
     if (step.stopped === 'disk')
       throw new PymcpError('disk_limit', `The install does not fit, and nothing was changed. ${step.disk}`);
     if (step.stopped) throw new PymcpError('install_failed', `The install took more than ${INSTALL_MS / 1000} s.`);
-    const { text } = job.output[0].read(from, 8000);
+    const { text } = log[0].read(from, 8000);
     const result = { ...step, log: text.replace(/\s+/g, ' ') };
     // The version that it lacks may have been published since its page was cached.
     const again = step.exit !== 0 && !build && !this.#wantsBuild(result) && this.#mirror.askAnew();

@@ -1,48 +1,51 @@
 import type { RequestListener } from 'node:http';
-import { PymcpError } from '../../base/errors.ts';
-import { unescapePart } from '../../telemetry/secrets.ts';
+import type { Core } from '../../core/core.ts';
 import { LOCAL } from '../../policy/profile.ts';
-import type { Runtime } from '../../core/core.ts';
+import { NAME } from '../../policy/schema.ts';
+import type { RequestContext } from './context.ts';
 import { getArchive, getFile, putArchive, putFile } from './file-routes.ts';
-import { feedRun, startRun } from './run-routes.ts';
-import { listSessions, stopSession } from './session-routes.ts';
-import { sendError, type Visit } from './context.ts';
+import { createRouter, handle, listenerOf, noSuchRoute, type Router } from './router.ts';
+import { Runs } from './run-routes.ts';
+import { getSessions, postStop, removeSession } from './session-routes.ts';
 
-type Handler = (visit: Visit, ...parts: string[]) => Promise<void>;
-
-const SESSION = '/api/sessions/([A-Za-z0-9][\\w.-]{0,63})';
+const SESSION = '/api/sessions/:session';
 
 /** The same on the control socket and on HTTP. docs/self-hosting.md describes them. */
-const routes: [method: string, path: string, handler: Handler][] = [
-  ['GET', '/api/sessions', listSessions],
-  ['POST', `${SESSION}/stop`, (visit, name) => stopSession(visit, name, false)],
-  ['DELETE', SESSION, (visit, name) => stopSession(visit, name, true)],
-  ['GET', `${SESSION}/files/(.+)`, getFile],
-  ['PUT', `${SESSION}/files/(.+)`, putFile],
-  ['GET', `${SESSION}/archive`, getArchive],
-  ['PUT', `${SESSION}/archive`, putArchive],
-  ['POST', '/api/runs', startRun],
-  ['POST', '/api/runs/(\\w+)/(files|stdin|answer|interrupt)', feedRun],
-];
-
-export async function route(visit: Visit): Promise<void> {
-  for (const [method, path, handler] of routes) {
-    const match = method === visit.request.method && new RegExp(`^${path}$`).exec(visit.url.pathname);
-    if (match) return handler(visit, ...match.slice(1).map(unescapePart));
-  }
-  throw new PymcpError(
-    'not_found',
-    'There is no such route.',
-    'MCP is at /mcp. docs/self-hosting.md lists the other routes.',
-  );
+export function addApiRoutes(router: Router): void {
+  const runs = new Runs();
+  router
+    .get('/api/sessions', handle(getSessions))
+    .post(`${SESSION}/stop`, inSession(postStop))
+    .delete(SESSION, inSession(removeSession))
+    .get(`${SESSION}/files/:path{.+}`, inSession(getFile))
+    .put(`${SESSION}/files/:path{.+}`, inSession(putFile))
+    .get(`${SESSION}/archive`, inSession(getArchive))
+    .put(`${SESSION}/archive`, inSession(putArchive))
+    .post(
+      '/api/runs',
+      handle((context) => runs.start(context)),
+    );
+  for (const what of ['files', 'stdin', 'answer', 'interrupt'] as const)
+    router.post(
+      `/api/runs/:id/${what}`,
+      handle((context, { id = '' }) => runs.feed(context, id, what)),
+    );
 }
 
 /** The socket's folder admits only its owner, who is the operator. */
-export function controlListener(runtime: Runtime): RequestListener {
-  const profile = { ...runtime.profile(LOCAL), operator: true };
-  return (request, response) => {
-    const answer = async (): Promise<void> =>
-      route({ runtime, profile, request, response, url: new URL(request.url ?? '', 'http://control') });
-    answer().catch((error: unknown) => sendError(response, error, runtime.passedSecrets));
-  };
+export function controlListener(core: Core): RequestListener {
+  const profile = { ...core.profile(LOCAL), operator: true };
+  const router = createRouter(core).use((c, next) => {
+    c.set('context', { core, profile, request: c.env.incoming, response: c.env.outgoing, url: c.var.url });
+    return next();
+  });
+  addApiRoutes(router);
+  return listenerOf(router);
+}
+
+function inSession(handler: (context: RequestContext, session: string) => Promise<void>): ReturnType<typeof handle> {
+  return handle((context, { session = '' }) => {
+    if (!NAME.test(session)) throw noSuchRoute();
+    return handler(context, session);
+  });
 }

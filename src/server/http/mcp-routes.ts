@@ -10,12 +10,13 @@ import {
   type Server,
   type Transport,
 } from '@modelcontextprotocol/server';
-import { peerOf, readJson, type Visit } from './context.ts';
 import { ignore } from '../../base/waiting.ts';
-import type { Peer } from '../../core/call.ts';
-import type { Runtime } from '../../core/core.ts';
+import type { Core } from '../../core/core.ts';
+import type { Peer } from '../../telemetry/events.ts';
 import { Backlog, CANCELLED, Replay } from '../mcp/replay.ts';
 import { createServer } from '../mcp/server.ts';
+import { readJson } from './bodies.ts';
+import { peerOf, type RequestContext } from './context.ts';
 
 interface Conversation<T> {
   principal: string;
@@ -39,16 +40,17 @@ const KEEP_ALIVE_MS = 15_000;
  * cancellations and answers need. No sandbox hangs on one.
  */
 export class McpOverHttp {
-  readonly #runtime: Runtime;
+  readonly #core: Core;
   readonly #stateless: ReturnType<typeof toNodeHandler>;
   readonly #streamable = new Map<string, Resumable>();
   readonly #sse = new Map<string, Conversation<SseTransport>>();
   readonly #defaults = new Map<string, { name: string }>();
   readonly #backlogs = new Map<string, Backlog>();
   readonly #defaultName: string;
+  readonly #expiry: NodeJS.Timeout;
 
-  constructor(runtime: Runtime, defaultSession = 'default') {
-    this.#runtime = runtime;
+  constructor(core: Core, defaultSession = 'default') {
+    this.#core = core;
     this.#defaultName = defaultSession;
     const handler = createMcpHandler(({ era, authInfo }) =>
       this.#server(
@@ -62,20 +64,26 @@ export class McpOverHttp {
     this.#stateless = toNodeHandler({
       fetch: (request, options) => handler.fetch(request, { ...options, parsedBody: options?.authInfo?.extra?.body }),
     });
-    setInterval(() => this.#expire(), 600_000).unref();
+    this.#expiry = setInterval(() => this.#expire(), 600_000).unref();
   }
 
-  async streamable(visit: Visit): Promise<void> {
-    const { request, response, profile } = visit;
-    const body = request.method === 'POST' ? await readJson(visit) : undefined;
+  /** Ends the streams that clients keep open. */
+  async close(): Promise<void> {
+    clearInterval(this.#expiry);
+    await Promise.all([...this.#streamable.values(), ...this.#sse.values()].map(({ transport }) => transport.close()));
+  }
+
+  async streamable(context: RequestContext): Promise<void> {
+    const { request, response, profile } = context;
+    const body = request.method === 'POST' ? await readJson(context) : undefined;
     const id = request.headers['mcp-session-id'];
     const mayBeStateful = typeof id === 'string' || isInitializeRequest(body);
     if (!mayBeStateful || !(await isLegacyRequest(await toWebRequest(request, null), body))) {
-      const extra = { origin: visit.origin, peer: peerOf(request), body };
+      const extra = { origin: context.origin, peer: peerOf(request), body };
       const auth = { token: '', clientId: profile.principal, scopes: [], extra };
       return this.#stateless(Object.assign(request, { auth }), response, null);
     }
-    const conversation = typeof id === 'string' ? this.#streamable.get(id) : await this.#begin(visit);
+    const conversation = typeof id === 'string' ? this.#streamable.get(id) : await this.#begin(context);
     if (conversation?.principal !== profile.principal) return unknownConversation(response);
     const seen = request.method === 'GET' && request.headers['last-event-id'];
     // After an empty stream, a client would ask again and again.
@@ -84,11 +92,11 @@ export class McpOverHttp {
     conversation.peer = peerOf(request);
     await conversation.transport.handleRequest(request, response, body);
     if (response.statusCode === 202 && isJSONRPCNotification(body) && body.method === 'notifications/cancelled')
-      await letGo(conversation, body.params?.requestId as RequestId);
+      await releaseStream(conversation, body.params?.requestId as RequestId);
   }
 
   /** `GET /sse` of the HTTP+SSE transport. */
-  async openSse({ response, profile, origin }: Visit): Promise<void> {
+  async openSse({ response, profile, origin }: RequestContext): Promise<void> {
     const { SSEServerTransport } = await import('@modelcontextprotocol/sdk/server/sse.js');
     const transport = new SSEServerTransport(`${new URL(origin ?? '').pathname.replace(/\/$/, '')}/messages`, response);
     const beat = setInterval(() => response.writableEnded || response.write(':\n\n'), KEEP_ALIVE_MS);
@@ -109,12 +117,12 @@ export class McpOverHttp {
     );
   }
 
-  async postSse(visit: Visit): Promise<void> {
-    const conversation = this.#sse.get(visit.url.searchParams.get('sessionId') ?? '');
-    if (conversation?.principal !== visit.profile.principal) return unknownConversation(visit.response);
+  async postSse(context: RequestContext): Promise<void> {
+    const conversation = this.#sse.get(context.url.searchParams.get('sessionId') ?? '');
+    if (conversation?.principal !== context.profile.principal) return unknownConversation(context.response);
     conversation.lastUsed = Date.now();
-    conversation.peer = peerOf(visit.request);
-    await conversation.transport.handlePostMessage(visit.request, visit.response, await readJson(visit));
+    conversation.peer = peerOf(context.request);
+    await conversation.transport.handlePostMessage(context.request, context.response, await readJson(context));
   }
 
   #server(
@@ -125,9 +133,9 @@ export class McpOverHttp {
   ): Server {
     const own = this.#defaults.get(principal) ?? { name: this.#defaultName };
     this.#defaults.set(principal, own);
-    return createServer(this.#runtime, {
+    return createServer(this.#core, {
       era,
-      profile: this.#runtime.profile(principal),
+      profile: this.#core.profile(principal),
       via: 'http',
       origin,
       peer,
@@ -135,7 +143,7 @@ export class McpOverHttp {
     });
   }
 
-  async #begin({ profile: { principal }, origin }: Visit): Promise<Resumable> {
+  async #begin({ profile: { principal }, origin }: RequestContext): Promise<Resumable> {
     const backlog = this.#backlogs.get(principal) ?? new Backlog();
     this.#backlogs.set(principal, backlog);
     const replay = new Replay(backlog);
@@ -161,7 +169,7 @@ export class McpOverHttp {
 }
 
 /** A cancelled request gets no answer, but only an answer frees its stream. So one follows the connection's end. */
-async function letGo({ transport }: Resumable, id: RequestId): Promise<void> {
+async function releaseStream({ transport }: Resumable, id: RequestId): Promise<void> {
   transport.closeSSEStream(id);
   await transport.send({ jsonrpc: '2.0', id, error: CANCELLED }).catch(ignore);
 }

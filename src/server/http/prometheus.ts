@@ -1,7 +1,6 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
-import type { Visit } from './context.ts';
-import type { CallSample } from '../../telemetry/metrics.ts';
-import type { Runtime } from '../../core/core.ts';
+import type { Events } from '../../telemetry/events.ts';
+import type { RequestContext } from './context.ts';
 
 interface Series {
   registry: Registry;
@@ -14,15 +13,14 @@ const BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 45, 300];
 
 /** `/metrics`. Each principal has a registry of its own, so that none can be shown another's series. */
 export class Prometheus {
-  readonly failedLogins: Counter;
   readonly #server = new Registry();
   readonly #byPrincipal = new Map<string, Series>();
   readonly #sandboxes: Gauge<'use'>;
 
-  constructor(runtime: Runtime) {
+  constructor(events: Events) {
     const registers = [this.#server];
     collectDefaultMetrics({ register: this.#server });
-    this.failedLogins = new Counter({
+    const failedLogins = new Counter({
       name: 'pymcp_failed_logins_total',
       help: 'Requests without a valid token.',
       registers,
@@ -33,11 +31,16 @@ export class Prometheus {
       labelNames: ['use'],
       registers,
     });
-    runtime.metrics.onCall = (sample) => this.#count(sample);
+    events.on('loginRefused', () => failedLogins.inc());
+    events.on('callEnded', ({ principal, tool }, { status, ms }) => {
+      const { calls, seconds } = this.#of(principal);
+      calls.inc({ tool, status });
+      seconds.observe({ tool }, ms / 1000);
+    });
   }
 
-  async serve({ runtime, profile, response }: Visit): Promise<void> {
-    const sessions = await runtime.sessions();
+  async serve({ core, profile, response }: RequestContext): Promise<void> {
+    const sessions = await core.sessions();
     const listed = await sessions.list(profile.operator ? undefined : profile.principal);
     const principals = new Set([
       profile.principal,
@@ -64,12 +67,6 @@ export class Prometheus {
     response.writeHead(200, { 'content-type': this.#server.contentType }).end(`${families.join('\n\n')}\n\n${server}`);
   }
 
-  #count({ principal, tool, status, ms }: CallSample): void {
-    const { calls, seconds } = this.#of(principal);
-    calls.inc({ tool, status });
-    seconds.observe({ tool }, ms / 1000);
-  }
-
   #of(principal: string): Series {
     const known = this.#byPrincipal.get(principal);
     if (known) return known;
@@ -78,10 +75,15 @@ export class Prometheus {
     registry.setDefaultLabels({ principal });
     const series = {
       registry,
-      calls: new Counter({ name: 'pymcp_calls_total', help: 'Tool calls.', labelNames: ['tool', 'status'], registers }),
+      calls: new Counter({
+        name: 'pymcp_calls_total',
+        help: 'Calls of tools and routes.',
+        labelNames: ['tool', 'status'],
+        registers,
+      }),
       seconds: new Histogram({
         name: 'pymcp_call_seconds',
-        help: 'How long tool calls took.',
+        help: 'How long calls took.',
         labelNames: ['tool'],
         buckets: BUCKETS,
         registers,

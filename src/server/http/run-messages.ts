@@ -3,9 +3,6 @@ import { MB } from '../../base/text.ts';
 import { sessionName } from '../../tools/fields.ts';
 import { processText } from '../../tools/run-options.ts';
 
-/** Stands, in an order's paths, for the folder that gets its uploaded files. */
-export const UPLOADS = '/uploads';
-
 /** The body of `POST /api/runs`. */
 export const runBody = z.strictObject({
   code: z

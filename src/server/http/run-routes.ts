@@ -4,97 +4,110 @@ import { PymcpError } from '../../base/errors.ts';
 import { randomName } from '../../base/files.ts';
 import { MB } from '../../base/text.ts';
 import { type Deferred, deferred, ignore, within } from '../../base/waiting.ts';
-import { type Execution, execute } from '../../core/execution/execute.ts';
-import { type GuardedPath, guardPath, isWithin } from '../../fs-guard/path.ts';
-import { checkedEntries } from '../../fs-guard/repack.ts';
-import { parseRequirement, type Requirement } from '../../core/packages/requirement.ts';
-import { type Call, NeedsAnswer } from '../../core/call.ts';
-import type { Sandbox } from '../../sandbox/sandbox.ts';
-import type { ChannelStream } from '../../sandbox/stream.ts';
-import { upload } from '../../sandbox/transfer.ts';
-import { failedOutcome, type Outcome } from '../../core/jobs/job.ts';
+import type { ApprovalRequest } from '../../core/approval/approver.ts';
+import type { Caller } from '../../core/caller.ts';
+import { type ProgramStreams, runProgram, type Terminal } from '../../core/execution/run-program.ts';
 import { CHECKPOINT_MS } from '../../core/jobs/supervise.ts';
-import { conclude } from '../../tools/invoke.ts';
-import { audited } from './file-routes.ts';
-import { clearLeftovers, folderOfRun, removeFiles } from '../../core/execution/program-files.ts';
-import { type RunEvent, runBody, UPLOADS } from './run-messages.ts';
-import { bodyOf, callFor, readJson, sendJson, type Visit, wholeBody } from './context.ts';
+import { checkedEntries } from '../../fs-guard/repack.ts';
+import { bodyOf, readJson, wholeBody } from './bodies.ts';
+import { callerOf, type RequestContext } from './context.ts';
+import { sendJson } from './responses.ts';
+import { runBody, type RunEvent } from './run-messages.ts';
 
 const KEEP_ALIVE_MS = 15_000;
 const ANSWER_MS = 600_000;
 /** Past the timeout, an unread output is given up before the sandbox would be, for not answering. */
 const UNREAD_MS = CHECKPOINT_MS - 60_000;
-const runs = new Map<string, Run>();
 
-/** A program of the command line's. Its response is a stream of events, and closing that stops it. */
-export async function startRun(visit: Visit): Promise<void> {
-  const parsed = runBody.safeParse(await readJson(visit));
-  if (!parsed.success) throw new PymcpError('invalid_argument', z.prettifyError(parsed.error));
-  if ((parsed.data.code === undefined) === (parsed.data.script === undefined))
-    throw new PymcpError('invalid_argument', 'Give one of `code` and `script`.');
-  const run = new Run(visit, parsed.data);
-  const beat = setInterval(() => visit.response.write('\n'), KEEP_ALIVE_MS);
-  runs.set(run.id, run);
-  try {
-    await run.carryOut();
-  } finally {
-    runs.delete(run.id);
-    clearInterval(beat);
+/** The command line's programs that are running. */
+export class Runs {
+  readonly #byId = new Map<string, Run>();
+
+  /** The response is a stream of events, and closing that stops the program. */
+  async start(context: RequestContext): Promise<void> {
+    const parsed = runBody.safeParse(await readJson(context));
+    if (!parsed.success) throw new PymcpError('invalid_argument', z.prettifyError(parsed.error));
+    if ((parsed.data.code === undefined) === (parsed.data.script === undefined))
+      throw new PymcpError('invalid_argument', 'Give one of `code` and `script`.');
+    const run = new Run(context, parsed.data);
+    const beat = setInterval(() => context.response.write('\n'), KEEP_ALIVE_MS);
+    this.#byId.set(run.id, run);
+    try {
+      await run.carryOut();
+    } finally {
+      this.#byId.delete(run.id);
+      clearInterval(beat);
+    }
+  }
+
+  /** What goes to a run travels in requests of its own, as proxies do not carry one request both ways at once. */
+  async feed(context: RequestContext, id: string, what: 'files' | 'stdin' | 'answer' | 'interrupt'): Promise<void> {
+    const run = this.#byId.get(id);
+    if (run?.principal !== context.profile.principal)
+      throw new PymcpError('unknown_job', 'There is no such run, or it has ended.');
+    if (what === 'files') await run.receiveFiles(context);
+    else if (what === 'stdin') await run.receiveInput(await wholeBody(context, 2 * MB));
+    else if (what === 'answer') run.awaiting('answer').resolve((await readJson(context)) === true);
+    else run.interrupt();
+    sendJson(context.response, 200, { status: 'ok' });
   }
 }
 
-/** What goes to a run travels in requests of its own, as proxies do not carry one request both ways at once. */
-export async function feedRun(visit: Visit, id: string, what: string): Promise<void> {
-  const run = runs.get(id);
-  if (run?.principal !== visit.profile.principal)
-    throw new PymcpError('unknown_job', 'There is no such run, or it has ended.');
-  if (what === 'files') await run.receiveFiles(visit);
-  else if (what === 'stdin') await run.receiveInput(await wholeBody(visit, 2 * MB));
-  else if (what === 'answer') run.awaiting('answer').resolve((await readJson(visit)) === true);
-  else run.interrupt();
-  sendJson(visit.response, 200, { status: 'ok' });
-}
-
-class Run {
+/** A program's terminal, as requests and a response. */
+class Run implements Terminal {
   readonly id = randomName(12);
   readonly principal: string;
-  interrupt: () => void = ignore;
-  readonly #visit: Visit;
-  readonly #order: z.output<typeof runBody>;
-  readonly #call: Call;
-  readonly #approved = new Set<string>();
-  readonly #folder = folderOfRun(this.id);
-  #overdue: NodeJS.Timeout | undefined;
-  #input: ChannelStream | undefined;
+  readonly #context: RequestContext;
+  readonly #body: z.output<typeof runBody>;
+  readonly #caller: Caller;
   readonly #outputs: Promise<void>[] = [];
+  #receive: Parameters<Terminal['ready']>[0];
+  #streams: ProgramStreams | undefined;
+  #overdue: NodeJS.Timeout | undefined;
   /** The client's next word: that its files are there, or the person's answer. */
   #awaited: { what: 'files' | 'answer'; word: Deferred<boolean> } | undefined;
 
-  constructor(visit: Visit, order: z.output<typeof runBody>) {
-    const { session, environment, dry_run } = order;
-    this.principal = visit.profile.principal;
-    this.#visit = visit;
-    this.#order = order;
-    this.#call = callFor(
-      visit,
-      'run',
-      { session, environment, dry_run, ephemeral: session === undefined },
-      this.#approved,
-    );
-    visit.response.once('close', () => this.#awaited?.word.resolve(false));
+  constructor(context: RequestContext, body: z.output<typeof runBody>) {
+    this.principal = context.profile.principal;
+    this.#context = context;
+    this.#body = body;
+    this.#caller = { ...callerOf(context), leavesNotices: false, approver: (request) => this.#ask(request) };
   }
 
   async carryOut(): Promise<void> {
-    const { response } = this.#visit;
+    const { core, response } = this.#context;
+    const args = { ...this.#body, ephemeral: this.#body.session === undefined, terminal: this };
     response.writeHead(200, { 'content-type': 'application/x-ndjson', 'x-accel-buffering': 'no' });
     try {
-      // The session is let go first, as the last of the output may be read much later.
-      const result = await this.#result().finally(() => this.#call.end());
+      const { result } = await core.run({ caller: this.#caller, name: 'run', operation: runProgram, args });
+      clearTimeout(this.#overdue);
+      // The session is idle by now, as the last of the output may be read much later.
       await Promise.all(this.#outputs);
-      this.#send({ result });
+      this.#send({ result: { ...result } });
     } finally {
       response.end();
     }
+  }
+
+  async ready(receive: Parameters<Terminal['ready']>[0]): Promise<void> {
+    this.#receive = receive;
+    if (!receive) this.#send({ run: this.id });
+    else if (!(await this.#hear('files', { run: this.id }, this.#caller.signal)))
+      throw new PymcpError('transfer_aborted', "The program's files did not arrive.");
+  }
+
+  started(streams: ProgramStreams): void {
+    const { response } = this.#context;
+    const giveUp = (): unknown => response.writableNeedDrain && response.destroy();
+    this.#streams = streams;
+    this.#overdue = setTimeout(giveUp, this.#body.timeout_secs * 1000 + UNREAD_MS);
+    this.#send({ started: true });
+    for (const [name, stream] of Object.entries(streams.output ?? {}))
+      this.#outputs.push(this.#forward(name, stream).catch(ignore));
+  }
+
+  interrupt(): void {
+    this.#streams?.interrupt();
   }
 
   awaiting(what: 'files' | 'answer'): Deferred<boolean> {
@@ -102,19 +115,16 @@ class Run {
     return this.#awaited.word;
   }
 
-  async receiveFiles(visit: Visit): Promise<void> {
+  async receiveFiles(context: RequestContext): Promise<void> {
     const awaited = this.awaiting('files');
-    const { signal } = this.#call.caller;
-    const send = async (): Promise<number> =>
-      (await upload(await this.#call.sandbox(), this.#folder, checkedEntries(bodyOf(visit)), 'run', signal)).bytes;
-    const sent = audited(this.#call, 'in', send);
-    sent.then(() => awaited.resolve(true), awaited.reject);
+    const sent = this.#receive?.(() => checkedEntries(bodyOf(context)));
+    sent?.then(() => awaited.resolve(true), awaited.reject);
     await sent;
   }
 
   /** Answers once the program's pipe has room, which paces the sender. Nothing stands for the end. */
   async receiveInput(bytes: Buffer): Promise<void> {
-    const input = this.#input;
+    const input = this.#streams?.stdin;
     if (!input?.writable) throw new PymcpError('transfer_aborted', 'The program takes no input now.');
     if (input.writableNeedDrain)
       throw new PymcpError(
@@ -126,108 +136,32 @@ class Run {
     else if (!input.write(bytes)) await drained(input);
   }
 
-  async #result(): Promise<RunEvent['result']> {
-    const began = performance.now();
-    const outcome = await this.#steps().catch(failedOutcome);
-    clearTimeout(this.#overdue);
-    this.#input?.destroy();
-    const sandbox = this.#call.opened?.live;
-    if (sandbox && this.#leavesFiles) await removeFiles(sandbox, this.#folder);
-    return conclude(this.#call, outcome, began).fields;
-  }
-
-  get #leavesFiles(): boolean {
-    return this.#order.upload && this.#order.session !== undefined;
-  }
-
-  async #steps(): Promise<Outcome> {
-    const execution = this.#execution();
-    const sandbox = await this.#call.sandbox();
-    if (this.#leavesFiles) await clearLeftovers(sandbox);
-    if (!this.#order.upload) this.#send({ run: this.id });
-    else if (!(await this.#hear('files', { run: this.id })))
-      throw new PymcpError('transfer_aborted', "The program's files did not arrive.");
-    for (;;) {
-      try {
-        return await execute(this.#call, execution);
-      } catch (error) {
-        if (!(error instanceof NeedsAnswer)) throw error;
-        if (await this.#hear('answer', { question: await this.#call.word(error) })) this.#approved.add(error.digest);
-        else throw this.#declined(error.digest);
-      }
-    }
-  }
-
-  #declined(question: string): PymcpError {
-    this.#call.runtime.audit.note(this.#call.entry('confirmation', 'declined', { question }));
-    return new PymcpError(
+  async #ask({ text, signal }: ApprovalRequest): Promise<boolean> {
+    if (await this.#hear('answer', { question: text }, signal)) return true;
+    throw new PymcpError(
       'confirmation_declined',
       'The policy has a person confirm this, and none did. Nothing ran.',
       'Run it from a terminal, and answer yes.',
     );
   }
 
-  async #hear(what: 'files' | 'answer', event: RunEvent): Promise<boolean | undefined> {
-    if (this.#call.caller.signal.aborted) return false;
+  #hear(what: 'files' | 'answer', event: RunEvent, signal: AbortSignal): Promise<boolean | undefined> {
     this.#awaited = { what, word: deferred<boolean>() };
     this.#send(event);
-    return within(ANSWER_MS, this.#awaited.word.promise).finally(() => {
+    return within(ANSWER_MS, this.#awaited.word.promise, signal).finally(() => {
       this.#awaited = undefined;
     });
   }
 
-  #execution(): Execution {
-    const { code, script, args, pythonpath, requirements, constraints, timeout_secs } = this.#order;
-    const placed = (path: string): GuardedPath =>
-      guardPath(isWithin(path, UPLOADS) ? this.#folder + path.slice(UPLOADS.length) : path, this.#visit.profile.roots);
-    const wanted = requirements.map(({ text, editable }): Requirement => {
-      const requirement = parseRequirement(text, editable);
-      return requirement.kind === 'path' ? { ...requirement, path: placed(requirement.path) } : requirement;
-    });
-    const limits = constraints.flatMap((text) => (parseRequirement(text).kind === 'path' ? [] : text));
-    return {
-      request: {
-        kind: 'subprocess',
-        code,
-        script_path: script === undefined ? undefined : placed(script),
-        args,
-        path: pythonpath.map(placed),
-      },
-      dependencies: wanted.length > 0 ? { requirements: wanted, constraints: limits, notices: [] } : undefined,
-      timeoutSecs: timeout_secs,
-      waitSecs: Infinity,
-      attach: (sandbox) => this.#attach(sandbox),
-    };
-  }
-
-  #attach(sandbox: Sandbox): ReturnType<NonNullable<Execution['attach']>> {
-    const open = (name: 'stdout' | 'stderr'): number => {
-      const stream = sandbox.channel.openStream();
-      this.#outputs.push(this.#forward(name, stream).catch(ignore));
-      return stream.id;
-    };
-    this.#input = sandbox.channel.openStream();
-    return {
-      streams: { input: this.#input.id, output: this.#order.capture ? undefined : [open('stdout'), open('stderr')] },
-      onStart: (run) => {
-        this.interrupt = () => void sandbox.call('stop', { run, reason: 'interrupt' }).catch(ignore);
-        const { response } = this.#visit;
-        const giveUp = (): unknown => response.writableNeedDrain && response.destroy();
-        this.#overdue = setTimeout(giveUp, this.#order.timeout_secs * 1000 + UNREAD_MS);
-        this.#send({ started: true });
-      },
-    };
-  }
-
-  async #forward(name: 'stdout' | 'stderr', stream: ChannelStream): Promise<void> {
-    const { response, runtime } = this.#visit;
-    for await (const chunk of runtime.passedSecrets.maskStream(stream)) {
+  async #forward(name: string, stream: AsyncIterable<Buffer>): Promise<void> {
+    const { response } = this.#context;
+    for await (const chunk of stream) {
       if (!this.#send({ [name]: chunk.toString('base64') }) && !response.destroyed) await drained(response);
     }
   }
 
   #send(event: RunEvent): boolean {
-    return this.#visit.response.write(`${JSON.stringify(event)}\n`);
+    return this.#context.response.write(`${JSON.stringify(event)}\n`);
   }
 }
 

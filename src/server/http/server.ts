@@ -1,13 +1,11 @@
 import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { sendError } from './context.ts';
 import { messageOf, PymcpError } from '../../base/errors.ts';
-import { ignore } from '../../base/waiting.ts';
-import type { Runtime } from '../../core/core.ts';
-import { type DoorOptions, FrontDoor } from './app.ts';
+import type { Core } from '../../core/core.ts';
+import { type AppOptions, createApp } from './app.ts';
 
-export interface HttpOptions extends DoorOptions {
+export interface HttpOptions extends AppOptions {
   host: string;
   port: number;
 }
@@ -16,9 +14,9 @@ const MAX_CONNECTIONS = 8192;
 const LAST_ANSWERS_MS = 2000;
 
 /** Listens, and returns what drains the server. */
-export async function serveOnHttp(runtime: Runtime, options: HttpOptions): Promise<() => Promise<void>> {
-  const { slow_secs, drain_secs } = runtime.settings.http;
-  const door = new FrontDoor(runtime, options);
+export async function serveOnHttp(core: Core, options: HttpOptions): Promise<() => Promise<void>> {
+  const { slow_secs, drain_secs } = core.settings.http;
+  const app = createApp(core, options);
   const answering = new Set<ServerResponse>();
   // An upload may take hours, so a body is bounded by its silences and not by its length in time.
   const timeouts = {
@@ -28,15 +26,10 @@ export async function serveOnHttp(runtime: Runtime, options: HttpOptions): Promi
     connectionsCheckingInterval: 1000,
   };
   const server = createServer(timeouts, (request, response) => {
-    response.on('error', ignore);
     // A GET may never end, unless it resumes a call.
     if (request.method !== 'GET' || request.headers['last-event-id'])
       answering.add(response.once('close', () => answering.delete(response)));
-    door.answer(request, response).catch((error: unknown) => {
-      if (!(error instanceof PymcpError) && !response.destroyed)
-        runtime.log.error('A request failed.', { reason: messageOf(error) });
-      sendError(response, error, runtime.passedSecrets);
-    });
+    app(request, response);
   });
   server.maxConnections = MAX_CONNECTIONS;
   await new Promise<void>((resolve, reject) =>
@@ -49,22 +42,16 @@ export async function serveOnHttp(runtime: Runtime, options: HttpOptions): Promi
     );
   });
   const { port } = server.address() as AddressInfo;
-  runtime.log.info('Listening.', {
+  core.log.info('Listening.', {
     url: `http://${options.host.includes(':') ? `[${options.host}]` : options.host}:${port}/mcp`,
   });
-  runtime.warm();
+  core.warm();
 
   return async () => {
-    runtime.draining = true;
-    runtime.log.info('Draining: running work may finish, and none begins.', { seconds: drain_secs });
-    const sessions = await runtime.sessions().catch(() => undefined);
-    await until(() => !sessions?.busy, drain_secs * 1000);
-    await runtime.close();
-    await until(() => answering.size === 0, LAST_ANSWERS_MS);
+    core.log.info('Draining: running work may finish, and none begins.', { seconds: drain_secs });
+    await core.drain(drain_secs * 1000);
+    await core.close();
+    for (const deadline = Date.now() + LAST_ANSWERS_MS; answering.size > 0 && Date.now() < deadline; ) await sleep(25);
     server.close().closeAllConnections();
   };
-}
-
-async function until(condition: () => boolean, ms: number): Promise<void> {
-  for (const deadline = Date.now() + ms; !condition() && Date.now() < deadline; ) await sleep(25);
 }

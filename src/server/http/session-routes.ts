@@ -1,35 +1,37 @@
-import { PymcpError } from '../../base/errors.ts';
-import { callFor, sendJson, type Visit } from './context.ts';
+import { EVERYONE } from '../../core/caller.ts';
+import type { Operation } from '../../core/pipeline.ts';
+import { deleteSession } from '../../core/sessions/delete-session.ts';
+import { listSessions } from '../../core/sessions/list-sessions.ts';
+import { stopSession } from '../../core/sessions/stop-session.ts';
+import { callerOf, type RequestContext } from './context.ts';
+import { sendResult } from './responses.ts';
 
 /** An operator gets everyone's. */
-export async function listSessions({ runtime, profile, response, url }: Visit): Promise<void> {
-  const owner = url.searchParams.get('principal') ?? (profile.operator ? undefined : profile.principal);
-  requireRight(profile, owner);
-  sendJson(response, 200, { status: 'ok', sessions: await (await runtime.sessions()).list(owner) });
+export async function getSessions(context: RequestContext): Promise<void> {
+  const { core, profile, url, response } = context;
+  const owner = url.searchParams.get('principal') ?? (profile.operator ? EVERYONE : profile.principal);
+  const args = { owner, limit: Infinity };
+  sendResult(
+    response,
+    (await core.run({ caller: callerOf(context), name: 'sessions list', operation: listSessions, args })).result,
+  );
 }
 
-export async function stopSession(visit: Visit, name: string, remove: boolean): Promise<void> {
-  const { runtime, profile, url } = visit;
-  const owner = url.searchParams.get('principal') ?? profile.principal;
-  requireRight(profile, owner);
-  const call = callFor({ ...visit, profile: runtime.profile(owner) }, remove ? 'sessions delete' : 'sessions stop', {
-    session: name,
-  });
-  const who = { principal: profile.principal, owner };
-  let outcome = 'failed';
-  try {
-    const session = await call.session({ mustExist: true });
-    runtime.audit.require(call.entry('call', 'begun', who));
-    await (await runtime.sessions()).stop(session, { remove });
-    outcome = 'ok';
-    sendJson(visit.response, 200, { status: 'ok', session: name });
-  } finally {
-    runtime.audit.note(call.entry('call', outcome, who));
-    call.end();
-  }
+export function postStop(context: RequestContext, session: string): Promise<void> {
+  return change(context, session, 'sessions stop', stopSession);
 }
 
-function requireRight(profile: Visit['profile'], owner: string | undefined): void {
-  if (!profile.operator && owner !== profile.principal)
-    throw new PymcpError('forbidden', "Only an operator may reach another principal's sessions.");
+export function removeSession(context: RequestContext, session: string): Promise<void> {
+  return change(context, session, 'sessions delete', deleteSession);
+}
+
+async function change(
+  context: RequestContext,
+  session: string,
+  name: string,
+  operation: Operation<{ session: string }, object>,
+): Promise<void> {
+  const { core, profile, url, response } = context;
+  const args = { session, owner: url.searchParams.get('principal') ?? profile.principal };
+  sendResult(response, (await core.run({ caller: callerOf(context), name, operation, args })).result);
 }

@@ -1,36 +1,38 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import { existsSync, statSync } from 'node:fs';
+import type { IncomingMessage } from 'node:http';
 import { messageOf, PymcpError } from '../../base/errors.ts';
 import { randomName, readTextIfThere, writeWhole } from '../../base/files.ts';
+import type { Core } from '../../core/core.ts';
 import { LOCAL } from '../../policy/profile.ts';
-import type { Runtime } from '../../core/core.ts';
+import type { Authenticator } from './middleware.ts';
 import { type Pair, parsePairs, tokenFile } from './token-file.ts';
 
 const SHORT = 16;
 const digestOf = (token: string): Buffer => createHash('sha256').update(token).digest();
 
 /** Who may call over HTTP. The file is looked at for each request, so a revoked token fails at once. */
-export class Tokens {
-  readonly #runtime: Runtime;
+export class Tokens implements Authenticator {
+  readonly #core: Core;
   readonly #fixed: Pair[];
   readonly #file: string | undefined;
   #known: { principal: string; digest: Buffer }[] = [];
   #stamp: string | undefined;
   #failure: string | undefined;
 
-  constructor(runtime: Runtime) {
-    const { env } = runtime.settings;
+  constructor(core: Core) {
+    const { env } = core.settings;
     const fixed = parsePairs(env.PYMCP_TOKENS ?? '', 'PYMCP_TOKENS');
-    this.#runtime = runtime;
+    this.#core = core;
     this.#fixed = fixed.pairs;
-    this.#file = env.PYMCP_TOKENS_FILE || fixed.pairs.length === 0 ? tokenFile(runtime.settings) : undefined;
+    this.#file = env.PYMCP_TOKENS_FILE || fixed.pairs.length === 0 ? tokenFile(core.settings) : undefined;
     if (this.#file && fixed.problems.length === 0 && !existsSync(this.#file)) this.#generate(this.#file);
     const problems = [...fixed.problems, ...this.#reload()];
     if (problems.length > 0) throw new PymcpError('invalid_setting', problems.join('\n'));
   }
 
   /** Compares with every token, each in constant time. */
-  principalOf(authorization: string | undefined): string | undefined {
+  principalOf({ headers: { authorization } }: Pick<IncomingMessage, 'headers'>): string | undefined {
     this.#refresh();
     const token = /^Bearer +(\S+) *$/i.exec(authorization ?? '')?.[1];
     const digest = digestOf(token ?? '');
@@ -46,17 +48,17 @@ export class Tokens {
   }
 
   #generate(file: string): void {
-    if (this.#runtime.settings.env.PYMCP_TOKENS_FILE)
+    if (this.#core.settings.env.PYMCP_TOKENS_FILE)
       throw new PymcpError('invalid_setting', `PYMCP_TOKENS_FILE is ${file}, which does not exist.`);
     writeWhole(
       file,
       `# pymcp tokens, format 1: one principal:token to a line. A change takes effect at once.\n${LOCAL}:${randomName(24)}\n`,
     );
-    this.#runtime.log.info('A token was generated. `pymcp token` prints it.', { file });
+    this.#core.log.info('A token was generated. `pymcp token` prints it.', { file });
   }
 
   #refresh(): void {
-    for (const problem of this.#reload()) this.#runtime.log.error(problem);
+    for (const problem of this.#reload()) this.#core.log.error(problem);
   }
 
   /** What cannot be read admits nobody: a slip in the file must not keep a revoked token alive. */
@@ -78,10 +80,10 @@ export class Tokens {
     const shared = pairs.filter(({ principal, token }) =>
       pairs.some((other) => other.token === token && other.principal !== principal),
     );
-    for (const { token } of pairs) this.#runtime.secrets.add(token);
+    for (const { token } of pairs) this.#core.secrets.add(token);
     const weak = pairs.filter(({ token }) => token.length < SHORT).map(({ principal }) => principal);
     if (weak.length > 0)
-      this.#runtime.log.warn(`A token of fewer than ${SHORT} characters can be guessed.`, { principals: weak });
+      this.#core.log.warn(`A token of fewer than ${SHORT} characters can be guessed.`, { principals: weak });
     this.#known = pairs
       .filter((pair) => !shared.includes(pair))
       .map(({ principal, token }) => ({ principal, digest: digestOf(token) }));

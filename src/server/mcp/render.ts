@@ -1,18 +1,17 @@
 import type { CallToolResult } from '@modelcontextprotocol/server';
 import type { ErrorFields } from '../../base/errors.ts';
+import type { Answer } from '../../core/outcome.ts';
 import type { Changes } from '../../sandbox/messages.ts';
-import type { Outcome } from '../../core/jobs/job.ts';
-import type { Result } from '../../tools/invoke.ts';
 
 /** Some clients show the model only the text and some only the fields, so each says everything. */
-export function toolResult({ fields, pictures }: Result, structured: boolean): CallToolResult {
+export function toolResult({ result, pictures }: Answer, structured: boolean): CallToolResult {
   return {
     content: [
-      { type: 'text', text: textOf(fields) },
+      { type: 'text', text: textOf(result) },
       ...pictures.map((picture) => ({ type: 'image' as const, ...picture })),
     ],
-    ...(structured && { structuredContent: fields }),
-    isError: fields.status !== 'ok' && fields.status !== 'running',
+    ...(structured && { structuredContent: result }),
+    isError: result.status !== 'ok' && result.status !== 'running',
   };
 }
 
@@ -38,7 +37,7 @@ const SECTIONS: Record<string, Section> = {
   content: plain,
 };
 
-export function textOf(fields: Outcome): string {
+export function textOf(fields: Record<string, unknown>): string {
   const parts: string[] = [];
   for (const key in SECTIONS) if (key in fields) parts.push(SECTIONS[key]?.(fields[key] as never) ?? '');
   const brief: string[] = [];

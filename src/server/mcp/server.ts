@@ -3,6 +3,7 @@ import {
   CLIENT_INFO_META_KEY,
   type ClientCapabilities,
   type Implementation,
+  isInputRequiredResult,
   type ListToolsResult,
   ProtocolError,
   ProtocolErrorCode,
@@ -11,14 +12,15 @@ import {
 } from '@modelcontextprotocol/server';
 import { version } from '../../base/package.ts';
 import { shorten } from '../../base/text.ts';
-import { ignore } from '../../base/waiting.ts';
+import type { Approver } from '../../core/approval/approver.ts';
+import type { Caller } from '../../core/caller.ts';
+import type { Core } from '../../core/core.ts';
+import type { Answer } from '../../core/outcome.ts';
 import type { Settings } from '../../policy/settings.ts';
-import type { Caller } from '../../core/call.ts';
-import type { Runtime } from '../../core/core.ts';
 import { listingOf, offeredTools } from '../../tools/catalogue.ts';
 import type { Tool } from '../../tools/define.ts';
-import { invoke } from '../../tools/invoke.ts';
-import { converse } from './elicitation.ts';
+import { elicit, WaitingCalls } from './elicitation.ts';
+import { withProgress } from './progress.ts';
 import { getPrompt, prompts } from './prompts.ts';
 import { toolResult } from './render.ts';
 import { listResources, readResource, resourceTemplates } from './resources.ts';
@@ -35,23 +37,30 @@ const INSTRUCTIONS =
   "been idle for a while. The user's own disk is out of reach, but for the folders that list_directory names as shared. " +
   'Before a risky step use `dry_run`; after a bad one, undo. Pass `confirm` only for what the user wants destroyed. Hand results over with export_file.';
 
-const NOBODY = new Set<string>();
-const catalogues = new WeakMap<Settings, { byName: Map<string, Tool>; listed?: ListToolsResult }>();
+/** What all of a core's connections share. */
+interface Shared {
+  tools: Map<string, Tool>;
+  waiting: WaitingCalls;
+  listed?: ListToolsResult;
+}
 
-/** One for each connection, and on HTTP for each request. All that lasts is in the runtime. */
-export function createServer(runtime: Runtime, connection: Connection): Server {
-  const { settings } = runtime;
-  const catalogue = catalogues.get(settings) ?? {
-    byName: new Map(offeredTools(settings).map((tool) => [tool.name, tool])),
+const sharedByCore = new WeakMap<Core, Shared>();
+
+/** One for each connection, and on HTTP for each request. */
+export function createServer(core: Core, connection: Connection): Server {
+  const { settings } = core;
+  const shared = sharedByCore.get(core) ?? {
+    tools: new Map(offeredTools(settings).map((tool) => [tool.name, tool])),
+    waiting: new WaitingCalls(),
   };
-  catalogues.set(settings, catalogue);
+  sharedByCore.set(core, shared);
   const server = new Server(
     { name: 'pymcp', version },
     { capabilities: { tools: {}, resources: {}, prompts: {} }, instructions: INSTRUCTIONS },
   );
   const told = <T>(context: ServerContext, key: string): T | undefined =>
     (context.mcpReq.envelope as Record<string, T> | undefined)?.[key];
-  const callerOf = (context: ServerContext, approved = NOBODY): Caller => {
+  const callerOf = (context: ServerContext): Caller => {
     const client = told<Implementation>(context, CLIENT_INFO_META_KEY) ?? server.getClientVersion();
     const { profile, via, origin } = connection;
     return {
@@ -61,44 +70,41 @@ export function createServer(runtime: Runtime, connection: Connection): Server {
       peer: connection.peer?.(),
       defaultSession: connection.defaultSession(client?.name),
       signal: context.mcpReq.signal,
-      approved,
-      onProgress: progressOf(context),
     };
   };
 
   server.setRequestHandler('tools/list', () => {
     // Not before, since a client may start a throw-away server only to learn its protocol. Nor in this turn.
-    setTimeout(() => runtime.warm(), 20).unref();
-    catalogue.listed ??= { tools: [...catalogue.byName.values()].map((tool) => listed(tool, settings)) };
-    return catalogue.listed;
+    setTimeout(() => core.warm(), 20).unref();
+    shared.listed ??= { tools: [...shared.tools.values()].map((tool) => listed(tool, settings)) };
+    return shared.listed;
   });
   server.setRequestHandler('tools/call', async ({ params: { name, arguments: given = {} } }, context) => {
-    const tool = catalogue.byName.get(name);
+    const tool = shared.tools.get(name);
     if (!tool) throw unknownTool(name);
-    runtime.warm();
+    core.warm();
+    const start = (approver?: Approver, signal = context.mcpReq.signal, current = () => context): Promise<Answer> =>
+      withProgress(core.events, { ...callerOf(context), approver, signal }, current, (caller) =>
+        tool.call(core, caller, given),
+      );
     const abilities = told<ClientCapabilities>(context, CLIENT_CAPABILITIES_META_KEY) ?? server.getClientCapabilities();
-    const answer = await converse({
+    if (settings.confirmation !== 'ask' || !canAsk(abilities))
+      return toolResult(await start(), settings.structured_output);
+    const request = {
       context,
-      era: connection.era,
-      canAsk:
-        abilities?.elicitation !== undefined &&
-        (abilities.elicitation.form !== undefined || abilities.elicitation.url === undefined),
       waitMs: settings.elicitation_secs * 1000,
       principal: connection.profile.principal,
       subject: [name, given],
-      attempt: (approved, session) =>
-        invoke(runtime, callerOf(context, approved), tool, session === undefined ? given : { ...given, session }),
-    });
-    return 'fields' in answer
-      ? toolResult(answer as Parameters<typeof toolResult>[0], settings.structured_output)
-      : answer;
+    };
+    const answer = await (connection.era === 'modern' ? shared.waiting.serve(request, start) : start(elicit(request)));
+    return isInputRequiredResult(answer) ? answer : toolResult(answer, settings.structured_output);
   });
   server.setRequestHandler('resources/list', ({ params }, context) =>
-    listResources(runtime, callerOf(context), params?.cursor),
+    listResources(core, callerOf(context), params?.cursor),
   );
   server.setRequestHandler('resources/templates/list', () => ({ resourceTemplates }));
   server.setRequestHandler('resources/read', ({ params }, context) =>
-    readResource(runtime, callerOf(context), params.uri),
+    readResource(core, callerOf(context), params.uri),
   );
   server.setRequestHandler('prompts/list', () => ({ prompts }));
   server.setRequestHandler('prompts/get', ({ params }) => getPrompt(params.name, params.arguments));
@@ -122,12 +128,6 @@ function unknownTool(name: string): ProtocolError {
   );
 }
 
-function progressOf({ mcpReq }: ServerContext): Caller['onProgress'] {
-  const progressToken = mcpReq._meta?.progressToken;
-  if (progressToken === undefined) return undefined;
-  let progress = 0;
-  return (message) =>
-    void mcpReq
-      .notify({ method: 'notifications/progress', params: { progressToken, progress: ++progress, message } })
-      .catch(ignore);
+function canAsk({ elicitation }: ClientCapabilities = {}): boolean {
+  return elicitation !== undefined && (elicitation.form !== undefined || elicitation.url === undefined);
 }

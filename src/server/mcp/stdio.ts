@@ -4,8 +4,8 @@ import { deserializeMessage, ProtocolErrorCode } from '@modelcontextprotocol/ser
 import { StdioServerTransport, serveStdio } from '@modelcontextprotocol/server/stdio';
 import { collectAfter } from '../../base/memory.ts';
 import { MB, sha256 } from '../../base/text.ts';
+import type { Core } from '../../core/core.ts';
 import { LOCAL } from '../../policy/profile.ts';
-import type { Runtime } from '../../core/core.ts';
 import { messageLines } from './message-lines.ts';
 import { createServer } from './server.ts';
 
@@ -13,14 +13,14 @@ import { createServer } from './server.ts';
 const MAX_MESSAGE_MB = 25;
 
 /** Serves until the client has gone. */
-export function serveOnStdio(runtime: Runtime, session: string | undefined): Promise<void> {
+export function serveOnStdio(core: Core, session: string | undefined): Promise<void> {
   let own = session === undefined ? undefined : { name: session };
   const defaultSession = (client = 'client'): { name: string } =>
     (own ??= { name: sessionNameFor(client, process.cwd()) });
   // The transport writes, and is told of the input's end. The reading is ours.
   const input = new Readable({ read() {} });
   const transport = new StdioServerTransport(input, process.stdout);
-  const read = messageLines(Math.max(MAX_MESSAGE_MB, runtime.settings.http.max_body_mb) * MB, {
+  const read = messageLines(Math.max(MAX_MESSAGE_MB, core.settings.http.max_body_mb) * MB, {
     onLine: (line) => {
       try {
         if (line.trim()) transport.onmessage?.(deserializeMessage(line));
@@ -35,14 +35,11 @@ export function serveOnStdio(runtime: Runtime, session: string | undefined): Pro
     },
   });
   process.stdin.on('data', read).once('end', () => input.push(null));
-  serveStdio(
-    ({ era }) => createServer(runtime, { era, profile: runtime.profile(LOCAL), via: 'stdio', defaultSession }),
-    {
-      transport,
-      onerror: (error) =>
-        runtime.log.warn('A message from the client could not be handled.', { reason: error.message.slice(0, 300) }),
-    },
-  );
+  serveStdio(({ era }) => createServer(core, { era, profile: core.profile(LOCAL), via: 'stdio', defaultSession }), {
+    transport,
+    onerror: (error) =>
+      core.log.warn('A message from the client could not be handled.', { reason: error.message.slice(0, 300) }),
+  });
   return new Promise((resolve) => {
     process.stdin
       .once('end', resolve)

@@ -1,0 +1,44 @@
+import { randomName } from '../base/files.ts';
+import type { Profile } from '../policy/profile.ts';
+import type { Peer } from '../telemetry/events.ts';
+import type { Approver } from './approval/approver.ts';
+
+/** Who is calling, and what the way they came by can do. */
+export interface Caller {
+  profile: Profile;
+  via: 'stdio' | 'http' | 'cli' | 'link' | 'library';
+  /** Shared by the caller's calls. It is renamed if another server holds it. */
+  defaultSession: { name: string };
+  /** Aborted when the caller has gone. */
+  signal: AbortSignal;
+  /** Absent where no person can be asked. */
+  approver?: Approver;
+  /** For the audit trail, on HTTP. */
+  peer?: Peer;
+  /** Where the caller reaches this server, on HTTP. */
+  origin?: string;
+  /** A person's own command or request. It is its own confirmation, and needs no word about tools or variables. */
+  direct?: boolean;
+  /** The session's notices are meant for a model, and wait for its next call. */
+  leavesNotices?: boolean;
+  wantsProgress?: boolean;
+}
+
+/** The arguments that mean the same for every operation. */
+export interface CommonArguments {
+  session?: string;
+  environment?: string;
+  /** Whose session it is, if not the caller's own. */
+  owner?: string;
+  ephemeral?: boolean;
+  confirm?: boolean;
+  dry_run?: boolean;
+}
+
+/** As `owner`, for a listing. */
+export const EVERYONE = '*';
+
+/** What `session: "new"` stands for. */
+export function newSessionName(): string {
+  return `session-${randomName(5)}`;
+}

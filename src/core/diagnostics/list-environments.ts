@@ -1,0 +1,34 @@
+import { asPymcpError } from '../../base/errors.ts';
+import { environmentsOf } from '../../policy/profile.ts';
+import type { Distribution } from '../../sandbox/messages.ts';
+import type { Call } from '../call.ts';
+import { ok, type Outcome } from '../outcome.ts';
+import type { Uses } from '../services.ts';
+import { probe } from './probe.ts';
+
+export interface EnvironmentSummary {
+  name: string;
+  description?: string;
+  python_version?: string;
+  packages?: Distribution[];
+  problem?: string;
+}
+
+export async function listEnvironments(
+  { caller }: Call,
+  _: object,
+  services: Uses<'settings' | 'sessions'>,
+): Promise<Outcome<{ environments: EnvironmentSummary[] }>> {
+  const environments: EnvironmentSummary[] = [];
+  for (const [name, { description }] of environmentsOf(services.settings)) {
+    const facts = await probe(services, caller.profile, name, async (sandbox) => {
+      const { packages } = await sandbox.request('packages', {});
+      return {
+        python_version: sandbox.hello.python,
+        packages: packages.map(({ name, version }) => ({ name, version })),
+      };
+    }).catch((error: unknown) => ({ problem: `${asPymcpError(error).message} ${asPymcpError(error).nextStep}` }));
+    environments.push({ name, description, ...facts });
+  }
+  return ok({ environments });
+}

@@ -1,0 +1,31 @@
+import type { Sandbox } from '../../sandbox/sandbox.ts';
+import type { Session } from '../../sessions/session.ts';
+import { JobMutex } from '../jobs/job-mutex.ts';
+import { perSession } from '../per-session.ts';
+
+/** What the server knows of a session's interpreter. */
+class Interpreter {
+  readonly mutex = new JobMutex("the session's interpreter");
+  /** Under `strict`: the sandbox in which the last run left threads or processes behind. */
+  lingeringIn: Sandbox | undefined;
+  readonly #session: Session;
+  #lost = false;
+
+  constructor(session: Session) {
+    this.#session = session;
+  }
+
+  /** Whether variables have gone, and no inline execution has said so yet. */
+  takeLoss(): boolean {
+    const lost = this.#session.takeRestart() || this.#lost;
+    this.#lost = false;
+    return lost;
+  }
+
+  /** So that the next inline execution says so. */
+  markLost(): void {
+    this.#lost = true;
+  }
+}
+
+export const interpreterOf = perSession((session) => new Interpreter(session));

@@ -1,0 +1,102 @@
+import { detectEncoding, encode, type TextEncoding } from '../../base/encodings.ts';
+import { hasCode, PymcpError } from '../../base/errors.ts';
+import { formatBytes, MB } from '../../base/text.ts';
+import { type GuardedPath, shownPath } from '../../fs-guard/path.ts';
+import type { ReplyTo, Requests } from '../../sandbox/messages.ts';
+import type { Sandbox } from '../../sandbox/sandbox.ts';
+import { partsOf } from '../approval/parts.ts';
+import type { Part } from '../approval/question.ts';
+import type { Call } from '../call.ts';
+import { ok, type Outcome } from '../outcome.ts';
+import { destruction, labelOf, tooLargeToKeep } from '../previews.ts';
+import { proposeWrite, writesUnseen } from './unseen-writes.ts';
+
+export interface WriteArguments {
+  path: string;
+  content: string;
+  encoding?: TextEncoding | 'base64';
+  append?: boolean;
+}
+
+export async function writeFile(
+  call: Call,
+  { path, content, encoding, append }: WriteArguments,
+): Promise<Outcome<{ path: string; size: number; preview?: string }>> {
+  const file = call.path(path);
+  const shown = shownPath(file);
+  const partsFor = (body: Buffer): Part[] =>
+    partsOf({ [append ? 'Added to its end' : 'Content']: encoding === 'base64' ? body.toString() : content });
+  const { sandbox, present, body } = await call.gate.pass(async () => {
+    const sandbox = await call.sandbox();
+    const present = append || call.dryRun ? await startOf(sandbox, file) : undefined;
+    const continues = append && present && present.size > 0;
+    const own = continues ? detectEncoding(present.body, present.size === present.body.length) : undefined;
+    const body =
+      encoding === 'base64' ? fromBase64(content) : fromText(content, encoding ?? own ?? 'utf-8', !continues);
+    return { ...proposeWrite(call, file, () => partsFor(body)), sandbox, present, body };
+  });
+  const replacing = (size: number): string => {
+    const final = tooLargeToKeep(size > call.caller.profile.limits.history_file_mb * MB ? [shown] : []);
+    return `Would replace ${shown} (${formatBytes(size)}) with ${formatBytes(body.length)}.${final}`;
+  };
+  if (call.dryRun) {
+    const preview =
+      present && !append
+        ? replacing(present.size)
+        : `Would ${present ? 'add' : 'write'} ${formatBytes(body.length)} to ${shown}.`;
+    return ok({ path: shown, size: body.length + (append ? (present?.size ?? 0) : 0), preview });
+  }
+  const write = (to: Sandbox, mode: Requests['write']['mode']): Promise<ReplyTo<'write'>> =>
+    to.request('write', { path: file, label: labelOf(call, file), mode }, { body });
+  let written = await write(sandbox, append ? 'append' : 'create');
+  if (written.exists) {
+    const cleared = await call.gate.pass(async (again) => {
+      const sandbox = await call.sandbox();
+      const size = again ? ((await startOf(sandbox, file))?.size ?? 0) : written.size;
+      const parts = (): Part[] => (writesUnseen(call) ? partsFor(body) : []);
+      return { act: destruction(call), preview: replacing(size), parts, sandbox };
+    });
+    written = await write(cleared.sandbox, 'replace');
+  }
+  call.notices.push(...written.notices);
+  return ok({ path: shown, size: written.size });
+}
+
+async function startOf(sandbox: Sandbox, file: GuardedPath): Promise<{ size: number; body: Buffer } | undefined> {
+  try {
+    return await sandbox.request('read', { path: file, offset: 0, length: 65_536 });
+  } catch (error) {
+    if (hasCode(error, 'not_found')) return undefined;
+    throw error;
+  }
+}
+
+function fromBase64(content: string): Buffer {
+  const body = Buffer.from(content, 'base64');
+  const padding = content.indexOf('=');
+  let digits = 0;
+  for (let at = 0; at < (padding < 0 ? content.length : padding); at++) {
+    const code = content.charCodeAt(at);
+    if (code > 32 && code < 128) digits++;
+  }
+  // Node would skip what it cannot read, and write the rest.
+  if (
+    /[^\w+/=\s-]/.test(content) ||
+    (padding >= 0 && !/^=?$/.test(content.slice(padding + 1).trim())) ||
+    digits % 4 === 1
+  )
+    throw new PymcpError('invalid_argument', '`content` is not base64.');
+  return body;
+}
+
+function fromText(content: string, encoding: TextEncoding, atStart: boolean): Buffer {
+  const marked = atStart && encoding !== 'utf-8' && encoding !== 'windows-1252' && !content.startsWith('\ufeff');
+  const body = encode(marked ? `\ufeff${content}` : content, encoding);
+  if (!body)
+    throw new PymcpError(
+      'invalid_argument',
+      `\`content\` has a character that ${encoding} lacks.`,
+      'Write the file as utf-8.',
+    );
+  return body;
+}

@@ -1,0 +1,78 @@
+import { PymcpError } from '../../base/errors.ts';
+import type { Changes, ReplyTo } from '../../sandbox/messages.ts';
+import type { Session } from '../../sessions/session.ts';
+import type { Call } from '../call.ts';
+import { interpreterOf } from '../execution/interpreter.ts';
+import { DEFAULT_WAIT_SECS, type JobServices, runAsJob } from '../jobs/as-job.ts';
+import type { Job, JobFields } from '../jobs/job.ts';
+import type { JobReport } from '../jobs/report.ts';
+import { runningIn } from '../jobs/session-jobs.ts';
+import { ok, type Outcome } from '../outcome.ts';
+import { packagesOf } from '../packages/session-packages.ts';
+import { describeChanges, destruction, listed } from '../previews.ts';
+
+export interface UndoFields extends JobFields {
+  changes: Changes;
+  checkpoint: number;
+  packages: { name: string; from?: string; to?: string }[];
+  preview?: string;
+}
+
+/** Gigabytes, on a slow disk. */
+const UNDO_MS = 3600_000;
+
+export function undo(
+  call: Call,
+  { checkpoint, wait_secs = DEFAULT_WAIT_SECS }: { checkpoint?: number; wait_secs?: number },
+  services: JobServices,
+): Promise<Outcome<UndoFields & JobReport>> {
+  const summary = checkpoint ? `to checkpoint ${checkpoint}` : 'the last change';
+  const run = (job: Job, session: Session): Promise<Outcome<UndoFields>> =>
+    goBack(call, session, job, checkpoint).finally(() => interpreterOf(session).mutex.leave(job));
+  return runAsJob(call, { kind: 'undo', summary, waitSecs: wait_secs, run }, services);
+}
+
+/** Once it has begun, it goes on to its end: half an undo is no state that anyone asked for. */
+async function goBack(
+  call: Call,
+  session: Session,
+  job: Job,
+  checkpoint: number | undefined,
+): Promise<Outcome<UndoFields>> {
+  const { sandbox, plan, preview } = await call.gate.pass(async (again) => {
+    const sandbox = await session.sandbox();
+    const running = runningIn(session).find((other) => other !== job);
+    if (running)
+      throw new PymcpError(
+        'session_busy',
+        `Undo is refused while ${running.id ? `the job ${running.id}` : 'another call'} runs in the session.`,
+      );
+    if (!again) await interpreterOf(session).mutex.take(job);
+    const plan = await sandbox.request('undo', { checkpoint, preview: true }, { deadlineMs: UNDO_MS });
+    return { act: destruction(call), preview: describePlan(plan), sandbox, plan };
+  });
+  if (call.dryRun) return ok({ ...fieldsOf(plan), preview });
+  job.markUnderWay();
+  const done = await sandbox
+    .request('undo', { checkpoint: plan.checkpoint, preview: false }, { deadlineMs: UNDO_MS })
+    .finally(() => packagesOf(session).changed());
+  job.notices.push(...done.notices, 'Variables were not rewound.');
+  return ok(fieldsOf(done));
+}
+
+function fieldsOf({ changes, checkpoint, packages }: ReplyTo<'undo'>): UndoFields {
+  return {
+    changes,
+    checkpoint,
+    packages: packages.map(([name, from, to]) => ({ name, from: from ?? undefined, to: to ?? undefined })),
+  };
+}
+
+function describePlan(plan: ReplyTo<'undo'>): string {
+  const packages = plan.packages.map(([name, from, to]) => `${name} from ${from ?? 'none'} to ${to ?? 'none'}`);
+  const steps = [...describeChanges(plan.changes), ...(packages.length > 0 ? [`change ${listed(packages)}`] : [])];
+  return [
+    `Would go back to before checkpoint ${plan.checkpoint} (${plan.label}): ${steps.join('; ') || 'nothing differs'}.`,
+    ...plan.notices,
+  ].join(' ');
+}

@@ -1,0 +1,26 @@
+import { within } from '../../base/waiting.ts';
+import type { Call } from '../call.ts';
+import type { Outcome } from '../outcome.ts';
+import type { JobServices } from './as-job.ts';
+import type { JobKind } from './job.ts';
+import { type JobReport, parseCursor, reportOf, START, watchOutput } from './report.ts';
+
+export interface GetJobArguments {
+  job_id: string;
+  wait_secs?: number;
+  cursor?: string;
+}
+
+export async function getJob(
+  call: Call,
+  { job_id, wait_secs = 0, cursor }: GetJobArguments,
+  services: JobServices,
+): Promise<Outcome<JobReport & { kind: JobKind; session?: string }>> {
+  const job = services.jobs.get(call.caller.profile.principal, job_id);
+  const from = cursor ? parseCursor(cursor) : START;
+  call.details.job_id = job_id;
+  const stopWatching = watchOutput(call, job, from, services);
+  await within(wait_secs * 1000, job.done, call.caller.signal);
+  stopWatching();
+  return { ...reportOf(call, job, from, services.passedSecrets), kind: job.kind, session: job.session };
+}

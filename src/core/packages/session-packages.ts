@@ -1,0 +1,23 @@
+import type { Sandbox } from '../../sandbox/sandbox.ts';
+import { JobMutex } from '../jobs/job-mutex.ts';
+import { perSession } from '../per-session.ts';
+
+/** What the server knows of a session's packages. */
+class SessionPackages {
+  readonly mutex = new JobMutex("the session's packages");
+  readonly #satisfied = new Set<string>();
+  #volume: string | undefined;
+
+  /** Requirements that are known to be met, so that asking again costs nothing. */
+  satisfiedIn({ volume }: Sandbox): Set<string> {
+    if (volume !== this.#volume) this.changed();
+    this.#volume = volume;
+    return this.#satisfied;
+  }
+
+  changed(): void {
+    this.#satisfied.clear();
+  }
+}
+
+export const packagesOf = perSession(() => new SessionPackages());

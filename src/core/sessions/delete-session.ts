@@ -1,0 +1,31 @@
+import { type GuardedPath, WORKSPACE } from '../../fs-guard/path.ts';
+import type { Call } from '../call.ts';
+import { ok, type Outcome } from '../outcome.ts';
+import { describeFiles, destruction } from '../previews.ts';
+import type { Uses } from '../services.ts';
+
+type Removed = ('container' | 'workspace' | 'history')[];
+
+export async function deleteSession(
+  call: Call,
+  _: { session: string },
+  { sessions }: Uses<'sessions'>,
+): Promise<Outcome<{ removed: Removed; preview?: string }>> {
+  const session = await call.session({ mustExist: true });
+  const removed: Removed = [...(session.live ? ['container' as const] : []), 'workspace', 'history'];
+  const scan = async (): Promise<string> =>
+    describeFiles(await (await session.sandbox()).request('survey', { path: WORKSPACE as GuardedPath, follow: true }));
+  const act = destruction(call);
+  const { preview } = await call.gate.pass(async () => {
+    // A session whose sandbox cannot start must still be deletable.
+    const skip = !call.dryRun && call.gate.isCleared(act);
+    const files = skip ? '' : await scan().catch(() => 'its files, which could not be listed');
+    return {
+      act,
+      preview: `Would delete the session ${session.name} for good, with its packages, its history and ${files}.`,
+    };
+  });
+  if (call.dryRun) return ok({ removed, preview });
+  await (await sessions()).stop(session, { remove: true });
+  return ok({ removed });
+}

@@ -1,0 +1,21 @@
+import type { SessionSummary } from '../../sessions/sessions.ts';
+import type { Call } from '../call.ts';
+import { EVERYONE } from '../caller.ts';
+import { ok, type Outcome } from '../outcome.ts';
+import { type Page, pageKey, pageOf } from '../paging.ts';
+import type { Uses } from '../services.ts';
+
+/** The last used first. Without `owner`, the caller's own, which then do not name theirs. */
+export async function listSessions(
+  call: Call,
+  args: Page & { owner?: string },
+  { sessions }: Uses<'sessions'>,
+): Promise<Outcome<{ sessions: (Omit<SessionSummary, 'owner'> & { owner?: string })[]; next_cursor?: string }>> {
+  const owner = args.owner ?? call.caller.profile.principal;
+  const all = await (await sessions()).list(owner === EVERYONE ? undefined : owner);
+  const { items, next_cursor } = pageOf(all, ({ last_used, name }) => pageKey(Date.parse(last_used), name), args);
+  return ok({
+    sessions: args.owner === undefined ? items.map(({ owner: _, ...session }) => session) : items,
+    next_cursor,
+  });
+}

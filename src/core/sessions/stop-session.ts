@@ -1,0 +1,19 @@
+import type { Call } from '../call.ts';
+import { ok, type Outcome } from '../outcome.ts';
+import { destruction } from '../previews.ts';
+import type { Uses } from '../services.ts';
+
+/** Ends its container and its jobs, and lets another server take it. */
+export async function stopSession(
+  call: Call,
+  _: { session: string },
+  { sessions }: Uses<'sessions'>,
+): Promise<Outcome> {
+  const session = await call.session({ mustExist: true });
+  await call.gate.pass(() => ({
+    act: destruction(call),
+    preview: `Would stop the session ${session.name} and its jobs.`,
+  }));
+  await (await sessions()).stop(session);
+  return ok({});
+}

@@ -1,0 +1,101 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
+import type { MiddlewareHandler } from 'hono';
+import { PymcpError } from '../../base/errors.ts';
+import type { Core } from '../../core/core.ts';
+import { peerOf } from './context.ts';
+import { checkOrigin } from './origins.ts';
+import { RateLimiter } from './rate-limiter.ts';
+import type { RouterEnv } from './router.ts';
+
+type Middleware = MiddlewareHandler<RouterEnv>;
+
+/** Who may call. */
+export interface Authenticator {
+  principalOf(request: IncomingMessage): string | undefined | Promise<string | undefined>;
+  /** Whether a principal's links are still good. */
+  has(principal: string): boolean;
+}
+
+export const LINK_PATH = /\/links\/(\w+)(?:\/[^/]*)?$/;
+const OPEN_FOR_EACH = 1024;
+// More would let a stranger push everything else out of the audit trail.
+const REPORTED_LOGINS_A_MINUTE = 60;
+
+/** Checks Host and Origin. */
+export function originCheck({ settings }: Core): Middleware {
+  return async (c, next) => {
+    const { own, listedPage } = checkOrigin(c.env.incoming.headers, settings.http);
+    c.set('origin', own);
+    return listedPage && answerPage(c.env.incoming, c.env.outgoing) ? RESPONSE_ALREADY_SENT : next();
+  };
+}
+
+/** By a token, or by the secret of a link. */
+export function authentication(core: Core, authenticator: Authenticator): Middleware {
+  const logins = new RateLimiter(REPORTED_LOGINS_A_MINUTE);
+  let unreported = 0;
+  const refuse = (request: IncomingMessage, byLink: boolean): PymcpError => {
+    const reason = byLink ? 'unknown link' : request.headers.authorization === undefined ? 'no token' : 'unknown token';
+    const reported = logins.allows('');
+    core.events.emit('loginRefused', { reason, ...peerOf(request), repeats: unreported || undefined }, reported);
+    unreported = reported ? 0 : unreported + 1;
+    return byLink
+      ? new PymcpError('unauthorized', 'This link has expired.', 'Export the file again.')
+      : new PymcpError('unauthorized', 'The request has no valid token.');
+  };
+  return async (c, next) => {
+    const { incoming: request, outgoing: response } = c.env;
+    const { url, origin } = c.var;
+    const secret = LINK_PATH.exec(url.pathname)?.[1];
+    const link = secret === undefined || request.method !== 'GET' ? undefined : core.links.find(secret);
+    const principal =
+      link && request.headers.authorization === undefined && authenticator.has(link.principal)
+        ? link.principal
+        : await authenticator.principalOf(request);
+    if (principal === undefined) throw refuse(request, secret !== undefined);
+    const own = link?.principal === principal ? link : undefined;
+    c.set('context', { core, profile: core.profile(principal), request, response, url, origin, link: own });
+    return next();
+  };
+}
+
+/** Bounds each principal's requests: in a minute, and at once. */
+export function rateLimit({ settings }: Core): Middleware {
+  const rate = new RateLimiter(settings.http.requests_per_minute);
+  const open = new Map<string, number>();
+  return (c, next) => {
+    const {
+      profile: { principal },
+      response,
+      url,
+    } = c.var.context;
+    const count = (step: number): void => void open.set(principal, (open.get(principal) ?? 0) + step);
+    // A program's input is paced by the program.
+    if (!/^\/api\/runs\/\w+\/stdin$/.test(url.pathname) && !rate.allows(principal))
+      throw new PymcpError(
+        'rate_limited',
+        `A principal may make ${settings.http.requests_per_minute} requests a minute.`,
+      );
+    if ((open.get(principal) ?? 0) >= OPEN_FOR_EACH)
+      throw new PymcpError('rate_limited', `A principal may have ${OPEN_FOR_EACH} requests open.`);
+    count(1);
+    response.once('close', () => count(-1));
+    return next();
+  };
+}
+
+/** Lets a listed web page read the answer. True if the request was only its question whether it may. */
+function answerPage(request: IncomingMessage, response: ServerResponse): boolean {
+  response.setHeader('access-control-allow-origin', request.headers.origin ?? '').setHeader('vary', 'origin');
+  response.setHeader('access-control-expose-headers', 'mcp-session-id, www-authenticate');
+  if (request.method !== 'OPTIONS') return false;
+  const headers = request.headers['access-control-request-headers'] ?? '';
+  response
+    .writeHead(204, {
+      'access-control-allow-methods': 'GET, POST, PUT, DELETE',
+      'access-control-allow-headers': headers,
+    })
+    .end();
+  return true;
+}

@@ -1,0 +1,45 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Core } from '../../core/core.ts';
+import { NAME, NAME_RULE } from '../../policy/schema.ts';
+import type { RequestContext } from './context.ts';
+import { getLink } from './file-routes.ts';
+import { McpOverHttp } from './mcp-routes.ts';
+import { authentication, type Authenticator, LINK_PATH, originCheck, rateLimit } from './middleware.ts';
+import { createRouter, handle, listenerOf, urlOf } from './router.ts';
+import { Tokens } from './tokens.ts';
+
+export interface McpHandlerOptions {
+  /** Names the caller's principal, or refuses them with undefined. Default: pymcp's own tokens. */
+  authenticate?: (request: IncomingMessage) => string | undefined | Promise<string | undefined>;
+}
+
+export type McpHandler = (request: IncomingMessage, response: ServerResponse) => void;
+
+export interface Mounted {
+  handler: McpHandler;
+  close(): Promise<void>;
+}
+
+/** MCP and its links, in another program's server. The routes of the command line are not served. */
+export function mount(core: Core, { authenticate }: McpHandlerOptions): Mounted {
+  const authenticator: Authenticator = authenticate
+    ? { principalOf: async (request) => checked(await authenticate(request)), has: () => true }
+    : new Tokens(core);
+  const mcp = new McpOverHttp(core);
+  const serve = (context: RequestContext): Promise<void> => {
+    if (LINK_PATH.test(context.url.pathname)) return getLink(context);
+    // Express takes the prefix that it has matched out of `url`.
+    const { originalUrl = context.url.pathname } = context.request as { originalUrl?: string };
+    const below = core.settings.http.public_url ? '' : urlOf(originalUrl).pathname.replace(/\/$/, '');
+    return mcp.streamable({ ...context, origin: `${context.origin}${below}` });
+  };
+  const router = createRouter(core).use(originCheck(core), authentication(core, authenticator), rateLimit(core));
+  return { handler: listenerOf(router.all('*', handle(serve))), close: () => mcp.close() };
+}
+
+/** A principal's name is part of its sessions' keys. */
+function checked(principal: unknown): string | undefined {
+  if (!principal) return undefined;
+  if (typeof principal === 'string' && NAME.test(principal)) return principal;
+  throw new Error(`For what \`authenticate\` returns, ${NAME_RULE}.`);
+}

@@ -1,0 +1,63 @@
+import { EventEmitter } from 'node:events';
+
+/** Where a request came from. The second is only what a proxy, or the client itself, says. */
+export interface Peer {
+  address?: string;
+  forwarded_for?: string;
+}
+
+/** Who made a call, and what it was about. */
+export interface CallRecord extends Peer {
+  principal: string;
+  via: string;
+  session: string | undefined;
+  tool: string;
+  [detail: string]: unknown;
+}
+
+/** What one run of code took. */
+export interface ExecutionSample {
+  tool: string;
+  session: string | undefined;
+  status: string;
+  duration_ms: number;
+  peak_memory_mb: number | undefined;
+}
+
+export interface EgressDecision {
+  principal?: string;
+  session?: string;
+  /** Undefined where many targets are counted as one. */
+  target: string | undefined;
+  outcome: string;
+  reason?: string;
+  repeats?: number;
+}
+
+type Versions = { name: string; version: string }[];
+
+interface EventMap {
+  callEnded: [call: CallRecord, end: { status: string; error: string | undefined; ms: number }];
+  /** Of work that went on after its call had answered. */
+  jobEnded: [call: CallRecord, status: string];
+  executionEnded: [principal: string, sample: ExecutionSample];
+  approvalRefused: [call: CallRecord, refusal: { outcome: string; question: string }];
+  install: [
+    call: CallRecord,
+    end: { outcome: string; asked?: string[]; installed?: Versions; removed?: Versions; error?: string },
+  ];
+  transfer: [call: CallRecord, end: { outcome: string; direction: 'in' | 'out'; bytes?: number; error?: string }];
+  egress: [decision: EgressDecision];
+  /** One that is not to be `recorded` is counted in the `repeats` of a later one. */
+  loginRefused: [attempt: Peer & { reason: string; repeats: number | undefined }, recorded: boolean];
+  /** New output, for the caller who waits for it. */
+  progress: [caller: object, text: string];
+}
+
+/** What has happened. The audit trail, the metrics and progress notifications subscribe. */
+export class Events extends EventEmitter<EventMap> {
+  constructor() {
+    super();
+    this.setMaxListeners(0);
+  }
+}
