@@ -2,7 +2,8 @@ import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js'
 import type { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { ListToolsResultSchema } from '@modelcontextprotocol/sdk/types.js';
 import { Agent, type Fields } from '../test/support/agent.ts';
-import { type Env, Installation, PYMCP } from '../test/support/installation.ts';
+import { type Env, PYMCP } from '../test/support/installation.ts';
+import { benchInstallation } from './installation.ts';
 import { check } from './measure.ts';
 
 /** The same on every side of a comparison: printing costs more than a value does. */
@@ -33,7 +34,7 @@ export async function connect(command: string, args: string[], env: Env, listOnl
 }
 
 /** With the default policy, and the audit trail on. */
-export function pymcp(env: Env = {}, installation = new Installation()): Promise<Peer> {
+export function pymcp(env: Env = {}, installation = benchInstallation()): Promise<Peer> {
   return connect(process.execPath, [PYMCP, 'serve'], { ...installation.env, ...env });
 }
 

@@ -11,7 +11,7 @@ import { tuneForTransfers } from '../src/cli/tune.ts';
 import { packArchive } from '../src/fs-guard/repack.ts';
 import { folderWith } from '../test/support/cleanup.ts';
 import { bearer, HttpServer, tokenOf, tokensOf } from '../test/support/http.ts';
-import { Installation } from '../test/support/installation.ts';
+import { benchInstallation } from './installation.ts';
 import { pythonWith, run } from '../test/support/programs.ts';
 import { createBare, dockerExec, idleBare, startAttached } from './bare.ts';
 import { pymcp } from './client.ts';
@@ -60,7 +60,7 @@ while order := os.read(0, 1):
 export async function large(): Promise<Row[]> {
   // This process reads for both sides, and would spend more on collecting the buffers than the engine on moving them.
   tuneForTransfers();
-  const server = await HttpServer.start(new Installation({ PYMCP_TOKENS: tokensOf('ann') }));
+  const server = await HttpServer.start(benchInstallation({ PYMCP_TOKENS: tokensOf('ann') }));
   const raw = await startAttached(await createBare(RAW, { Mounts: [{ Type: 'volume', Source: '', Target: '/data' }] }));
   const rate = async (work: () => Promise<unknown>) => (await sleep(2000), (SIZE * 1000) / (await timed(work)));
   const done = () =>
@@ -108,7 +108,7 @@ export async function large(): Promise<Row[]> {
 }
 
 export async function copy(): Promise<Row[]> {
-  const installation = new Installation();
+  const installation = benchInstallation();
   const file = join(installation.folder, 'big');
   await pipeline(chunks(1024), createWriteStream(file));
   let peak = 0;

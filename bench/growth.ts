@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Fields } from '../test/support/agent.ts';
 import { containersOf } from '../test/support/engine.ts';
-import { Installation } from '../test/support/installation.ts';
+import { benchInstallation } from './installation.ts';
 import { addition, type Peer, pymcp } from './client.ts';
 import { interleave, percentile, type Row, row, timed } from './measure.ts';
 
@@ -67,7 +67,7 @@ export async function growth(): Promise<Row[]> {
 
 /** For the turns without them, the idle sandboxes are frozen, and the call goes to a server that has no other session. */
 export async function crowd(): Promise<Row[]> {
-  const installation = new Installation({ PYMCP_MAX_SESSIONS: '200', PYMCP_IDLE_SECS: '3600' });
+  const installation = benchInstallation({ PYMCP_MAX_SESSIONS: '200', PYMCP_IDLE_SECS: '3600' });
   const [crowded, lonely] = [await pymcp({}, installation), await pymcp()];
   for (let count = 0; count < 100; count++) await addition(crowded, { session: 'new' })();
   const idle = await containersOf(installation.id);

@@ -9,7 +9,7 @@ import type { Agent } from '../test/support/agent.ts';
 import { atEnd, cleanUp } from '../test/support/cleanup.ts';
 import { clusterFile, kubectl, objects } from '../test/support/cluster.ts';
 import { connectTo, HttpServer, tokensOf } from '../test/support/http.ts';
-import { Installation } from '../test/support/installation.ts';
+import { benchInstallation } from './installation.ts';
 import { run } from '../test/support/programs.ts';
 import { BARE_LOOP, IMAGE } from './bare.ts';
 import { ADDITION } from './client.ts';
@@ -21,7 +21,7 @@ const call =
   async () =>
     check(!(await agent.client.callTool({ name, arguments: args })).isError, name);
 const start = (pool: number) =>
-  HttpServer.start(new Installation({ PYMCP_TOKENS: tokensOf('ann'), PYMCP_POOL_SIZE: `${pool}` }));
+  HttpServer.start(benchInstallation({ PYMCP_TOKENS: tokensOf('ann'), PYMCP_POOL_SIZE: `${pool}` }));
 
 async function floor(): Promise<Agent> {
   const container = {

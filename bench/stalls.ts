@@ -5,7 +5,7 @@ import { messageOf } from '../src/base/errors.ts';
 import { packagePath } from '../src/base/package.ts';
 import type { Fields } from '../test/support/agent.ts';
 import { HttpServer, tokensOf } from '../test/support/http.ts';
-import { Installation } from '../test/support/installation.ts';
+import { benchInstallation } from './installation.ts';
 import { check, percentile, type Row, row } from './measure.ts';
 import { peakMegabytes } from './starts.ts';
 import { type WorstCase, worstCases } from './worst-arguments.ts';
@@ -27,7 +27,7 @@ const REQUIRED: Fields = {
 /** How long one tenant can keep the HTTP server from all others. A case that stalls it at all has three turns, and its median counts. */
 export async function stalls(): Promise<Row[]> {
   const env = { MCP_ALLOW_SYSTEM_ACCESS: 'true', PYMCP_PASS_ENV: 'KEY', KEY: 'sk-0123456789abcdef' };
-  const installation = new Installation({ ...env, PYMCP_TOKENS: tokensOf('ann') });
+  const installation = benchInstallation({ ...env, PYMCP_TOKENS: tokensOf('ann') });
   const report = join(installation.folder, 'report');
   const probe = { STALL_REPORT: report, NODE_OPTIONS: `--import ${packagePath('bench/peers/stall-probe.js')}` };
   const server = await HttpServer.start(installation, { env: probe });

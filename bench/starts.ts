@@ -6,7 +6,8 @@ import { packagePath } from '../src/base/package.ts';
 import type { Fields } from '../test/support/agent.ts';
 import { folderWith } from '../test/support/cleanup.ts';
 import { containersOf } from '../test/support/engine.ts';
-import { Installation, PYMCP } from '../test/support/installation.ts';
+import { PYMCP } from '../test/support/installation.ts';
+import { benchInstallation } from './installation.ts';
 import { dockerRun, idleBare } from './bare.ts';
 import { ADDITION, addition, connect, type Peer, pymcp } from './client.ts';
 import { check, interleave, type Row, row } from './measure.ts';
@@ -45,7 +46,7 @@ export async function sessions(): Promise<Row[]> {
 }
 
 export async function server(): Promise<Row[]> {
-  const installation = new Installation();
+  const installation = benchInstallation();
   const tools = JSON.stringify(await (await installation.serve({ era: 'older' })).client.listTools());
   const listing = join(folderWith({ 'tools.json': tools }), 'tools.json');
   const toListing = async (start: () => Promise<Peer>) => {
@@ -74,7 +75,7 @@ export async function server(): Promise<Row[]> {
 }
 
 export async function memory(): Promise<Row[]> {
-  const installation = new Installation({ PYMCP_PRELOAD: 'none' });
+  const installation = benchInstallation({ PYMCP_PRELOAD: 'none' });
   const ours = await pymcp({}, installation);
   const bare = [];
   for (let count = 0; count < 6; count++) {

@@ -28,5 +28,7 @@ for (const [entry, outdir] of [
 
 if (process.argv.includes('--types')) {
   rmSync('dist/types', { recursive: true, force: true });
-  execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '-p', 'tsconfig.library.json'], { stdio: 'inherit' });
+  execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '-p', 'tsconfig.library.json'], {
+    stdio: 'inherit',
+  });
 }

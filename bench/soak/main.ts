@@ -7,7 +7,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { ignore } from '../../src/base/waiting.ts';
 import { cleanUp } from '../../test/support/cleanup.ts';
 import { connectTo, HttpServer, tokenOf, tokensOf } from '../../test/support/http.ts';
-import { Installation } from '../../test/support/installation.ts';
+import { benchInstallation } from '../installation.ts';
 import { relayTo } from '../../test/support/relay.ts';
 import { PROPER_FLAGS, SecondEngine } from '../../test/support/second-engine.ts';
 import { percentile } from '../measure.ts';
@@ -20,7 +20,7 @@ const POOL = 4;
 
 async function soak(): Promise<void> {
   const engine = await SecondEngine.start({ runtimes: { runsc: PROPER_FLAGS }, images: ['pymcp-python:latest'] });
-  const installation = new Installation({
+  const installation = benchInstallation({
     PYMCP_DOCKER_HOST: engine.address,
     PYMCP_RUNTIME: 'runsc',
     PYMCP_TOKENS: tokensOf('local', ...PRINCIPALS),

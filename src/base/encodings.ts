@@ -1,44 +1,37 @@
 import { isUtf8 } from 'node:buffer';
+import { createRequire } from 'node:module';
 
 export const textEncodings = ['utf-8', 'utf-8-bom', 'utf-16le', 'utf-16be', 'windows-1252'] as const;
 export type TextEncoding = (typeof textEncodings)[number];
 
-// Node's own decoder reads this encoding as Latin-1 in some releases. Unassigned bytes keep their number.
-const WINDOWS_1252 = '€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ';
-const CHARACTERS = Uint16Array.from({ length: 256 }, (_, byte) => WINDOWS_1252.charCodeAt(byte - 0x80) || byte);
-const BYTES = new Uint8Array(1 << 16);
-for (const [byte, code] of CHARACTERS.entries()) BYTES[code] = byte;
+// Most text is clean UTF-8, which needs neither library, and the detector takes as long to load as the server to start.
+const require = createRequire(import.meta.url);
+const detector = (): typeof import('jschardet') => require('jschardet');
+const iconv = (): typeof import('iconv-lite') => require('iconv-lite');
+
+const SAMPLE_BYTES = 8192;
+const ESCAPE = 0x1b;
+const CANDIDATES = ['utf-8', 'utf-8-sig', 'utf-16', 'utf-16-le', 'utf-16-be', 'cp1252'];
 
 /** Undefined for binary data. `head` is the start of the file; unless `whole`, it may end inside a character. */
 export function detectEncoding(head: Buffer, whole = true): TextEncoding | undefined {
-  if (head[0] === 0xef && head[1] === 0xbb && head[2] === 0xbf) return 'utf-8-bom';
-  if (head[0] === 0xff && head[1] === 0xfe) return 'utf-16le';
-  if (head[0] === 0xfe && head[1] === 0xff) return 'utf-16be';
-  if (head.includes(0)) return unmarkedUtf16(head);
-  if (isUtf8(whole ? head : head.subarray(0, wholeCharacters(head, 'utf-8')))) return 'utf-8';
-  let controls = 0;
-  for (let at = 0; at < head.length; at++) {
-    const byte = head[at] as number;
-    if (byte < 9 || (byte > 13 && byte < 27)) controls++;
-  }
-  return controls > head.length / 50 ? undefined : 'windows-1252';
+  const bytes = whole ? head : head.subarray(0, wholeCharacters(head, 'utf-8'));
+  const utf8 = markLength(bytes, 'utf-8-bom') > 0 ? 'utf-8-bom' : 'utf-8';
+  if (isUtf8(bytes) && !bytes.includes(0)) return utf8;
+  // The detector would take a coloured log for binary data.
+  const sample = head.subarray(0, SAMPLE_BYTES).map((byte) => (byte === ESCAPE ? 0x20 : byte));
+  const found = detector().detect(sample, { detectEncodings: CANDIDATES }).encoding?.toLowerCase();
+  if (found?.startsWith('utf-16')) return found.endsWith('be') || head[0] === 0xfe ? 'utf-16be' : 'utf-16le';
+  if (!found || bytes.includes(0)) return undefined;
+  return utf8 === 'utf-8-bom' || isMostlyUtf8(bytes) ? utf8 : 'windows-1252';
 }
 
-/** Latin text in UTF-16 has a zero in every other byte, and none in the rest. */
-function unmarkedUtf16(head: Buffer): TextEncoding | undefined {
-  const units = Math.min(head.length, 4096) >> 1;
-  for (const [encoding, low] of [
-    ['utf-16le', 0],
-    ['utf-16be', 1],
-  ] as const) {
-    let plain = 0;
-    for (let unit = 0; unit < units; unit++) {
-      const byte = head[2 * unit + low] ?? 0;
-      if (head[2 * unit + 1 - low] === 0 && (byte >= 32 || byte === 9 || byte === 10 || byte === 13)) plain++;
-    }
-    if (units > 1 && plain >= units * 0.9) return encoding;
-  }
-  return undefined;
+/** Detectors give up on UTF-8 at its first bad byte. But other text hardly ever holds a valid sequence. */
+function isMostlyUtf8(bytes: Buffer): boolean {
+  const text = bytes.toString();
+  let balance = 0;
+  for (let at = 0; at < text.length; at++) if (text.charCodeAt(at) > 0x7f) balance += text[at] === '\ufffd' ? -1 : 1;
+  return balance >= 0;
 }
 
 export function markLength(head: Buffer, encoding: TextEncoding): number {
@@ -63,31 +56,14 @@ export function wholeCharacters(bytes: Buffer, encoding: TextEncoding): number {
 }
 
 export function decode(bytes: Buffer, encoding: TextEncoding): string {
-  if (encoding === 'windows-1252') {
-    const wide = new Uint16Array(bytes.length);
-    for (let at = 0; at < bytes.length; at++) wide[at] = CHARACTERS[bytes[at] as number] as number;
-    return Buffer.from(wide.buffer).toString('utf16le');
-  }
-  if (encoding === 'utf-16be')
-    return Buffer.from(bytes.subarray(0, bytes.length & ~1))
-      .swap16()
-      .toString('utf16le');
-  return bytes.toString(encoding === 'utf-16le' ? 'utf16le' : 'utf8');
+  return encoding.startsWith('utf-8') ? bytes.toString() : iconv().decode(bytes, encoding, { stripBOM: false });
 }
 
 /** Without a byte-order mark. Undefined if the encoding lacks one of the characters. */
 export function encode(text: string, encoding: TextEncoding): Buffer | undefined {
-  if (encoding === 'windows-1252') {
-    const narrow = Buffer.allocUnsafe(text.length);
-    for (let at = 0; at < text.length; at++) {
-      const code = text.charCodeAt(at);
-      if (code > 0xff && !BYTES[code]) return undefined;
-      narrow[at] = BYTES[code] || code;
-    }
-    return narrow;
-  }
-  if (encoding === 'utf-16be') return Buffer.from(text, 'utf16le').swap16();
-  return Buffer.from(text, encoding === 'utf-16le' ? 'utf16le' : 'utf8');
+  if (encoding.startsWith('utf-8')) return Buffer.from(text);
+  const bytes = iconv().encode(text, encoding);
+  return decode(bytes, encoding) === text ? bytes : undefined;
 }
 
 /** A whole text file as people save it. */
@@ -106,11 +82,7 @@ export function decodeSource(bytes: Buffer): string {
   const named = /^(?:.*\n)?[ \t\f]*#.*?coding[:=][ \t]*([\w.-]+)/.exec(
     bytes.toString('latin1', 0, 1000).replaceAll('\r', ''),
   )?.[1];
-  try {
-    return named && !/^(utf|cp1252|latin.?1$)/i.test(named)
-      ? new TextDecoder(named.replace(/^euc_/, 'euc-')).decode(bytes)
-      : decodeFile(bytes);
-  } catch {
-    return decodeFile(bytes);
-  }
+  return named && !/^utf/i.test(named) && iconv().encodingExists(named)
+    ? iconv().decode(bytes, named)
+    : decodeFile(bytes);
 }

@@ -7,13 +7,8 @@ import { decodeFile } from '../base/encodings.ts';
 import { messageOf, PymcpError } from '../base/errors.ts';
 import { writeWhole } from '../base/files.ts';
 import type { Environment } from '../policy/settings.ts';
+import type { Launch } from './launch.ts';
 import { appDataFromWsl, claudeDesktopFile } from './windows.ts';
-
-export interface Launch {
-  command: string;
-  args: string[];
-  env?: Record<string, string>;
-}
 
 /** Where an MCP client keeps its servers. */
 export interface ClientFile {

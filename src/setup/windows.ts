@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { messageOf, PymcpError } from '../base/errors.ts';
 import { namesIn } from '../base/files.ts';
 import type { Environment } from '../policy/settings.ts';
-import type { Launch } from './clients.ts';
+import type { Launch } from './launch.ts';
 
 export interface AppData {
   roaming: string;

@@ -1,5 +1,5 @@
 import { beforeAll, expect, test } from 'vitest';
-import type { Agent, Fields } from '../support/agent.ts';
+import type { Agent } from '../support/agent.ts';
 import { serve } from '../support/installation.ts';
 
 let agent: Agent;
@@ -19,7 +19,9 @@ test('a background job gives its output by cursor, then its result', async () =>
   const blocked = await agent.python('1');
   expect(blocked.error).toMatchObject({ code: 'session_busy', message: expect.stringContaining(job_id) });
   expect(await agent.value('2', { mode: 'subprocess' })).toBe(2);
-  expect((await agent.must('list_sessions')).sessions[0].state).toBe('busy');
+  expect((await agent.must('list_sessions')).sessions).toContainEqual(
+    expect.objectContaining({ name: started.session, state: 'busy' }),
+  );
   await agent.write('go', '');
 
   const done = await agent.call('get_job', { job_id, cursor, wait_secs: 60 });
@@ -37,9 +39,19 @@ test('a call that outlasts wait_secs goes on as a job, which can be cancelled', 
 });
 
 test('jobs are listed newest first, in pages', async () => {
-  const first = await agent.must('list_jobs', { limit: 1 });
-  const second = await agent.must('list_jobs', { limit: 1, cursor: first.next_cursor });
-  expect([...first.jobs, ...second.jobs].map((job: Fields) => job.status)).toEqual(['cancelled', 'ok']);
+  const own = agent.in('listed');
+  const ids = [];
+  for (const code of ['1', '1/0']) {
+    const { job_id } = await own.python(`import time; time.sleep(0.2); ${code}`, { background: true });
+    await own.call('get_job', { job_id, wait_secs: 60 });
+    ids.push(job_id);
+  }
+  const first = await own.must('list_jobs', { limit: 1 });
+  const second = await own.must('list_jobs', { limit: 1, cursor: first.next_cursor });
+  expect([...first.jobs, ...second.jobs]).toMatchObject([
+    { job_id: ids[1], status: 'raised' },
+    { job_id: ids[0], status: 'ok' },
+  ]);
   expect(second).not.toHaveProperty('next_cursor');
   expect((await agent.must('list_jobs', { session: 'another' })).jobs).toEqual([]);
   expect((await agent.call('get_job', { job_id: 'job-0' })).error.code).toBe('unknown_job');

@@ -1,6 +1,6 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import type { Agent } from '../support/agent.ts';
-import { serve } from '../support/installation.ts';
+import { NO_POOL, serve } from '../support/installation.ts';
 import { processesIn } from '../support/probes.ts';
 
 const limits = { memory_mb: 256, processes: 32, open_files: 512, tmp_mb: 16, shm_mb: 8 };
@@ -35,18 +35,19 @@ while used() < 0.81: parts.append(b'x' * (1 << 20))`;
 });
 
 test('CPU time is limited', async () => {
-  // At half a core, a busy loop stands still for half of the time. A busy machine only adds to that.
+  // At a quarter of a core, a busy loop stands still for 75 ms of every 100. A busy machine's own pauses are far shorter.
   const code = `
 import time
-def stalls():
-    count, last, end = 0, time.monotonic(), time.monotonic() + 2
+def share_of_long_pauses():
+    paused, last, end = 0, time.monotonic(), time.monotonic() + 2
     while last < end:
         now = time.monotonic()
-        count, last = count + (now - last > 0.00002) * (now - last), now
-    return count
-stalls()`;
-  const slowed = await serve({}, { limits: { cpus: 0.5 } });
-  expect(await slowed.value(code)).toBeGreaterThan(0.6);
+        paused, last = paused + (now - last > 0.04) * (now - last), now
+    return paused / 2
+share_of_long_pauses()`;
+  const shareAt = async (cpus: number) => (await serve(NO_POOL, { limits: { cpus } })).value(code);
+  expect(await shareAt(0.25)).toBeGreaterThan(0.35);
+  expect(await shareAt(2)).toBeLessThan(0.35);
 });
 
 test('more children than the limit give an OSError, and leave no zombie', async () => {

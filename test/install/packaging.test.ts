@@ -1,5 +1,5 @@
 import { spawn } from 'node:child_process';
-import { readdirSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { beforeAll, expect, test } from 'vitest';
@@ -16,11 +16,39 @@ beforeAll(() => copyOfCheckout(clone));
 
 async function expectToWork(source: string): Promise<void> {
   const cwd = folderWith({ 'package.json': '{}' });
-  await run('npm', ['install', '--no-audit', source], { cwd });
+  await run('npm', ['install', '--no-audit', source, '@types/node@20'], { cwd });
   const command = join(cwd, 'node_modules/.bin/pymcp');
   await run(command, ['setup'], { env });
   const agent = await Agent.over(new StdioClientTransport({ command, args: ['serve'], env, cwd }), {});
   expect(await agent.value('import pandas; int(pandas.Series([40, 2]).sum())')).toBe(42);
+  await expectLibraryToWork(cwd);
+}
+
+// Loaded before the program. It reports what the library has left in the process, which has to end by itself.
+const WATCH = `
+import { cachedDataVersionTag } from 'node:v8';
+const flags = cachedDataVersionTag();
+const handlers = [];
+process.on('newListener', (name) => /^(SIG|uncaught|unhandled)/.test(String(name)) && handlers.push(name));
+process.on('exit', () => console.log(handlers, flags === cachedDataVersionTag()));`;
+
+const TYPED = `
+import { createPymcp } from 'pymcp';
+const result = await (await createPymcp({ policy: { limits: { cpus: 1 } } })).session().executePython({ code: '1' });
+export const told: string | number = result.status === 'failed' ? result.error.code : result.status === 'ok' ? result.exit_code : '';
+// @ts-expect-error A path is required.
+await (await createPymcp()).session().readFile({});`;
+
+async function expectLibraryToWork(cwd: string): Promise<void> {
+  const page = readFileSync(packagePath('docs/library.md'), 'utf8');
+  const [, example = '', printed] = /```js\n(.*?)```.*?\$ node report.mjs\n(.*?)```/s.exec(page) ?? [];
+  for (const [name, text] of Object.entries({ 'report.mjs': example, 'watch.mjs': WATCH, 'typed.mts': TYPED }))
+    writeFileSync(join(cwd, name), text);
+  expect(await run(process.execPath, ['--import', './watch.mjs', 'report.mjs'], { cwd, env })).toBe(
+    `${printed}[] true\n`,
+  );
+  const options = ['--noEmit', '--strict', '--skipLibCheck', '--module', 'nodenext', '--types', 'node'];
+  expect(await run(packagePath('node_modules/.bin/tsc'), [...options, 'typed.mts'], { cwd })).toBe('');
 }
 
 test("the README's command takes a clone to a printed result, and again", async () => {
@@ -30,7 +58,7 @@ test("the README's command takes a clone to a printed result, and again", async 
     );
 });
 
-test('installed from npm pack, it runs the main job', { tags: ['smoke'] }, async () => {
+test("installed from npm pack, it runs the main job and the library's example", { tags: ['smoke'] }, async () => {
   const folder = folderWith();
   await run('npm', ['ci', '--ignore-scripts', '--no-audit'], { cwd: clone });
   await run('npm', ['pack', '--pack-destination', folder], { cwd: clone });

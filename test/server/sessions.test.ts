@@ -1,8 +1,7 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import type { Agent, Fields } from '../support/agent.ts';
 import { wheel } from '../support/distributions.ts';
-import { containersOf, volumesOf } from '../support/engine.ts';
+import { containersOf, mapsIn, volumesOf } from '../support/engine.ts';
 import { TestIndex } from '../support/index-server.ts';
 import { Installation, serve } from '../support/installation.ts';
 
@@ -92,12 +91,15 @@ test('at the cap the longest idle gives way; when all are busy, calls queue and 
 
 test('a session from the pool shows nothing of the work done ahead, or of another session', async () => {
   const index = await TestIndex.start([wheel('pandas', '99.0')]);
-  const installation = new Installation({ PYMCP_POOL_SIZE: '2', PYMCP_INDEX_URL: index.url });
+  const installation = new Installation({ PYMCP_POOL_SIZE: '2', PYMCP_PRELOAD: '', PYMCP_INDEX_URL: index.url });
   const agent = await installation.serve();
   await agent.must('list_sessions');
   await expect.poll(() => containersOf(installation.id)).toHaveLength(2);
-  // Long enough for the work ahead to be done. The test holds either way.
-  await sleep(8000);
+  // The last of the libraries is matplotlib. What has loaded them stays in the interpreter's memory map.
+  const pooled = await containersOf(installation.id);
+  await expect
+    .poll(() => Promise.all(pooled.map((each) => mapsIn(each, 'ft2font'))), { timeout: 120_000, interval: 1000 })
+    .toEqual([true, true]);
   const code = `
 seen = [name for name in dir() if name[0] != '_']
 import os, sys
@@ -112,6 +114,8 @@ import numpy, random; open('/tmp/used', 'w'); open('used', 'w')
   });
   const [a, b] = [await agent.in('a').value(code), await agent.in('b').value(code)];
   expect([a[0], b[0]]).toEqual([[], []]);
+  for (const session of ['a', 'b'])
+    expect(await agent.in(session).value("'ft2font' in open('/proc/self/maps').read()")).toBe(true);
   expect(new Set([a[1], a[2], b[1], b[2]]).size).toBe(4);
   const { job_id } = await agent.in('a').python('import time; time.sleep(500)', { background: true });
   await agent.in('a').must('install_packages', { packages: ['pandas==99.0'], confirm: true });

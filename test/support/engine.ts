@@ -1,3 +1,4 @@
+import { text } from 'node:stream/consumers';
 import type Docker from 'dockerode';
 import { ignore, once } from '../../src/base/waiting.ts';
 import { removeContainer } from '../../src/docker/container.ts';
@@ -39,6 +40,13 @@ export async function inVolume(volume: string, shell: string, binds: string[] = 
   const said = await container.logs({ stdout: true });
   await container.remove();
   if (StatusCode !== 0) throw new Error(`\`${shell}\` ended with ${StatusCode}:\n${said.toString()}`);
+}
+
+/** Whether a process in the container has mapped a library of that name. */
+export async function mapsIn(container: Docker.Container, library: string): Promise<boolean> {
+  const Cmd = ['sh', '-c', `grep -qs ${library} /proc/[0-9]*/maps && echo found`];
+  const exec = await container.exec({ Cmd, User: '1000:1000', AttachStdout: true });
+  return (await text(await exec.start({}))).includes('found');
 }
 
 export async function removeContainersOf(installation: string): Promise<void> {

@@ -34,6 +34,11 @@ export const PYMCP = packagePath('bin/pymcp.js');
 // These say where sandboxes run. The developer's other settings must not reach a test.
 const INHERITED = /^PYMCP_(RUNTIME|DOCKER_HOST|BACKEND|KUBERNETES_\w+|INDEX_URL)$/;
 
+// As for users, a session comes from the pool, with work done ahead. All of the default work would double the suite's time.
+const POOL = { PYMCP_POOL_SIZE: '1', PYMCP_PRELOAD: 'numpy' };
+/** For a test that counts containers or volumes. */
+export const NO_POOL: Env = { PYMCP_POOL_SIZE: '0' };
+
 /** Hides what this machine's pip and uv are told. */
 export const NO_HOST_SETTINGS: Env = Object.fromEntries(
   Object.keys(process.env)
@@ -50,7 +55,7 @@ export class Installation {
 
   constructor(env: Env = {}, policy?: Fields) {
     const host = Object.entries(process.env).filter(([name]) => INHERITED.test(name) || !/^(PYMCP|MCP)_/.test(name));
-    const own = { PYMCP_STATE_DIR: this.stateDir, PYMCP_INSTALLATION: this.id, PYMCP_POOL_SIZE: '0' };
+    const own = { PYMCP_STATE_DIR: this.stateDir, PYMCP_INSTALLATION: this.id, ...POOL };
     this.env = { ...(Object.fromEntries(host) as Env), ...own, ...env };
     if (policy) {
       this.env.PYMCP_POLICY = join(this.folder, 'policy.yaml');

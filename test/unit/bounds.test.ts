@@ -11,6 +11,7 @@ import { diffOf } from '../../src/core/files/editing/diff.ts';
 import { replaceIn } from '../../src/core/files/editing/replace.ts';
 import { messageLines } from '../../src/server/mcp/message-lines.ts';
 import { FileCache } from '../../src/gateway/file-cache.ts';
+import { Events } from '../../src/telemetry/events.ts';
 import { EgressTrail } from '../../src/telemetry/egress-trail.ts';
 import { Secrets } from '../../src/telemetry/secrets.ts';
 import { folderWith } from '../support/cleanup.ts';
@@ -117,7 +118,10 @@ test('JSON that is encoded in slices reads back the same', async () => {
 test('a day of connections without end takes a few thousand lines, and every one is counted', () => {
   vi.useFakeTimers();
   const lines: { repeats?: number; target?: string }[] = [];
-  const trail = new EgressTrail({ note: (line: object) => lines.push(line) } as never, {});
+  const trail = new EgressTrail(
+    new Events().on('egress', (line) => lines.push(line)),
+    {},
+  );
   for (let second = 0; second < 86_400; second++) {
     trail.add(`${second % 500}.example:443`, undefined);
     trail.add('refused.example:443', 'no');

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { decodeFile } from '../../src/base/encodings.ts';
+import { decodeFile, detectEncoding } from '../../src/base/encodings.ts';
 import { PymcpError } from '../../src/base/errors.ts';
 import { replaceIn } from '../../src/core/files/editing/replace.ts';
 import { Secrets } from '../../src/telemetry/secrets.ts';
@@ -18,6 +18,33 @@ const saved = fc.constantFrom<(text: string) => Buffer>(
 
 test('a file reads the same however it was saved', () => {
   fc.assert(fc.property(text, saved, (plain, save) => decodeFile(save(plain)) === plain));
+});
+
+const latin1 = (bytes: string) => Buffer.from(bytes, 'latin1');
+const damaged = (plain: string) => Buffer.concat([Buffer.from(plain), latin1('\x92'), Buffer.from(' old\n')]);
+
+test.each([
+  ['one accent and one bad byte', damaged('café '), 'utf-8'],
+  ['English with a bad byte', damaged(`${'That is all of it. '.repeat(900)}Zoë Müller`), 'utf-8'],
+  ['Japanese with a bad byte', damaged('日本語のテキストです。'), 'utf-8'],
+  ['a mark and a bad byte', damaged('\ufeff'), 'utf-8-bom'],
+  ['a coloured log with a bad byte', damaged('\x1b[32m✓\x1b[0m'), 'utf-8'],
+  ['a short table', latin1('name;city\nM\xfcller;K\xf6ln\n'), 'windows-1252'],
+  ['curly quotes', latin1('\x93quoted\x94'), 'windows-1252'],
+  ['a late accent', latin1(`${'plain\n'.repeat(9000)}caf\xe9\n`), 'windows-1252'],
+  ['a byte that Windows leaves out', latin1('caf\xe9 \x81 old\n'), 'windows-1252'],
+  ['UTF-16 with no mark', Buffer.from('name,café\r\n', 'utf16le'), 'utf-16le'],
+  ['the same, big-endian', Buffer.from('name,café\r\n', 'utf16le').swap16(), 'utf-16be'],
+  ['UTF-16 with no Latin letter', Buffer.from('\ufeff日本', 'utf16le'), 'utf-16le'],
+  ['every byte', Buffer.from(Array.from({ length: 256 }, (_, byte) => byte)), undefined],
+  ['zeros', Buffer.alloc(100), undefined],
+])('%s is recognised', (_, bytes, encoding) => {
+  expect(detectEncoding(bytes)).toBe(encoding);
+});
+
+test('an edit of UTF-8 with a bad byte writes UTF-8, and keeps that byte', async () => {
+  const { content } = await replaceIn(damaged('café'), { oldText: 'old', newText: 'né €', all: false }, 'f');
+  expect(content).toEqual(Buffer.concat([Buffer.from('café'), latin1('\x92'), Buffer.from(' né €\n')]));
 });
 
 test('an edit gives the file that saving the edited text would', async () => {

@@ -1,4 +1,3 @@
-import { isUtf8 } from 'node:buffer';
 import { decode, detectEncoding, markLength, type TextEncoding, wholeCharacters } from '../../base/encodings.ts';
 import { PymcpError } from '../../base/errors.ts';
 import { formatBytes, MB } from '../../base/text.ts';
@@ -55,7 +54,15 @@ export async function readFile(
   const recognised = args.encoding ?? detectEncoding(head, head.length === size);
   if (!recognised) throw new PymcpError('binary_file', `${shownPath(file)} is a binary file of ${formatBytes(size)}.`);
   const skip = offset === 0 ? markLength(head, recognised) : brokenStart(body, offset, recognised);
-  const encoding = !args.encoding && isOnlyAsciiAtItsHead(head, body, recognised, skip) ? 'windows-1252' : recognised;
+  // A windows-1252 file passes for UTF-8 until its first accented letter, so a later page has a say.
+  const later = start && !args.encoding && recognised === 'utf-8';
+  const known =
+    later &&
+    detectEncoding(
+      Buffer.concat([head.subarray(0, wholeCharacters(head, 'utf-8')), body.subarray(skip)]),
+      offset + body.length >= size,
+    );
+  const encoding = known === 'windows-1252' ? known : recognised;
   const from = encoding === recognised ? skip : 0;
   if (from > 0 && offset > 0)
     call.notices.push(`\`offset\` lies inside a character, so the page starts at ${offset + from}.`);
@@ -73,10 +80,4 @@ function brokenStart(page: Buffer, offset: number, encoding: TextEncoding): numb
         0,
         page.subarray(0, 4).findIndex((byte) => (byte & 0xc0) !== 0x80),
       );
-}
-
-/** A Windows-1252 file passes for UTF-8 until its first accented letter. */
-function isOnlyAsciiAtItsHead(head: Buffer, page: Buffer, encoding: TextEncoding, skip: number): boolean {
-  if (encoding !== 'utf-8' || head === page || head.some((byte) => byte > 127)) return false;
-  return !isUtf8(page.subarray(skip, wholeCharacters(page, 'utf-8')));
 }

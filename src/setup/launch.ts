@@ -1,0 +1,5 @@
+export interface Launch {
+  command: string;
+  args: string[];
+  env?: Record<string, string>;
+}
