@@ -4,12 +4,12 @@ import { createGunzip } from 'node:zlib';
 import { messageOf, PymcpError } from '../base/errors.ts';
 import { MB, sha256 } from '../base/text.ts';
 import { ignore } from '../base/waiting.ts';
-import type { Secrets } from '../telemetry/secrets.ts';
 import type { Settings } from '../policy/settings.ts';
+import type { Secrets } from '../telemetry/secrets.ts';
 import { FileCache } from './file-cache.ts';
 import { type HostNetwork, noIndexError, readHostNetwork } from './host-settings.ts';
 import { ACCEPT, type ListedFile, parsePage } from './simple-api.ts';
-import { type Answer, hasLogin, Upstream, UpstreamError } from './upstream.ts';
+import { hasLogin, Upstream, UpstreamError, type UpstreamResponse } from './upstream.ts';
 
 export interface Listing {
   index: URL;
@@ -165,7 +165,7 @@ export class PackageIndex {
   }
 }
 
-async function textOf({ body, header }: Answer): Promise<string> {
+async function textOf({ body, header }: UpstreamResponse): Promise<string> {
   const content = header('content-encoding') === 'gzip' ? body.pipe(createGunzip()) : body;
   body.on('error', (error) => content.destroy(error));
   const chunks: Buffer[] = [];

@@ -7,7 +7,7 @@ import { version } from '../base/package.ts';
 import { unescapePart } from '../telemetry/secrets.ts';
 import type { HostNetwork } from './host-settings.ts';
 
-export interface Answer {
+export interface UpstreamResponse {
   /** After redirects, without credentials. */
   url: string;
   header: (name: string) => string;
@@ -62,7 +62,7 @@ export class Upstream {
   async get(
     address: string,
     options: { index?: URL; headers?: Record<string, string>; signal?: AbortSignal } = {},
-  ): Promise<Answer> {
+  ): Promise<UpstreamResponse> {
     let url = new URL(address);
     for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
       if (!/^https?:$/.test(url.protocol)) throw new UpstreamError(`a link leads to a ${url.protocol} address`, 400);

@@ -16,13 +16,13 @@ import { Cluster } from './cluster.ts';
 import { Leases } from './leases.ts';
 import { hasEnded, removePod, runPod } from './pod.ts';
 import { ClusterRegistry } from './registry.ts';
-import { claimSpec, enclosedCommand, podSpec } from './spec.ts';
+import { enclosedCommand, podSpec, pvcSpec } from './spec.ts';
 import { nameOf } from './watched.ts';
 
 const serverOf = ({ metadata }: { metadata?: { labels?: Record<string, string> } }): string =>
   metadata?.labels?.[SERVER_LABEL] ?? '';
 
-/** A sandbox is a pod, and its volume a claim of the same name. So no volume can ever have two sandboxes. */
+/** A sandbox is a pod, and its volume a PVC of the same name. So no volume can ever have two sandboxes. */
 export class KubernetesBackend implements Backend {
   /** A pod's start is mostly waiting. */
   readonly concurrentStarts = 32;
@@ -49,37 +49,32 @@ export class KubernetesBackend implements Backend {
 
   async createVolume(name: string, limits: Limits): Promise<void> {
     const cluster = await this.#ready();
-    const body = claimSpec(
-      name,
-      limits,
-      cluster.labels,
-      this.#settings.env.PYMCP_KUBERNETES_STORAGE_CLASS || undefined,
-    );
-    cluster.claims.put(
+    const body = pvcSpec(name, limits, cluster.labels, this.#settings.env.PYMCP_KUBERNETES_STORAGE_CLASS || undefined);
+    cluster.pvcs.put(
       await cluster.ask(cluster.core.createNamespacedPersistentVolumeClaim({ namespace: cluster.namespace, body })),
     );
   }
 
   async hasVolume(name: string): Promise<boolean> {
-    return (await this.#ready()).claim(name) !== undefined;
+    return (await this.#ready()).pvc(name) !== undefined;
   }
 
   async listVolumes(): Promise<Volume[]> {
     const cluster = await this.#ready();
-    const claims = cluster.claims.all().filter((claim) => cluster.claim(nameOf(claim)));
-    return claims.map((claim) => ({
-      name: nameOf(claim),
-      inUse: cluster.pods.get(nameOf(claim)) !== undefined,
-      server: serverOf(claim),
+    const pvcs = cluster.pvcs.all().filter((pvc) => cluster.pvc(nameOf(pvc)));
+    return pvcs.map((pvc) => ({
+      name: nameOf(pvc),
+      inUse: cluster.pods.get(nameOf(pvc)) !== undefined,
+      server: serverOf(pvc),
     }));
   }
 
   async removeVolume(name: string): Promise<void> {
     const cluster = await this.#ready();
-    const [pod, claim] = [cluster.pods.get(name), cluster.claims.get(name)];
+    const [pod, pvc] = [cluster.pods.get(name), cluster.pvcs.get(name)];
     if (pod) await removePod(cluster, pod);
     await cluster.ask(cluster.core.deleteNamespacedPersistentVolumeClaim({ namespace: cluster.namespace, name }), 404);
-    if (claim) cluster.claims.drop(claim);
+    if (pvc) cluster.pvcs.drop(pvc);
   }
 
   async start(spec: SandboxSpec, listener: ContainerListener): Promise<Container> {

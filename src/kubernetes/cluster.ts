@@ -25,7 +25,7 @@ export class Cluster {
   readonly core: CoreV1Api;
   readonly coordination: CoordinationV1Api;
   readonly pods = new Watched<V1Pod>();
-  readonly claims = new Watched<V1PersistentVolumeClaim>();
+  readonly pvcs = new Watched<V1PersistentVolumeClaim>();
   readonly leases = new Watched<V1Lease>();
 
   constructor({ env, installation }: Settings, server: string) {
@@ -56,9 +56,9 @@ export class Cluster {
   }
 
   /** Not one that is being deleted. */
-  claim(name: string): V1PersistentVolumeClaim | undefined {
-    const claim = this.claims.get(name);
-    return claim?.metadata?.deletionTimestamp ? undefined : claim;
+  pvc(name: string): V1PersistentVolumeClaim | undefined {
+    const pvc = this.pvcs.get(name);
+    return pvc?.metadata?.deletionTimestamp ? undefined : pvc;
   }
 
   async watch(): Promise<void> {
@@ -67,7 +67,7 @@ export class Cluster {
     const path = `namespaces/${namespace}`;
     const watches = [
       this.pods.start(config, `/api/v1/${path}/pods`, selector, () => core.listNamespacedPod(asked)),
-      this.claims.start(config, `/api/v1/${path}/persistentvolumeclaims`, selector, () =>
+      this.pvcs.start(config, `/api/v1/${path}/persistentvolumeclaims`, selector, () =>
         core.listNamespacedPersistentVolumeClaim(asked),
       ),
       this.leases.start(config, `/apis/coordination.k8s.io/v1/${path}/leases`, selector, () =>
@@ -81,7 +81,7 @@ export class Cluster {
   }
 
   stopWatching(): void {
-    for (const watched of [this.pods, this.claims, this.leases]) watched.stop();
+    for (const watched of [this.pods, this.pvcs, this.leases]) watched.stop();
   }
 
   /** The answer, or undefined if it has one of the `expected` statuses. Any other failure gets its cause and hint. */

@@ -1,5 +1,5 @@
 import { PatchStrategy, setHeaderOptions, type V1PersistentVolumeClaim } from '@kubernetes/client-node';
-import { formatRecord, parseRecord, type Registry, type SessionRecord, sessionKey } from '../sandbox/registry.ts';
+import { formatRecord, parseRecord, type Registry, sessionKey, type SessionRecord } from '../sandbox/registry.ts';
 import type { Cluster } from './cluster.ts';
 import type { Leases } from './leases.ts';
 import { nameOf } from './watched.ts';
@@ -7,35 +7,34 @@ import { nameOf } from './watched.ts';
 const SESSION_LABEL = 'pymcp.session';
 const RECORD_ANNOTATION = 'pymcp.record';
 
-const keyOf = (claim: V1PersistentVolumeClaim | undefined): string | undefined =>
-  claim?.metadata?.labels?.[SESSION_LABEL];
+const keyOf = (pvc: V1PersistentVolumeClaim | undefined): string | undefined => pvc?.metadata?.labels?.[SESSION_LABEL];
 
-/** A session's record is on its claim, and its holder in a Lease. So a server needs no disk of its own. */
+/** A session's record is on its PVC, and its holder in a Lease. So a server needs no disk of its own. */
 export class ClusterRegistry implements Registry {
   readonly #cluster: Cluster;
   readonly #leases: Leases;
   readonly #connected: () => Promise<void>;
-  readonly #claimByKey = new Map<string, string>();
+  readonly #pvcByKey = new Map<string, string>();
 
   constructor(cluster: Cluster, leases: Leases, connected: () => Promise<void>) {
     this.#cluster = cluster;
     this.#leases = leases;
     this.#connected = connected;
-    cluster.claims.onChange = (claim) => {
-      const key = keyOf(claim);
-      if (key && cluster.claim(nameOf(claim))) this.#claimByKey.set(key, nameOf(claim));
-      else if (key && this.#claimByKey.get(key) === nameOf(claim)) this.#claimByKey.delete(key);
+    cluster.pvcs.onChange = (pvc) => {
+      const key = keyOf(pvc);
+      if (key && cluster.pvc(nameOf(pvc))) this.#pvcByKey.set(key, nameOf(pvc));
+      else if (key && this.#pvcByKey.get(key) === nameOf(pvc)) this.#pvcByKey.delete(key);
     };
   }
 
   read(key: string): SessionRecord | undefined {
-    const volume = this.#claimByKey.get(key) ?? '';
-    const record = parseRecord(this.#cluster.claim(volume)?.metadata?.annotations?.[RECORD_ANNOTATION] ?? '', key);
+    const volume = this.#pvcByKey.get(key) ?? '';
+    const record = parseRecord(this.#cluster.pvc(volume)?.metadata?.annotations?.[RECORD_ANNOTATION] ?? '', key);
     return record && { ...record, volume };
   }
 
   all(): SessionRecord[] {
-    return [...this.#claimByKey.keys()].flatMap((key) => this.read(key) ?? []);
+    return [...this.#pvcByKey.keys()].flatMap((key) => this.read(key) ?? []);
   }
 
   write(record: SessionRecord): Promise<void> {
@@ -43,20 +42,20 @@ export class ClusterRegistry implements Registry {
   }
 
   async remove(key: string): Promise<void> {
-    const volume = this.#claimByKey.get(key);
+    const volume = this.#pvcByKey.get(key);
     if (volume) await this.#mark(volume, null, null);
   }
 
-  /** Here every claim without a session's label is spare. */
+  /** Here every PVC without a session's label is spare. */
   markSpare(): void {}
 
   unmarkSpare(): void {}
 
   spares(): Set<string> {
     return new Set(
-      this.#cluster.claims
+      this.#cluster.pvcs
         .all()
-        .filter((claim) => !keyOf(claim))
+        .filter((pvc) => !keyOf(pvc))
         .map(nameOf),
     );
   }
@@ -81,7 +80,7 @@ export class ClusterRegistry implements Registry {
         this.release(key);
         throw error;
       });
-    for (const claim of items) cluster.claims.put(claim);
+    for (const pvc of items) cluster.pvcs.put(pvc);
     return true;
   }
 
@@ -93,10 +92,10 @@ export class ClusterRegistry implements Registry {
     const cluster = this.#cluster;
     const body = { metadata: { labels: { [SESSION_LABEL]: key }, annotations: { [RECORD_ANNOTATION]: record } } };
     const asMerge = setHeaderOptions('Content-Type', PatchStrategy.MergePatch);
-    const claim = await cluster.ask(
+    const pvc = await cluster.ask(
       cluster.core.patchNamespacedPersistentVolumeClaim({ namespace: cluster.namespace, name, body }, asMerge),
       404,
     );
-    if (claim) cluster.claims.put(claim);
+    if (pvc) cluster.pvcs.put(pvc);
   }
 }

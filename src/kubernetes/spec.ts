@@ -10,7 +10,7 @@ export const CONTAINER = 'sandbox';
 const POD_PROGRAM = ['python3', '-I', '-S', '-c', readFileSync(packagePath('src/guest/pod.py'), 'utf8')];
 const FILTERS = seccompFilters();
 
-export function claimSpec(
+export function pvcSpec(
   name: string,
   limits: Limits,
   labels: Record<string, string>,

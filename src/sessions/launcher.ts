@@ -44,7 +44,7 @@ export class Launcher {
   /** On a new volume, which is spare until a session claims it. */
   fresh(owner: string, shape: Shape, preload: string[] = []): Promise<Sandbox> {
     const volume = `pymcp-${randomName(10)}`;
-    return this.#inTurn(owner, async () => {
+    return this.#limited(owner, async () => {
       this.#registry.markSpare(volume);
       try {
         await this.backend.createVolume(volume, shape.limits);
@@ -61,7 +61,7 @@ export class Launcher {
   }
 
   resume(owner: string, volume: string, shape: Shape): Promise<Sandbox> {
-    return this.#inTurn(owner, () => Sandbox.start(this.backend, this.#guest, this.#options(volume, shape, [])));
+    return this.#limited(owner, () => Sandbox.start(this.backend, this.#guest, this.#options(volume, shape, [])));
   }
 
   /** The index of an image's pip. The host connects to it, so only a sandbox on a new volume is asked, before any code. */
@@ -76,7 +76,7 @@ export class Launcher {
   /** What a volume says of itself. */
   inspect(volume: string): Promise<Hello> {
     const shape = { image: this.#settings.image, limits: this.#settings.limits, shares: [] };
-    return this.#inTurn(NOBODY, async () => {
+    return this.#limited(NOBODY, async () => {
       const sandbox = await Sandbox.start(this.backend, this.#guest, {
         ...this.#options(volume, shape, []),
         inspectOnly: true,
@@ -110,7 +110,7 @@ export class Launcher {
   }
 
   /** A principal has only one round of starts in the common queue, so its many cannot keep another's one waiting. */
-  #inTurn<T>(owner: string, start: () => Promise<T>): Promise<T> {
+  #limited<T>(owner: string, start: () => Promise<T>): Promise<T> {
     const own = this.#startingFor.get(owner) ?? pLimit(this.#starting.concurrency);
     this.#startingFor.set(owner, own);
     return own(() => this.#starting(start));
