@@ -45,20 +45,20 @@ class Bundle:
             content = self.files[file] = marshal.dumps(code)
         return content
 
-    def for_runner(self) -> bytes:
-        return marshal.dumps({file: self.compiled(file) for file in self.files if _is_for_runner(file)})
+    def for_worker(self) -> bytes:
+        return marshal.dumps({file: self.compiled(file) for file in self.files if _is_for_worker(file)})
 
     def whole(self) -> bytes:
         return marshal.dumps({file: self.compiled(file) for file in self.files})
 
     def forget_imported(self) -> None:
         for file in filter(None, [self._file(name) for name in sys.modules if name.startswith(PACKAGE)]):
-            if not _is_for_runner(file):
+            if not _is_for_worker(file):
                 del self.files[file]
 
 
-def _is_for_runner(file: str) -> bool:
-    return file.startswith("runner/") or ("/" not in file and file not in ("supervisor.py", "pod.py"))
+def _is_for_worker(file: str) -> bool:
+    return file.startswith(("worker/", "shared/")) or file in ("__init__.py", "loader.py")
 
 
 def start(files: dict[str, str | bytes], entry: str) -> None:

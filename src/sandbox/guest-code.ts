@@ -19,7 +19,7 @@ import marshal
 files = __import__("json").loads(data) if data[:2] == b'{"' else marshal.loads(data)
 loader = {"__name__": "_pymcp.loader"}; code = files["loader.py"]; del data
 exec(code if isinstance(code, str) else marshal.loads(code), loader)
-loader["start"](files, "supervisor")
+loader["start"](files, "supervisor.main")
 `;
 
 /** -I -S keep the workspace's and the image's modules out of the supervisor. -X makes its bytecode smaller. */

@@ -122,7 +122,7 @@ test('what gets past the view all the same is put back, and named, and is no ste
   await own.write('d/edited', 'one');
   await own.value(`
 import os, sys
-flood = sys.modules['_pymcp.runner.flood']
+flood = sys.modules['_pymcp.worker.streams']
 def harm():
     os.remove('precious'); open('d/edited', 'w').write('two'); os.makedirs('new/folder'); os.chmod('d', 0o700)
 flood.flush = harm`);

@@ -1,0 +1,1 @@
+"""The little that both the supervisor and the worker use."""

@@ -1,0 +1,37 @@
+"""Where things are inside the sandbox, and who owns them."""
+
+import sys
+
+USER = 1000
+# The installer is the same user in another group, which hides the mirror's token and the staging folder from user code.
+INSTALLER_GROUP = 1001
+
+WORKSPACE = "/workspace"
+# Spilled output and plots. They are in the workspace so that file tools can read them, but they are never changes.
+OWN_FOLDER = ".pymcp"
+HOME = "/tmp/home"
+
+# The whole volume, closed to user code. WORKSPACE and PACKAGES are two of its folders, mounted again.
+VOLUME = "/var/lib/pymcp"
+PACKAGES = "/packages"
+ABI = f"cp{sys.version_info[0]}{sys.version_info[1]}{sys.abiflags}"
+ENVIRONMENT = f"{PACKAGES}/{ABI}"
+SITE = f"lib/python{sys.version_info[0]}.{sys.version_info[1]}{'t' if 't' in sys.abiflags else ''}/site-packages"
+
+# As PYTHONUSERBASE, it keeps a starting Python from running what lies in the user's home.
+NO_USER_BASE = "/nonexistent/pymcp"
+# Starts the named entry of the guest, whose code is on descriptor 4.
+BOOT = (
+    "import marshal,os;f=marshal.loads(os.pread(4,1<<24,0));os.close(4);m={'__name__':'_pymcp.loader'};"
+    "exec(marshal.loads(f['loader.py']),m);m['start'](f,%r)"
+)
+
+PROXY_PORT = 3128
+MIRROR_PORT = 3141
+
+# A request to a worker is padded to this size, so that one read takes a small one whole, and nothing of the next.
+REQUEST_BYTES = 1024
+# gVisor faults in the whole buffer of a read, however little comes. So one is large only in the middle of a message.
+FIRST_READ_BYTES = 2048
+
+MB = 1 << 20

@@ -1,0 +1,77 @@
+"""The imports of some code that the session lacks and the host knows a package for."""
+
+from __future__ import annotations
+
+import ast
+import os
+import sys
+from functools import cache
+from importlib.machinery import all_suffixes
+
+from ...shared.layout import ENVIRONMENT, SITE
+from ...shared.typing_lite import Iterator
+from ..core.config import config
+from ..core.text_files import read_text
+from ..core.users import AsUser
+from ..packages import environment
+
+
+def missing(tree: ast.Module, search_path: list[str]) -> list[str]:
+    wanted = {known for name in _needed(tree.body) if (known := _known(name))}
+    if not wanted:
+        return []
+    with AsUser():
+        folders = [*search_path, f"{ENVIRONMENT}/{SITE}", *environment.image_sites()]
+        return sorted(name for name in wanted if not _exists(name, folders) and not _is_editable(name))
+
+
+@cache
+def _known_imports() -> frozenset[str]:
+    return frozenset(config.known_imports) - sys.stdlib_module_names
+
+
+def _known(name: str) -> str | None:
+    """The longest listed prefix, since several packages can share a namespace."""
+    parts = name.split(".")
+    prefixes = (".".join(parts[:length]) for length in range(len(parts), 0, -1))
+    return next((prefix for prefix in prefixes if prefix in _known_imports()), None)
+
+
+def _needed(nodes: list[ast.stmt]) -> Iterator[str]:
+    """Leaves out imports that the code is ready to do without, and those for type checkers."""
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from (name.name for name in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield from (f"{node.module}.{name.name}" for name in node.names)
+        elif isinstance(node, ast.Try) and any(_is_import_fallback(handler) for handler in node.handlers):
+            yield from _needed(node.finalbody)
+        elif isinstance(node, ast.If) and "TYPE_CHECKING" in ast.dump(node.test):
+            yield from _needed(node.orelse)
+        else:
+            for child in ast.iter_child_nodes(node):
+                if isinstance(child, ast.stmt):
+                    yield from _needed([child])
+                elif isinstance(child, (ast.ExceptHandler, ast.match_case)):
+                    yield from _needed(child.body)
+
+
+def _is_import_fallback(handler: ast.ExceptHandler) -> bool:
+    caught = ast.dump(handler.type) if handler.type else ""
+    return "ImportError" in caught or "ModuleNotFoundError" in caught
+
+
+def _exists(name: str, folders: list[str]) -> bool:
+    stem = name.replace(".", "/")
+    return any(os.path.exists(f"{folder}/{stem}{suffix}") for folder in folders for suffix in ("", *all_suffixes()))
+
+
+def _is_editable(name: str) -> bool:
+    """A project that is installed in place can provide a well-known name too."""
+    site = f"{ENVIRONMENT}/{SITE}"
+    for entry in os.listdir(site) if os.path.isdir(site) else []:
+        if (entry.endswith(".pth") or entry.startswith("__editable__")) and os.path.isfile(f"{site}/{entry}"):
+            text = read_text(f"{site}/{entry}")
+            if f"'{name}':" in text or _exists(name, [line for line in text.splitlines() if line.startswith("/")]):
+                return True
+    return False

@@ -1,0 +1,128 @@
+"""Looks for code that deletes a file or starts a program.
+
+This is a guard-rail against accidents. Code that wants to hide from it can; the sandbox and undo do not depend on it.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from ...shared.typing_lite import Json
+
+_MODULES = {"os", "posix", "shutil", "subprocess", "pty", "asyncio", "importlib", "builtins", "multiprocessing"}
+_EFFECTS = {
+    "deletes": re.compile(r"(os|posix)\.(remove|unlink|rmdir|removedirs)|shutil\.rmtree"),
+    "starts": re.compile(
+        r"(os|posix)\.(system|popen|exec[lv]p?e?|spawn[lv]p?e?|posix_spawnp?)|pty\.spawn"
+        r"|subprocess\.(run|call|check_call|check_output|Popen|getoutput|getstatusoutput)"
+        r"|asyncio\.(subprocess\.)?create_subprocess_(exec|shell)"
+    ),
+}
+# On any object, as these names belong to pathlib. `remove` and `drop` belong to lists and tables too.
+_DELETING_METHODS = {"unlink", "rmdir", "rmtree"}
+_SHARED_MEMORY = "multiprocessing.shared_memory"
+_STAR = "*"
+
+
+class Screen(ast.NodeVisitor):
+    """`aliases` maps a name to the dotted name that it stands for, and carries over from cell to cell."""
+
+    def __init__(self, aliases: dict[str, str]) -> None:
+        self.aliases = dict(aliases)
+        self.findings: list[Json] = []
+
+    def visit_Module(self, node: ast.Module) -> None:
+        # A function may use a name that is imported further down.
+        for inner in ast.walk(node):
+            if isinstance(inner, (ast.Import, ast.ImportFrom)):
+                self.visit(inner)
+        self.generic_visit(node)
+
+    def visit_Import(self, node: ast.Import) -> None:
+        for name in node.names:
+            top = name.name.partition(".")[0]
+            self._bind(name.asname or top, name.name if name.asname else top)
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
+        for name in node.names:
+            if name.name != _STAR:
+                self._bind(name.asname or name.name, f"{node.module}.{name.name}")
+            elif node.module in _MODULES:
+                for word in getattr(__import__(node.module), "__all__", ()):
+                    if _effect(f"{node.module}.{word}"):
+                        self._bind(word, f"{node.module}.{word}")
+
+    def visit_Assign(self, node: ast.Assign) -> None:
+        self.generic_visit(node)
+        meaning = self._meaning(node.value)
+        for target in node.targets:
+            if isinstance(target, ast.Name) and meaning:
+                self._bind(target.id, meaning)
+
+    def visit_Name(self, node: ast.Name) -> None:
+        if isinstance(node.ctx, ast.Load):
+            self._judge(node, self._meaning(node))
+
+    def visit_Attribute(self, node: ast.Attribute) -> None:
+        meaning = self._meaning(node)
+        in_memory = (meaning or "").startswith(_SHARED_MEMORY)
+        if not self._judge(node, meaning) and node.attr in _DELETING_METHODS and not in_memory:
+            self._report(node, "deletes", f".{node.attr}")
+        self.generic_visit(node)
+
+    def visit_Call(self, node: ast.Call) -> None:
+        called = self._meaning(node.func)
+        if called == "builtins.getattr":
+            self._judge(node, self._meaning(node))
+        elif called in ("builtins.exec", "builtins.eval") and (text := _text(node, 0)):
+            self._visit_text(text, node)
+        self.generic_visit(node)
+
+    def _visit_text(self, text: str, call: ast.Call) -> None:
+        try:
+            tree = ast.parse(text.strip())
+        except (SyntaxError, ValueError):
+            return
+        self.visit(ast.increment_lineno(tree, call.lineno - 1))
+
+    def _bind(self, name: str, meaning: str) -> None:
+        if meaning.partition(".")[0] in _MODULES:
+            self.aliases[name] = meaning
+
+    def _meaning(self, node: ast.expr) -> str | None:
+        if isinstance(node, ast.Name):
+            builtin = f"builtins.{node.id}" if node.id in ("getattr", "exec", "eval", "__import__") else None
+            return self.aliases.get(node.id, node.id if node.id in _MODULES else builtin)
+        if isinstance(node, ast.Attribute):
+            owner = self._meaning(node.value)
+            return owner and f"{owner}.{node.attr}"
+        if not isinstance(node, ast.Call):
+            return None
+        called = self._meaning(node.func) or ""
+        if called in ("builtins.__import__", "importlib.import_module"):
+            return _text(node, 0)
+        if called == "builtins.getattr" and (attribute := _text(node, 1)):
+            owner = self._meaning(node.args[0])
+            return owner and f"{owner}.{attribute}"
+        return _SHARED_MEMORY if called.startswith(_SHARED_MEMORY) else None
+
+    def _judge(self, node: ast.expr, meaning: str | None) -> bool:
+        effect = _effect(meaning or "")
+        if effect and meaning:
+            self._report(node, effect, meaning)
+        return bool(effect)
+
+    def _report(self, node: ast.expr, effect: str, call: str) -> None:
+        finding = {"line": node.lineno, "effect": effect, "call": call}
+        if finding not in self.findings[-20:]:
+            self.findings.append(finding)
+
+
+def _effect(meaning: str) -> str | None:
+    return next((effect for effect, pattern in _EFFECTS.items() if pattern.fullmatch(meaning)), None)
+
+
+def _text(call: ast.Call, position: int) -> str | None:
+    argument = call.args[position] if position < len(call.args) else None
+    return argument.value if isinstance(argument, ast.Constant) and isinstance(argument.value, str) else None

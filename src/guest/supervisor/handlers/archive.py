@@ -1,0 +1,157 @@
+"""Files and folders in and out, as tar streams. In both, the thing that is copied is the entry named `.`."""
+
+from __future__ import annotations
+
+import os
+import stat
+import tarfile
+
+from ...shared.typing_lite import Json
+from ..core import loop, pipes
+from ..core.channel import Call, Stream
+from ..core.errors import Refusal, refusal_for
+from ..files import guard, tree
+from ..files.disk import disk
+from ..files.tool_writes import tool_writes
+from ..history import recorder as workspace
+from .reading import is_own
+from .writing import ensure_folder
+
+_BLOCK = tarfile.BLOCKSIZE
+
+
+async def pack(call: Call) -> Json:
+    stream = Stream(call.args["stream"])
+    skipped: list[str] = []
+    try:
+        await workspace.loaded
+        with guard.resolve(call.args["path"]) as place:
+            found = place.stat()
+            if not found:
+                raise FileNotFoundError(2, "not found")
+            if not await _send(stream, place, ".", found):
+                place.require_regular(found)
+            if stat.S_ISDIR(found.st_mode):
+                for item in tree.walk(place.folder, place.name):
+                    inner = guard.Place(item.folder, item.name, f"{place.path}/{item.path}")
+                    if not is_own(place, item) and not await _send(stream, inner, item.path, item.stat):
+                        skipped.append(item.path)
+        await stream.write(bytes(2 * _BLOCK))
+        stream.end()
+    finally:
+        stream.close()
+    return {"skipped": skipped[:100]}
+
+
+async def _send(stream: Stream, place: guard.Place, name: str, found: os.stat_result) -> bool:
+    header = tarfile.TarInfo(guard.spelt(name))
+    header.mode, header.mtime = stat.S_IMODE(found.st_mode), max(0, int(found.st_mtime))
+    if stat.S_ISDIR(found.st_mode):
+        header.type = tarfile.DIRTYPE
+    elif stat.S_ISLNK(found.st_mode):
+        header.type, header.linkname = tarfile.SYMTYPE, os.readlink(place.name, dir_fd=place.folder)
+    elif not stat.S_ISREG(found.st_mode):
+        return False
+    if header.type != tarfile.REGTYPE:
+        await stream.write(header.tobuf())
+        return True
+    try:
+        fd = place.open(os.O_RDONLY)
+    except OSError as error:
+        raise refusal_for(error, guard.shown(place.path)) from None
+    try:
+        header.size = os.fstat(fd).st_size
+        await stream.write(header.tobuf())
+        if await stream.write_from(fd, header.size):
+            raise Refusal("file_changed", f"{guard.shown(place.path)} shrank while it was being copied.")
+        await stream.write(bytes(-header.size % _BLOCK))
+    finally:
+        os.close(fd)
+    return True
+
+
+class _Reader:
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._rest = memoryview(b"")
+
+    async def some(self, most: int) -> memoryview:
+        if not self._rest:
+            self._rest = await self._stream.read()
+            # What has queued up is not placed for a sender that has gone.
+            self._stream.require_unbroken()
+            if not self._rest:
+                raise Refusal("transfer_aborted", "The archive ended too early.")
+        part, self._rest = self._rest[:most], self._rest[most:]
+        return part
+
+    async def exactly(self, size: int) -> bytes:
+        data = bytearray()
+        while len(data) < size:
+            data += await self.some(size - len(data))
+        return bytes(data)
+
+    async def header(self) -> tarfile.TarInfo | None:
+        """The host has written the archive anew, so it holds only plain headers and pax records."""
+        extended: dict[str, str] = {}
+        while (block := await self.exactly(_BLOCK)) != bytes(_BLOCK):
+            header = tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
+            if header.type != tarfile.XHDTYPE:
+                header.name = extended.get("path", header.name)
+                header.linkname = extended.get("linkpath", header.linkname)
+                return header
+            records = (await self.exactly(header.size + -header.size % _BLOCK))[: header.size]
+            while records:
+                length = int(records.partition(b" ")[0])
+                key, _, value = os.fsdecode(records[:length].partition(b" ")[2][:-1]).partition("=")
+                extended[key], records = value, records[length:]
+        return None
+
+
+async def unpack(call: Call) -> Json:
+    stream = Stream(call.args["stream"])
+    reader = _Reader(stream)
+    files = size = 0
+    tool_writes.uploads += 1
+    try:
+        # An upload can take long, so it does not hold the lock that other calls need.
+        async with workspace.Activity(call.args["label"]) as activity:
+            while header := await reader.header():
+                path = os.path.normpath(f"{call.args['path']}/{header.name}")
+                await disk.admit(header.size)
+                stream.require_unbroken()
+                try:
+                    await _place(reader, header, path, activity)
+                except OSError as error:
+                    raise refusal_for(error, guard.shown(path)) from None
+                files, size = files + header.isreg(), size + header.size
+                activity.record_in_background = size > 1 << 20 and not workspace.too_large(size)
+                await loop.breathe()
+        stream.end()
+    finally:
+        tool_writes.uploads -= 1
+        stream.close()
+    return {"files": files, "bytes": size, "notices": workspace.take_notices()}
+
+
+async def _place(reader: _Reader, header: tarfile.TarInfo, path: str, activity: workspace.Activity) -> None:
+    if header.isdir():
+        activity.place(guard.shown(ensure_folder(path)))
+        return
+    with guard.resolve(path, follow=not header.issym(), make_parents=True) as place:
+        activity.place(guard.shown(place.path))
+        tool_writes.note(place.path)
+        if header.issym():
+            tree.replace_with_link(place.folder, place.name, header.linkname)
+            return
+        found = place.stat()
+        if found:
+            place.require_regular(found)
+        with tree.Replacement(place.folder, place.name, header.mode & 0o777) as file:
+            file.modified_ns = int(header.mtime) * 10**9
+            left = header.size
+            while left:
+                part = await reader.some(left)
+                pipes.write_file(file.fd, part)
+                left -= len(part)
+            await reader.exactly(-header.size % _BLOCK)

@@ -1,0 +1,135 @@
+"""What a dry run changed, read by the supervisor from the view that the run left behind."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import stat
+
+from ...shared.layout import MB
+from ...shared.typing_lite import Json
+from ..core import loop
+from ..core.errors import Refusal
+from ..files import tree
+from . import recorder as workspace
+from .changes import FILE, FOLDER, Changes, Entry, same
+from .scanner import describe
+from .store import chunks
+from .watcher import is_ignored
+
+_MAX_DIFFS = 10
+_MAX_DIFF_INPUT = 256 << 10
+_MAX_DIFF_LINES = 40
+_MAX_DIFF_LENGTH = 1500
+
+
+async def changes_in_view(merged: int, upper: int) -> Changes:
+    """Only folders in the upper layer can differ. Deletions are read off the listings, as markers vary by runsc."""
+    found: Changes = {}
+    await _compare(merged, upper, "", found)
+    return found
+
+
+async def _compare(merged: int, upper: int, path: str, found: Changes) -> None:
+    state, scanner = workspace.journal.state, workspace.scanner
+    present, copied = set(os.listdir(merged)), set(os.listdir(upper))
+    for name in (present & copied) | (scanner.children(path) - present):
+        inner = tree.join(path, name)
+        if is_ignored(inner):
+            continue
+        before, attributes = state.get(inner), tree.lstat(merged, name)
+        after = await describe(merged, name, attributes, workspace.journal.store, keep=False) if attributes else None
+        if not same(before, after) and not await _is_mere_copy(merged, inner, before, after):
+            found[inner] = (before, after)
+        if not after or after.kind != FOLDER:
+            found.update({gone: (state[gone], None) for gone in scanner.below(inner)})
+        elif inner.count("/") < tree.MAX_DEPTH:
+            layers = [os.open(name, tree.FOLDER, dir_fd=layer) for layer in (merged, upper)]
+            try:
+                await _compare(layers[0], layers[1], inner, found)
+            finally:
+                for layer in layers:
+                    os.close(layer)
+        await loop.breathe()
+
+
+async def _is_mere_copy(merged: int, path: str, before: Entry | None, after: Entry | None) -> bool:
+    """A file that is too large to keep is known by its time, and copying it into the view moves that."""
+    if not before or not after or before.content is not None or before[:4] != after[:4]:
+        return False
+    parent, _, name = path.rpartition("/")
+    folder = tree.open_folder(workspace.scanner.root, parent)
+    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    try:
+        with (
+            open(os.open(name, flags, dir_fd=folder), "rb") as real,
+            open(os.open(name, flags, dir_fd=merged), "rb") as copy,
+        ):
+            while (chunk := real.read(MB)) == copy.read(MB):
+                if not chunk:
+                    return True
+                await loop.breathe()
+    finally:
+        os.close(folder)
+    return False
+
+
+def diffs(merged: int, changes: Changes) -> list[Json]:
+    """Short diffs of text files: modified ones first, then new ones."""
+    result: list[Json] = []
+    written = [(path, before) for path, (before, after) in changes.items() if after and after.kind == FILE]
+    for path, before in sorted(written, key=lambda pair: (pair[1] is None, pair[0]))[: 10 * _MAX_DIFFS]:
+        try:
+            old, new = _kept_text(before), _viewed_text(merged, path)
+        except (OSError, ValueError, Refusal):
+            continue
+        if old != new:
+            result.append({"path": path, "diff": _short_diff(path, old, new)})
+        if len(result) == _MAX_DIFFS:
+            break
+    return result
+
+
+def _kept_text(entry: Entry | None) -> list[str]:
+    if entry and (entry.size > _MAX_DIFF_INPUT or entry.content is None):
+        raise ValueError("too large")
+    return _lines(b"".join(workspace.journal.store.read(digest) for digest, _ in chunks(entry)))
+
+
+def _viewed_text(merged: int, path: str) -> list[str]:
+    parent, _, name = path.rpartition("/")
+    folder = tree.open_folder(merged, parent)
+    try:
+        with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
+            found = os.fstat(file.fileno())
+            if found.st_size > _MAX_DIFF_INPUT or not stat.S_ISREG(found.st_mode):
+                raise ValueError("too large")
+            return _lines(file.read())
+    finally:
+        os.close(folder)
+
+
+def _lines(content: bytes) -> list[str]:
+    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return content.decode("utf-16").splitlines()
+    if b"\0" in content:
+        raise ValueError("binary")
+    try:
+        return content.decode("utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        return content.decode("cp1252").splitlines()
+
+
+def _short_diff(path: str, old: list[str], new: list[str]) -> str:
+    # The matcher is quadratic at worst, so it sees only a window that opens at the first difference.
+    start = max(
+        0, next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new))) - 2
+    )
+    end = start + 1000
+    same_start = [str(number) for number in range(start)]
+    lines = list(
+        difflib.unified_diff(same_start + old[start:end], same_start + new[start:end], path, path, n=2, lineterm="")
+    )
+    text = "\n".join(lines[:_MAX_DIFF_LINES])[:_MAX_DIFF_LENGTH]
+    whole = len(text) == len("\n".join(lines)) and old[end:] == new[end:]
+    return text if whole else f"{text}\n[the rest of the diff is left out]"

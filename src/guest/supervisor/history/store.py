@@ -1,0 +1,82 @@
+"""File contents, in chunks named by their hash, so that what two versions share is kept once."""
+
+from __future__ import annotations
+
+import os
+
+from ...shared.layout import MB
+from ...shared.typing_lite import Iterator
+from ..core import loop, pipes
+from ..core.errors import Refusal
+from ..files.disk import disk
+from .changes import FILE, Entry
+
+CHUNK = MB
+_DIGEST = 64
+
+
+def digest(chunk: bytes) -> str:
+    # Imported here, as it loads OpenSSL, which a session that never writes a file can do without.
+    import hashlib
+
+    return hashlib.sha256(chunk).hexdigest()
+
+
+def chunks(entry: Entry | None) -> Iterator[tuple[str, int]]:
+    """The digest and size of each chunk of a kept file."""
+    if entry and entry.kind == FILE and entry.content:
+        for index in range(len(entry.content) // _DIGEST):
+            yield entry.content[index * _DIGEST : (index + 1) * _DIGEST], min(CHUNK, entry.size - index * CHUNK)
+
+
+class Store:
+    def __init__(self, path: str) -> None:
+        # On older runsc, user code can open the supervisor's descriptors as far as the file's own mode allows.
+        os.makedirs(path, 0o700, exist_ok=True)
+        self._folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+        self._present: set[str] = set()
+
+    def adopt(self, wanted: set[str]) -> None:
+        """A chunk that the journal does not name may be torn by a crash, so it goes."""
+        self._present = set(os.listdir(self._folder))
+        for name in self._present - wanted:
+            self.remove(name)
+
+    async def take(self, fd: int, size: int, *, keep: bool = True) -> tuple[str, int]:
+        """The digests of up to `size` bytes of a file, and how many there were."""
+        digests, offset = [], 0
+        while offset < size:
+            wanted = min(CHUNK, size - offset)
+            chunk = os.pread(fd, wanted, offset)
+            offset += len(chunk)
+            if chunk:
+                digests.append(digest(chunk))
+                if keep and digests[-1] not in self._present:
+                    self._write(digests[-1], chunk)
+            if len(chunk) < wanted:
+                break
+            await loop.breathe()
+        return "".join(digests), offset
+
+    def _write(self, name: str, chunk: bytes) -> None:
+        fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600, dir_fd=self._folder)
+        try:
+            pipes.write_file(fd, chunk)
+        finally:
+            os.close(fd)
+        self._present.add(name)
+        disk.account_for(len(chunk))
+
+    def read(self, name: str) -> bytes:
+        if name in self._present:
+            with open(os.open(name, os.O_RDONLY, dir_fd=self._folder), "rb") as file:
+                chunk = file.read()
+            if digest(chunk) == name:
+                return chunk
+            self.remove(name)
+        raise Refusal("history_damaged", "A kept copy is missing or damaged.")
+
+    def remove(self, name: str) -> None:
+        if name in self._present:
+            self._present.remove(name)
+            os.unlink(name, dir_fd=self._folder)

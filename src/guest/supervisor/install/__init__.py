@@ -1,0 +1,1 @@
+"""Running the installer in a staging environment."""

@@ -1,0 +1,106 @@
+"""The session's virtual environment on the volume, and the variables that user processes get."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from ...shared.layout import ENVIRONMENT, HOME, PROXY_PORT, SITE, USER
+from ..core.config import config
+from ..core.text_files import read_text, write_text
+from ..core.users import AsUser
+
+# An image can offer files here for every sandbox's home, such as a font list that takes seconds to build.
+_HOME_TEMPLATE = "/usr/share/pymcp/home"
+_SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt"
+_PIP_SETTINGS = "/etc/pip.conf"
+_CA_BUNDLE = f"{HOME}/.ca-bundle.pem"
+_CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO")
+_IMAGE_PREFIX = os.path.dirname(os.path.dirname(sys.executable))
+_IMAGE_IS_VENV = os.path.exists(f"{_IMAGE_PREFIX}/pyvenv.cfg")
+
+
+def image_sites() -> list[str]:
+    import site
+
+    folders = [*([f"{_IMAGE_PREFIX}/{SITE}"] if _IMAGE_IS_VENV else []), *site.getsitepackages([sys.base_prefix])]
+    return [folder for folder in dict.fromkeys(folders) if os.path.isdir(folder)]
+
+
+def default_index() -> str | None:
+    """Where the image's pip would look. Only the image's own files are read, as the host will connect to it."""
+    if "PIP_INDEX_URL" in os.environ:
+        return os.environ["PIP_INDEX_URL"]
+    for line in read_text(_PIP_SETTINGS).splitlines() if os.path.isfile(_PIP_SETTINGS) else ():
+        if line.startswith(("index-url", "index_url")) and (address := line[len("index-url") :].strip(" \t=:")):
+            return address
+    for path in filter(os.path.isfile, (f"{site}/pip/_internal/models/index.py" for site in image_sites())):
+        if quoted := read_text(path).partition("PyPI = PackageIndex(")[2].split('"')[1:]:
+            return f"{quoted[0]}simple/"
+    return None
+
+
+def create(root: str, *, with_image: bool) -> None:
+    """What `python -m venv` makes, in a few calls. The last link marks it as whole."""
+    python = os.path.realpath(sys.executable)
+    os.makedirs(f"{root}/{SITE}", exist_ok=True)
+    os.makedirs(f"{root}/bin", exist_ok=True)
+    lines = [f"home = {os.path.dirname(python)}", f"include-system-site-packages = {str(with_image).lower()}"]
+    write_text(f"{root}/pyvenv.cfg", "\n".join([*lines, f"version = {sys.version.split()[0]}", ""]))
+    if with_image and _IMAGE_IS_VENV:
+        write_text(f"{root}/{SITE}/_image.pth", f"import site; site.addsitedir({image_sites()[0]!r})\n")
+    for name in ("python3", "python"):
+        if os.path.lexists(f"{root}/bin/{name}"):
+            os.unlink(f"{root}/bin/{name}")
+        os.symlink(python, f"{root}/bin/{name}")
+
+
+def ensure() -> None:
+    """Also mends what user code deleted, and a link to a Python that a newer image has moved."""
+    if not os.path.exists(ENVIRONMENT):
+        os.mkdir(ENVIRONMENT)
+    if os.stat(ENVIRONMENT).st_uid != USER:
+        os.chown(ENVIRONMENT, USER, USER)
+    with AsUser():
+        if not all(os.path.exists(f"{ENVIRONMENT}/{part}") for part in ("bin/python", "pyvenv.cfg", SITE)):
+            create(ENVIRONMENT, with_image=True)
+        if not os.path.lexists(HOME):
+            _furnish_home()
+
+
+def _furnish_home() -> None:
+    os.mkdir(HOME)
+    for folder, _, names in os.walk(_HOME_TEMPLATE):
+        here = HOME + folder.removeprefix(_HOME_TEMPLATE)
+        os.makedirs(here, exist_ok=True)
+        for name in names:
+            os.symlink(f"{folder}/{name}", f"{here}/{name}")
+    if config.ca_certificates:
+        write_text(_CA_BUNDLE, trusted_roots())
+
+
+def trusted_roots() -> str:
+    return f"{read_text(_SYSTEM_ROOTS) if os.path.exists(_SYSTEM_ROOTS) else ''}\n{config.ca_certificates}"
+
+
+def network_variables(ca_bundle: str) -> dict[str, str]:
+    proxy, local = f"http://127.0.0.1:{PROXY_PORT}", "localhost,127.0.0.1,::1"
+    routes = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": local}
+    roots = dict.fromkeys(_CA_VARIABLES, ca_bundle) if config.ca_certificates else {}
+    return {**routes, **{name.upper(): value for name, value in routes.items()}, **roots}
+
+
+def variables() -> dict[str, str]:
+    """The image's own variables, and ours. The host's come only through `config.env`, by the operator's choice."""
+    return {
+        "LANG": "C.UTF-8",
+        **os.environ,
+        "HOME": HOME,
+        "USER": "sandbox",
+        "PATH": f"{ENVIRONMENT}/bin:{os.environ.get('PATH', os.defpath)}",
+        "VIRTUAL_ENV": ENVIRONMENT,
+        "PYTHONUNBUFFERED": "1",
+        "MPLBACKEND": "Agg",
+        **network_variables(_CA_BUNDLE),
+        **config.env,
+    }

@@ -1,0 +1,49 @@
+"""An exception, as the user should see it: their frames only."""
+
+from __future__ import annotations
+
+import sys
+
+from ..shared.typing_lite import Any, Json
+from . import adapt
+from .values import clipped
+
+_MAX_TRACEBACK = 4000
+_MAX_MESSAGE = 1000
+
+
+def report(error: BaseException, *, to_stderr: bool) -> Json:
+    with adapt.standard_library():
+        import traceback
+
+        summary = traceback.TracebackException.from_exception(error)
+        _drop_our_frames(summary, set())
+        text = "".join(summary.format())
+    if to_stderr:
+        print(text, end="", file=sys.__stderr__)
+    details = {"type": type(error).__name__, "message": clipped(str(summary), _MAX_MESSAGE)}
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        details["module"] = str(error.name)[:200]
+    code = 130 if isinstance(error, KeyboardInterrupt) else 1
+    return {"exception": {**details, "traceback": clipped(text, _MAX_TRACEBACK)}, "exit_code": code}
+
+
+def _drop_our_frames(summary: Any, seen: set[int]) -> None:
+    if summary is None or id(summary) in seen:
+        return
+    seen.add(id(summary))
+    frames = list(summary.stack)
+    if frames and _is_ours(frames[0]):
+        # The event loop's frames lie between ours and those of a cell that awaits.
+        while frames and (_is_ours(frames[0]) or frames[0].filename.endswith(_LOOP_FILES)):
+            frames.pop(0)
+    summary.stack[:] = [frame for frame in frames if not _is_ours(frame)]
+    for other in (summary.__cause__, summary.__context__, *(getattr(summary, "exceptions", None) or ())):
+        _drop_our_frames(other, seen)
+
+
+_LOOP_FILES = ("/asyncio/base_events.py", "/asyncio/events.py", "/selectors.py")
+
+
+def _is_ours(frame: Any) -> bool:
+    return bool(frame.filename.startswith("<pymcp>"))

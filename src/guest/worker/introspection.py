@@ -1,0 +1,80 @@
+"""Requests to the worker that run no cell."""
+
+from __future__ import annotations
+
+import gc
+import os
+import site
+import sys
+from types import ModuleType
+
+from ..shared.typing_lite import Any, Json
+from . import adapt, cell, preloading
+from .surroundings import working_directory
+from .venv import SITE_PACKAGES, venv
+
+_MAX_VARIABLES = 200
+
+
+def variables(_: Json) -> Json:
+    names = [name for name in cell.namespace if isinstance(name, str) and not name.startswith("__")]
+    listed = [_describe(name, cell.namespace[name]) for name in names[:_MAX_VARIABLES]]
+    return {"variables": listed, "count": len(names), "cwd": working_directory()}
+
+
+def _describe(name: str, value: Any) -> Json:
+    """Never calls a repr that could be slow or have effects."""
+    kind = type(value)
+    if kind in (bool, float, complex, type(None)) or (kind is int and value.bit_length() < 200):
+        summary = repr(value)
+    elif kind in (str, bytes):
+        summary = repr(value[:60]) + (f" … length {len(value)}" if len(value) > 60 else "")
+    elif kind in (list, tuple, dict, set, frozenset):
+        summary = f"length {len(value)}"
+    elif kind is ModuleType:
+        summary = str(vars(value).get("__name__"))
+    elif str(kind.__module__).startswith(("numpy", "pandas", "polars", "torch")) and hasattr(kind, "shape"):
+        summary = f"shape {tuple(value.shape)}"
+    else:
+        summary = ""
+    return {"name": name[:100], "type": kind.__name__[:100], "summary": summary[:200]}
+
+
+def close_databases(request: Json) -> Json:
+    """Before an undo. DuckDB, when it closes, deletes its log by name, and that would be the restored one."""
+    kind = getattr(sys.modules.get("duckdb"), "DuckDBPyConnection", None)
+    # The collector does not list the connections themselves.
+    holders = [*gc.get_objects(), cell.namespace] if kind else []
+    for connection in {id(each): each for each in gc.get_referents(*holders) if type(each) is kind}.values():
+        try:
+            files = connection.cursor().execute("select path from duckdb_databases()").fetchall()
+            if any(path and os.path.realpath(path) in request["paths"] for (path,) in files):
+                connection.close()
+        except Exception:
+            continue
+    return {}
+
+
+def preload(request: Json) -> Json:
+    preloading.load(request["modules"])
+    return {}
+
+
+def forget_cells(_: Json) -> Json:
+    cell.count = 0
+    return {}
+
+
+def packages_changed(request: Json) -> Json:
+    preloading.drop_unused(request["modules"])
+    adapt.forget_listings()
+    # An editable install works through a .pth file, which Python reads only at start.
+    for name in sorted(os.listdir(SITE_PACKAGES) if venv.active and os.path.isdir(SITE_PACKAGES) else []):
+        if name in request["modules"] and name.endswith(".pth"):
+            with adapt.standard_library():
+                sys.path.append(SITE_PACKAGES)
+                before = set(sys.path)
+                site.addpackage(SITE_PACKAGES, name, None)
+                added = [entry for entry in sys.path if entry not in before]
+            sys.path.extend(entry for entry in added if entry not in sys.path)
+    return {"stale": [name for name in request["modules"] if name in sys.modules]}

@@ -1,0 +1,51 @@
+"""The user's own modules. When one is edited, the next import gets the new code, as a new `python` would."""
+
+from __future__ import annotations
+
+import _frozen_importlib_external
+import os
+import sys
+
+from ..shared.layout import PACKAGES, WORKSPACE
+from ..shared.typing_lite import Any
+
+# The file of each that has been imported, with its time and size then.
+_imported: dict[str, tuple[int, int] | None] = {}
+
+
+def install() -> None:
+    loader: Any = _frozen_importlib_external.SourceFileLoader
+    write, path_stats = loader.set_data, loader.path_stats
+
+    def set_data(self: object, path: str, data: bytes, **options: object) -> None:
+        # In the workspace, bytecode would show as a change, and go stale when a file is edited twice in one second.
+        if os.fspath(path).startswith(PACKAGES):
+            write(self, path, data, **options)
+
+    def note(self: object, path: str) -> Any:
+        if os.fspath(path).startswith((f"{WORKSPACE}/", "/mnt/")):
+            _imported[path] = _stamp(path)
+        return path_stats(self, path)
+
+    loader.set_data, loader.path_stats = set_data, note
+
+
+def forget_if_edited() -> list[str]:
+    """Returns the edited files. All the user's modules go, since each may hold on to another."""
+    edited = [path for path, stamp in _imported.items() if _stamp(path) != stamp]
+    if edited:
+        for name, module in list(sys.modules.items()):
+            if type(module) is type(sys) and vars(module).get("__file__") in _imported and name != "__main__":
+                del sys.modules[name]
+                parent, _, last = name.rpartition(".")
+                getattr(sys.modules.get(parent), "__dict__", {}).pop(last, None)
+        _imported.clear()
+    return [os.fspath(path).removeprefix(f"{WORKSPACE}/")[:200] for path in edited[:10]]
+
+
+def _stamp(path: str) -> tuple[int, int] | None:
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    return found.st_mtime_ns, found.st_size
