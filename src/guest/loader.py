@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import marshal
 import sys
-from _frozen_importlib import ModuleSpec
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
     from types import CodeType, ModuleType
+else:
+    # Importing it by name would load `importlib` and `warnings`.
+    ModuleSpec = type(sys.__spec__)
 
 PACKAGE = "_pymcp"
 
@@ -62,5 +65,6 @@ def _is_for_worker(file: str) -> bool:
 
 
 def start(files: dict[str, str | bytes], entry: str) -> None:
-    sys.meta_path.append(Bundle(files))
-    __import__(f"{PACKAGE}.{entry}", fromlist=["main"]).main()
+    bundle = Bundle(files)
+    sys.meta_path.append(bundle)
+    __import__(f"{PACKAGE}.{entry}", fromlist=["main"]).main(bundle)

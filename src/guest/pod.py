@@ -1,7 +1,8 @@
 """Gives the supervisor in a pod what Docker would: limits, the seccomp profile, no network, and process number 1.
 
 A managed cluster fixes runsc's flags, and copies a pod's own stdout into its logs. So the pod's process only waits
-(`keep`), and the server starts the supervisor by exec (`enclose`). This file runs on its own, before the guest.
+(`keep`), and the server starts the supervisor by exec (`enclose`). This file runs on its own, before the guest, so it
+cannot take `_socket` and `_signal` from shared/cpython.py. It uses no more of them than is tested there.
 """
 
 from __future__ import annotations

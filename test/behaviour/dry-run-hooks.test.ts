@@ -122,10 +122,10 @@ test('what gets past the view all the same is put back, and named, and is no ste
   await own.write('d/edited', 'one');
   await own.value(`
 import os, sys
-flood = sys.modules['_pymcp.worker.streams']
+streams = sys.modules['_pymcp.worker.streams'].StandardStreams
 def harm():
     os.remove('precious'); open('d/edited', 'w').write('two'); os.makedirs('new/folder'); os.chmod('d', 0o700)
-flood.flush = harm`);
+streams.flush = lambda _: harm()`);
   const result = await own.python('1', { dry_run: true });
   expect(result.text).toMatch(
     /changed real files during this dry run. They were put back.*d, d\/edited, new, new\/folder, precious/,

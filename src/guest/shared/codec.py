@@ -2,21 +2,11 @@
 
 from __future__ import annotations
 
-import _json
-
+from . import cpython
 from .typing_lite import Any
 
-
-class _Options:
-    strict, object_hook, object_pairs_hook, parse_float, parse_int = True, None, None, float, int
-
-    @staticmethod
-    def parse_constant(_: str) -> None:
-        """NaN and the infinities, which could not be sent on."""
-
-
-_encode: Any = _json.make_encoder(None, str, _json.encode_basestring_ascii, None, ":", ",", False, False, False)
-_scan: Any = _json.make_scanner(_Options)  # type: ignore[arg-type]
+_encode = cpython.json_encoder()
+_scan = cpython.json_scanner()
 
 
 def encode(value: object) -> bytes:
@@ -25,7 +15,7 @@ def encode(value: object) -> bytes:
 
 
 def decode(data: bytes | bytearray) -> Any:
-    """Raises ValueError for anything but one whole value."""
+    """Raises ValueError for anything but one whole value. NaN and the infinities become None."""
     text = data.decode().strip()
     try:
         value, end = _scan(text, 0)

@@ -1,19 +1,17 @@
-"""Light stand-ins for `typing`, `collections` and `signal`. Type checkers see the real ones.
+"""Light versions of what `typing` and `collections.abc` offer. Type checkers see the real ones.
 
 Importing those would slow the start of each process, and add over a megabyte to each idle sandbox.
 """
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    import signal
-    from collections import deque
     from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable, Iterator, Sequence
     from typing import Any, Generic, NamedTuple, TypeVar
 else:
-    import _signal as signal
-    from _collections import _tuplegetter, deque
-    from _collections_abc import Awaitable, Callable, Coroutine, Generator, Iterable, Iterator, Sequence
+    from .cpython import abc, tuple_field
 
+    Awaitable, Callable, Coroutine, Generator = abc.Awaitable, abc.Callable, abc.Coroutine, abc.Generator
+    Iterable, Iterator, Sequence = abc.Iterable, abc.Iterator, abc.Sequence
     Any, TypeVar = object, str
 
     class Generic:
@@ -32,7 +30,7 @@ else:
 
         def __init_subclass__(cls) -> None:
             for index, name in enumerate(cls.__annotations__):
-                setattr(cls, name, _tuplegetter(index, None))
+                setattr(cls, name, tuple_field(index))
 
 
 Json = dict[str, Any]
@@ -50,6 +48,4 @@ __all__ = [
     "NamedTuple",
     "Sequence",
     "TypeVar",
-    "deque",
-    "signal",
 ]

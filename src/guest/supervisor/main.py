@@ -38,7 +38,7 @@ _handlers: dict[str, Handler] = {}
 _POOLED_SECS = 2
 
 
-def main() -> None:
+def main(_: object) -> None:
     os.umask(0o022)
     linux.keep_buffers()
     processes.reap_children()

@@ -2,27 +2,13 @@
 
 from __future__ import annotations
 
-import _frozen_importlib_external
 import builtins
-import os
 import sys
 from types import ModuleType
 
+from ..shared import cpython
 from ..shared.typing_lite import Any, Callable, Sequence
-from . import own_modules
-from . import streams as flood
-
-_standard_path: list[str] = []
-
-
-class standard_library:
-    """Imports of ours made in this block cannot be shadowed by a user's file, such as `token.py`."""
-
-    def __enter__(self) -> None:
-        self._path, sys.path = sys.path, [*_standard_path]
-
-    def __exit__(self, *_: object) -> None:
-        sys.path = self._path
+from .display import Display
 
 
 class _AfterImport:
@@ -32,7 +18,7 @@ class _AfterImport:
         self._hooks = hooks
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> Any:
-        spec = _frozen_importlib_external.PathFinder.find_spec(name, path) if name in self._hooks else None
+        spec = cpython.PathFinder.find_spec(name, path) if name in self._hooks else None
         if spec and spec.loader:
             loader: Any = spec.loader
             execute = loader.exec_module
@@ -45,58 +31,28 @@ class _AfterImport:
         return spec
 
 
-def forget_listings() -> None:
-    """What `importlib.invalidate_caches` does. From 3.12 on, that spends 100 ms on importing `importlib.metadata`."""
-    for folder, finder in list(sys.path_importer_cache.items()):
-        if finder is None or not os.path.isabs(folder):
-            del sys.path_importer_cache[folder]
-        elif hasattr(finder, "invalidate_caches"):
-            finder.invalidate_caches()
-    namespaces: Any = _frozen_importlib_external._NamespacePath  # type: ignore[attr-defined]
-    namespaces._epoch = getattr(namespaces, "_epoch", 0) + 1
-
-
-def _fork_by_default(context: Any) -> None:
-    """From 3.14 on, workers would start afresh, and so lack the functions that a cell defined."""
-    context._default_context._default_context = context._concrete_contexts["fork"]
-
-
-def _show_figures(pyplot: Any) -> None:
-    from . import pictures
-
-    pictures.adopt(pyplot)
-
-
-def _show_images(module: Any) -> None:
-    module.Image.show = lambda image, title=None: display(image)
-
-
-def display(*values: object, **_: object) -> None:
-    """Shows each value as the last expression of a cell would be: as a picture, a table or its repr."""
-    from . import pictures
-    from . import values as rendering
-
-    for value in values:
-        if not pictures.show(value):
-            print(rendering.text(value))
-
-
 def _no_debugger(*_: object, **__: object) -> None:
     print("breakpoint() is ignored: there is no terminal to debug from.", file=sys.stderr)
 
 
-def install() -> None:
-    _standard_path[:] = [entry for entry in sys.path if entry]
+def install(output: Display) -> None:
+    def display(*values: object, **_: object) -> None:
+        """Shows each value as the last expression of a cell would be: as a picture, a table or its repr."""
+        for value in values:
+            output.show(value)
+
+    def show_images(module: Any) -> None:
+        module.Image.show = lambda image, title=None: display(image)
+
     hooks: dict[str, Callable[[Any], None]] = {
-        "multiprocessing.context": _fork_by_default,
-        "matplotlib.pyplot": _show_figures,
-        "PIL.Image": _show_images,
+        # From 3.14 on, a pool's processes would start afresh, and so lack the functions that a cell defined.
+        "multiprocessing.context": cpython.fork_by_default,
+        "matplotlib.pyplot": lambda pyplot: output.pictures.adopt(pyplot),
+        "PIL.Image": show_images,
         "IPython.display": lambda module: setattr(module, "display", display),
     }
     sys.meta_path.insert(0, _AfterImport(hooks))
     builtins.display = display  # type: ignore[attr-defined]
     sys.breakpointhook = _no_debugger
-    flood.install()
-    own_modules.install()
     # The site module's own exit() closes stdin on its way.
     builtins.exit = builtins.quit = lambda code=None: sys.exit(code)  # type: ignore[assignment]

@@ -15,7 +15,7 @@ _MAX_ITEMS = 200
 _COMPLEX = 10
 
 
-def main() -> None:
+def main(_: object) -> None:
     request = json.load(sys.stdin)
     code, checks = request["code"], request["checks"]
     compiles, syntax = _syntax(code)
@@ -36,8 +36,8 @@ def main() -> None:
 
 
 def _finding(check: str, rule: str, line: int | None, column: int | None, severity: str, message: str) -> Json:
-    place = {"line": line or 1, "column": column or 1}
-    return {"check": check, "rule": rule, **place, "severity": severity, "message": message[:300]}
+    position = {"line": line or 1, "column": column or 1}
+    return {"check": check, "rule": rule, **position, "severity": severity, "message": message[:300]}
 
 
 def _syntax(code: str) -> tuple[bool, list[Json]]:
@@ -62,10 +62,10 @@ def _lint(ruff: str, code: str, checks: list[str]) -> list[Json]:
     )
     findings = []
     for item in json.loads(done.stdout):
-        rule, place = item["code"] or "", item["location"]
+        rule, position = item["code"] or "", item["location"]
         check = "security" if rule.startswith("S") else "style"
         severity = "warning" if rule.startswith(("S", "F", "B")) else "info"
-        findings.append(_finding(check, rule, place["row"], place["column"], severity, item["message"]))
+        findings.append(_finding(check, rule, position["row"], position["column"], severity, item["message"]))
     return findings
 
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 import sys
 
 from ..shared.typing_lite import Any, Json
-from . import adapt
+from .importing import StandardLibrary
 from .values import clipped
 
 _MAX_TRACEBACK = 4000
 _MAX_MESSAGE = 1000
 
 
-def report(error: BaseException, *, to_stderr: bool) -> Json:
-    with adapt.standard_library():
+def report(error: BaseException, stdlib: StandardLibrary, *, to_stderr: bool) -> Json:
+    with stdlib.only():
         import traceback
 
         summary = traceback.TracebackException.from_exception(error)

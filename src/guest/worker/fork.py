@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _thread
 import ctypes
 import errno
 import fcntl
@@ -11,42 +10,46 @@ import os
 import sys
 import warnings
 
-from ..shared import linux
+from ..shared import cpython, linux
+from ..shared.cpython import signal
 from ..shared.layout import BOOT, WORKSPACE
-from ..shared.typing_lite import Any, Json, signal
-from . import adapt, cell, view
-from . import streams as flood
+from ..shared.typing_lite import Json
+from . import view
 from .hooks import ForkHooks, works_between_cells
+from .importing import StandardLibrary
 from .inheritance import reconcile_sqlite as reconcile_sqlite
-from .protocol import Wire
+from .protocol import Protocol
 
 _NEW_USER_AND_PIDS = 0x10000000 | 0x20000000
 _ALL_CHILDREN = 0x40000000
 
 
-def into_view(request: Json, fds: list[int], wire: Wire, hooks: ForkHooks) -> Wire | None:
-    """Returns in the fork, with its own link, only once it is shut in. Returns None in the parent when it has ended."""
-    flood.flush()
+def into_view(
+    request: Json, fds: list[int], protocol: Protocol, hooks: ForkHooks, abandoned: list[object]
+) -> Protocol | None:
+    """Returns in the fork, with its own connection, only once it is shut in. The parent gets None at its end.
+
+    `abandoned` gains, in the fork, what must be kept from the collector.
+    """
     goes_on = works_between_cells()
     # A fork drops what the other threads had for themselves, and the finalisers would reach real files.
-    everything = gc.get_objects() if _thread._count() else None
+    everything = gc.get_objects() if cpython.thread_count() else None
     try:
         with hooks:
             pid = _fork()
     except OSError as error:
-        private = Wire(fds.pop(0))
-        private.mark = request["view"]["mark"]
+        private = Protocol(fds.pop(0), request["view"]["mark"])
         private.send({"refused": f"the interpreter could not fork ({error.strerror})"})
-        private.socket.close()
+        private.close()
         pid = -1
     if pid == 0:
-        _abandoned.append(everything)
-        return _shut_in(request, fds, wire)
+        abandoned.append(everything)
+        return _shut_in(request, fds, protocol)
     for fd in fds:
         os.close(fd)
     if pid > 0:
-        wire.send({"child": pid, "goes_on": goes_on})
-    wire.send({"exit": _wait(pid) if pid > 0 else 1})
+        protocol.send({"child": pid, "goes_on": goes_on})
+    protocol.send({"exit": _wait(pid) if pid > 0 else 1})
     return None
 
 
@@ -94,11 +97,10 @@ def _wait(pid: int) -> int:
     return os.waitstatus_to_exitcode(status.value)
 
 
-def _shut_in(request: Json, fds: list[int], inherited: Wire) -> Wire:
+def _shut_in(request: Json, fds: list[int], inherited: Protocol) -> Protocol:
     try:
-        inherited.socket.close()
-        private = Wire(fds[0])
-        private.mark = request["view"]["mark"]
+        inherited.close()
+        private = Protocol(fds[0], request["view"]["mark"])
         # A signal to the process group would reach the live interpreter, across namespaces.
         os.setsid()
         private.send({"apart": True})
@@ -113,27 +115,20 @@ def _shut_in(request: Json, fds: list[int], inherited: Wire) -> Wire:
             os.close(fd)
     except BaseException:
         os._exit(1)
-    # The old loop's descriptors lead nowhere here. It is kept from the collector, which would try to close it.
-    _abandoned.append(cell.event_loop)
-    cell.event_loop = None
     return private
 
 
-_abandoned: list[object] = []
-
-
-def start_anew(env: dict[str, str], link: Wire, stdin: list[int]) -> None:
+def start_anew(code: bytes, env: dict[str, str], protocol: Protocol, stdin: list[int]) -> None:
     """Becomes a new worker, in the view, for variables that a Python reads at its start."""
-    bundle: Any = __spec__.loader
-    wanted = {3: link.fd, 4: linux.memory_file(bundle.for_worker()), **({0: stdin[0]} if stdin else {})}
+    wanted = {3: protocol.fd, 4: linux.memory_file(code), **({0: stdin[0]} if stdin else {})}
     for target, fd in [(target, fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 10)) for target, fd in wanted.items()]:
         os.dup2(fd, target)
     os.chdir("/")
     os.execve(sys.executable, [sys.executable, "-c", BOOT % "worker.main"], {**os.environ, **env})
 
 
-def run_shell(request: Json) -> int:
-    with adapt.standard_library():
+def run_shell(request: Json, stdlib: StandardLibrary) -> int:
+    with stdlib.only():
         import subprocess
 
     signal.signal(signal.SIGINT, lambda *_: None)

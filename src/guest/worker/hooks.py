@@ -6,16 +6,17 @@ stopped by this; supervisor/execution/dry_run.py checks the workspace for that.
 
 from __future__ import annotations
 
-import _thread
 import builtins
 import gc
 import os
 import sys
 import time
-from types import FunctionType
+from types import FunctionType, MethodType
 
+from ..shared import cpython
+from ..shared.cpython import signal, thread
 from ..shared.layout import WORKSPACE
-from ..shared.typing_lite import Any, Callable, signal
+from ..shared.typing_lite import Any, Callable
 
 _ABSENT = object()
 _USERS_FILES = ("<cell", WORKSPACE, "/mnt/")
@@ -32,12 +33,12 @@ class Observers:
 
     def _add_mutable_hook(self, hook: Callable[[str, Any], object]) -> None:
         """An audit hook cannot be removed."""
-        self._add_audit_hook(lambda *event: _thread.get_ident() == self._muted_thread or hook(*event))
+        self._add_audit_hook(lambda *event: thread.get_ident() == self._muted_thread or hook(*event))
 
     def suspend(self) -> None:
-        self._muted_thread = _thread.get_ident()
+        self._muted_thread = thread.get_ident()
         # Other threads go on between cells, and need the collector.
-        if gc.isenabled() and not _thread._count():
+        if gc.isenabled() and not cpython.thread_count():
             gc.disable()
             self._resumers.append(gc.enable)
         if trace := sys.gettrace():
@@ -65,12 +66,7 @@ class ForkHooks:
     """The interpreter's three lists of `os.register_at_fork`. In this block they are empty."""
 
     def __init__(self) -> None:
-        marks = {when: lambda: None for when in ("before", "after_in_parent", "after_in_child")}
-        os.register_at_fork(**marks)
-        found = [each for each in gc.get_referrers(*marks.values()) if type(each) is list]
-        self._lists = [next(each for each in found if each[-1] is mark) for mark in marks.values()]
-        for each in self._lists:
-            each.pop()
+        self._lists = cpython.at_fork_lists()
 
     def __enter__(self) -> None:
         self._saved = [each[:] for each in self._lists]
@@ -142,11 +138,12 @@ class Quiet:
 
 def works_between_cells() -> bool:
     """Whether a thread or a timer of this process may run code of the user's."""
-    return _thread._count() > 0 or signal.getitimer(signal.ITIMER_REAL)[0] > 0
+    return cpython.thread_count() > 0 or signal.getitimer(signal.ITIMER_REAL)[0] > 0
 
 
 def _is_ours(handler: object) -> bool:
-    return isinstance(handler, FunctionType) and handler.__code__.co_filename.startswith("<pymcp>")
+    function = handler.__func__ if type(handler) is MethodType else handler
+    return isinstance(function, FunctionType) and function.__code__.co_filename.startswith("<pymcp>")
 
 
 class Hooks:

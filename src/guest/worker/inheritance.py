@@ -7,9 +7,8 @@ import fcntl
 import gc
 import os
 import stat
-import sys
 
-from ..shared import linux
+from ..shared import cpython, linux
 from ..shared.layout import MB
 
 _SHARED, _FIXED, _ANONYMOUS = 0x1, 0x10, 0x20
@@ -129,7 +128,7 @@ class Inheritance:
 
 def reconcile_sqlite() -> None:
     """SQLite will not journal a database whose inode has changed, as it has in the view, except in memory."""
-    sqlite = sys.modules.get("_sqlite3")
+    sqlite = cpython.loaded_sqlite()
     if not sqlite or not any(os.path.isfile(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd")):
         return
     for candidate in gc.get_objects():

@@ -8,18 +8,64 @@ import site
 import sys
 from types import ModuleType
 
+from ..shared import cpython
 from ..shared.typing_lite import Any, Json
-from . import adapt, cell, preloading
+from .cell import Cells
+from .importing import StandardLibrary, forget_listings
+from .preloading import Preloaded
 from .surroundings import working_directory
-from .venv import SITE_PACKAGES, venv
+from .venv import SITE_PACKAGES, Venv
 
 _MAX_VARIABLES = 200
 
 
-def variables(_: Json) -> Json:
-    names = [name for name in cell.namespace if isinstance(name, str) and not name.startswith("__")]
-    listed = [_describe(name, cell.namespace[name]) for name in names[:_MAX_VARIABLES]]
-    return {"variables": listed, "count": len(names), "cwd": working_directory()}
+class Introspection:
+    """Each method answers the request of its name."""
+
+    def __init__(self, cells: Cells, venv: Venv, stdlib: StandardLibrary) -> None:
+        self._cells, self._venv, self._stdlib = cells, venv, stdlib
+        self._preloaded = Preloaded()
+
+    def variables(self, _: Json) -> Json:
+        names = [name for name in self._cells.namespace if isinstance(name, str) and not name.startswith("__")]
+        listed = [_describe(name, self._cells.namespace[name]) for name in names[:_MAX_VARIABLES]]
+        return {"variables": listed, "count": len(names), "cwd": working_directory()}
+
+    def close_databases(self, request: Json) -> Json:
+        """Before an undo. DuckDB, when it closes, deletes its log by name, and that would be the restored one."""
+        kind = getattr(sys.modules.get("duckdb"), "DuckDBPyConnection", None)
+        # The collector does not list the connections themselves.
+        holders = [*gc.get_objects(), self._cells.namespace] if kind else []
+        for connection in {id(each): each for each in gc.get_referents(*holders) if type(each) is kind}.values():
+            try:
+                files = connection.cursor().execute("select path from duckdb_databases()").fetchall()
+                if any(path and os.path.realpath(path) in request["paths"] for (path,) in files):
+                    connection.close()
+            except Exception:
+                continue
+        return {}
+
+    def preload(self, request: Json) -> Json:
+        self._preloaded.load(request["modules"], self._stdlib)
+        return {}
+
+    def forget_cells(self, _: Json) -> Json:
+        self._cells.count = 0
+        return {}
+
+    def packages_changed(self, request: Json) -> Json:
+        self._preloaded.drop_unused(request["modules"])
+        forget_listings()
+        # An editable install works through a .pth file, which Python reads only at start.
+        for name in sorted(os.listdir(SITE_PACKAGES) if self._venv.active and os.path.isdir(SITE_PACKAGES) else []):
+            if name in request["modules"] and name.endswith(".pth"):
+                with self._stdlib.only():
+                    sys.path.append(SITE_PACKAGES)
+                    before = set(sys.path)
+                    cpython.run_pth_file(site, SITE_PACKAGES, name)
+                    added = [entry for entry in sys.path if entry not in before]
+                sys.path.extend(entry for entry in added if entry not in sys.path)
+        return {"stale": [name for name in request["modules"] if name in sys.modules]}
 
 
 def _describe(name: str, value: Any) -> Json:
@@ -38,43 +84,3 @@ def _describe(name: str, value: Any) -> Json:
     else:
         summary = ""
     return {"name": name[:100], "type": kind.__name__[:100], "summary": summary[:200]}
-
-
-def close_databases(request: Json) -> Json:
-    """Before an undo. DuckDB, when it closes, deletes its log by name, and that would be the restored one."""
-    kind = getattr(sys.modules.get("duckdb"), "DuckDBPyConnection", None)
-    # The collector does not list the connections themselves.
-    holders = [*gc.get_objects(), cell.namespace] if kind else []
-    for connection in {id(each): each for each in gc.get_referents(*holders) if type(each) is kind}.values():
-        try:
-            files = connection.cursor().execute("select path from duckdb_databases()").fetchall()
-            if any(path and os.path.realpath(path) in request["paths"] for (path,) in files):
-                connection.close()
-        except Exception:
-            continue
-    return {}
-
-
-def preload(request: Json) -> Json:
-    preloading.load(request["modules"])
-    return {}
-
-
-def forget_cells(_: Json) -> Json:
-    cell.count = 0
-    return {}
-
-
-def packages_changed(request: Json) -> Json:
-    preloading.drop_unused(request["modules"])
-    adapt.forget_listings()
-    # An editable install works through a .pth file, which Python reads only at start.
-    for name in sorted(os.listdir(SITE_PACKAGES) if venv.active and os.path.isdir(SITE_PACKAGES) else []):
-        if name in request["modules"] and name.endswith(".pth"):
-            with adapt.standard_library():
-                sys.path.append(SITE_PACKAGES)
-                before = set(sys.path)
-                site.addpackage(SITE_PACKAGES, name, None)
-                added = [entry for entry in sys.path if entry not in before]
-            sys.path.extend(entry for entry in added if entry not in sys.path)
-    return {"stale": [name for name in request["modules"] if name in sys.modules]}

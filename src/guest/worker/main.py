@@ -2,78 +2,121 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
 
 from ..shared.layout import WORKSPACE
 from ..shared.typing_lite import Json
-from . import adapt, cell
+from . import adapt
+from .cell import Cells
+from .display import Display
 from .hooks import Hooks, works_between_cells
-from .protocol import Wire
-from .venv import venv
+from .importing import StandardLibrary
+from .protocol import Protocol
+from .streams import StandardStreams
+from .venv import Venv
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..loader import Bundle
+    from .introspection import Introspection
 
 
-def main() -> None:
-    wire = Wire(3)
-    adapt.install()
-    cell.prepare()
-    hooks = Hooks()
+def main(bundle: Bundle) -> None:
+    worker = Worker(bundle)
+    # This also keeps the worker, and all that it holds, until the user's threads and exit handlers have run.
+    atexit.register(worker.close)
     os.chdir(WORKSPACE)
-    while True:
-        request, fds = wire.receive()
-        wire.mark = request.get("mark", b"")
-        if request["do"] == "run":
-            _run(request, fds, wire, hooks)
-        elif request["do"] == "dry_run":
-            _dry_run(request, fds, wire, hooks)
-        else:
-            with adapt.standard_library():
-                from . import introspection
-
-            answer = getattr(introspection, request["do"])(request)
-            if wire.mark:
-                wire.send(answer)
+    worker.serve()
 
 
-def _run(request: Json, fds: list[int], wire: Wire, hooks: Hooks) -> None:
-    venv.activate()
-    hooks.observers.resume()
-    report, forked = cell.run(request, fds[0] if fds else None, wire)
-    if request["kind"] == "inline":
-        hooks.observers.suspend()
-    if not forked:
+class Worker:
+    """Builds and owns all of the process's state. Nothing that it holds refers back to it."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle = bundle
+        self._venv = Venv()
+        self._protocol = Protocol(3)
+        self._stdlib = StandardLibrary()
+        self._streams = StandardStreams()
+        display = Display(self._protocol)
+        adapt.install(display)
+        self._cells = Cells(self._stdlib, self._streams, display)
+        # Last, since it notes what `builtins` and the import system are like without the user's changes.
+        self._hooks = Hooks()
+        self._introspection: Introspection | None = None
+        # In a dry run: what has lost its descriptors or threads, and must not be finalised.
+        self._abandoned: list[object] = []
+
+    def serve(self) -> None:
+        while True:
+            request, fds = self._protocol.receive()
+            self._protocol.mark = request.get("mark", b"")
+            if request["do"] == "run":
+                self._run(request, fds, self._protocol)
+            elif request["do"] == "dry_run":
+                self._dry_run(request, fds)
+            else:
+                self._introspect(request)
+
+    def close(self) -> None:
+        self._streams.stop_batching()
+
+    def _introspect(self, request: Json) -> None:
+        if self._introspection is None:
+            with self._stdlib.only():
+                from .introspection import Introspection
+
+            self._introspection = Introspection(self._cells, self._venv, self._stdlib)
+        answer = getattr(self._introspection, request["do"])(request)
+        if self._protocol.mark:
+            self._protocol.send(answer)
+
+    def _run(self, request: Json, fds: list[int], protocol: Protocol) -> None:
+        self._venv.activate()
+        self._hooks.observers.resume()
+        report, forked = self._cells.run(request, fds[0] if fds else None, protocol)
+        if request["kind"] == "inline":
+            self._hooks.observers.suspend()
+        if not forked:
+            try:
+                protocol.send({"done": report, "goes_on": works_between_cells()})
+            except OSError:
+                forked = True
+        code = report.get("exit_code", 0)
+        if request["kind"] == "subprocess":
+            # The ordinary way out, which joins threads, runs atexit and flushes files.
+            sys.exit(code)
+        if forked:
+            os._exit(code)
+
+    def _dry_run(self, request: Json, fds: list[int]) -> None:
+        hooks = self._hooks
+        hooks.quiet.begin()
+        with self._stdlib.only():
+            from . import fork
+
+        self._streams.flush()
+        private = fork.into_view(request, fds, self._protocol, hooks.at_fork, self._abandoned)
+        if private is None:
+            hooks.quiet.end(in_view=False)
+            return
+        # The old loop's descriptors lead nowhere here, and the collector would try to close it.
+        self._abandoned.append(self._cells.event_loop)
+        self._cells.event_loop = None
+        hooks.quiet.end(in_view=True)
         try:
-            wire.send({"done": report, "goes_on": works_between_cells()})
-        except OSError:
-            forked = True
-    code = report.get("exit_code", 0)
-    if request["kind"] == "subprocess":
-        # The ordinary way out, which joins threads, runs atexit and flushes files.
-        sys.exit(code)
-    if forked:
-        os._exit(code)
-
-
-def _dry_run(request: Json, fds: list[int], wire: Wire, hooks: Hooks) -> None:
-    hooks.quiet.begin()
-    with adapt.standard_library():
-        from . import fork
-
-    private = fork.into_view(request, fds, wire, hooks.at_fork)
-    hooks.quiet.end(in_view=private is not None)
-    if private is None:
-        return
-    try:
-        if request["kind"] == "shell":
-            private.send({"done": {"exit_code": fork.run_shell(request)}})
-        elif request["view"]["start_anew"]:
-            fork.start_anew(request["env"], private, fds[3:])
-        else:
-            hooks.at_fork.run_for_libraries()
-            fork.reconcile_sqlite()
-            _run(request, fds[3:], private, hooks)
-    except SystemExit:
-        raise
-    except BaseException:
-        os._exit(1)
-    os._exit(0)
+            if request["kind"] == "shell":
+                private.send({"done": {"exit_code": fork.run_shell(request, self._stdlib)}})
+            elif request["view"]["start_anew"]:
+                fork.start_anew(self._bundle.for_worker(), request["env"], private, fds[3:])
+            else:
+                hooks.at_fork.run_for_libraries()
+                fork.reconcile_sqlite()
+                self._run(request, fds[3:], private)
+        except SystemExit:
+            raise
+        except BaseException:
+            os._exit(1)
+        os._exit(0)

@@ -2,45 +2,44 @@
 
 from __future__ import annotations
 
-import _frozen_importlib_external
 import os
 import sys
 
+from ..shared.cpython import SourceFileLoader
 from ..shared.layout import PACKAGES, WORKSPACE
 from ..shared.typing_lite import Any
 
-# The file of each that has been imported, with its time and size then.
-_imported: dict[str, tuple[int, int] | None] = {}
 
+class OwnModules:
+    def __init__(self) -> None:
+        # The file of each that has been imported, with its time and size then.
+        self._imported: dict[str, tuple[int, int] | None] = {}
+        loader: Any = SourceFileLoader
+        write, path_stats = loader.set_data, loader.path_stats
 
-def install() -> None:
-    loader: Any = _frozen_importlib_external.SourceFileLoader
-    write, path_stats = loader.set_data, loader.path_stats
+        def set_data(instance: object, path: str, data: bytes, **options: object) -> None:
+            # In the workspace, bytecode would show as a change, and go stale when a file is edited twice in one second.
+            if os.fspath(path).startswith(PACKAGES):
+                write(instance, path, data, **options)
 
-    def set_data(self: object, path: str, data: bytes, **options: object) -> None:
-        # In the workspace, bytecode would show as a change, and go stale when a file is edited twice in one second.
-        if os.fspath(path).startswith(PACKAGES):
-            write(self, path, data, **options)
+        def note(instance: object, path: str) -> Any:
+            if os.fspath(path).startswith((f"{WORKSPACE}/", "/mnt/")):
+                self._imported[path] = _stamp(path)
+            return path_stats(instance, path)
 
-    def note(self: object, path: str) -> Any:
-        if os.fspath(path).startswith((f"{WORKSPACE}/", "/mnt/")):
-            _imported[path] = _stamp(path)
-        return path_stats(self, path)
+        loader.set_data, loader.path_stats = set_data, note
 
-    loader.set_data, loader.path_stats = set_data, note
-
-
-def forget_if_edited() -> list[str]:
-    """Returns the edited files. All the user's modules go, since each may hold on to another."""
-    edited = [path for path, stamp in _imported.items() if _stamp(path) != stamp]
-    if edited:
-        for name, module in list(sys.modules.items()):
-            if type(module) is type(sys) and vars(module).get("__file__") in _imported and name != "__main__":
-                del sys.modules[name]
-                parent, _, last = name.rpartition(".")
-                getattr(sys.modules.get(parent), "__dict__", {}).pop(last, None)
-        _imported.clear()
-    return [os.fspath(path).removeprefix(f"{WORKSPACE}/")[:200] for path in edited[:10]]
+    def forget_if_edited(self) -> list[str]:
+        """Returns the edited files. All the user's modules go, since each may hold on to another."""
+        edited = [path for path, stamp in self._imported.items() if _stamp(path) != stamp]
+        if edited:
+            for name, module in list(sys.modules.items()):
+                if type(module) is type(sys) and vars(module).get("__file__") in self._imported and name != "__main__":
+                    del sys.modules[name]
+                    parent, _, last = name.rpartition(".")
+                    getattr(sys.modules.get(parent), "__dict__", {}).pop(last, None)
+            self._imported.clear()
+        return [os.fspath(path).removeprefix(f"{WORKSPACE}/")[:200] for path in edited[:10]]
 
 
 def _stamp(path: str) -> tuple[int, int] | None:

@@ -1,25 +1,25 @@
-"""The worker's end of its link to the supervisor."""
+"""The worker's end of its connection to the supervisor."""
 
 from __future__ import annotations
 
-import _socket
 import fcntl
 import marshal
 import os
 import struct
 
 from ..shared import codec
+from ..shared.cpython import socket
 from ..shared.layout import REQUEST_BYTES
 from ..shared.typing_lite import Json
 
 
-class Wire:
-    def __init__(self, fd: int) -> None:
+class Protocol:
+    def __init__(self, fd: int, mark: bytes = b"") -> None:
         # Out of the way of code that counts on low descriptors being free, and closed in any program that it starts.
         self.fd = fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 100)
         os.close(fd)
-        self.socket = _socket.socket(fileno=self.fd)
-        self.mark = b""
+        self._socket = socket.socket(fileno=self.fd)
+        self.mark = mark
         self._pid = os.getpid()
 
     def is_inherited(self) -> bool:
@@ -27,7 +27,7 @@ class Wire:
         return os.getpid() != self._pid
 
     def receive(self) -> tuple[Json, list[int]]:
-        first, rights, _, _ = self.socket.recvmsg(REQUEST_BYTES, 64, _socket.MSG_CMSG_CLOEXEC)
+        first, rights, _, _ = self._socket.recvmsg(REQUEST_BYTES, 64, socket.MSG_CMSG_CLOEXEC)
         if len(first) < 4:
             os._exit(0)
         parts, left = [first[4:]], 4 + struct.unpack_from("I", first)[0] - len(first)
@@ -41,6 +41,9 @@ class Wire:
         # The first line end closes whatever user code has written here.
         line = b"\n" + self.mark + codec.encode(message) + b"\n"
         if fds:
-            self.socket.sendmsg([line], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack(f"{len(fds)}i", *fds))])
+            self._socket.sendmsg([line], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack(f"{len(fds)}i", *fds))])
         else:
-            self.socket.sendall(line)
+            self._socket.sendall(line)
+
+    def close(self) -> None:
+        self._socket.close()

@@ -5,13 +5,12 @@ A write costs about 10 µs under gVisor, so three million lines would take half 
 
 from __future__ import annotations
 
-import _thread
-import atexit
 import io
 import sys
 import time
 
-from ..shared.typing_lite import Any
+from ..shared.cpython import thread
+from ..shared.typing_lite import Any, Callable
 
 # So many writes are a flood if they took this share of the time. A fixed time would miss it on a busy host.
 _WRITES, _SHARE = 1000, 0.25
@@ -19,17 +18,56 @@ _SHORT_BYTES = 2000
 _BATCH_SECS = 0.005
 _STARTS_A_PROCESS = frozenset(("os.fork", "os.forkpty", "os.system", "os.exec", "os.posix_spawn", "subprocess.Popen"))
 
-_files: list[_Batching] = []
-_streams: list[io.TextIOWrapper[Any]] = []
-_hooked = False
+
+class StandardStreams:
+    def __init__(self) -> None:
+        """PYTHONUNBUFFERED has unbuffered C's stdout. For Python's, whole lines keep the order at half the calls."""
+        self._files: list[_Batching] = []
+        self._streams: list[io.TextIOWrapper[Any]] = []
+        self._hooked = False
+        for fd, name, errors in ((1, "stdout", "surrogateescape"), (2, "stderr", "backslashreplace")):
+            file = _Batching(fd, self._allow_batching)
+            file.name = f"<{name}>"
+            stream = io.TextIOWrapper(_Unclosable(file), "utf-8", errors, line_buffering=True)
+            stream.mode = "w"  # type: ignore[misc]
+            self._files.append(file)
+            self._streams.append(stream)
+            setattr(sys, name, stream)
+            setattr(sys, f"__{name}__", stream)
+
+    def end_floods(self) -> None:
+        for file in self._files:
+            file.end_flood()
+
+    def flush(self) -> None:
+        """Only our own streams: whatever a cell has put in their place is code of its own."""
+        for stream in self._streams:
+            try:
+                stream.flush()
+            except (OSError, ValueError):
+                continue
+        self.end_floods()
+
+    def stop_batching(self) -> None:
+        """For good, as the process exits."""
+        self.end_floods()
+        self._files.clear()
+
+    def _allow_batching(self) -> bool:
+        """A child's output must follow what was printed before it began."""
+        if self._files and not self._hooked:
+            self._hooked = True
+            sys.addaudithook(lambda event, _: self.end_floods() if event in _STARTS_A_PROCESS else None)
+        return bool(self._files)
 
 
 class _Batching(io.FileIO):
-    def __init__(self, fd: int) -> None:
+    def __init__(self, fd: int, allow_batching: Callable[[], bool]) -> None:
         super().__init__(fd, "w", closefd=False)
+        self._allow_batching = allow_batching
         self.flooded = False
         self._batch: list[bytes] = []
-        self._lock = _thread.RLock()
+        self._lock = thread.RLock()
         self._left, self._spent, self._since = _WRITES, 0.0, time.monotonic()
 
     def write(self, data: Any) -> int:
@@ -60,10 +98,9 @@ class _Batching(io.FileIO):
     def _judge(self) -> None:
         spent, since = self._spent, self._since
         self._left, self._spent, self._since = _WRITES, 0.0, time.monotonic()
-        if spent > (self._since - since) * _SHARE and not self.flooded and self in _files:
-            _hook_processes()
+        if spent > (self._since - since) * _SHARE and not self.flooded and self._allow_batching():
             try:
-                _thread.start_new_thread(self._send_batches, ())
+                thread.start_new_thread(self._send_batches, ())
                 self.flooded = True
             except RuntimeError:
                 return
@@ -85,49 +122,8 @@ class _Batching(io.FileIO):
                 self.flooded = False
 
 
-class _Lasting(io.BufferedWriter):
+class _Unclosable(io.BufferedWriter):
     """Scripts often wrap this anew, and each wrapper closes it when it goes. Later cells still need it."""
 
     def close(self) -> None:
         self.flush()
-
-
-def install() -> None:
-    """PYTHONUNBUFFERED has unbuffered C's stdout. For Python's, a line at a time keeps the order at half the calls."""
-    for fd, name, errors in ((1, "stdout", "surrogateescape"), (2, "stderr", "backslashreplace")):
-        _files.append(_Batching(fd))
-        _files[-1].name = f"<{name}>"
-        stream = io.TextIOWrapper(_Lasting(_files[-1]), "utf-8", errors, line_buffering=True)
-        stream.mode = "w"  # type: ignore[misc]
-        _streams.append(stream)
-        setattr(sys, name, stream)
-        setattr(sys, f"__{name}__", stream)
-    atexit.register(_at_exit)
-
-
-def end() -> None:
-    for file in _files:
-        file.end_flood()
-
-
-def flush() -> None:
-    """Only our own streams: whatever a cell has put in their place is code of its own."""
-    for stream in _streams:
-        try:
-            stream.flush()
-        except (OSError, ValueError):
-            continue
-    end()
-
-
-def _at_exit() -> None:
-    end()
-    _files.clear()
-
-
-def _hook_processes() -> None:
-    """A child's output must follow what was printed before it began."""
-    global _hooked
-    if not _hooked:
-        _hooked = True
-        sys.addaudithook(lambda event, _: end() if event in _STARTS_A_PROCESS else None)

@@ -7,11 +7,12 @@ import sys
 
 from ..shared.layout import WORKSPACE
 from ..shared.typing_lite import Any, Json
-from . import adapt
+from .importing import StandardLibrary, forget_listings
 
 
 class Surroundings:
-    def __init__(self, request: Json, stdin: int | None, namespace: dict[str, Any]) -> None:
+    def __init__(self, request: Json, stdin: int | None, namespace: dict[str, Any], stdlib: StandardLibrary) -> None:
+        self._stdlib = stdlib
         self._request, self._stdin, self._namespace = request, stdin, namespace
         self._folder: str | None = None
         self._env: dict[str, str | None] = {}
@@ -34,7 +35,7 @@ class Surroundings:
             self._env[name] = os.environ.get(name)
             os.environ[name] = value
         if "stdin" in request:
-            with adapt.standard_library():
+            with self._stdlib.only():
                 from ..shared.linux import memory_file
 
             self._stdin = memory_file(request["stdin"].encode(errors="replace"))
@@ -70,7 +71,7 @@ def working_directory() -> str:
 
 def _refresh() -> None:
     """Files have changed: importers' listings are stale, and the working folder may be gone or made anew."""
-    adapt.forget_listings()
+    forget_listings()
     try:
         os.chdir(os.getcwd())
     except OSError:

@@ -6,7 +6,7 @@ import sys
 from .pictures import encoded
 
 
-def main() -> None:
+def main(_: object) -> None:
     try:
         data = encoded(sys.stdin.buffer.read())
     except Exception:

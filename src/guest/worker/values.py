@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from ..shared.typing_lite import Any, Json
-from .protocol import Wire
+from .protocol import Protocol
 
 # The host shows this much of a value, and a longer one goes to a file.
 _SHOWN = 4000
@@ -17,17 +17,13 @@ _EXACT_INTEGERS = 2**53
 _TABLE_ROWS, _TABLE_COLUMNS, _TABLE_CELL = 20, 20, 50
 
 
-def report(value: object, wire: Wire) -> Json:
-    if type(value) not in (int, float, str, bool, list, dict, tuple):
-        from . import pictures
-
-        pictures.show(value)
+def report(value: object, protocol: Protocol) -> Json:
     shown = text(value)
     result: Json = {"result": clipped(shown, _SHOWN)}
     if result["result"] is not shown:
         result["cut"] = True
         for start in range(0, min(len(shown), _MAX_SPILLED), _PIECE):
-            wire.send({"value": shown[start : start + _PIECE]})
+            protocol.send({"value": shown[start : start + _PIECE]})
     try:
         result["json"] = _Converter().convert(value, 0)
     except Exception:

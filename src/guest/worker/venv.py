@@ -10,6 +10,7 @@ import os
 import site
 import sys
 
+from ..shared import cpython
 from ..shared.layout import ENVIRONMENT, NO_USER_BASE, SITE
 
 SITE_PACKAGES = f"{ENVIRONMENT}/{SITE}"
@@ -36,12 +37,7 @@ class Venv:
         cut = next((index for index, entry in enumerate(sys.path) if entry in self._image_sites), len(sys.path))
         images, sys.path[:] = sys.path[cut:], filter(None, sys.path[:cut])
         site.addsitedir(SITE_PACKAGES)
-        site.addusersitepackages(set(sys.path))
+        cpython.add_user_site(site)
         sys.path += [entry for entry in images if entry not in sys.path]
-        site.execsitecustomize()
-        if site.ENABLE_USER_SITE:
-            site.execusercustomize()
+        cpython.run_customize_modules(site)
         sys.path.insert(0, "")
-
-
-venv = Venv()

@@ -7,8 +7,9 @@ import select
 import struct
 
 from ...shared import codec
+from ...shared.cpython import deque
 from ...shared.layout import FIRST_READ_BYTES
-from ...shared.typing_lite import Callable, Json, deque
+from ...shared.typing_lite import Callable, Json
 from . import loop
 from .errors import Refusal
 

@@ -9,7 +9,8 @@ import select
 import time
 from _heapq import heappop, heappush
 
-from ...shared.typing_lite import Any, Callable, Coroutine, Generator, Generic, TypeVar, deque
+from ...shared.cpython import deque
+from ...shared.typing_lite import Any, Callable, Coroutine, Generator, Generic, TypeVar
 
 T = TypeVar("T")
 Callback = Callable[[], object]

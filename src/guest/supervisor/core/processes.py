@@ -5,8 +5,9 @@ from __future__ import annotations
 import fcntl
 import os
 
+from ...shared.cpython import signal
 from ...shared.layout import MB, USER
-from ...shared.typing_lite import Iterable, Iterator, signal
+from ...shared.typing_lite import Iterable, Iterator
 from . import loop
 from .config import config
 from .users import AsUser

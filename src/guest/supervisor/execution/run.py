@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 
-from ...shared.typing_lite import Json, signal
+from ...shared.cpython import signal
+from ...shared.typing_lite import Json
 from ..core import loop, processes
 from ..core.errors import Refusal
 from . import workers as interpreters

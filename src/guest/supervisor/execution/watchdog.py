@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ...shared import linux
+from ...shared.cpython import signal
 from ...shared.layout import MB
-from ...shared.typing_lite import signal
 from ..core import loop, processes
 from ..files import own_files
 from ..files.disk import disk

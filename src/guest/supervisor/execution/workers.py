@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import sys
 
+from ...shared.cpython import signal
 from ...shared.layout import BOOT, ENVIRONMENT, NO_USER_BASE
 from ...shared.linux import memory_file
-from ...shared.typing_lite import Any, Json, signal
+from ...shared.typing_lite import Any, Json
 from ..core import loop, processes
 from ..core.config import config
 from ..packages import environment

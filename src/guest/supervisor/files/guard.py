@@ -10,8 +10,8 @@ import errno
 import os
 import stat
 
+from ...shared.cpython import deque
 from ...shared.layout import WORKSPACE
-from ...shared.typing_lite import deque
 from ..core.config import config
 from ..core.errors import Refusal
 from ..core.users import AsUser

@@ -6,8 +6,9 @@ import stat
 import time
 
 from ...shared import codec
+from ...shared.cpython import signal
 from ...shared.layout import MB, WORKSPACE
-from ...shared.typing_lite import Json, signal
+from ...shared.typing_lite import Json
 from ..core import loop, processes
 from ..core.channel import Call
 from ..core.config import config
