@@ -14,6 +14,8 @@ HOME = "/tmp/home"
 # The whole volume, closed to user code. WORKSPACE and PACKAGES are two of its folders, mounted again.
 VOLUME = "/var/lib/pymcp"
 PACKAGES = "/packages"
+# In PACKAGES: what installs have replaced, for undo. Volumes hold it under this name.
+TRASH = ".attic"
 ABI = f"cp{sys.version_info[0]}{sys.version_info[1]}{sys.abiflags}"
 ENVIRONMENT = f"{PACKAGES}/{ABI}"
 SITE = f"lib/python{sys.version_info[0]}.{sys.version_info[1]}{'t' if 't' in sys.abiflags else ''}/site-packages"

@@ -8,126 +8,164 @@ import os
 import sys
 
 from ..shared import layout, linux
-from ..shared.typing_lite import Any, Awaitable, Callable, Json
-from .core import channel, loop, processes, proof, relay, volume
-from .core.channel import Call
-from .core.config import config
+from ..shared.typing_lite import Awaitable, Callable, Json
+from .core import frames, proof, volume
+from .core.channel import Channel, Request
+from .core.children import Children
+from .core.config import Config
 from .core.errors import Refusal, refusal_for
+from .core.loop import Loop
+from .core.relay import Relay
 from .core.users import AsUser
 from .packages import environment
 
-Handler = Callable[[Call], Awaitable[Json]]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..loader import Bundle
+    from .services import Services
 
-# A module is imported at its first use, as most sessions need few of them.
-_OPERATIONS = {
-    "handlers.execute": ["run", "stop"],
-    "handlers.state": ["variables", "reset", "usage"],
-    "handlers.helpers": ["analyze", "picture"],
-    "handlers.reading": ["read", "list_folder", "survey"],
-    "handlers.writing": ["write", "make_folder", "delete"],
-    "handlers.unreviewed": ["unreviewed"],
-    "handlers.archive": ["pack", "unpack"],
-    "handlers.undo": ["checkpoints", "undo"],
-    "handlers.install": ["plan", "stage", "commit", "discard"],
-    "handlers.packages": ["uninstall"],
-    "packages.distributions": ["packages"],
+    Handler = Callable[[Services, Request], Awaitable[Json]]
+
+# By the name of the request. A module of `handlers` is imported at its first use, as most sessions need few of them.
+_HANDLERS = {
+    "claim": "ownership.take",
+    "touch": "ownership.touch",
+    "run": "execute.execute",
+    "stop": "execute.stop",
+    "variables": "state.variables",
+    "reset": "state.reset",
+    "usage": "state.usage",
+    "analyze": "helpers.analyze",
+    "picture": "helpers.picture",
+    "read": "reading.read",
+    "list_folder": "reading.list_folder",
+    "survey": "reading.scan_path",
+    "write": "writing.write",
+    "make_folder": "writing.make_folder",
+    "delete": "writing.delete",
+    "unreviewed": "unreviewed.unreviewed",
+    "pack": "archive.pack",
+    "unpack": "archive.unpack",
+    "checkpoints": "undo.checkpoints",
+    "undo": "undo.undo",
+    "plan": "install.plan",
+    "stage": "install.stage",
+    "commit": "install.commit",
+    "discard": "install.discard",
+    "uninstall": "packages.uninstall",
+    "packages": "packages.list_packages",
 }
-_bundle: Any = sys.meta_path[-1]
-_handlers: dict[str, Handler] = {}
 # The libraries come first, as more sessions need them.
 _POOLED_SECS = 2
 
 
-def main(_: object) -> None:
+def main(bundle: Bundle) -> None:
     os.umask(0o022)
     linux.keep_buffers()
-    processes.reap_children()
-    _handlers.update(hello=_hello, bytecode=_bytecode, ping=_ping)
-    channel.listen(lambda call: loop.spawn(_answer(call)))
+    loop = Loop()
+    Supervisor(loop, bundle)
     loop.run()
 
 
-async def _bytecode(call: Call) -> Json:
-    """The whole guest, compiled, for the host to send to later sandboxes of this image."""
-    call.reply_body = _bundle.whole()
-    return {}
+class Supervisor:
+    """Until a greeting has proved the isolation, it has no services, and so no way to start or change anything."""
+
+    def __init__(self, loop: Loop, bundle: Bundle) -> None:
+        self._loop, self._bundle = loop, bundle
+        self._children = Children(loop)
+        self._channel = Channel(loop, 0, 1, lambda request: loop.spawn(self._answer(request)))
+        self._ownership = volume.Ownership()
+        self._services: Services | None = None
+        self._handlers: dict[str, Handler] = {}
+
+    async def _answer(self, request: Request) -> None:
+        """Nothing waits before the handler, which has to open its streams before the next frame is read."""
+        try:
+            self._ownership.flush()
+            reply = frames.message({"ok": await self._dispatch(request)}, request.reply_body)
+        except Exception as error:
+            refusal = _as_refusal(error, request)
+            reply = frames.message({"error": {"code": refusal.code, "message": str(refusal)[:8000]}})
+        self._channel.send(request.before_reply + frames.frame(frames.REPLY, request.id, reply))
+
+    async def _dispatch(self, request: Request) -> Json:
+        operation = request.args["op"]
+        if operation == "hello":
+            return self._hello(request)
+        if operation == "bytecode":
+            # The whole guest, compiled, for the host to send to later sandboxes of this image.
+            request.reply_body = self._bundle.whole()
+            return {}
+        if operation == "ping":
+            return {}
+        if self._services is None:
+            raise Refusal("internal_error", f"The sandbox is not open for work, so it refuses {operation}.")
+        return await self._handler(operation)(self._services, request)
+
+    def _handler(self, operation: str) -> Handler:
+        if operation not in self._handlers:
+            module, name = _HANDLERS[operation].split(".")
+            self._handlers[operation] = getattr(__import__(f"{__package__}.handlers.{module}", fromlist=[name]), name)
+        return self._handlers[operation]
+
+    def _hello(self, request: Request) -> Json:
+        with AsUser():
+            isolation = proof.isolation()
+        reply: Json = {"isolation": isolation, "python": sys.version.split()[0], "abi": layout.ABI}
+        reply["machine"] = os.uname().machine
+        # Even starting a worker runs user code, from the session's packages.
+        if not isolation["gvisor"] or not isolation["seccomp"] or isolation["devices"]:
+            return {**reply, "claim": None, "empty": False}
+        volume.prepare()
+        reply.update(volume.describe())
+        if not request.args["inspect_only"]:
+            self._open_for_work(Config(request.args["config"]))
+            reply["index_url"] = environment.default_index() if reply["empty"] else None
+        return reply
+
+    def _open_for_work(self, config: Config) -> None:
+        from .execution.workers import Workers
+
+        loop = self._loop
+        # fallocate would take gigabytes between two looks of the disk watchdog. With this errno, libc writes instead.
+        linux.refuse_calls(["fallocate"], errno.EOPNOTSUPP)
+        Relay(loop, self._channel).listen()
+        workers = Workers(loop, config, self._children, self._bundle)
+
+        # The rest is imported while the worker starts.
+        from .services import Services
+
+        services = self._services = Services(loop, self._channel, config, self._children, self._ownership, workers)
+        loop.spawn(services.recorder.load(lambda: _recover(services)))
+        services.watchdog.start()
+        for operation in ("claim", "run"):
+            self._handler(operation)
+        if config.preload:
+            loop.spawn(_work_ahead(services))
+        self._bundle.forget_imported()
+        linux.release_copies()
+        gc.freeze()
 
 
-async def _ping(_: Call) -> Json:
-    return {}
+async def _recover(services: Services) -> None:
+    from .handlers.undo import recover
+
+    await recover(services)
 
 
-async def _hello(call: Call) -> Json:
-    vars(config).update(call.args["config"])
-    with AsUser():
-        isolation = proof.isolation()
-    reply: Json = {"isolation": isolation, "python": sys.version.split()[0], "abi": layout.ABI}
-    reply["machine"] = os.uname().machine
-    # Even starting the interpreter runs user code, from the session's packages.
-    if not isolation["gvisor"] or not isolation["seccomp"] or isolation["devices"]:
-        _OPERATIONS.clear()
-        return {**reply, "claim": None, "empty": False}
-    volume.prepare()
-    reply.update(volume.describe())
-    if not call.args["inspect_only"]:
-        _open_for_work()
-        reply["index_url"] = environment.default_index() if reply["empty"] else None
-    return reply
-
-
-def _open_for_work() -> None:
-    from .execution import workers as interpreters
-
-    # fallocate would claim gigabytes between two looks of the disk watchdog. With this errno, libc writes instead.
-    linux.refuse_calls(["fallocate"], errno.EOPNOTSUPP)
-    relay.listen()
-    interpreters.start()
-
-    from .execution import watchdog
-    from .history import recorder as workspace
-
-    workspace.load()
-    watchdog.start()
-    _handlers.update(claim=volume.claim, touch=volume.touch)
-    _handler("run")
-    if config.preload:
-        loop.spawn(_work_ahead())
-    _bundle.forget_imported()
-    linux.release_copies()
-    gc.freeze()
-
-
-async def _work_ahead() -> None:
+async def _work_ahead(services: Services) -> None:
     """Only in a sandbox that is still waiting for its session."""
-    await loop.sleep(_POOLED_SECS)
-    if not volume.is_claimed():
+    await services.loop.sleep(_POOLED_SECS)
+    if not services.ownership.is_taken():
         from . import pooled
 
-        await pooled.work_ahead()
+        await pooled.work_ahead(services)
 
 
-def _handler(operation: str) -> Handler:
-    if operation not in _handlers:
-        module = next(name for name, operations in _OPERATIONS.items() if operation in operations)
-        _handlers[operation] = getattr(__import__(f"{__package__}.{module}", fromlist=[operation]), operation)
-    return _handlers[operation]
-
-
-async def _answer(call: Call) -> None:
-    """Nothing waits before the handler, which has to open its streams before the next frame is read."""
-    try:
-        volume.write_claim()
-        reply = channel.message({"ok": await _handler(call.args["op"])(call)}, call.reply_body)
-    except Exception as error:
-        refusal = _as_refusal(error, call)
-        reply = channel.message({"error": {"code": refusal.code, "message": str(refusal)[:8000]}})
-    channel.send(call.before_reply + channel.frame(channel.REPLY, call.id, reply))
-
-
-def _as_refusal(error: Exception, call: Call) -> Refusal:
+def _as_refusal(error: Exception, request: Request) -> Refusal:
     if isinstance(error, Refusal):
         return error
     if isinstance(error, OSError):
-        return refusal_for(error, call.args.get("path") or str(error.filename or "The sandbox"))
+        return refusal_for(error, request.args.get("path") or str(error.filename or "The sandbox"))
     sys.excepthook(type(error), error, error.__traceback__)
-    return Refusal("internal_error", f"The supervisor failed in {call.args['op']}: {error!r}")
+    return Refusal("internal_error", f"The supervisor failed in {request.args['op']}: {error!r}")

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from ...shared.layout import MB
+from ...shared.typing_lite import Json
+
 
 class Config:
     env: dict[str, str]
@@ -17,9 +20,13 @@ class Config:
     # The sizes in bytes above which the host cuts stdout, stderr and a value.
     shown_bytes: list[int]
     # The imports that the host knows a package for.
-    known_imports: list[str]
+    known_imports: frozenset[str]
     ca_certificates: str
     preload: list[str]
 
+    def __init__(self, settings: Json) -> None:
+        vars(self).update(settings, known_imports=frozenset(settings["known_imports"]))
 
-config = Config()
+    def too_large_to_keep(self, size: int) -> bool:
+        """Of a file, for the history."""
+        return size > self.history_file_mb * MB

@@ -5,8 +5,9 @@ from __future__ import annotations
 import fcntl
 import os
 
-from . import loop
-from .channel import CHUNK, Stream
+from .frames import CHUNK
+from .loop import Loop
+from .stream import Stream
 
 
 def unread(fd: int) -> int:
@@ -15,7 +16,7 @@ def unread(fd: int) -> int:
     return int.from_bytes(fcntl.ioctl(fd, count_unread, b"\0\0\0\0"), "little")
 
 
-async def read(fd: int) -> bytes:
+async def read(loop: Loop, fd: int) -> bytes:
     while True:
         try:
             return os.read(fd, min(CHUNK, unread(fd) or 1))
@@ -23,7 +24,7 @@ async def read(fd: int) -> bytes:
             await loop.readable(fd)
 
 
-async def write(fd: int, rest: memoryview) -> None:
+async def write(loop: Loop, fd: int, rest: memoryview) -> None:
     while rest:
         try:
             rest = rest[os.write(fd, rest) :]
@@ -31,9 +32,9 @@ async def write(fd: int, rest: memoryview) -> None:
             await loop.writable(fd)
 
 
-async def pour(stream: Stream, fd: int) -> None:
+async def copy_stream(loop: Loop, stream: Stream, fd: int) -> None:
     while chunk := await stream.read():
-        await write(fd, chunk)
+        await write(loop, fd, chunk)
 
 
 def write_file(fd: int, data: bytes | memoryview) -> None:
@@ -42,7 +43,7 @@ def write_file(fd: int, data: bytes | memoryview) -> None:
         rest = rest[os.write(fd, rest) :]
 
 
-def close(*fds: int) -> None:
+def close(loop: Loop, *fds: int) -> None:
     for fd in fds:
         loop.forget(fd)
         os.close(fd)

@@ -1,4 +1,4 @@
-"""The volume's layout, and the claim that says whose it is."""
+"""The volume's layout, and the record of its owner, which the host knows as its claim."""
 
 from __future__ import annotations
 
@@ -8,14 +8,11 @@ import os
 from ...shared import codec
 from ...shared.layout import USER, VOLUME, WORKSPACE
 from ...shared.typing_lite import Json
-from .channel import Call
 from .errors import Refusal
 from .text_files import write_text
 
 FORMAT = 1
-_CLAIM = f"{VOLUME}/claim.json"
-
-_unwritten = ""
+_OWNER_FILE = f"{VOLUME}/claim.json"
 
 
 def prepare() -> None:
@@ -25,9 +22,9 @@ def prepare() -> None:
 
 
 def describe() -> Json:
-    """A claim that cannot be read is an error, never `unclaimed`: a sweep acts on this answer."""
+    """A record that cannot be read is an error, never `no owner`: a sweep acts on this answer."""
     try:
-        with open(_CLAIM, "rb") as file:
+        with open(_OWNER_FILE, "rb") as file:
             found = codec.decode(file.read())
             last_used = os.fstat(file.fileno()).st_mtime * 1000
     except FileNotFoundError:
@@ -39,31 +36,29 @@ def describe() -> Json:
     return {"claim": {**found, "last_used": last_used}, "empty": False}
 
 
-def is_claimed() -> bool:
-    return bool(_unwritten) or os.path.exists(_CLAIM)
+class Ownership:
+    def __init__(self) -> None:
+        self._unwritten = ""
 
+    def is_taken(self) -> bool:
+        return bool(self._unwritten) or os.path.exists(_OWNER_FILE)
 
-async def claim(call: Call) -> Json:
-    global _unwritten
-    _unwritten = codec.encode({"format": FORMAT, **call.args["claim"]}).decode()
-    write_claim()
-    return {}
+    def take(self, owner: Json) -> None:
+        self._unwritten = codec.encode({"format": FORMAT, **owner}).decode()
+        self.flush()
 
+    def flush(self) -> None:
+        """Comes before every request, as the host does not wait to hear that the record was written."""
+        if not self._unwritten:
+            return
+        try:
+            write_text(f"{_OWNER_FILE}.new", self._unwritten)
+            os.rename(f"{_OWNER_FILE}.new", _OWNER_FILE)
+        except OSError as error:
+            code = "disk_limit" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "volume_damaged"
+            why = f"Nothing was done, as the volume's claim cannot be written: {error.strerror}."
+            raise Refusal(code, why) from None
+        self._unwritten = ""
 
-def write_claim() -> None:
-    """Comes before every request, as the host does not wait to hear that its claim was written."""
-    global _unwritten
-    if not _unwritten:
-        return
-    try:
-        write_text(f"{_CLAIM}.new", _unwritten)
-        os.rename(f"{_CLAIM}.new", _CLAIM)
-    except OSError as error:
-        code = "disk_limit" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "volume_damaged"
-        raise Refusal(code, f"Nothing was done, as the volume's claim cannot be written: {error.strerror}.") from None
-    _unwritten = ""
-
-
-async def touch(_: Call) -> Json:
-    os.utime(_CLAIM)
-    return {}
+    def touch(self) -> None:
+        os.utime(_OWNER_FILE)

@@ -10,18 +10,20 @@ import time
 
 from ...shared.layout import ENVIRONMENT, MB, WORKSPACE
 from ...shared.typing_lite import Json
-from ..core import loop, processes
+from ..core import processes
+from ..core.config import Config
 from ..core.errors import Refusal
+from ..core.loop import Future, Loop
 from ..files import tree
+from ..files.guard import PathGuard
 from ..history import changes, preview
-from ..history import recorder as workspace
-from ..history.restore import restore
-from . import workers as interpreters
+from ..history.recorder import BACKGROUND, Activity, Recorder
+from ..history.restore import Restorer
 from .launch import Input, shell_program
-from .output_sink import Outlet
+from .output_sink import OutputSink
 from .run import Run
-from .worker_connection import Link
-from .workers import Interpreter
+from .worker_connection import WorkerConnection
+from .workers import Worker, Workers, needs_own_start
 
 _LEAST_FREE_BYTES = 48 * MB
 # Shares of the memory that is free: for written files, and for new allocations.
@@ -30,38 +32,43 @@ _MEMORY_SHARE = 0.5
 _FORK_SECS = 20
 _PAUSE_SECS = 0.5
 
-_overlay_is_proved = False
 
+class DryRuns:
+    def __init__(self, loop: Loop, config: Config, guard: PathGuard, workers: Workers, recorder: Recorder) -> None:
+        self.loop, self.config, self.guard, self.workers, self.recorder = loop, config, guard, workers, recorder
+        # Once one view has been built, this runsc is known to be fit for them.
+        self.overlay_is_proved = False
 
-async def run(this: Run, cell: Json, stdin: Input | None, activity: workspace.Activity) -> Json:
-    if cell["kind"] == "inline":
-        return await _DryRun(this, interpreters.lasting(), activity).carry_out(cell, stdin)
-    if cell["kind"] == "shell":
-        cell["shell"] = shell_program()
-    # It is started without the call's variables, which could have it run anything.
-    interpreter = interpreters.fresh(cell)
-    try:
-        return await _DryRun(this, interpreter, activity).carry_out(cell, stdin)
-    finally:
-        interpreters.release(interpreter)
+    async def launch(self, run: Run, cell: Json, stdin: Input | None, activity: Activity) -> Json:
+        if cell["kind"] == "inline":
+            return await _DryRun(self, run, self.workers.running(), activity).carry_out(cell, stdin)
+        if cell["kind"] == "shell":
+            cell["shell"] = shell_program()
+        # It is started without the call's variables, which could have it run anything.
+        worker = self.workers.fresh(cell)
+        try:
+            return await _DryRun(self, run, worker, activity).carry_out(cell, stdin)
+        finally:
+            self.workers.release(worker)
 
 
 class _DryRun:
-    def __init__(self, this: Run, parent: Interpreter, activity: workspace.Activity) -> None:
-        self._run, self._parent, self._activity = this, parent, activity
+    def __init__(self, shared: DryRuns, run: Run, parent: Worker, activity: Activity) -> None:
+        self._shared, self._loop, self._workers, self._recorder = shared, shared.loop, shared.workers, shared.recorder
+        self._run, self._parent, self._activity = run, parent, activity
         self._refusal = "the fork ended before its view was ready"
         self._paused: list[int] = []
         self._hidden: list[str] = []
-        self._forked: loop.Future[None] = loop.Future()
-        self._apart: loop.Future[None] = loop.Future()
-        self._exited: loop.Future[int] = loop.Future()
+        self._forked: Future[None] = self._loop.future()
+        self._apart: Future[None] = self._loop.future()
+        self._exited: Future[int] = self._loop.future()
 
     async def carry_out(self, cell: Json, stdin: Input | None) -> Json:
-        room = _room()
-        self._link, outlet = Link(), Outlet()
+        room = _room(self._shared.config.memory_mb)
+        self._connection, sink = WorkerConnection(self._loop), self._workers.new_sink()
         try:
-            outlet.connect(self._run.sink)
-            await self._fork(cell, room, outlet, stdin)
+            sink.connect(self._run.output)
+            await self._fork(cell, room, sink, stdin)
             try:
                 await self._let_it_run()
                 await self._put_back_real_changes()
@@ -71,50 +78,50 @@ class _DryRun:
             if not self._parent.alive:
                 processes.send_signal(self._run.own_processes(), signal.SIGKILL)
             self._run.ended.set(None)
-            self._link.read_rest()
-            outlet.connect(None)
+            self._connection.read_rest()
+            sink.connect(None)
             if self._run.stopped:
                 await self._run.stopped
             result = {"room": room, **await self._read_view()}
         finally:
-            self._link.close()
-        if not self._parent.alive and self._parent is interpreters.live:
-            interpreters.restart()
+            self._connection.close()
+        if not self._parent.alive and self._parent is self._workers.persistent:
+            self._workers.restart()
             result["state_lost"] = True
         if cell["kind"] == "subprocess" or not self._run.report:
             result["exit"] = code
         return result
 
-    async def _fork(self, cell: Json, room: Json, outlet: Outlet, stdin: Input | None) -> None:
+    async def _fork(self, cell: Json, room: Json, sink: OutputSink, stdin: Input | None) -> None:
         """Returns once the fork exists, or has failed."""
-        this, parent, link = self._run, self._parent, self._link
-        anew = cell["kind"] == "subprocess" and interpreters.needs_own_start(cell)
+        run, parent, connection = self._run, self._parent, self._connection
+        anew = cell["kind"] == "subprocess" and needs_own_start(cell)
 
-        def hear_fork(message: Json) -> None:
-            if "refused" in message and not link.received_fds:
+        def on_fork_message(message: Json) -> None:
+            if "refused" in message and not connection.received_fds:
                 self._refusal = str(message["refused"])[:500]
             if "apart" in message:
                 self._apart.set(None)
-            if "view" in message and anew and not this.report:
-                link.send({"do": "run", **cell, "mark": mark, "stale_imports": False})
-            this.hear(message)
+            if "view" in message and anew and not run.report:
+                connection.send({"do": "run", **cell, "mark": mark, "stale_imports": False})
+            run.on_message(message)
 
-        mark = link.expect(hear_fork, fds=2)
-        view = {**room, "mark": mark, "proved": _overlay_is_proved, "start_anew": anew}
+        mark = connection.expect(on_fork_message, fds=2)
+        view = {**room, "mark": mark, "proved": self._shared.overlay_is_proved, "start_anew": anew}
         request = {"do": "dry_run", **cell, "view": view, "stale_imports": True}
-        this.mark_start()
+        run.mark_start()
         parent.on_exit = lambda: self._exited.set(-signal.SIGKILL)
-        fds = [link.child_end, *outlet.child_ends, *([stdin.child_end] if stdin else [])]
-        parent.link.send({**request, "mark": parent.link.expect(self._hear_parent)}, fds)
-        link.handed_over()
-        outlet.handed_over()
-        await loop.first(self._forked, self._exited, loop.sleep(_FORK_SECS))
+        fds = [connection.child_end, *sink.child_ends, *([stdin.child_end] if stdin else [])]
+        parent.connection.send({**request, "mark": parent.connection.expect(self._on_parent_message)}, fds)
+        connection.handed_over()
+        sink.handed_over()
+        await self._loop.first(self._forked, self._exited, self._loop.sleep(_FORK_SECS))
         if not self._forked.done and not self._exited.done:
             processes.send_signal([parent.process.pid], signal.SIGKILL)
-        elif this.stop_reason and this.leader:
-            processes.send_signal([this.leader], signal.SIGKILL)
+        elif run.stop_reason and run.leader:
+            processes.send_signal([run.leader], signal.SIGKILL)
 
-    def _hear_parent(self, message: Json) -> None:
+    def _on_parent_message(self, message: Json) -> None:
         child, code = message.get("child"), message.get("exit")
         if isinstance(child, int) and child > 1:
             self._run.leader, self._parent.goes_on = child, bool(message.get("goes_on"))
@@ -125,7 +132,7 @@ class _DryRun:
     async def _let_it_run(self) -> None:
         """Returns when the fork has ended, with every other process still paused."""
         fork = self._run.leader
-        await loop.first(self._apart, self._exited)
+        await self._loop.first(self._apart, self._exited)
         if not fork or self._exited.done:
             return
         # Paused processes can neither change the layers under the view nor open a socket that shows in it. They are
@@ -133,41 +140,42 @@ class _DryRun:
         self._paused = _pause_all_but(fork, last=self._parent.process.pid)
         if self._run.beside_others:
             await self._record_background_work()
-        self._hidden = _endpoints() if _may_have_endpoints() else []
-        self._link.send({"endpoints": self._hidden})
+        self._hidden = _endpoints(self._recorder.scanner.root) if _may_have_endpoints() else []
+        self._connection.send({"endpoints": self._hidden})
         pause = 0.0005
         while not self._exited.done and processes.state_of(fork) != b"Z":
-            if self._link.ended.done:
-                await loop.sleep(pause := min(0.05, pause * 1.5))
+            if self._connection.ended.done:
+                await self._loop.sleep(pause := min(0.05, pause * 1.5))
             else:
-                await loop.first(self._link.ended, loop.sleep(0.05))
+                await self._loop.first(self._connection.ended, self._loop.sleep(0.05))
 
     async def _record_background_work(self) -> None:
         """What other threads and processes wrote until they were paused is theirs, and stays."""
         deadline = time.monotonic() + _PAUSE_SECS
         while time.monotonic() < deadline and any(processes.state_of(pid) not in b"TZ" for pid in self._paused):
-            await loop.sleep(0.001)
-        async with workspace.lock:
-            await workspace.settle(workspace.BACKGROUND, None)
+            await self._loop.sleep(0.001)
+        async with self._recorder.lock:
+            await self._recorder.settle(BACKGROUND, None)
             self._activity.changes.clear()
 
     async def _put_back_real_changes(self) -> None:
         """Whatever found a way past the view, the workspace ends as it began. Both steps stay in the history."""
-        async with workspace.lock:
-            watcher, journal = workspace.scanner.watcher, workspace.journal
+        async with self._recorder.lock:
+            watcher, journal = self._recorder.scanner.watcher, self._recorder.journal
             if self._run.beside_others and not self._paused:
                 # The fork failed, so all that was written is the others' own.
                 return
             watcher.drain()
-            await workspace.catch_up(everything=bool(watcher.suspects))
+            await self._recorder.catch_up(everything=bool(watcher.suspects))
             # A file tool may since have written the same path.
             found = {p: sides for p, sides in self._activity.changes.items() if journal.state.get(p) == sides[1]}
             if not found:
                 return
             lost = changes.unkept(found, 0)
             wanted = {path: before for path, (before, _) in found.items() if path not in lost}
-            lost += await restore(workspace.scanner.root, journal.store, wanted, {})
-            await workspace.settle("put back after a dry run", None, everything=True)
+            restorer = Restorer(self._loop, self._shared.guard, self._recorder.scanner.root, journal.store)
+            lost += await restorer.restore(wanted, {})
+            await self._recorder.settle("put back after a dry run", None, everything=True)
         notice = "Code from an earlier call changed real files during this dry run."
         if restored := sorted(found.keys() - lost):
             notice += f" They were put back, so reopen any that are open: {changes.names(restored)}."
@@ -176,37 +184,39 @@ class _DryRun:
         self._run.notices.append(f"{notice} Its variables may have changed too; reset_session removes that code.")
 
     async def _read_view(self) -> Json:
-        global _overlay_is_proved
-        if len(self._link.received_fds) != 2:
+        if len(self._connection.received_fds) != 2:
             if self._run.stop_reason:
                 return {}
             reason = " ".join([f"{self._refusal}.", *self._run.notices])
             raise Refusal("dry_run_unavailable", f"Nothing ran, as a dry run could not be kept apart: {reason}")
-        _overlay_is_proved = True
-        merged, upper = self._link.received_fds
-        async with workspace.lock:
-            found = await preview.changes_in_view(merged, upper)
+        self._shared.overlay_is_proved = True
+        merged, upper = self._connection.received_fds
+        async with self._recorder.lock:
+            found = await preview.changes_in_view(self._recorder, merged, upper)
             for path in (each.removeprefix(f"{WORKSPACE}/") for each in self._hidden):
                 if path in found and found[path][1] is None:
                     del found[path]
             if destroyed := changes.unkept(found, 0):
                 final = changes.names(destroyed)
                 self._run.notices.append(f"Too large for undo to keep, so a real run is final for: {final}.")
-            return {"changes": changes.summary(found), "diffs": preview.diffs(merged, found)}
+            return {
+                "changes": changes.summary(found),
+                "diffs": preview.diffs(self._recorder.journal.store, merged, found),
+            }
 
 
-def _room() -> Json:
-    used, limit = processes.memory()
+def _room(limit_mb: int) -> Json:
+    used, limit = processes.memory(limit_mb)
     if limit - used < _LEAST_FREE_BYTES:
         raise Refusal("dry_run_unavailable", f"A dry run needs {_LEAST_FREE_BYTES // MB} MB of free memory.")
     return {"scratch": int((limit - used) * _SCRATCH_SHARE), "memory": int((limit - used) * _MEMORY_SHARE)}
 
 
-def _endpoints() -> list[str]:
+def _endpoints(workspace: int) -> list[str]:
     """The sockets and named pipes on the volume."""
     found = []
     for root in (WORKSPACE, ENVIRONMENT):
-        items = tree.walk(workspace.scanner.root, root, as_user=False)
+        items = tree.walk(workspace, root, as_user=False)
         found += [f"{root}/{i.path}" for i in items if stat.S_ISSOCK(i.stat.st_mode) or stat.S_ISFIFO(i.stat.st_mode)]
     return found
 

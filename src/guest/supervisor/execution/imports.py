@@ -5,19 +5,17 @@ from __future__ import annotations
 import ast
 import os
 import sys
-from functools import cache
 from importlib.machinery import all_suffixes
 
 from ...shared.layout import ENVIRONMENT, SITE
 from ...shared.typing_lite import Iterator
-from ..core.config import config
 from ..core.text_files import read_text
 from ..core.users import AsUser
 from ..packages import environment
 
 
-def missing(tree: ast.Module, search_path: list[str]) -> list[str]:
-    wanted = {known for name in _needed(tree.body) if (known := _known(name))}
+def missing(tree: ast.Module, search_path: list[str], installable: frozenset[str]) -> list[str]:
+    wanted = {known for name in _needed(tree.body) if (known := _known(name, installable))}
     if not wanted:
         return []
     with AsUser():
@@ -25,16 +23,13 @@ def missing(tree: ast.Module, search_path: list[str]) -> list[str]:
         return sorted(name for name in wanted if not _exists(name, folders) and not _is_editable(name))
 
 
-@cache
-def _known_imports() -> frozenset[str]:
-    return frozenset(config.known_imports) - sys.stdlib_module_names
-
-
-def _known(name: str) -> str | None:
+def _known(name: str, installable: frozenset[str]) -> str | None:
     """The longest listed prefix, since several packages can share a namespace."""
     parts = name.split(".")
     prefixes = (".".join(parts[:length]) for length in range(len(parts), 0, -1))
-    return next((prefix for prefix in prefixes if prefix in _known_imports()), None)
+    return next(
+        (prefix for prefix in prefixes if prefix in installable and prefix not in sys.stdlib_module_names), None
+    )
 
 
 def _needed(nodes: list[ast.stmt]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The three ways to run code for real: in the lasting interpreter, in a fresh one, in a shell."""
+"""The three ways to run code for real: in the persistent worker, in a fresh one, in a shell."""
 
 from __future__ import annotations
 
@@ -7,81 +7,100 @@ import os
 from ...shared.layout import WORKSPACE
 from ...shared.linux import memory_file
 from ...shared.typing_lite import Json
-from ..core import loop, pipes, processes
-from ..core.channel import Stream
+from ..core import pipes, processes
+from ..core.children import Children, user_pipe
+from ..core.config import Config
 from ..core.errors import Refusal
-from ..history import recorder as workspace
+from ..core.loop import Loop
+from ..core.stream import Stream
+from ..history.recorder import Recorder
 from ..packages import environment
-from . import workers as interpreters
-from .output_sink import Outlet
 from .run import Run
-from .workers import Interpreter
+from .workers import Worker, Workers, needs_own_start
 
 
 class Input:
     """The command line's own stdin, as a pipe."""
 
-    def __init__(self, stream_id: int) -> None:
-        self._stream = Stream(stream_id)
-        self.child_end, self._fd = processes.user_pipe()
+    def __init__(self, loop: Loop, stream: Stream) -> None:
+        self._stream = stream
+        self.child_end, self._fd = user_pipe()
         os.set_blocking(self._fd, False)
-        loop.spawn(pipes.pour(self._stream, self._fd)).then(lambda: pipes.close(self._fd))
+        loop.spawn(pipes.copy_stream(loop, self._stream, self._fd)).then(lambda: pipes.close(loop, self._fd))
 
     def close(self) -> None:
         self._stream.close()
         os.close(self.child_end)
 
 
-async def run(this: Run, cell: Json, stdin: Input | None) -> Json:
-    if cell["kind"] == "shell":
-        return await _shell(this, cell)
-    if cell["kind"] == "inline":
-        return await _inline(this, cell)
-    interpreter = Interpreter(cell["env"]) if interpreters.needs_own_start(cell) else interpreters.fresh(cell)
-    try:
-        _begin(this, interpreter, {"do": "run", **cell}, [stdin.child_end] if stdin else None)
-        return {"exit": await _wait_for_exit(this, interpreter)}
-    finally:
-        interpreters.release(interpreter)
+class Launcher:
+    def __init__(self, config: Config, children: Children, workers: Workers, recorder: Recorder) -> None:
+        self._config, self._children, self._workers, self._recorder = config, children, workers, recorder
+
+    async def launch(self, run: Run, cell: Json, stdin: Input | None) -> Json:
+        if cell["kind"] == "shell":
+            return await self._shell(run, cell)
+        if cell["kind"] == "inline":
+            return await self._inline(run, cell)
+        worker = self._workers.start(cell["env"]) if needs_own_start(cell) else self._workers.fresh(cell)
+        try:
+            self._begin(run, worker, {"do": "run", **cell}, [stdin.child_end] if stdin else None)
+            return {"exit": await _wait_for_exit(run, worker)}
+        finally:
+            self._workers.release(worker)
+
+    def _begin(self, run: Run, worker: Worker, request: Json, fds: list[int] | None) -> None:
+        def on_message(message: Json) -> None:
+            run.on_message(message)
+            if "done" in message and request["kind"] == "inline":
+                worker.goes_on = bool(message.get("goes_on"))
+                run.ended.set(None)
+
+        run.mark_start()
+        run.leader = worker.process.pid
+        worker.sink.connect(run.output)
+        request["mark"], request["sent"] = worker.connection.expect(on_message), run.began
+        request["stale_imports"] = worker.generation != self._recorder.generation
+        worker.used, worker.generation = True, self._recorder.generation
+        worker.connection.send(request, fds)
+
+    async def _inline(self, run: Run, cell: Json) -> Json:
+        worker = self._workers.running()
+        self._begin(run, worker, {"do": "run", **cell}, None)
+        worker.on_exit = lambda: run.ended.set(None)
+        await run.ended
+        if run.stopped:
+            await run.stopped
+        if worker.alive:
+            worker.sink.connect(None)
+            return {}
+        code = await _wait_for_exit(run, worker)
+        self._workers.restart()
+        return {"exit": code, "state_lost": True}
+
+    async def _shell(self, run: Run, cell: Json) -> Json:
+        environment.ensure(self._config)
+        argv = [shell_program(), "-c", cell["code"]]
+        sink, stdin = self._workers.new_sink(), memory_file(cell.get("stdin", "").encode(errors="replace"))
+        sink.connect(run.output)
+        run.mark_start()
+        env = {**environment.variables(self._config), **cell.get("env", {})}
+        process = self._children.start(argv, env, cell["cwd"] or WORKSPACE, [stdin, *sink.child_ends])
+        run.leader = process.pid
+        os.close(stdin)
+        sink.handed_over()
+        code = await process.exit
+        sink.connect(None)
+        run.ended.set(None)
+        return {"exit": code}
 
 
-def _begin(this: Run, interpreter: Interpreter, request: Json, fds: list[int] | None) -> None:
-    def hear(message: Json) -> None:
-        this.hear(message)
-        if "done" in message and request["kind"] == "inline":
-            interpreter.goes_on = bool(message.get("goes_on"))
-            this.ended.set(None)
-
-    this.mark_start()
-    this.leader = interpreter.process.pid
-    interpreter.outlet.connect(this.sink)
-    request["mark"], request["sent"] = interpreter.link.expect(hear), this.began
-    request["stale_imports"] = interpreter.generation != workspace.generation
-    interpreter.used, interpreter.generation = True, workspace.generation
-    interpreter.link.send(request, fds)
-
-
-async def _wait_for_exit(this: Run, interpreter: Interpreter) -> int:
-    code = await interpreter.process.exit
-    interpreter.link.read_rest()
-    interpreter.outlet.connect(None)
-    this.ended.set(None)
+async def _wait_for_exit(run: Run, worker: Worker) -> int:
+    code = await worker.process.exit
+    worker.connection.read_rest()
+    worker.sink.connect(None)
+    run.ended.set(None)
     return code
-
-
-async def _inline(this: Run, cell: Json) -> Json:
-    interpreter = interpreters.lasting()
-    _begin(this, interpreter, {"do": "run", **cell}, None)
-    interpreter.on_exit = lambda: this.ended.set(None)
-    await this.ended
-    if this.stopped:
-        await this.stopped
-    if interpreter.alive:
-        interpreter.outlet.connect(None)
-        return {}
-    code = await _wait_for_exit(this, interpreter)
-    interpreters.restart()
-    return {"exit": code, "state_lost": True}
 
 
 def shell_program() -> str:
@@ -89,20 +108,3 @@ def shell_program() -> str:
     if not shell:
         raise Refusal("not_in_image", "This environment's image has no shell.")
     return shell
-
-
-async def _shell(this: Run, cell: Json) -> Json:
-    environment.ensure()
-    argv = [shell_program(), "-c", cell["code"]]
-    outlet, stdin = Outlet(), memory_file(cell.get("stdin", "").encode(errors="replace"))
-    outlet.connect(this.sink)
-    this.mark_start()
-    env = {**environment.variables(), **cell.get("env", {})}
-    process = processes.Process(argv, env, cell["cwd"] or WORKSPACE, [stdin, *outlet.child_ends])
-    this.leader = process.pid
-    os.close(stdin)
-    outlet.handed_over()
-    code = await process.exit
-    outlet.connect(None)
-    this.ended.set(None)
-    return {"exit": code}

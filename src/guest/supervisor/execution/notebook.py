@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import _ast
 import re
 
+from ...shared.cpython import ast
 from ..core.errors import Refusal
 
 _NOTEBOOK_LINE = re.compile(r"^[ \t]*(?:[%!]|```)", re.MULTILINE)
@@ -30,19 +30,19 @@ def as_python(code: str) -> str:
 
 def _refusal(line: str, number: int) -> Refusal:
     if re.match(r"[%!]\s*(python3? -m |uv )?(pip3?|conda)\b", line):
-        mend = "Call install_packages, or pass `dependencies`."
+        hint = "Call install_packages, or pass `dependencies`."
     elif line.startswith(("!", "%%bash", "%%sh")):
-        mend = "Use execute_shell if it is offered, or the subprocess module in execute_python."
+        hint = "Use execute_shell if it is offered, or the subprocess module in execute_python."
     elif line.startswith("```"):
-        mend = "Send execute_python the code alone, without Markdown around it."
+        hint = "Send execute_python the code alone, without Markdown around it."
     else:
-        mend = "Write it as plain Python for execute_python."
-    return Refusal("notebook_syntax", f"Line {number}, `{line[:80]}`, is not Python. {mend}")
+        hint = "Write it as plain Python for execute_python."
+    return Refusal("notebook_syntax", f"Line {number}, `{line[:80]}`, is not Python. {hint}")
 
 
 def _error_line(code: str) -> int | None:
     try:
-        compile(code, "<cell>", "exec", _ast.PyCF_ONLY_AST, dont_inherit=True)
+        compile(code, "<cell>", "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
     except SyntaxError as error:
         return error.lineno
     except (ValueError, RecursionError, MemoryError):

@@ -7,11 +7,14 @@ import struct
 import time
 
 from ...shared.layout import MB, OWN_FOLDER, WORKSPACE
-from ..core import channel, loop, pipes
-from ..core.channel import Stream
-from ..core.config import config
+from ..core import frames, pipes
+from ..core.channel import Channel
+from ..core.config import Config
 from ..core.errors import Refusal
-from ..files import guard, own_files
+from ..core.loop import Future, Loop
+from ..core.stream import Stream
+from ..files.guard import PathGuard, shown
+from ..files.own_files import OwnFiles
 
 STDOUT, STDERR, VALUE = 0, 1, 2
 # The host gets the first bytes of a stream whole. Past them it gets only the latest, so a flood costs it little.
@@ -25,8 +28,11 @@ _OUTPUT_HEADER = struct.Struct(">BQ")
 class Capture:
     """Output for a tool result. What is too long to show also goes to a file in the workspace."""
 
-    def __init__(self, call_id: int, *, spill: bool = True) -> None:
-        self._call_id = call_id
+    def __init__(
+        self, channel: Channel, config: Config, guard: PathGuard, own_files: OwnFiles, request_id: int, *, spill: bool
+    ) -> None:
+        self._channel, self._config, self._guard, self._own_files = channel, config, guard, own_files
+        self._request_id = request_id
         self._unsent = (bytearray(), bytearray())
         self._totals = [0, 0, 0]
         self._unspilled: list[bytes] | None = [] if spill else None
@@ -38,7 +44,7 @@ class Capture:
     def spill_was_cut(self) -> bool:
         return self.path is not None and self._spilled < sum(self._totals)
 
-    def full(self, stream: int) -> loop.Future[None] | None:
+    def full(self, stream: int) -> Future[None] | None:
         return None
 
     def add(self, stream: int, data: bytes) -> None:
@@ -54,7 +60,7 @@ class Capture:
         self._totals[stream] += len(data)
         if self._unspilled is not None:
             self._unspilled.append(data)
-            if self._totals[stream] <= config.shown_bytes[stream]:
+            if self._totals[stream] <= self._config.shown_bytes[stream]:
                 return
             data, self._unspilled = b"".join(self._unspilled), None
             self._open_spill()
@@ -65,15 +71,15 @@ class Capture:
             f"{WORKSPACE}/{OWN_FOLDER}/output/{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}.txt"
         )
         try:
-            with guard.resolve(path, follow=False, make_parents=True) as place:
-                self._spill = place.open(os.O_WRONLY | os.O_CREAT | os.O_EXCL)
-                self.path = guard.shown(path)
+            with self._guard.resolve(path, follow=False, make_parents=True) as resolved:
+                self._spill = resolved.open(os.O_WRONLY | os.O_CREAT | os.O_EXCL)
+                self.path = shown(path)
         except (OSError, Refusal):
             return
-        own_files.prune("output", _SPILLS_KEPT)
+        self._own_files.prune("output", _SPILLS_KEPT)
 
     def _write_spill(self, data: bytes) -> None:
-        data = data[: min(_SPILL_BYTES, config.disk_mb * MB // 8) - self._spilled]
+        data = data[: min(_SPILL_BYTES, self._config.disk_mb * MB // 8) - self._spilled]
         if self._spill is not None and data:
             try:
                 pipes.write_file(self._spill, data)
@@ -87,16 +93,16 @@ class Capture:
             self._spill = None
 
     def _frames(self) -> bytes:
-        frames = b""
+        data = b""
         for stream, unsent in enumerate(self._unsent):
             if unsent:
                 header = _OUTPUT_HEADER.pack(stream, self._totals[stream] - len(unsent))
-                frames += channel.frame(channel.OUTPUT, self._call_id, header + unsent)
+                data += frames.frame(frames.OUTPUT, self._request_id, header + unsent)
                 unsent.clear()
-        return frames
+        return data
 
     def flush(self) -> None:
-        channel.send(self._frames())
+        self._channel.send(self._frames())
 
     async def finish(self) -> bytes:
         """The last frames, which go out in one write with the reply."""
@@ -110,19 +116,19 @@ class Passthrough:
     path = None
     spill_was_cut = False
 
-    def __init__(self, stream_ids: list[int]) -> None:
-        self._streams = [Stream(id_) for id_ in stream_ids]
-        self._writes = [loop.spawn(self._write(None, stream, b"")) for stream in self._streams]
+    def __init__(self, loop: Loop, streams: list[Stream]) -> None:
+        self._loop, self._streams = loop, streams
+        self._writes = [self._loop.spawn(self._write(None, stream, b"")) for stream in self._streams]
 
-    def full(self, stream: int) -> loop.Future[None] | None:
+    def full(self, stream: int) -> Future[None] | None:
         return None if self._writes[stream].done else self._writes[stream]
 
     def add(self, stream: int, data: bytes) -> None:
         if stream != VALUE:
-            self._writes[stream] = loop.spawn(self._write(self._writes[stream], self._streams[stream], data))
+            self._writes[stream] = self._loop.spawn(self._write(self._writes[stream], self._streams[stream], data))
 
     @staticmethod
-    async def _write(earlier: loop.Future[None] | None, stream: Stream, data: bytes) -> None:
+    async def _write(earlier: Future[None] | None, stream: Stream, data: bytes) -> None:
         if earlier:
             await earlier
         try:
@@ -141,4 +147,4 @@ class Passthrough:
         return b""
 
 
-Sink = Capture | Passthrough
+Output = Capture | Passthrough

@@ -11,7 +11,9 @@ _TELLING_WORDS = frozenset(
 )
 
 
-def review(code: str, aliases: dict[str, str], search_path: list[str]) -> tuple[Json, dict[str, str]]:
+def review(
+    code: str, aliases: dict[str, str], search_path: list[str], installable: frozenset[str]
+) -> tuple[Json, dict[str, str]]:
     """The findings, empty if there are none, and the aliases that hold once the code has run."""
     # Python folds some other letters into ASCII ones in names.
     if code.isascii():
@@ -29,7 +31,7 @@ def review(code: str, aliases: dict[str, str], search_path: list[str]) -> tuple[
         seen = screen.Screen(aliases)
         seen.visit(tree)
         found["findings"], aliases = seen.findings[:20], seen.aliases
-        found["imports"] = imports.missing(tree, search_path)
+        found["imports"] = imports.missing(tree, search_path, installable)
     except (SyntaxError, ValueError):
         return {}, aliases
     except (RecursionError, MemoryError):

@@ -6,10 +6,11 @@ import time
 
 from ...shared.cpython import signal
 from ...shared.typing_lite import Json
-from ..core import loop, processes
+from ..core import processes
 from ..core.errors import Refusal
-from . import workers as interpreters
-from .output import VALUE, Sink
+from ..core.loop import Future, Loop
+from .output import VALUE, Output
+from .workers import Workers
 
 GRACE_SECS = 2.0
 _MAX_IMAGES = 8
@@ -17,24 +18,33 @@ _MAX_IMAGES = 8
 _LISTING_SECS = 0.05
 _MAX_IMAGE_CHARACTERS = 850_000
 
-active: dict[int, Run] = {}
-_listed: tuple[float, set[int]] = (0.0, set())
 
+class Runs:
+    """Those that are going on."""
 
-def require_no_dry_run() -> None:
-    if active and any(run.dry for run in active.values()):
-        raise Refusal("session_busy", "A dry run is going on in this session, and nothing else runs beside one.")
+    def __init__(self, workers: Workers) -> None:
+        self.workers = workers
+        # By the id of the request.
+        self.active: dict[int, Run] = {}
+        self._listed: tuple[float, set[int]] = (0.0, set())
 
+    def require_no_dry_run(self) -> None:
+        if self.active and any(run.dry for run in self.active.values()):
+            raise Refusal("session_busy", "A dry run is going on in this session, and nothing else runs beside one.")
 
-def forget_processes() -> None:
-    """Call after a run that was long enough to start one."""
-    global _listed
-    _listed = (0.0, set())
+    def recent_pids(self) -> set[int]:
+        if time.monotonic() - self._listed[0] > _LISTING_SECS:
+            self._listed = (time.monotonic(), processes.pids())
+        return self._listed[1]
+
+    def forget_pids(self) -> None:
+        """Call after a run that was long enough to start a process."""
+        self._listed = (0.0, set())
 
 
 class Run:
-    def __init__(self, sink: Sink, *, dry: bool = False) -> None:
-        self.sink = sink
+    def __init__(self, loop: Loop, runs: Runs, output: Output, *, dry: bool = False) -> None:
+        self._loop, self._runs, self.output = loop, runs, output
         self.dry = dry
         self.began = time.monotonic()
         # The process that leads the run's session, once there is one.
@@ -51,23 +61,20 @@ class Run:
         # The most of the session's memory that was seen in use.
         self.memory_share = 0.0
         # Set when the code has ended, well or not. Stopping is over only when `stopped` is set too.
-        self.ended: loop.Future[None] = loop.Future()
-        self.stopped: loop.Future[None] | None = None
-        self._elders: set[int] = set()
+        self.ended: Future[None] = self._loop.future()
+        self.stopped: Future[None] | None = None
+        self._preexisting: set[int] = set()
         self._image_room = _MAX_IMAGE_CHARACTERS
 
     def mark_start(self) -> None:
         """Processes that exist by now are not this run's."""
-        global _listed
-        if time.monotonic() - _listed[0] > _LISTING_SECS:
-            _listed = (time.monotonic(), processes.pids())
-        self._elders = _listed[1]
+        self._preexisting = self._runs.recent_pids()
         self.began = time.monotonic()
 
-    def hear(self, message: Json) -> None:
+    def on_message(self, message: Json) -> None:
         """A message from the worker: a piece of a long value, a picture, or the end."""
         if isinstance(message.get("value"), str):
-            self.sink.add(VALUE, message["value"].encode(errors="replace"))
+            self.output.add(VALUE, message["value"].encode(errors="replace"))
         elif "image" in message:
             self._add_image(message["image"])
         elif isinstance(message.get("done"), dict):
@@ -84,8 +91,8 @@ class Run:
     def own_processes(self) -> set[int]:
         """The run's descendants. A new orphan counts too, unless its session shows whose it is."""
         lineage = processes.lineage()
-        others = {run.leader for run in active.values() if run is not self} | interpreters.idle_pids()
-        others = (others | interpreters.helping | self._elders) - {self.leader}
+        others = {run.leader for run in self._runs.active.values() if run is not self} | self._runs.workers.idle_pids()
+        others = (others | self._runs.workers.helping | self._preexisting) - {self.leader}
         foreign_sessions = {lineage[pid][1] for pid in others if pid in lineage} - {self.leader}
 
         def is_own(pid: int) -> bool:
@@ -106,12 +113,12 @@ class Run:
             processes.send_signal(own, signal.SIGCONT)
             processes.send_signal(own, signal.SIGINT)
 
-    def stop(self, reason: str, grace: float = GRACE_SECS) -> loop.Future[None]:
+    def stop(self, reason: str, grace: float = GRACE_SECS) -> Future[None]:
         """Interrupts first and kills second. The first reason stands."""
         if self.stopped is None:
             if not self.ended.done:
                 self.stop_reason = reason
-            self.stopped = loop.spawn(self._stop(grace))
+            self.stopped = self._loop.spawn(self._stop(grace))
         return self.stopped
 
     async def _stop(self, grace: float) -> None:
@@ -119,9 +126,9 @@ class Run:
             return
         if grace:
             self.interrupt()
-            await loop.first(self.ended, loop.sleep(grace))
-        # An interpreter that heeded the interrupt keeps its variables. Nothing that the run started stays.
-        spared: set[int | None] = {self.leader} & interpreters.idle_pids() if self.ended.done else set()
+            await self._loop.first(self.ended, self._loop.sleep(grace))
+        # A worker that heeded the interrupt keeps its variables. Nothing that the run started stays.
+        spared: set[int | None] = {self.leader} & self._runs.workers.idle_pids() if self.ended.done else set()
         while doomed := {pid for pid in self.own_processes() if pid not in spared}:
             processes.send_signal(doomed, signal.SIGKILL)
-            await loop.sleep(0.005)
+            await self._loop.sleep(0.005)

@@ -5,11 +5,12 @@ from __future__ import annotations
 from ...shared.layout import MB
 from ...shared.typing_lite import Json
 from ..core.errors import Refusal, refusal_for
+from ..files.guard import PathGuard
 
 MAX_SOURCE_BYTES = 4 * MB
 
 
-def load(args: Json) -> str:
+def load(guard: PathGuard, args: Json) -> str:
     if "script_path" not in args:
         code: str = args["code"].removeprefix("\ufeff")
         if "%" not in code and "!" not in code and "```" not in code:
@@ -17,10 +18,8 @@ def load(args: Json) -> str:
         from . import notebook
 
         return notebook.as_python(code)
-    from ..handlers.reading import read_whole
-
     try:
-        return decode(read_whole(args["script_path"], MAX_SOURCE_BYTES))
+        return decode(guard.read_whole(args["script_path"], MAX_SOURCE_BYTES))
     except OSError as error:
         raise refusal_for(error, args["script_path"]) from None
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from ...shared import linux
 from ...shared.cpython import signal
 from ...shared.layout import MB
-from ..core import loop, processes
-from ..files import own_files
-from ..files.disk import disk
-from ..history import recorder as workspace
-from . import workers as interpreters
-from .run import Run, active
+from ..core import processes
+from ..core.config import Config
+from ..core.loop import Loop
+from ..files.disk import Disk
+from ..files.own_files import OwnFiles
+from ..history.recorder import Recorder
+from .run import Run, Runs
 
 _BUSY_SECS = 0.04
 _IDLE_SECS = 1.0
@@ -19,76 +20,80 @@ _DRY_RUN_MEMORY = 0.92
 # A session that is over its limit may still write this much, so that code can run to delete things.
 _SLACK_BYTES = MB
 
-_beat = 0
-_slow = True
-_allowed = 0
-_checking = False
 
+class Watchdog:
+    def __init__(
+        self, loop: Loop, config: Config, disk: Disk, own_files: OwnFiles, recorder: Recorder, runs: Runs
+    ) -> None:
+        self._loop, self._config, self._disk = loop, config, disk
+        self._own_files, self._recorder, self._runs = own_files, recorder, runs
+        # Numbers the timers, of which only the latest counts.
+        self._beat = 0
+        self._slow = True
+        # The bytes of disk above which code is stopped.
+        self._allowed = 0
+        self._checking = False
 
-def start() -> None:
-    loop.spawn(check_disk(walk=True))
-    _schedule(_IDLE_SECS)
+    def start(self) -> None:
+        self._loop.spawn(self.check_disk(walk=True))
+        self._schedule(_IDLE_SECS)
 
+    def speed_up(self) -> None:
+        if self._slow:
+            self._schedule(_BUSY_SECS)
 
-def quicken() -> None:
-    if _slow:
-        _schedule(_BUSY_SECS)
+    def _schedule(self, seconds: float) -> None:
+        self._beat += 1
+        beat, self._slow = self._beat, seconds == _IDLE_SECS
+        self._loop.later(seconds, lambda: self._tick() if beat == self._beat else None)
 
+    def _tick(self) -> None:
+        stirring = (
+            self._recorder.loaded.done and hasattr(self._recorder, "scanner") and self._recorder.scanner.watcher.drain()
+        )
+        for run in self._runs.active.values():
+            run.output.flush()
+            self.look_at_memory(run)
+        busy = bool(self._runs.active or stirring or processes.pids() - self._runs.workers.idle_pids())
+        if not self._checking and self._disk.needs_walk(busy):
+            self._loop.spawn(self.check_disk(walk=True))
+        if not busy and not self._slow:
+            linux.release_buffers()
+        self._schedule(_BUSY_SECS if busy else _IDLE_SECS)
 
-def _schedule(seconds: float) -> None:
-    global _beat, _slow
-    _beat += 1
-    beat, _slow = _beat, seconds == _IDLE_SECS
-    loop.later(seconds, lambda: _tick() if beat == _beat else None)
+    def look_at_memory(self, run: Run) -> None:
+        used, limit = processes.memory(self._config.memory_mb)
+        run.memory_share = max(run.memory_share, used / limit)
+        if run.leader and (pages := processes.read_proc(f"{run.leader}/statm").split()):
+            run.peak_bytes = max(run.peak_bytes, int(pages[1]) * 4096)
+        if run.dry and used > limit * _DRY_RUN_MEMORY:
+            run.stop("memory", grace=0)
 
-
-def _tick() -> None:
-    stirring = workspace.loaded.done and hasattr(workspace, "scanner") and workspace.scanner.watcher.drain()
-    for run in active.values():
-        run.sink.flush()
-        look_at_memory(run)
-    busy = bool(active or stirring or processes.pids() - interpreters.idle_pids())
-    if not _checking and disk.needs_walk(busy):
-        loop.spawn(check_disk(walk=True))
-    if not busy and not _slow:
-        linux.release_buffers()
-    _schedule(_BUSY_SECS if busy else _IDLE_SECS)
-
-
-def look_at_memory(run: Run) -> None:
-    used, limit = processes.memory()
-    run.memory_share = max(run.memory_share, used / limit)
-    if run.leader and (pages := processes.read_proc(f"{run.leader}/statm").split()):
-        run.peak_bytes = max(run.peak_bytes, int(pages[1]) * 4096)
-    if run.dry and used > limit * _DRY_RUN_MEMORY:
-        run.stop("memory", grace=0)
-
-
-async def check_disk(*, walk: bool) -> None:
-    """Kills whatever makes a session grow past its limit, or the host's free space fall below the floor."""
-    global _allowed, _checking
-    if not walk and not disk.may_be_over():
-        return
-    before, _checking = disk.used, True
-    try:
-        used = await disk.measure()
-        if used > disk.limit:
-            own_files.prune_pictures()
-            used = await disk.measure()
-    finally:
-        _checking = False
-    _allowed = max(disk.limit, min(_allowed, used + _SLACK_BYTES)) if _allowed else max(disk.limit, used + _SLACK_BYTES)
-    if used <= _allowed and not (disk.below_floor and used > before + _SLACK_BYTES):
-        return
-    _allowed = used + _SLACK_BYTES
-    running = [run for run in active.values() if not run.ended.done]
-    for run in running:
-        run.disk_when_stopped = disk.describe()
-        run.stop("disk", grace=0)
-    strays = processes.pids() - interpreters.idle_pids()
-    if not active:
-        # With no call running, the writer may be a thread of the lasting interpreter.
-        strays.add(interpreters.live.process.pid)
-    processes.send_signal(strays, signal.SIGKILL)
-    if not running:
-        workspace.notify(f"The disk limit was passed, so background work was stopped. {disk.describe()}")
+    async def check_disk(self, *, walk: bool) -> None:
+        """Kills whatever makes a session grow past its limit, or the host's free space fall below the floor."""
+        if not walk and not self._disk.may_be_over():
+            return
+        before, self._checking = self._disk.used, True
+        try:
+            used = await self._disk.measure()
+            if used > self._disk.limit:
+                self._own_files.prune_pictures()
+                used = await self._disk.measure()
+        finally:
+            self._checking = False
+        ceiling = used + _SLACK_BYTES
+        self._allowed = max(self._disk.limit, min(self._allowed or ceiling, ceiling))
+        if used <= self._allowed and not (self._disk.below_floor and used > before + _SLACK_BYTES):
+            return
+        self._allowed = ceiling
+        running = [run for run in self._runs.active.values() if not run.ended.done]
+        for run in running:
+            run.disk_when_stopped = self._disk.describe()
+            run.stop("disk", grace=0)
+        strays = processes.pids() - self._runs.workers.idle_pids()
+        if not self._runs.active:
+            # With no call running, the writer may be a thread of the persistent worker.
+            strays.add(self._runs.workers.persistent.process.pid)
+        processes.send_signal(strays, signal.SIGKILL)
+        if not running:
+            self._recorder.notify(f"The disk limit was passed, so background work was stopped. {self._disk.describe()}")

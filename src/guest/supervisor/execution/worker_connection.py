@@ -6,32 +6,34 @@ present request's mark, and every other line is dropped.
 
 from __future__ import annotations
 
-import _socket
 import marshal
 import os
 import struct
 
 from ...shared import codec
+from ...shared.cpython import socket
 from ...shared.layout import FIRST_READ_BYTES, MB, REQUEST_BYTES
 from ...shared.typing_lite import Callable, Json
-from ..core import loop, pipes
+from ..core import pipes
+from ..core.loop import Future, Loop
 
 _MAX_LINE_BYTES = 4 * MB
 
 
-class Link:
-    def __init__(self) -> None:
-        self._socket, theirs = _socket.socketpair()
+class WorkerConnection:
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+        self._socket, theirs = socket.socketpair()
         self._socket.setblocking(False)
         self.child_end = theirs.detach()
         self.received_fds: list[int] = []
-        self.ended: loop.Future[None] = loop.Future()
+        self.ended: Future[None] = self._loop.future()
         self._mark = b""
         self._secret, self._count = os.urandom(8).hex().encode(), 0
         self._on_message: Callable[[Json], None] | None = None
         self._pending = bytearray()
         self._wanted_fds = 0
-        loop.on_readable(self._socket.fileno(), self.read)
+        self._loop.on_readable(self._socket.fileno(), self.read)
 
     def handed_over(self) -> None:
         os.close(self.child_end)
@@ -46,25 +48,25 @@ class Link:
     def send(self, request: Json, fds: list[int] | None = None) -> None:
         payload = marshal.dumps(request).ljust(REQUEST_BYTES - 4)
         data = struct.pack("I", len(payload)) + payload
-        rights = [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack(f"{len(fds)}i", *fds))] if fds else []
+        rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack(f"{len(fds)}i", *fds))] if fds else []
         try:
             sent = self._socket.sendmsg([data], rights)
         except OSError:
             # The worker is dead or deaf, which its exit or the deadline will show.
             return
         if sent < len(data):
-            loop.spawn(self._send_rest(memoryview(data)[sent:]))
+            self._loop.spawn(self._send_rest(memoryview(data)[sent:]))
 
     async def _send_rest(self, rest: memoryview) -> None:
         while rest:
-            await loop.writable(self._socket.fileno())
+            await self._loop.writable(self._socket.fileno())
             rest = rest[self._socket.send(rest) :]
 
     def read(self) -> bool:
         """Says whether there was something to read."""
         size = 1 << 16 if self._pending else FIRST_READ_BYTES
         try:
-            data, rights, _, _ = self._socket.recvmsg(size, 64 if self._wanted_fds else 0, _socket.MSG_CMSG_CLOEXEC)
+            data, rights, _, _ = self._socket.recvmsg(size, 64 if self._wanted_fds else 0, socket.MSG_CMSG_CLOEXEC)
         except BlockingIOError:
             return False
         except OSError:
@@ -73,7 +75,7 @@ class Link:
             self.received_fds += struct.unpack(f"{len(packed) // 4}i", packed)
             self._wanted_fds = 0
         if not data:
-            loop.forget(self._socket.fileno())
+            self._loop.forget(self._socket.fileno())
             self.ended.set(None)
             return False
         self._pending += data
@@ -101,7 +103,7 @@ class Link:
                 self._on_message(message)
 
     def close(self) -> None:
-        loop.forget(self._socket.fileno())
+        self._loop.forget(self._socket.fileno())
         self._socket.close()
-        pipes.close(*self.received_fds)
+        pipes.close(self._loop, *self.received_fds)
         self.received_fds = []

@@ -1,1 +1,1 @@
-"""File operations, done as the user behind a path guard."""
+"""The path guard, walking folders, and the session's use of the disk."""

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 
-from ...shared.layout import PACKAGES, WORKSPACE
+from ...shared.layout import PACKAGES, TRASH, WORKSPACE
 from ..core import processes
 
-ATTIC = ".attic"
 _DELETED = " (deleted)"
 
 
@@ -52,6 +51,6 @@ class Mapped:
 
 
 def _counts(path: str) -> bool:
-    """The attic has what an install replaced, and is part of the history."""
-    on_volume = path.startswith((f"{WORKSPACE}/", f"{PACKAGES}/")) and not path.startswith(f"{PACKAGES}/{ATTIC}/")
+    """The trash has what an install replaced, and is part of the history."""
+    on_volume = path.startswith((f"{WORKSPACE}/", f"{PACKAGES}/")) and not path.startswith(f"{PACKAGES}/{TRASH}/")
     return on_volume and path.endswith(_DELETED)

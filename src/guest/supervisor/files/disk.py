@@ -10,12 +10,11 @@ import os
 import stat
 import time
 
-from ...shared.layout import MB, OWN_FOLDER, PACKAGES, WORKSPACE
-from ..core import loop
-from ..core.config import config
+from ...shared.layout import MB, OWN_FOLDER, PACKAGES, TRASH
+from ..core.config import Config
 from ..core.errors import Refusal
+from ..core.loop import Lock, Loop
 from . import tree
-from .deleted_files import ATTIC as ATTIC
 from .deleted_files import Mapped, open_sizes
 
 # Even an empty file takes an inode from the host.
@@ -23,29 +22,30 @@ _LEAST_BYTES = 4096
 
 
 class Disk:
-    def __init__(self) -> None:
+    def __init__(self, loop: Loop, config: Config, workspace: str) -> None:
+        self._loop, self._config, self._workspace = loop, config, workspace
         self.used = 0
         self.host_free = 0
         self._growth = 0
         # Parts of `used` that no listing of the workspace shows.
-        self._packages = self._own = self._nameless = 0
+        self._packages = self._own = self._deleted = 0
         self._mapped = Mapped()
         # The part of the growth that may be this session's code's.
         self._suspect = 0
         self._free_inodes = 0
         self._due = 0.0
-        self._walking = loop.Lock()
+        self._walking = Lock(self._loop)
 
     @property
     def limit(self) -> int:
-        return config.disk_mb * MB
+        return self._config.disk_mb * MB
 
     @property
     def below_floor(self) -> bool:
-        return self.host_free < config.host_floor_mb * MB
+        return self.host_free < self._config.host_floor_mb * MB
 
     def look(self) -> None:
-        found = os.statvfs(WORKSPACE)
+        found = os.statvfs(self._workspace)
         free = found.f_bavail * found.f_frsize
         drop = max(0, self.host_free - free, (self._free_inodes - found.f_ffree) * _LEAST_BYTES)
         self._growth, self._suspect = self._growth + drop, self._suspect + drop
@@ -73,13 +73,13 @@ class Disk:
             counted = self._growth
             large = open_sizes()
             opened = sum(large.values())
-            sizes = await _sizes_in(WORKSPACE, large)
-            self._own, self._packages = sizes.get(OWN_FOLDER, 0), sum((await _sizes_in(PACKAGES, large)).values())
+            sizes = await self._sizes_in(self._workspace, large)
+            self._own, self._packages = sizes.get(OWN_FOLDER, 0), sum((await self._sizes_in(PACKAGES, large)).values())
             measured = opened + sum(sizes.values()) + self._packages
             self.look()
             lost, self._suspect = self._suspect, 0
             mapped = self._mapped.measure(large, measured, lost)
-            self._nameless, self.used = opened + mapped, measured + mapped
+            self._deleted, self.used = opened + mapped, measured + mapped
             # Only now, or whoever asked during the walk would be told that all is well.
             self._growth -= counted
             ended = time.monotonic()
@@ -93,58 +93,54 @@ class Disk:
     async def admit(self, size: int) -> None:
         """Refuses a write that is known not to fit."""
         await self.measure_if_tight(size)
-        if self.used + size > self.limit or self.host_free - size < config.host_floor_mb * MB:
+        if self.used + size > self.limit or self.host_free - size < self._config.host_floor_mb * MB:
             raise Refusal("disk_limit", f"There is no room for this. {self.describe()}")
 
     def describe(self) -> str:
-        text = f"The session uses {self.used // MB} MB of its {config.disk_mb} MB disk limit."
+        text = f"The session uses {self.used // MB} MB of its {self._config.disk_mb} MB disk limit."
         unlisted = {
-            "deleted files that are still open or mapped, which reset_session frees": self._nameless,
+            "deleted files that are still open or mapped, which reset_session frees": self._deleted,
             f"`{OWN_FOLDER}`, which listings leave out and delete_file takes": self._own,
             "packages": self._packages,
         }
         for what, size in unlisted.items():
             if size > max(MB, self.used // 20):
                 text += f" {size // MB} MB of that is in {what}."
-        if self.host_free < (config.host_floor_mb + config.disk_mb) * MB:
-            text += f" The host has {self.host_free // MB} MB free, and keeps a floor of {config.host_floor_mb} MB."
+        if self.host_free < (self._config.host_floor_mb + self._config.disk_mb) * MB:
+            text += (
+                f" The host has {self.host_free // MB} MB free, and keeps a floor of {self._config.host_floor_mb} MB."
+            )
         return text
 
+    async def _sizes_in(self, path: str, large: dict[int, int]) -> dict[str, int]:
+        """By name. `large` gains the files of over a megabyte or with several names, by inode, and counts each once."""
+        sizes = {}
+        root = os.open(path, tree.FOLDER)
+        try:
+            for name in os.listdir(root):
+                found = tree.lstat(root, name)
+                if not found or (path == PACKAGES and name == TRASH):
+                    continue
+                sizes[name] = _size(found, large)
+                if stat.S_ISDIR(found.st_mode):
+                    sizes[name] += await self._size_below(root, name, large)
+                await self._loop.yield_if_due()
+        finally:
+            os.close(root)
+        return sizes
 
-async def size_of(path: str) -> int:
-    return sum((await _sizes_in(path, {})).values())
-
-
-async def _sizes_in(path: str, large: dict[int, int]) -> dict[str, int]:
-    """By name. `large` gains the files of over a megabyte or with several names, by inode, and counts each once."""
-    sizes = {}
-    root = os.open(path, tree.FOLDER)
-    try:
-        for name in os.listdir(root):
-            found = tree.lstat(root, name)
-            if not found or (path == PACKAGES and name == ATTIC):
-                continue
-            sizes[name] = _size(found, large)
-            if stat.S_ISDIR(found.st_mode):
-                sizes[name] += await _size_below(root, name, large)
-            await loop.breathe()
-    finally:
-        os.close(root)
-    return sizes
-
-
-async def _size_below(parent: int, name: str, large: dict[int, int]) -> int:
-    total = 0
-    try:
-        for item in tree.walk(parent, name, as_user=False):
-            total += _size(item.stat, large)
-            if stat.S_ISDIR(item.stat.st_mode) and item.path.count("/") >= tree.MAX_DEPTH - 1:
-                # What lies too deep to be measured could hide any amount.
-                return total + config.disk_mb * MB
-            await loop.breathe()
-    except (FileNotFoundError, NotADirectoryError):
-        pass
-    return total
+    async def _size_below(self, parent: int, name: str, large: dict[int, int]) -> int:
+        total = 0
+        try:
+            for item in tree.walk(parent, name, as_user=False):
+                total += _size(item.stat, large)
+                if stat.S_ISDIR(item.stat.st_mode) and item.path.count("/") >= tree.MAX_DEPTH - 1:
+                    # What lies too deep to be measured could hide any amount.
+                    return total + self._config.disk_mb * MB
+                await self._loop.yield_if_due()
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        return total
 
 
 def _size(found: os.stat_result, large: dict[int, int]) -> int:
@@ -154,6 +150,3 @@ def _size(found: os.stat_result, large: dict[int, int]) -> int:
             return 0
         large[found.st_ino] = size
     return size
-
-
-disk = Disk()

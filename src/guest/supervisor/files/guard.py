@@ -12,7 +12,6 @@ import stat
 
 from ...shared.cpython import deque
 from ...shared.layout import WORKSPACE
-from ..core.config import config
 from ..core.errors import Refusal
 from ..core.users import AsUser
 
@@ -20,13 +19,82 @@ _STEP = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 _MAX_LINKS = 40
 
 
-class Place:
+class PathGuard:
+    def __init__(self, workspace: str, shares: list[str], *, system_access: bool) -> None:
+        self._roots, self._shares, self._system_access = [workspace, *shares], shares, system_access
+
+    def resolve(self, path: str, *, follow: bool = True, make_parents: bool = False) -> ResolvedPath:
+        """With `follow`, a link in the last component is resolved too."""
+        with AsUser():
+            trail: list[str] = []
+            folders = [os.open("/", _STEP)]
+            try:
+                name = self._walk(path, trail, folders, follow, make_parents)
+                reached = "/" + "/".join(trail if name == "." else [*trail, name])
+                self._check(reached, path, passing=False)
+                return ResolvedPath(folders.pop(), name, reached)
+            finally:
+                for folder in folders:
+                    os.close(folder)
+
+    def read_whole(self, path: str, limit: int) -> bytes:
+        with self.resolve(path) as resolved, open(resolved.open(os.O_RDONLY), "rb") as file:
+            content = file.read(limit + 1)
+        if len(content) > limit:
+            raise Refusal("too_large", f"{shown(path)} is larger than {limit} bytes.")
+        return content
+
+    def _walk(self, path: str, trail: list[str], folders: list[int], follow: bool, make_parents: bool) -> str:
+        def climb(levels: int) -> None:
+            for _ in range(min(levels, len(trail))):
+                trail.pop()
+                os.close(folders.pop())
+
+        ahead = deque(_components(path))
+        links = 0
+        while ahead:
+            name = ahead.popleft()
+            if name == "..":
+                climb(1)
+                continue
+            if any(f"%{digit}" in name for digit in "89ABCDEF"):
+                name = _as_stored(name, folders[-1])
+            self._check("/" + "/".join([*trail, name]), path, passing=True)
+            if make_parents and "/" + "/".join(trail) in self._shares:
+                raise Refusal("read_only", f"{shown(path)} is in a shared folder.")
+            target = _link_target(name, folders[-1]) if ahead or follow else None
+            if target is not None:
+                links += 1
+                if links > _MAX_LINKS:
+                    raise OSError(errno.ELOOP, "too many links")
+                if target.startswith("/"):
+                    climb(len(trail))
+                ahead.extendleft(reversed(_components(target)))
+            elif not ahead:
+                return name
+            else:
+                folders.append(_enter(name, folders[-1], make_parents and ".." not in ahead))
+                trail.append(name)
+        return "."
+
+    def _check(self, reached: str, asked: str, passing: bool) -> None:
+        """`passing` also admits the folders on the way down to a root."""
+        if self._system_access:
+            # Under /proc, `self` would be the supervisor.
+            allowed = not is_within(reached, "/proc")
+        else:
+            allowed = any(is_within(reached, root) or (passing and is_within(root, reached)) for root in self._roots)
+        if not allowed:
+            raise Refusal("path_outside_workspace", f"{shown(asked)} leads to {reached}, outside the workspace.")
+
+
+class ResolvedPath:
     """A name in an open folder. Use it only with calls that do not follow a link."""
 
     def __init__(self, folder: int, name: str, path: str) -> None:
         self.folder, self.name, self.path = folder, name, path
 
-    def __enter__(self) -> Place:
+    def __enter__(self) -> ResolvedPath:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -86,55 +154,6 @@ def is_within(path: str, root: str) -> bool:
     return path == root or path.startswith(root.rstrip("/") + "/")
 
 
-def resolve(path: str, *, follow: bool = True, make_parents: bool = False) -> Place:
-    """With `follow`, a link in the last component is resolved too."""
-    with AsUser():
-        trail: list[str] = []
-        folders = [os.open("/", _STEP)]
-        try:
-            name = _walk(path, trail, folders, follow, make_parents)
-            reached = "/" + "/".join(trail if name == "." else [*trail, name])
-            _check(reached, path, passing=False)
-            return Place(folders.pop(), name, reached)
-        finally:
-            for folder in folders:
-                os.close(folder)
-
-
-def _walk(path: str, trail: list[str], folders: list[int], follow: bool, make_parents: bool) -> str:
-    def climb(levels: int) -> None:
-        for _ in range(min(levels, len(trail))):
-            trail.pop()
-            os.close(folders.pop())
-
-    ahead = deque(_components(path))
-    links = 0
-    while ahead:
-        name = ahead.popleft()
-        if name == "..":
-            climb(1)
-            continue
-        if any(f"%{digit}" in name for digit in "89ABCDEF"):
-            name = _as_stored(name, folders[-1])
-        _check("/" + "/".join([*trail, name]), path, passing=True)
-        if make_parents and "/" + "/".join(trail) in config.shares:
-            raise Refusal("read_only", f"{shown(path)} is in a shared folder.")
-        target = _link_target(name, folders[-1]) if ahead or follow else None
-        if target is not None:
-            links += 1
-            if links > _MAX_LINKS:
-                raise OSError(errno.ELOOP, "too many links")
-            if target.startswith("/"):
-                climb(len(trail))
-            ahead.extendleft(reversed(_components(target)))
-        elif not ahead:
-            return name
-        else:
-            folders.append(_enter(name, folders[-1], make_parents and ".." not in ahead))
-            trail.append(name)
-    return "."
-
-
 def _components(path: str) -> list[str]:
     return [name for name in path.split("/") if name not in ("", ".")]
 
@@ -156,15 +175,3 @@ def _enter(name: str, folder: int, make: bool) -> int:
             raise
     os.mkdir(name, dir_fd=folder)
     return os.open(name, _STEP, dir_fd=folder)
-
-
-def _check(reached: str, asked: str, passing: bool) -> None:
-    """`passing` also admits the folders on the way down to a root."""
-    if config.system_access:
-        # Under /proc, `self` would be the supervisor.
-        allowed = not is_within(reached, "/proc")
-    else:
-        roots = [WORKSPACE, *config.shares]
-        allowed = any(is_within(reached, root) or (passing and is_within(root, reached)) for root in roots)
-    if not allowed:
-        raise Refusal("path_outside_workspace", f"{shown(asked)} leads to {reached}, outside the workspace.")

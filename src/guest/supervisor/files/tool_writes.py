@@ -12,10 +12,9 @@ import stat
 from ...shared import codec
 from ...shared.layout import MB, VOLUME
 from ..core import pipes
-from ..core.config import config
 from ..core.errors import Refusal
-from ..history.store import digest
-from . import guard
+from ..core.hashing import digest
+from .guard import PathGuard
 
 FOLDER = f"{VOLUME}/unreviewed"
 FORMAT = 1
@@ -24,20 +23,21 @@ KEPT_BYTES = 8 * MB
 
 
 class ToolWrites:
-    def __init__(self) -> None:
+    def __init__(self, guard: PathGuard, *, enabled: bool) -> None:
+        self._guard, self._enabled = guard, enabled
         # Of changes, since the sandbox started. A run names the count at which its question was made.
         self.count = 0
         self.uploads = 0
 
     def note(self, path: str) -> None:
         """Call before changing the path, which has no links in it."""
-        if not config.approvals:
+        if not self._enabled:
             return
         self.count += 1
         record = f"{FOLDER}/{digest(os.fsencode(path))}"
         if os.path.exists(record):
             return
-        existed, content = _present(path)
+        existed, content = _present(self._guard, path)
         header = {"format": FORMAT, "path": path, "existed": existed, "kept": content is not None}
         os.makedirs(FOLDER, 0o700, exist_ok=True)
         fd = os.open(f"{FOLDER}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
@@ -58,16 +58,13 @@ class ToolWrites:
             os.unlink(record)
 
 
-def _present(path: str) -> tuple[bool, bytes | None]:
+def _present(guard: PathGuard, path: str) -> tuple[bool, bytes | None]:
     try:
-        with guard.resolve(path, follow=False) as place:
-            found = place.stat()
+        with guard.resolve(path, follow=False) as resolved:
+            found = resolved.stat()
             if not found or not stat.S_ISREG(found.st_mode) or found.st_size > KEPT_BYTES:
                 return found is not None, None
-            with open(place.open(os.O_RDONLY), "rb") as file:
+            with open(resolved.open(os.O_RDONLY), "rb") as file:
                 return True, file.read(KEPT_BYTES)
     except (OSError, Refusal) as error:
         return not isinstance(error, (FileNotFoundError, NotADirectoryError)), None
-
-
-tool_writes = ToolWrites()

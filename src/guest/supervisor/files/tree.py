@@ -7,7 +7,7 @@ import os
 import stat
 
 from ...shared.typing_lite import Iterator
-from ..core import loop
+from ..core.loop import Loop
 from ..core.users import AsUser
 
 FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -89,7 +89,7 @@ def _walk(folder: int, path: str, depth: int, after: list[str], as_user: bool) -
         os.close(folder)
 
 
-async def remove(parent: int, name: str) -> None:
+async def remove(loop: Loop, parent: int, name: str) -> None:
     """Removes a name and all below it with the supervisor's rights, so that no mode can keep a disk full."""
     try:
         os.unlink(name, dir_fd=parent)
@@ -100,18 +100,18 @@ async def remove(parent: int, name: str) -> None:
             raise
         top = os.open(name, FOLDER, dir_fd=parent)
         try:
-            while await _empty(top, top, 1):
+            while await _empty(loop, top, top, 1):
                 pass
         finally:
             os.close(top)
         os.rmdir(name, dir_fd=parent)
 
 
-async def _empty(folder: int, top: int, depth: int) -> bool:
+async def _empty(loop: Loop, folder: int, top: int, depth: int) -> bool:
     """Folders that lie too deep are moved up to `top`, for another pass: that is what the result says."""
     moved = False
     for name in os.listdir(folder):
-        await loop.breathe()
+        await loop.yield_if_due()
         found = lstat(folder, name)
         if not found:
             continue
@@ -123,18 +123,18 @@ async def _empty(folder: int, top: int, depth: int) -> bool:
         else:
             below = os.open(name, FOLDER, dir_fd=folder)
             try:
-                moved = await _empty(below, top, depth + 1) or moved
+                moved = await _empty(loop, below, top, depth + 1) or moved
             finally:
                 os.close(below)
             os.rmdir(name, dir_fd=folder)
     return moved
 
 
-async def remove_path(path: str) -> None:
+async def remove_path(loop: Loop, path: str) -> None:
     """For a path whose parent only the supervisor can change."""
     parent = os.open(os.path.dirname(path), FOLDER)
     try:
-        await remove(parent, os.path.basename(path))
+        await remove(loop, parent, os.path.basename(path))
     finally:
         os.close(parent)
 

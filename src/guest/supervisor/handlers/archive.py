@@ -7,34 +7,35 @@ import stat
 import tarfile
 
 from ...shared.typing_lite import Json
-from ..core import loop, pipes
-from ..core.channel import Call, Stream
+from ..core import pipes
+from ..core.channel import Request
 from ..core.errors import Refusal, refusal_for
-from ..files import guard, tree
-from ..files.disk import disk
-from ..files.tool_writes import tool_writes
-from ..history import recorder as workspace
+from ..core.stream import Stream
+from ..files import tree
+from ..files.guard import ResolvedPath, shown, spelt
+from ..history.recorder import Activity
+from ..services import Services
 from .reading import is_own
 from .writing import ensure_folder
 
 _BLOCK = tarfile.BLOCKSIZE
 
 
-async def pack(call: Call) -> Json:
-    stream = Stream(call.args["stream"])
+async def pack(services: Services, request: Request) -> Json:
+    stream = services.channel.stream(request.args["stream"])
     skipped: list[str] = []
     try:
-        await workspace.loaded
-        with guard.resolve(call.args["path"]) as place:
-            found = place.stat()
+        await services.recorder.loaded
+        with services.guard.resolve(request.args["path"]) as resolved:
+            found = resolved.stat()
             if not found:
                 raise FileNotFoundError(2, "not found")
-            if not await _send(stream, place, ".", found):
-                place.require_regular(found)
+            if not await _send(stream, resolved, ".", found):
+                resolved.require_regular(found)
             if stat.S_ISDIR(found.st_mode):
-                for item in tree.walk(place.folder, place.name):
-                    inner = guard.Place(item.folder, item.name, f"{place.path}/{item.path}")
-                    if not is_own(place, item) and not await _send(stream, inner, item.path, item.stat):
+                for item in tree.walk(resolved.folder, resolved.name):
+                    inner = ResolvedPath(item.folder, item.name, f"{resolved.path}/{item.path}")
+                    if not is_own(resolved, item) and not await _send(stream, inner, item.path, item.stat):
                         skipped.append(item.path)
         await stream.write(bytes(2 * _BLOCK))
         stream.end()
@@ -43,27 +44,27 @@ async def pack(call: Call) -> Json:
     return {"skipped": skipped[:100]}
 
 
-async def _send(stream: Stream, place: guard.Place, name: str, found: os.stat_result) -> bool:
-    header = tarfile.TarInfo(guard.spelt(name))
+async def _send(stream: Stream, resolved: ResolvedPath, name: str, found: os.stat_result) -> bool:
+    header = tarfile.TarInfo(spelt(name))
     header.mode, header.mtime = stat.S_IMODE(found.st_mode), max(0, int(found.st_mtime))
     if stat.S_ISDIR(found.st_mode):
         header.type = tarfile.DIRTYPE
     elif stat.S_ISLNK(found.st_mode):
-        header.type, header.linkname = tarfile.SYMTYPE, os.readlink(place.name, dir_fd=place.folder)
+        header.type, header.linkname = tarfile.SYMTYPE, os.readlink(resolved.name, dir_fd=resolved.folder)
     elif not stat.S_ISREG(found.st_mode):
         return False
     if header.type != tarfile.REGTYPE:
         await stream.write(header.tobuf())
         return True
     try:
-        fd = place.open(os.O_RDONLY)
+        fd = resolved.open(os.O_RDONLY)
     except OSError as error:
-        raise refusal_for(error, guard.shown(place.path)) from None
+        raise refusal_for(error, shown(resolved.path)) from None
     try:
         header.size = os.fstat(fd).st_size
         await stream.write(header.tobuf())
         if await stream.write_from(fd, header.size):
-            raise Refusal("file_changed", f"{guard.shown(place.path)} shrank while it was being copied.")
+            raise Refusal("file_changed", f"{shown(resolved.path)} shrank while it was being copied.")
         await stream.write(bytes(-header.size % _BLOCK))
     finally:
         os.close(fd)
@@ -108,46 +109,46 @@ class _Reader:
         return None
 
 
-async def unpack(call: Call) -> Json:
-    stream = Stream(call.args["stream"])
+async def unpack(services: Services, request: Request) -> Json:
+    stream = services.channel.stream(request.args["stream"])
     reader = _Reader(stream)
     files = size = 0
-    tool_writes.uploads += 1
+    services.tool_writes.uploads += 1
     try:
         # An upload can take long, so it does not hold the lock that other calls need.
-        async with workspace.Activity(call.args["label"]) as activity:
+        async with Activity(services.recorder, request.args["label"]) as activity:
             while header := await reader.header():
-                path = os.path.normpath(f"{call.args['path']}/{header.name}")
-                await disk.admit(header.size)
+                path = os.path.normpath(f"{request.args['path']}/{header.name}")
+                await services.disk.admit(header.size)
                 stream.require_unbroken()
                 try:
-                    await _place(reader, header, path, activity)
+                    await _extract(services, reader, header, path, activity)
                 except OSError as error:
-                    raise refusal_for(error, guard.shown(path)) from None
+                    raise refusal_for(error, shown(path)) from None
                 files, size = files + header.isreg(), size + header.size
-                activity.record_in_background = size > 1 << 20 and not workspace.too_large(size)
-                await loop.breathe()
+                activity.record_in_background = size > 1 << 20 and not services.config.too_large_to_keep(size)
+                await services.loop.yield_if_due()
         stream.end()
     finally:
-        tool_writes.uploads -= 1
+        services.tool_writes.uploads -= 1
         stream.close()
-    return {"files": files, "bytes": size, "notices": workspace.take_notices()}
+    return {"files": files, "bytes": size, "notices": services.recorder.take_notices()}
 
 
-async def _place(reader: _Reader, header: tarfile.TarInfo, path: str, activity: workspace.Activity) -> None:
+async def _extract(services: Services, reader: _Reader, header: tarfile.TarInfo, path: str, activity: Activity) -> None:
     if header.isdir():
-        activity.place(guard.shown(ensure_folder(path)))
+        activity.mark_written(shown(ensure_folder(services, path)))
         return
-    with guard.resolve(path, follow=not header.issym(), make_parents=True) as place:
-        activity.place(guard.shown(place.path))
-        tool_writes.note(place.path)
+    with services.guard.resolve(path, follow=not header.issym(), make_parents=True) as resolved:
+        activity.mark_written(shown(resolved.path))
+        services.tool_writes.note(resolved.path)
         if header.issym():
-            tree.replace_with_link(place.folder, place.name, header.linkname)
+            tree.replace_with_link(resolved.folder, resolved.name, header.linkname)
             return
-        found = place.stat()
+        found = resolved.stat()
         if found:
-            place.require_regular(found)
-        with tree.Replacement(place.folder, place.name, header.mode & 0o777) as file:
+            resolved.require_regular(found)
+        with tree.Replacement(resolved.folder, resolved.name, header.mode & 0o777) as file:
             file.modified_ns = int(header.mtime) * 10**9
             left = header.size
             while left:

@@ -10,36 +10,39 @@ import sys
 from ...shared.layout import MB
 from ...shared.linux import memory_file
 from ...shared.typing_lite import Json
-from ..core import loop, pipes, processes
-from ..core.channel import Call
+from ..core import pipes, processes
+from ..core.channel import Request
 from ..core.errors import Refusal
 from ..execution import source
-from ..execution import workers as interpreters
-from .reading import read_whole
+from ..services import Services
 
 _SECONDS = 60
 _MAX_PICTURE_BYTES = 32 * MB
 
 
-async def analyze(call: Call) -> Json:
-    request = {"code": source.load(call.args), "checks": call.args["checks"], "ruff": processes.which("ruff")}
-    return await _consult("analysis", json.dumps(request).encode())
+async def analyze(services: Services, request: Request) -> Json:
+    question = {
+        "code": source.load(services.guard, request.args),
+        "checks": request.args["checks"],
+        "ruff": processes.which("ruff"),
+    }
+    return await _consult(services, "analysis", json.dumps(question).encode())
 
 
-async def picture(call: Call) -> Json:
+async def picture(services: Services, request: Request) -> Json:
     """A picture file, scaled for clients."""
-    return await _consult("thumbnail", read_whole(call.args["path"], _MAX_PICTURE_BYTES))
+    return await _consult(services, "thumbnail", services.guard.read_whole(request.args["path"], _MAX_PICTURE_BYTES))
 
 
-async def _consult(entry: str, question: bytes) -> Json:
+async def _consult(services: Services, entry: str, question: bytes) -> Json:
     given, answer = memory_file(question), memory_file(b"")
     nothing = os.open(os.devnull, os.O_RDWR)
     try:
         env = {"LANG": "C.UTF-8", "HOME": "/nonexistent"}
-        process = interpreters.launch([sys.executable, "-I"], entry, env, [given, answer, nothing, nothing])
-        interpreters.helping.add(process.pid)
-        process.exit.then(lambda: interpreters.helping.discard(process.pid))
-        await loop.first(process.exit, loop.sleep(_SECONDS))
+        process = services.workers.launch([sys.executable, "-I"], entry, env, [given, answer, nothing, nothing])
+        services.workers.helping.add(process.pid)
+        process.exit.then(lambda: services.workers.helping.discard(process.pid))
+        await services.loop.first(process.exit, services.loop.sleep(_SECONDS))
         if not process.exit.done:
             processes.send_signal([-process.pid], signal.SIGKILL)
         if await process.exit:
@@ -47,4 +50,4 @@ async def _consult(entry: str, question: bytes) -> Json:
         result: Json = json.loads(os.pread(answer, 2 * MB, 0))
         return result
     finally:
-        pipes.close(given, answer, nothing)
+        pipes.close(services.loop, given, answer, nothing)

@@ -7,14 +7,13 @@ import stat
 
 from ...shared.layout import OWN_FOLDER, WORKSPACE
 from ...shared.typing_lite import Json
-from ..core import loop
-from ..core.channel import Call
-from ..core.errors import Refusal
-from ..files import guard, tree
+from ..core.channel import Request
+from ..files import tree
+from ..files.guard import ResolvedPath, is_within, shown
 from ..history import changes
-from ..history import recorder as workspace
+from ..services import Services
 
-_SURVEY_NAMES = 100
+_SCANNED_NAMES = 100
 
 
 def version(found: os.stat_result) -> str:
@@ -22,21 +21,13 @@ def version(found: os.stat_result) -> str:
     return f"{found.st_ino}:{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}"
 
 
-def read_whole(path: str, limit: int) -> bytes:
-    with guard.resolve(path) as place, open(place.open(os.O_RDONLY), "rb") as file:
-        content = file.read(limit + 1)
-    if len(content) > limit:
-        raise Refusal("too_large", f"{guard.shown(path)} is larger than {limit} bytes.")
-    return content
-
-
-async def read(call: Call) -> Json:
-    await workspace.loaded
-    with guard.resolve(call.args["path"]) as place:
-        fd = place.open(os.O_RDONLY)
+async def read(services: Services, request: Request) -> Json:
+    await services.recorder.loaded
+    with services.guard.resolve(request.args["path"]) as resolved:
+        fd = resolved.open(os.O_RDONLY)
     try:
         found = os.fstat(fd)
-        call.reply_body = os.pread(fd, min(call.args["length"], found.st_size), call.args["offset"])
+        request.reply_body = os.pread(fd, min(request.args["length"], found.st_size), request.args["offset"])
     finally:
         os.close(fd)
     return {"size": found.st_size, "version": version(found)}
@@ -47,35 +38,35 @@ def kind(found: os.stat_result) -> str:
     return kinds.get(stat.S_IFMT(found.st_mode), "other")
 
 
-def is_own(place: guard.Place, item: tree.Item) -> bool:
-    return tree.is_temporary(item.name) or (place.path == WORKSPACE and guard.is_within(item.path, OWN_FOLDER))
+def is_own(resolved: ResolvedPath, item: tree.Item) -> bool:
+    return tree.is_temporary(item.name) or (resolved.path == WORKSPACE and is_within(item.path, OWN_FOLDER))
 
 
-async def list_folder(call: Call) -> Json:
-    await workspace.loaded
+async def list_folder(services: Services, request: Request) -> Json:
+    await services.recorder.loaded
     entries: list[Json] = []
-    depth = tree.MAX_DEPTH if call.args["recursive"] else 1
+    depth = tree.MAX_DEPTH if request.args["recursive"] else 1
     # The cursor is a name's own bytes, which need not be text.
-    last = os.fsdecode(bytes.fromhex(call.args["after"]))
-    with guard.resolve(call.args["path"]) as place:
-        for item in tree.walk(place.folder, place.name, depth=depth, after=last):
-            if is_own(place, item):
+    last = os.fsdecode(bytes.fromhex(request.args["after"]))
+    with services.guard.resolve(request.args["path"]) as resolved:
+        for item in tree.walk(resolved.folder, resolved.name, depth=depth, after=last):
+            if is_own(resolved, item):
                 continue
-            if len(entries) == call.args["limit"]:
+            if len(entries) == request.args["limit"]:
                 return {"entries": entries, "next": os.fsencode(last).hex()}
             last = item.path
             size = item.stat.st_size if stat.S_ISREG(item.stat.st_mode) else 0
-            path = guard.shown(f"{place.path.rstrip('/')}/{item.path}")
+            path = shown(f"{resolved.path.rstrip('/')}/{item.path}")
             entries.append({"path": path, "type": kind(item.stat), "size": size, "modified": item.stat.st_mtime})
-            await loop.breathe()
+            await services.loop.yield_if_due()
     return {"entries": entries}
 
 
-async def survey(call: Call) -> Json:
+async def scan_path(services: Services, request: Request) -> Json:
     """What stands at a path, for the preview of a call that would destroy it."""
-    await workspace.loaded
-    with guard.resolve(call.args["path"], follow=call.args["follow"]) as place:
-        found = place.stat()
+    await services.recorder.loaded
+    with services.guard.resolve(request.args["path"], follow=request.args["follow"]) as resolved:
+        found = resolved.stat()
         if not found:
             raise FileNotFoundError(2, "not found")
         result: Json = {"type": kind(found), "count": 0, "bytes": 0, "entries": [], "unkept": []}
@@ -83,20 +74,20 @@ async def survey(call: Call) -> Json:
         leaves: list[str] = []
 
         def add(path: str, item: os.stat_result) -> None:
-            if leaves and leaves[-1].endswith("/") and guard.shown(path).startswith(leaves[-1]):
+            if leaves and leaves[-1].endswith("/") and shown(path).startswith(leaves[-1]):
                 leaves.pop()
-            leaves.append(guard.shown(path) + "/" * stat.S_ISDIR(item.st_mode))
+            leaves.append(shown(path) + "/" * stat.S_ISDIR(item.st_mode))
             size = item.st_size if stat.S_ISREG(item.st_mode) else 0
             result["count"] += 1
             result["bytes"] += size
-            if len(result["entries"]) < _SURVEY_NAMES:
-                result["entries"].append({"path": guard.shown(path), "type": kind(item), "size": size})
-            if workspace.too_large(size) and len(result["unkept"]) < _SURVEY_NAMES:
-                result["unkept"].append(guard.shown(path))
+            if len(result["entries"]) < _SCANNED_NAMES:
+                result["entries"].append({"path": shown(path), "type": kind(item), "size": size})
+            if services.config.too_large_to_keep(size) and len(result["unkept"]) < _SCANNED_NAMES:
+                result["unkept"].append(shown(path))
 
-        add(place.path, found)
+        add(resolved.path, found)
         if stat.S_ISDIR(found.st_mode):
-            for item in tree.walk(place.folder, place.name):
-                add(f"{place.path}/{item.path}", item.stat)
-                await loop.breathe()
+            for item in tree.walk(resolved.folder, resolved.name):
+                add(f"{resolved.path}/{item.path}", item.stat)
+                await services.loop.yield_if_due()
     return {**result, "as_deleted": changes.listing([], [], leaves)}

@@ -7,39 +7,36 @@ import signal
 from ...shared.layout import WORKSPACE
 from ...shared.typing_lite import Json
 from ..core import processes
-from ..core.channel import Call
-from ..execution import output_sink as outlet
-from ..execution import workers as interpreters
-from ..files.disk import disk
-from ..history import recorder as workspace
+from ..core.channel import Request
+from ..services import Services
 
 
-async def variables(_: Call) -> Json:
+async def variables(services: Services, _: Request) -> Json:
     """`variables` is absent while the interpreter is busy."""
-    if not interpreters.live.used or not interpreters.live.alive:
+    if not services.workers.persistent.used or not services.workers.persistent.alive:
         return {"variables": [], "count": 0, "cwd": WORKSPACE}
-    if interpreters.busy.held:
+    if services.workers.busy.held:
         return {}
-    async with interpreters.busy:
-        return await interpreters.live.ask({"do": "variables"}, 5)
+    async with services.workers.busy:
+        return await services.workers.persistent.ask({"do": "variables"}, 5)
 
 
-async def reset(_: Call) -> Json:
+async def reset(services: Services, _: Request) -> Json:
     """The host has cancelled the session's jobs before."""
     processes.send_signal([-1], signal.SIGKILL)
-    await interpreters.live.process.exit
-    interpreters.discard_spare()
-    interpreters.restart()
-    outlet.earlier.take()
+    await services.workers.persistent.process.exit
+    services.workers.discard_spare()
+    services.workers.restart()
+    services.workers.background_output.take()
     return {}
 
 
-async def usage(_: Call) -> Json:
-    await workspace.loaded
+async def usage(services: Services, _: Request) -> Json:
+    await services.recorder.loaded
     return {
-        "memory_bytes": processes.memory()[0],
-        "disk_bytes": await disk.measure(),
-        "history_bytes": workspace.journal.bytes,
-        "host_free_bytes": disk.host_free,
+        "memory_bytes": processes.memory(services.config.memory_mb)[0],
+        "disk_bytes": await services.disk.measure(),
+        "history_bytes": services.recorder.journal.bytes,
+        "host_free_bytes": services.disk.host_free,
         "processes": len(processes.pids()),
     }

@@ -10,13 +10,12 @@ import stat
 from ...shared import codec
 from ...shared.layout import MB
 from ...shared.typing_lite import Json
-from ..core import loop
-from ..core.channel import Call
+from ..core.channel import Request
 from ..core.errors import Refusal
 from ..execution import source
-from ..files import guard
-from ..files.tool_writes import FORMAT, KEPT_BYTES, tool_writes
-from ..history import recorder as workspace
+from ..files.guard import shown
+from ..files.tool_writes import FORMAT, KEPT_BYTES
+from ..services import Services
 
 # Both fit in one frame.
 _DIFF_BYTES, _HEADING_BYTES = 8 * MB, 3 * MB
@@ -25,27 +24,34 @@ _MATCHED_LINES = 2000
 _CONTEXT = 2
 
 
-async def unreviewed(call: Call) -> Json:
-    await workspace.loaded
-    async with workspace.lock:
-        if tool_writes.uploads:
+async def unreviewed(services: Services, request: Request) -> Json:
+    await services.recorder.loaded
+    async with services.recorder.lock:
+        if services.tool_writes.uploads:
             raise Refusal("session_busy", "An upload is going on, so the person cannot yet be shown what would run.")
-        count, room, headings, parts = tool_writes.count, _DIFF_BYTES, 0, []
-        records = [(_size(header["path"]), header["path"], record) for record, header in _headers()]
+        count, room, headings, parts = services.tool_writes.count, _DIFF_BYTES, 0, []
+        records = [
+            (_size(header["path"]), header["path"], record)
+            for record, header in _headers(
+                services,
+            )
+        ]
         # The small ones first, so that large ones cannot take their room.
         for _, path, record in sorted(records):
-            heading, diff = await _describe(path, record, room)
+            heading, diff = await _describe(services, path, record, room)
             room, headings = room - len(diff), headings + len(heading)
             if headings > _HEADING_BYTES:
                 raise Refusal("too_large", "Tools have written too many files to show to a person. Delete some.")
             parts += [heading + diff] if heading else []
-    call.reply_body = b"".join(parts)
+    request.reply_body = b"".join(parts)
     return {"files": len(parts), "count": count}
 
 
-def _headers() -> list[tuple[str, Json]]:
+def _headers(
+    services: Services,
+) -> list[tuple[str, Json]]:
     found = []
-    for record in tool_writes.records():
+    for record in services.tool_writes.records():
         with open(record, "rb") as file:
             header = codec.decode(file.readline())
         if header["format"] != FORMAT:
@@ -61,11 +67,11 @@ def _size(path: str) -> int:
         return 0
 
 
-async def _describe(path: str, record: str, room: int) -> tuple[bytes, bytes]:
+async def _describe(services: Services, path: str, record: str, room: int) -> tuple[bytes, bytes]:
     """A heading and a diff. Both are empty if the path is as it was."""
     with open(record, "rb") as file:
         header, old = codec.decode(file.readline()), file.read()
-    what, new = await _look(path)
+    what, new = await _look(services, path)
     if (what is None and not header["existed"]) or (header["kept"] and new == old):
         return b"", b""
     change = "deleted" if what is None else "changed" if header["existed"] else "new"
@@ -76,23 +82,23 @@ async def _describe(path: str, record: str, room: int) -> tuple[bytes, bytes]:
         if after is None or len(diff) > room:
             why = "too large" if after is not None or new is None else "not text"
             what, diff = f"{what}. NOT SHOWN, being {why}: fetch it with `pymcp cp`", b""
-    heading = f"=== {guard.shown(path)!r}: {change}{f', {what}' if what else ''}\n"
+    heading = f"=== {shown(path)!r}: {change}{f', {what}' if what else ''}\n"
     return heading.encode(errors="backslashreplace"), diff
 
 
-async def _look(path: str) -> tuple[str | None, bytes | None]:
+async def _look(services: Services, path: str) -> tuple[str | None, bytes | None]:
     """What stands at the path, if anything, and its content if that is small enough."""
     try:
-        with guard.resolve(path, follow=False) as place:
-            found = place.stat()
+        with services.guard.resolve(path, follow=False) as resolved:
+            found = resolved.stat()
             if not found:
                 return None, None
             if stat.S_ISLNK(found.st_mode):
-                return f"a link to {os.readlink(place.name, dir_fd=place.folder)!r}", None
+                return f"a link to {os.readlink(resolved.name, dir_fd=resolved.folder)!r}", None
             if not stat.S_ISREG(found.st_mode):
                 return "a folder" if stat.S_ISDIR(found.st_mode) else "a special file", None
             # With the supervisor's rights: code can make a file readable before it runs it.
-            fd = os.open(place.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=place.folder)
+            fd = os.open(resolved.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=resolved.folder)
     except (FileNotFoundError, NotADirectoryError):
         return None, None
     except (OSError, Refusal):
@@ -102,8 +108,8 @@ async def _look(path: str) -> tuple[str | None, bytes | None]:
         total = hashlib.sha256(head)
         while chunk := file.read(MB):
             total.update(chunk)
-            await loop.breathe()
-        await loop.breathe()
+            await services.loop.yield_if_due()
+        await services.loop.yield_if_due()
         return f"{file.tell()} bytes (SHA-256 {total.hexdigest()})", head if len(head) <= KEPT_BYTES else None
 
 

@@ -48,8 +48,8 @@ def _entry(fields: Any) -> Entry | None:
 
 
 class Journal:
-    def __init__(self, folder: str) -> None:
-        self.store = Store(f"{folder}/chunks")
+    def __init__(self, path: str, store: Store) -> None:
+        self.store = store
         self.state: dict[str, Entry] = {}
         self.checkpoints: list[Checkpoint] = []
         # Steps that began and have no checkpoint yet. After a crash they say what to finish or take back.
@@ -58,7 +58,7 @@ class Journal:
         self._format = 1
         # The bytes that only checkpoints need. The copy of the present state is not part of the budget.
         self.bytes = 0
-        self._path = f"{folder}/journal"
+        self._path = path
         self._in_state: dict[str, int] = {}
         self._in_checkpoints: dict[str, int] = {}
         self._dead_lines = 0

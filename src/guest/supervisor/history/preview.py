@@ -8,13 +8,11 @@ import stat
 
 from ...shared.layout import MB
 from ...shared.typing_lite import Json
-from ..core import loop
 from ..core.errors import Refusal
 from ..files import tree
-from . import recorder as workspace
 from .changes import FILE, FOLDER, Changes, Entry, same
-from .scanner import describe
-from .store import chunks
+from .recorder import Recorder
+from .store import Store, chunks
 from .watcher import is_ignored
 
 _MAX_DIFFS = 10
@@ -23,42 +21,42 @@ _MAX_DIFF_LINES = 40
 _MAX_DIFF_LENGTH = 1500
 
 
-async def changes_in_view(merged: int, upper: int) -> Changes:
+async def changes_in_view(recorder: Recorder, merged: int, upper: int) -> Changes:
     """Only folders in the upper layer can differ. Deletions are read off the listings, as markers vary by runsc."""
     found: Changes = {}
-    await _compare(merged, upper, "", found)
+    await _compare(recorder, merged, upper, "", found)
     return found
 
 
-async def _compare(merged: int, upper: int, path: str, found: Changes) -> None:
-    state, scanner = workspace.journal.state, workspace.scanner
+async def _compare(recorder: Recorder, merged: int, upper: int, path: str, found: Changes) -> None:
+    state, scanner = recorder.journal.state, recorder.scanner
     present, copied = set(os.listdir(merged)), set(os.listdir(upper))
     for name in (present & copied) | (scanner.children(path) - present):
         inner = tree.join(path, name)
         if is_ignored(inner):
             continue
         before, attributes = state.get(inner), tree.lstat(merged, name)
-        after = await describe(merged, name, attributes, workspace.journal.store, keep=False) if attributes else None
-        if not same(before, after) and not await _is_mere_copy(merged, inner, before, after):
+        after = await scanner.describe(merged, name, attributes, keep=False) if attributes else None
+        if not same(before, after) and not await _is_mere_copy(recorder, merged, inner, before, after):
             found[inner] = (before, after)
         if not after or after.kind != FOLDER:
             found.update({gone: (state[gone], None) for gone in scanner.below(inner)})
         elif inner.count("/") < tree.MAX_DEPTH:
             layers = [os.open(name, tree.FOLDER, dir_fd=layer) for layer in (merged, upper)]
             try:
-                await _compare(layers[0], layers[1], inner, found)
+                await _compare(recorder, layers[0], layers[1], inner, found)
             finally:
                 for layer in layers:
                     os.close(layer)
-        await loop.breathe()
+        await recorder.loop.yield_if_due()
 
 
-async def _is_mere_copy(merged: int, path: str, before: Entry | None, after: Entry | None) -> bool:
+async def _is_mere_copy(recorder: Recorder, merged: int, path: str, before: Entry | None, after: Entry | None) -> bool:
     """A file that is too large to keep is known by its time, and copying it into the view moves that."""
     if not before or not after or before.content is not None or before[:4] != after[:4]:
         return False
     parent, _, name = path.rpartition("/")
-    folder = tree.open_folder(workspace.scanner.root, parent)
+    folder = tree.open_folder(recorder.scanner.root, parent)
     flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
     try:
         with (
@@ -68,19 +66,19 @@ async def _is_mere_copy(merged: int, path: str, before: Entry | None, after: Ent
             while (chunk := real.read(MB)) == copy.read(MB):
                 if not chunk:
                     return True
-                await loop.breathe()
+                await recorder.loop.yield_if_due()
     finally:
         os.close(folder)
     return False
 
 
-def diffs(merged: int, changes: Changes) -> list[Json]:
+def diffs(store: Store, merged: int, changes: Changes) -> list[Json]:
     """Short diffs of text files: modified ones first, then new ones."""
     result: list[Json] = []
     written = [(path, before) for path, (before, after) in changes.items() if after and after.kind == FILE]
     for path, before in sorted(written, key=lambda pair: (pair[1] is None, pair[0]))[: 10 * _MAX_DIFFS]:
         try:
-            old, new = _kept_text(before), _viewed_text(merged, path)
+            old, new = _kept_text(store, before), _viewed_text(merged, path)
         except (OSError, ValueError, Refusal):
             continue
         if old != new:
@@ -90,10 +88,10 @@ def diffs(merged: int, changes: Changes) -> list[Json]:
     return result
 
 
-def _kept_text(entry: Entry | None) -> list[str]:
+def _kept_text(store: Store, entry: Entry | None) -> list[str]:
     if entry and (entry.size > _MAX_DIFF_INPUT or entry.content is None):
         raise ValueError("too large")
-    return _lines(b"".join(workspace.journal.store.read(digest) for digest, _ in chunks(entry)))
+    return _lines(b"".join(store.read(digest) for digest, _ in chunks(entry)))
 
 
 def _viewed_text(merged: int, path: str) -> list[str]:

@@ -5,184 +5,186 @@ from __future__ import annotations
 import os
 
 from ...shared.layout import MB, VOLUME, WORKSPACE
-from ...shared.typing_lite import Any
-from ..core import loop
-from ..core.config import config
+from ...shared.typing_lite import Any, Awaitable, Callable
+from ..core.config import Config
 from ..core.errors import Refusal
+from ..core.loop import Future, Lock, Loop
+from ..files.disk import Disk
 from ..files.guard import is_within
 from . import changes as changed
+from . import trash
 from .changes import PIPE, Changes
 from .journal import Journal
 from .scanner import Scanner
-from .scanner import too_large as too_large
+from .store import Store
 
-_FOLDER = f"{VOLUME}/history"
+_JOURNAL = f"{VOLUME}/history/journal"
+_CHUNKS = f"{VOLUME}/history/chunks"
 BACKGROUND = "background work between calls"
 
-lock = loop.Lock()
-loaded: loop.Future[None] = loop.Future()
-journal: Journal
-scanner: Scanner
-activities: list[Activity] = []
-# Counts the changes to files and packages, so that an interpreter can tell when its import caches are stale.
-generation = 0
-_notices: list[str] = []
-_last_call = 0
 
+class Recorder:
+    # Both exist once `loaded` is done, unless it failed.
+    journal: Journal
+    scanner: Scanner
 
-def load() -> None:
-    loop.spawn(_load())
+    def __init__(self, loop: Loop, config: Config, disk: Disk) -> None:
+        self.loop, self._config, self._disk = loop, config, disk
+        self.lock = Lock(loop)
+        self.loaded: Future[None] = loop.future()
+        self.activities: list[Activity] = []
+        # Counts the changes to files and packages, so that a worker can tell when its import caches are stale.
+        self.generation = 0
+        self._notices: list[str] = []
+        self._last_call = 0
 
+    async def load(self, recover: Callable[[], Awaitable[None]]) -> None:
+        """`recover` deals with the steps that a crash left open."""
+        async with self.lock:
+            try:
+                self.journal = self._open_journal()
+                self.scanner = Scanner(self.loop, self._config, self._disk, self.journal, WORKSPACE)
+                self._last_call = max((point.call or 0 for point in self.journal.checkpoints), default=0)
+                if self.journal.intents:
+                    await recover()
+                await self.settle("an interrupted call", self.new_call(), everything=True)
+            except Exception as error:
+                self.loaded.fail(error)
+            self.loaded.set(None)
 
-async def _load() -> None:
-    global journal, scanner, _last_call
-    async with lock:
+    def _open_journal(self) -> Journal:
+        store = Store(self.loop, _CHUNKS, self._disk.account_for)
         try:
-            journal = _open_journal()
-            scanner = Scanner(journal)
-            _last_call = max((point.call or 0 for point in journal.checkpoints), default=0)
-            if journal.intents:
-                from ..handlers.undo import recover
+            return Journal(_JOURNAL, store)
+        except (ValueError, KeyError, TypeError, IndexError, AttributeError):
+            os.rename(_JOURNAL, f"{_JOURNAL}.damaged")
+            self.notify("The history was damaged and starts anew. The files are as they were.")
+            return Journal(_JOURNAL, store)
 
-                await recover()
-            await settle("an interrupted call", new_call(), everything=True)
-        except Exception as error:
-            loaded.fail(error)
-        loaded.set(None)
+    def new_call(self) -> int:
+        self._last_call += 1
+        return self._last_call
 
+    def notify(self, notice: str) -> None:
+        if notice not in self._notices and len(self._notices) < 20:
+            self._notices.append(notice)
 
-def _open_journal() -> Journal:
-    try:
-        return Journal(_FOLDER)
-    except (ValueError, KeyError, TypeError, IndexError, AttributeError):
-        os.rename(f"{_FOLDER}/journal", f"{_FOLDER}/journal.damaged")
-        notify("The history was damaged and starts anew. The files are as they were.")
-        return Journal(_FOLDER)
+    def take_notices(self) -> list[str]:
+        taken = self._notices[:]
+        self._notices.clear()
+        return taken
 
+    async def settle(
+        self, label: str, call: int | None, *, everything: bool = False, trim: bool = True, **packages: Any
+    ) -> Changes:
+        """Records whatever has changed. The caller holds the lock."""
+        if not (everything or packages) and self.scanner.watcher.is_quiet(bool(self.activities)):
+            return {}
+        try:
+            changes = await self.scanner.scan(everything=everything, code_ran=bool(self.activities))
+            if not changes and not packages:
+                return changes
+            # Even a query changes SQLite's shared index, and that must not become what a plain undo goes back to.
+            only_read = not packages and all(path.endswith("-shm") and all(sides) for path, sides in changes.items())
+            # Nor must the first sight of pipes that a history of format 1 never listed.
+            only_seen = not self.loaded.done and all(
+                not old and new and new.kind == PIPE for old, new in changes.values()
+            )
+            self.journal.record(label, None if only_read or (only_seen and not packages) else call, changes, **packages)
+        except OSError as error:
+            self.scanner.doubt()
+            if packages:
+                raise
+            # A full host must not stop the very calls that would free space.
+            self.notify(
+                f"No checkpoint could be kept ({error.strerror}), so these changes are not listed and cannot be undone."
+            )
+            return {}
+        self.scanner.accept(changes)
+        self.generation += 1
+        if unkept := changed.unkept(changes, 1):
+            limit = f"the limit is {self._config.history_file_mb} MB a file, while the host has room"
+            self.notify(f"Too large for undo to keep ({limit}): {changed.names(unkept)}.")
+        if trim:
+            await self._trim()
+        return changes
 
-def new_call() -> int:
-    global _last_call
-    _last_call += 1
-    return _last_call
+    async def _trim(self) -> None:
+        if dropped := self.journal.trim(self._config.history_mb * MB):
+            budget = f"{self._config.history_mb} MB budget"
+            self.notify(f"The history is over its {budget}: dropped the {dropped} oldest checkpoint(s).")
+            await trash.empty(self.loop, self.journal.checkpoints)
 
+    async def catch_up(self, *, everything: bool = False) -> None:
+        """Records what running code has changed so far, so that it is not put down to the next call. Needs the lock."""
+        await self.loaded
+        latest = self.activities[-1] if self.activities else None
+        label, call = (latest.label, latest.call) if latest else (BACKGROUND, None)
+        self.credit(await self.settle(label, call, everything=everything))
 
-def notify(notice: str) -> None:
-    if notice not in _notices and len(_notices) < 20:
-        _notices.append(notice)
+    def credit(self, changes: Changes) -> None:
+        for activity in self.activities:
+            theirs = [other.written for other in self.activities if other is not activity]
+            own = {path: sides for path, sides in changes.items() if not any(path in written for written in theirs)}
+            changed.merge(activity.changes, own)
 
+    def is_settled(self) -> bool:
+        return not self.lock.held and self.scanner.watcher.is_quiet(bool(self.activities))
 
-def take_notices() -> list[str]:
-    taken = _notices[:]
-    _notices.clear()
-    return taken
-
-
-async def settle(
-    label: str, call: int | None, *, everything: bool = False, trim: bool = True, **packages: Any
-) -> Changes:
-    """Records whatever has changed. The caller holds the lock."""
-    global generation
-    if not (everything or packages) and scanner.watcher.is_quiet(bool(activities)):
-        return {}
-    try:
-        changes = await scanner.scan(everything=everything, code_ran=bool(activities))
-        if not changes and not packages:
-            return changes
-        # Even a query changes SQLite's shared index, and that must not become what a plain undo goes back to.
-        only_read = not packages and all(path.endswith("-shm") and all(sides) for path, sides in changes.items())
-        # Nor must the first sight of pipes that a history of format 1 never listed.
-        only_seen = not loaded.done and all(not old and new and new.kind == PIPE for old, new in changes.values())
-        journal.record(label, None if only_read or (only_seen and not packages) else call, changes, **packages)
-    except OSError as error:
-        scanner.doubt()
-        if packages:
-            raise
-        # A full host must not stop the very calls that would free space.
-        notify(f"No checkpoint could be kept ({error.strerror}), so these changes are not listed and cannot be undone.")
-        return {}
-    scanner.accept(changes)
-    generation += 1
-    if unkept := changed.unkept(changes, 1):
-        limit = f"the limit is {config.history_file_mb} MB a file, while the host has room"
-        notify(f"Too large for undo to keep ({limit}): {changed.names(unkept)}.")
-    if trim:
-        await _trim()
-    return changes
-
-
-async def _trim() -> None:
-    if dropped := journal.trim(config.history_mb * MB):
-        from ..packages import moves
-
-        notify(f"The history is over its {config.history_mb} MB budget: dropped the {dropped} oldest checkpoint(s).")
-        await moves.empty_attic(journal.checkpoints)
-
-
-async def catch_up(*, everything: bool = False) -> None:
-    """Records what running code has changed so far, so that it is not put down to the next call. Needs the lock."""
-    await loaded
-    latest = activities[-1] if activities else None
-    label, call = (latest.label, latest.call) if latest else (BACKGROUND, None)
-    _credit(await settle(label, call, everything=everything))
-
-
-def _credit(changes: Changes) -> None:
-    for activity in activities:
-        theirs = [other.placed for other in activities if other is not activity]
-        own = {path: sides for path, sides in changes.items() if not any(path in placed for placed in theirs)}
-        changed.merge(activity.changes, own)
-
-
-def _is_settled() -> bool:
-    return not lock.held and scanner.watcher.is_quiet(bool(activities))
+    def require_idle(self, what: str) -> None:
+        if self.activities:
+            raise Refusal(
+                "session_busy", f"{what} is refused while other work runs in the session ({self.activities[0].label})."
+            )
 
 
 class Activity:
     """Long work, during which other calls go on. `changes` gathers all that changed meanwhile but for their work."""
 
-    def __init__(self, label: str, *, dry: bool = False) -> None:
+    def __init__(self, recorder: Recorder, label: str, *, dry: bool = False) -> None:
+        self._recorder = recorder
         self.label = label
         # A dry run is no step for a plain undo to go back to.
         self.call: int | None = None
         self._dry = dry
         self.changes: Changes = {}
         # What it has put there itself, and so is no other's change.
-        self.placed: set[str] = set()
+        self.written: set[str] = set()
         # Lets the call answer first. The next one waits for the checkpoint, and a crash before it loses nothing.
         self.record_in_background = False
 
-    def place(self, path: str) -> None:
+    def mark_written(self, path: str) -> None:
         """The folders on the way count too."""
-        while path and path not in self.placed:
-            self.placed.add(path)
+        while path and path not in self.written:
+            self.written.add(path)
             path = path.rpartition("/")[0]
 
     async def __aenter__(self) -> Activity:
-        await loaded
-        if not _is_settled():
-            async with lock:
-                await catch_up()
-        self.call = None if self._dry else new_call()
-        activities.append(self)
+        await self._recorder.loaded
+        if not self._recorder.is_settled():
+            async with self._recorder.lock:
+                await self._recorder.catch_up()
+        self.call = None if self._dry else self._recorder.new_call()
+        self._recorder.activities.append(self)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if _is_settled():
-            activities.remove(self)
+        if self._recorder.is_settled():
+            self._recorder.activities.remove(self)
             return
-        await lock.acquire()
-        recording = loop.spawn(self._record())
+        await self._recorder.lock.acquire()
+        recording = self._recorder.loop.spawn(self._record())
         if not self.record_in_background:
             await recording
 
     async def _record(self) -> None:
         try:
             if self.record_in_background:
-                await loop.sleep(0)
-            _credit(await settle(self.label, self.call))
+                await self._recorder.loop.sleep(0)
+            self._recorder.credit(await self._recorder.settle(self.label, self.call))
         finally:
-            activities.remove(self)
-            lock.release()
+            self._recorder.activities.remove(self)
+            self._recorder.lock.release()
 
 
 class Change:
@@ -191,41 +193,35 @@ class Change:
     Unless `record` is awaited, the checkpoint is made right after the reply, before any other call's work.
     """
 
-    def __init__(self, label: str, call: int | None = None) -> None:
-        self._label, self._call = label, call
+    def __init__(self, recorder: Recorder, label: str, call: int | None = None) -> None:
+        self._recorder, self._label, self._call = recorder, label, call
         self._recorded = False
         self.target = WORKSPACE
 
     async def __aenter__(self) -> Change:
-        await loaded
-        await lock.acquire()
+        await self._recorder.loaded
+        await self._recorder.lock.acquire()
         try:
-            await catch_up()
+            await self._recorder.catch_up()
         except Exception:
-            lock.release()
+            self._recorder.lock.release()
             raise
         return self
 
     async def record(self, **packages: Any) -> Changes:
         self._recorded = True
-        changes = await settle(self._label, self._call or new_call(), **packages)
+        changes = await self._recorder.settle(self._label, self._call or self._recorder.new_call(), **packages)
         own = {path for path in changes if _related(f"{WORKSPACE}/{path}", self.target)}
-        _credit({path: sides for path, sides in changes.items() if path not in own})
+        self._recorder.credit({path: sides for path, sides in changes.items() if path not in own})
         return {path: changes[path] for path in own}
 
     async def __aexit__(self, *_: object) -> None:
+        recorder = self._recorder
         if self._recorded:
-            lock.release()
+            recorder.lock.release()
         else:
-            loop.later(0, lambda: loop.spawn(self.record()).then(lock.release))
+            recorder.loop.later(0, lambda: recorder.loop.spawn(self.record()).then(recorder.lock.release))
 
 
 def _related(path: str, target: str) -> bool:
     return is_within(path, target) or is_within(target, path)
-
-
-def require_idle(what: str) -> None:
-    if activities:
-        raise Refusal(
-            "session_busy", f"{what} is refused while other work runs in the session ({activities[0].label})."
-        )

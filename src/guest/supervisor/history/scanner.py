@@ -6,51 +6,25 @@ import errno
 import os
 import stat
 
-from ...shared.layout import MB, WORKSPACE
-from ..core import loop
-from ..core.config import config
+from ...shared.layout import MB
+from ..core.config import Config
+from ..core.loop import Loop
 from ..files import tree
-from ..files.disk import disk
+from ..files.disk import Disk
 from .changes import FILE, FOLDER, LINK, PIPE, Changes, Entry, same
 from .journal import Journal
-from .store import Store
 from .watcher import DESCEND, LOOK, READ, Watcher, is_ignored
 
 # Up to this many entries, a full scan is cheap enough to run on a mere suspicion.
-_SMALL_WORKSPACE = 1000
+_SMALL_workspace = 1000
 _RACES = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL, errno.ENXIO)
 
 
-def too_large(size: int) -> bool:
-    return size > config.history_file_mb * MB
-
-
-async def describe(folder: int, name: str, found: os.stat_result, store: Store, keep: bool) -> Entry | None:
-    """A socket is nothing without its process, so it counts as absent."""
-    mode = stat.S_IMODE(found.st_mode)
-    if stat.S_ISDIR(found.st_mode):
-        return Entry(FOLDER, mode, 0, "", 0)
-    if stat.S_ISLNK(found.st_mode):
-        return Entry(LINK, 0, 0, os.readlink(name, dir_fd=folder), 0)
-    if stat.S_ISFIFO(found.st_mode):
-        return Entry(PIPE, mode, 0, "", 0)
-    if not stat.S_ISREG(found.st_mode):
-        return None
-    no_room = keep and found.st_size > MB and disk.host_free - found.st_size < config.host_floor_mb * MB
-    if too_large(found.st_size) or no_room:
-        return Entry(FILE, mode, found.st_size, None, found.st_mtime_ns)
-    fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
-    try:
-        content, size = await store.take(fd, found.st_size if stat.S_ISREG(os.fstat(fd).st_mode) else 0, keep=keep)
-    finally:
-        os.close(fd)
-    return Entry(FILE, mode, size, content, found.st_mtime_ns)
-
-
 class Scanner:
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, loop: Loop, config: Config, disk: Disk, journal: Journal, workspace: str) -> None:
+        self._loop, self._config, self._disk = loop, config, disk
         self.watcher = Watcher()
-        self.root = os.open(WORKSPACE, tree.FOLDER)
+        self.root = os.open(workspace, tree.FOLDER)
         self._journal = journal
         self._children: dict[str, set[str]] = {}
         # Inode, change time and time of each file as last read. gVisor numbers inodes anew in each sandbox.
@@ -74,16 +48,39 @@ class Scanner:
             paths.extend(tree.join(known, name) for name in self.children(known))
         return paths
 
+    async def describe(self, folder: int, name: str, found: os.stat_result, *, keep: bool) -> Entry | None:
+        """A socket is nothing without its process, so it counts as absent."""
+        mode = stat.S_IMODE(found.st_mode)
+        if stat.S_ISDIR(found.st_mode):
+            return Entry(FOLDER, mode, 0, "", 0)
+        if stat.S_ISLNK(found.st_mode):
+            return Entry(LINK, 0, 0, os.readlink(name, dir_fd=folder), 0)
+        if stat.S_ISFIFO(found.st_mode):
+            return Entry(PIPE, mode, 0, "", 0)
+        if not stat.S_ISREG(found.st_mode):
+            return None
+        no_room = keep and found.st_size > MB and self._disk.host_free - found.st_size < self._config.host_floor_mb * MB
+        if self._config.too_large_to_keep(found.st_size) or no_room:
+            return Entry(FILE, mode, found.st_size, None, found.st_mtime_ns)
+        fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+        try:
+            content, size = await self._journal.store.take(
+                fd, found.st_size if stat.S_ISREG(os.fstat(fd).st_mode) else 0, keep=keep
+            )
+        finally:
+            os.close(fd)
+        return Entry(FILE, mode, size, content, found.st_mtime_ns)
+
     async def scan(self, *, everything: bool, code_ran: bool) -> Changes:
         """The differences from the journal's state. Pass them to `accept` once they are recorded."""
         self._suspects, flooded = self.watcher.take(everything or code_ran)
         self._found, self._seen = {}, set()
-        disk.look()
+        self._disk.look()
         try:
             if not (everything or flooded):
                 for path in sorted(self._suspects):
                     await self._visit_path(path, self._suspects[path])
-                everything = self._saw_passing_name() and len(self._journal.state) <= _SMALL_WORKSPACE
+                everything = self._saw_passing_name() and len(self._journal.state) <= _SMALL_workspace
             if everything or flooded:
                 self._seen.clear()
                 await self._visit_content(self.root, ".", "")
@@ -163,7 +160,7 @@ class Scanner:
             self._found.update({gone: (self._journal.state[gone], None) for gone in self.below(path)})
         if not same(before, after):
             self._found[path] = (before, after)
-        await loop.breathe()
+        await self._loop.yield_if_due()
 
     async def _visit_content(self, parent: int, name: str, path: str) -> None:
         if path.count("/") >= tree.MAX_DEPTH:
@@ -177,14 +174,13 @@ class Scanner:
                 if not is_ignored(inner):
                     await self._visit(folder, child, inner, self._suspects.get(inner, 0) | DESCEND)
                 elif self._first_scan and tree.is_temporary(child):
-                    await tree.remove(folder, child)
+                    await tree.remove(self._loop, folder, child)
         finally:
             os.close(folder)
 
     async def _entry(self, folder: int, name: str, path: str, found: os.stat_result, closeness: int) -> Entry | None:
-        store = self._journal.store
         if not stat.S_ISREG(found.st_mode):
-            return await describe(folder, name, found, store, keep=True)
+            return await self.describe(folder, name, found, keep=True)
         known = self._found[path][1] if path in self._found else self._journal.state.get(path)
         stamp = (found.st_ino, found.st_ctime_ns, found.st_mtime_ns)
         alike = known is not None and known[:3] == (FILE, stat.S_IMODE(found.st_mode), found.st_size)
@@ -198,7 +194,7 @@ class Scanner:
             self._names_of_inode.setdefault(found.st_ino, set()).add(path)
         if unchanged and not closeness & READ:
             return known
-        entry = await describe(folder, name, found, store, keep=True)
+        entry = await self.describe(folder, name, found, keep=True)
         if known and entry and entry.content is None:
             if unchanged and not await self._sum_differs(folder, name, path):
                 return known
@@ -215,7 +211,7 @@ class Scanner:
         with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb", buffering=0) as file:
             while chunk := file.read(MB):
                 total = zlib.crc32(chunk, total)
-                await loop.breathe()
+                await self._loop.yield_if_due()
         earlier, self._sums[path] = self._sums.get(path), total
         return earlier != total
 

@@ -5,21 +5,15 @@ from __future__ import annotations
 import os
 
 from ...shared.layout import MB
-from ...shared.typing_lite import Iterator
-from ..core import loop, pipes
+from ...shared.typing_lite import Callable, Iterator
+from ..core import pipes
 from ..core.errors import Refusal
-from ..files.disk import disk
+from ..core.hashing import digest
+from ..core.loop import Loop
 from .changes import FILE, Entry
 
 CHUNK = MB
 _DIGEST = 64
-
-
-def digest(chunk: bytes) -> str:
-    # Imported here, as it loads OpenSSL, which a session that never writes a file can do without.
-    import hashlib
-
-    return hashlib.sha256(chunk).hexdigest()
 
 
 def chunks(entry: Entry | None) -> Iterator[tuple[str, int]]:
@@ -30,7 +24,9 @@ def chunks(entry: Entry | None) -> Iterator[tuple[str, int]]:
 
 
 class Store:
-    def __init__(self, path: str) -> None:
+    def __init__(self, loop: Loop, path: str, on_write: Callable[[int], None]) -> None:
+        """`on_write` is told the size of each new chunk."""
+        self._loop, self._on_write = loop, on_write
         # On older runsc, user code can open the supervisor's descriptors as far as the file's own mode allows.
         os.makedirs(path, 0o700, exist_ok=True)
         self._folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
@@ -55,7 +51,7 @@ class Store:
                     self._write(digests[-1], chunk)
             if len(chunk) < wanted:
                 break
-            await loop.breathe()
+            await self._loop.yield_if_due()
         return "".join(digests), offset
 
     def _write(self, name: str, chunk: bytes) -> None:
@@ -65,7 +61,7 @@ class Store:
         finally:
             os.close(fd)
         self._present.add(name)
-        disk.account_for(len(chunk))
+        self._on_write(len(chunk))
 
     def read(self, name: str) -> bytes:
         if name in self._present:

@@ -8,11 +8,12 @@ import os
 from ...shared.layout import INSTALLER_GROUP, MIRROR_PORT
 from ...shared.typing_lite import Json
 from ..core import processes
-from ..core.config import config
+from ..core.children import Children
+from ..core.config import Config
 from ..core.errors import Refusal
 from ..core.text_files import read_text, write_text
-from ..execution.output_sink import Outlet
 from ..execution.run import Run
+from ..execution.workers import Workers
 from ..packages import distributions, environment
 from . import staging
 from .staging import ENV, ROOT
@@ -33,52 +34,55 @@ _PIP = (
 )
 
 
-async def run(this: Run, args: Json, requirements: list[str], *, resolve_only: bool) -> int:
-    """The caller's words go in files, one to a line, so none can be read as an option. Returns the exit code."""
-    index = f"http://install:{args['token']}@127.0.0.1:{MIRROR_PORT}/simple/"
-    uv = processes.which("uv")
-    env = {
-        "PATH": os.environ.get("PATH", os.defpath),
-        "HOME": ROOT,
-        "TMPDIR": f"{ROOT}/tmp",
-        "LANG": "C.UTF-8",
-        "NO_COLOR": "1",
-        # The mirror answers only once it has verified a whole file.
-        "UV_HTTP_TIMEOUT": "900",
-        "PIP_TIMEOUT": "900",
-        "GIT_TERMINAL_PROMPT": "0",
-        **environment.network_variables(f"{ROOT}/ca.pem"),
-    }
-    with staging.as_installer():
-        write_text(f"{ROOT}/requirements.txt", "\n".join(requirements))
-        write_text(f"{ROOT}/constraints.txt", "\n".join(args["constraints"]))
-        if config.ca_certificates:
-            write_text(f"{ROOT}/ca.pem", environment.trusted_roots())
-        argv = _uv(uv, index, args, resolve_only) if uv else _pip(index, args, resolve_only, env)
-        report = os.open(_REPORT, os.O_WRONLY | os.O_CREAT, 0o600)
-    argv += ["-r", "requirements.txt", *(["-c", "constraints.txt"] if args["constraints"] else [])]
-    outlet, nothing = Outlet(), os.open(os.devnull, os.O_RDONLY)
-    outlet.connect(this.sink)
-    log = outlet.child_ends[0]
-    this.mark_start()
-    process = processes.Process(argv, env, ROOT, [nothing, report if uv else log, log], INSTALLER_GROUP)
-    this.leader = process.pid
-    for fd in (nothing, report):
-        os.close(fd)
-    outlet.handed_over()
-    code = await process.exit
-    outlet.connect(None)
-    return code
+class Installer:
+    def __init__(self, config: Config, children: Children, workers: Workers) -> None:
+        self._config, self._children, self._workers = config, children, workers
 
+    async def run(self, run: Run, args: Json, requirements: list[str], *, resolve_only: bool) -> int:
+        """The caller's words go in files, one to a line, so none can be read as an option. Returns the exit code."""
+        index = f"http://install:{args['token']}@127.0.0.1:{MIRROR_PORT}/simple/"
+        uv = processes.which("uv")
+        env = {
+            "PATH": os.environ.get("PATH", os.defpath),
+            "HOME": ROOT,
+            "TMPDIR": f"{ROOT}/tmp",
+            "LANG": "C.UTF-8",
+            "NO_COLOR": "1",
+            # The mirror answers only once it has verified a whole file.
+            "UV_HTTP_TIMEOUT": "900",
+            "PIP_TIMEOUT": "900",
+            "GIT_TERMINAL_PROMPT": "0",
+            **environment.network_variables(self._config, f"{ROOT}/ca.pem"),
+        }
+        with staging.as_installer():
+            write_text(f"{ROOT}/requirements.txt", "\n".join(requirements))
+            write_text(f"{ROOT}/constraints.txt", "\n".join(args["constraints"]))
+            if self._config.ca_certificates:
+                write_text(f"{ROOT}/ca.pem", environment.trusted_roots(self._config))
+            argv = _uv(uv, index, args, resolve_only) if uv else _pip(index, args, resolve_only, env)
+            report = os.open(_REPORT, os.O_WRONLY | os.O_CREAT, 0o600)
+        argv += ["-r", "requirements.txt", *(["-c", "constraints.txt"] if args["constraints"] else [])]
+        sink, nothing = self._workers.new_sink(), os.open(os.devnull, os.O_RDONLY)
+        sink.connect(run.output)
+        log = sink.child_ends[0]
+        run.mark_start()
+        process = self._children.start(argv, env, ROOT, [nothing, report if uv else log, log], INSTALLER_GROUP)
+        run.leader = process.pid
+        for fd in (nothing, report):
+            os.close(fd)
+        sink.handed_over()
+        code = await process.exit
+        sink.connect(None)
+        return code
 
-async def warm_up() -> None:
-    """uv spends a third of a small install on asking Python about itself. This leaves the answer in its cache."""
-    if uv := processes.which("uv"):
-        argv = [uv, "pip", "freeze", "--no-config", f"--cache-dir={ROOT}/cache", f"--python={ENV}/bin/python"]
-        nothing = os.open(os.devnull, os.O_RDWR)
-        process = processes.Process(argv, {"HOME": ROOT}, ROOT, [nothing] * 3, INSTALLER_GROUP)
-        os.close(nothing)
-        await process.exit
+    async def warm_up(self) -> None:
+        """uv spends a third of a small install on asking Python about itself. This leaves the answer in its cache."""
+        if uv := processes.which("uv"):
+            argv = [uv, "pip", "freeze", "--no-config", f"--cache-dir={ROOT}/cache", f"--python={ENV}/bin/python"]
+            nothing = os.open(os.devnull, os.O_RDWR)
+            process = self._children.start(argv, {"HOME": ROOT}, ROOT, [nothing] * 3, INSTALLER_GROUP)
+            os.close(nothing)
+            await process.exit
 
 
 def _uv(uv: str, index: str, args: Json, resolve_only: bool) -> list[str]:
@@ -119,7 +123,7 @@ def _pip(index: str, args: Json, resolve_only: bool, env: dict[str, str]) -> lis
     return argv + (["--dry-run", f"--report={_REPORT}"] if resolve_only else [])
 
 
-def resolved() -> list[Json]:
+def read_plan() -> list[Json]:
     """What a run with `resolve_only` would install."""
     with staging.as_installer():
         report = json.loads(read_text(_REPORT))

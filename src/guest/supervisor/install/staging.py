@@ -11,7 +11,7 @@ import stat
 
 from ...shared.layout import ENVIRONMENT, INSTALLER_GROUP, PACKAGES, SITE, USER
 from ...shared.typing_lite import Callable
-from ..core import loop
+from ..core.loop import Loop
 from ..core.text_files import read_text, write_text
 from ..core.users import AsUser
 from ..files import tree
@@ -29,37 +29,34 @@ def as_installer() -> AsUser:
     return AsUser(INSTALLER_GROUP)
 
 
-# What the staging environment stands in for, while no installer has changed it.
-_ready_for: dict[str, Distribution] | None = None
+class Staging:
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+        # What the environment stands in for, while no installer has changed it.
+        self._ready_for: dict[str, Distribution] | None = None
 
+    async def clear(self) -> None:
+        self._ready_for = None
+        await tree.remove_path(self._loop, _GATE)
 
-async def clear() -> None:
-    global _ready_for
-    _ready_for = None
-    await tree.remove_path(_GATE)
+    async def create_ahead(self) -> None:
+        await self.create(distributions.of_image())
+        self._ready_for = distributions.of_image()
 
-
-async def create_ahead() -> None:
-    global _ready_for
-    await create(distributions.of_image())
-    _ready_for = distributions.of_image()
-
-
-async def create(present: dict[str, Distribution]) -> None:
-    global _ready_for
-    ready, _ready_for = _ready_for == present, None
-    if ready:
-        return
-    await clear()
-    os.mkdir(_GATE, 0o750)
-    os.chown(_GATE, 0, INSTALLER_GROUP)
-    os.mkdir(ROOT)
-    os.chown(ROOT, USER, INSTALLER_GROUP)
-    with as_installer():
-        os.mkdir(f"{ROOT}/tmp")
-        environment.create(ENV, with_image=False)
-        for each in present.values():
-            _stand_in(each)
+    async def create(self, present: dict[str, Distribution]) -> None:
+        ready, self._ready_for = self._ready_for == present, None
+        if ready:
+            return
+        await self.clear()
+        os.mkdir(_GATE, 0o750)
+        os.chown(_GATE, 0, INSTALLER_GROUP)
+        os.mkdir(ROOT)
+        os.chown(ROOT, USER, INSTALLER_GROUP)
+        with as_installer():
+            os.mkdir(f"{ROOT}/tmp")
+            environment.create(ENV, with_image=False)
+            for each in present.values():
+                _stand_in(each)
 
 
 def _stand_in(real: Distribution) -> None:
@@ -84,7 +81,7 @@ def arrivals() -> dict[str, Distribution]:
         return distributions.found_in(f"{ENV}/{SITE}", lambda folder: os.path.exists(f"{folder}/INSTALLER"))
 
 
-async def copy_project(path: str, index: int, is_stopped: Callable[[], bool]) -> str:
+async def copy_project(loop: Loop, path: str, index: int, is_stopped: Callable[[], bool]) -> str:
     """A build writes into its project, and a share is read-only."""
     import shutil
 
@@ -95,7 +92,7 @@ async def copy_project(path: str, index: int, is_stopped: Callable[[], bool]) ->
         for folder, _, _ in os.walk(copy):
             os.chmod(folder, 0o755)
     for source, target in files.items():
-        await loop.breathe()
+        await loop.yield_if_due()
         if is_stopped():
             break
         with as_installer():

@@ -8,8 +8,7 @@ import re
 from functools import cache
 
 from ...shared.layout import ENVIRONMENT, SITE
-from ...shared.typing_lite import Callable, Json
-from ..core.channel import Call
+from ...shared.typing_lite import Callable
 from ..core.text_files import read_text
 from ..core.users import AsUser
 from .environment import image_sites
@@ -69,9 +68,3 @@ def of_session() -> dict[str, Distribution]:
 
 def visible() -> dict[str, Distribution]:
     return {**of_image(), **of_session()}
-
-
-async def packages(_: Call) -> Json:
-    image = of_image()
-    listed = sorted(visible().items())[:5000]
-    return {"packages": [{"name": n, "version": d.version, "in_image": image.get(n) is d} for n, d in listed]}

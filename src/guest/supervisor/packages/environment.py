@@ -6,7 +6,7 @@ import os
 import sys
 
 from ...shared.layout import ENVIRONMENT, HOME, PROXY_PORT, SITE, USER
-from ..core.config import config
+from ..core.config import Config
 from ..core.text_files import read_text, write_text
 from ..core.users import AsUser
 
@@ -55,8 +55,8 @@ def create(root: str, *, with_image: bool) -> None:
         os.symlink(python, f"{root}/bin/{name}")
 
 
-def ensure() -> None:
-    """Also mends what user code deleted, and a link to a Python that a newer image has moved."""
+def ensure(config: Config) -> None:
+    """Also repairs what user code deleted, and a link to a Python that a newer image has moved."""
     if not os.path.exists(ENVIRONMENT):
         os.mkdir(ENVIRONMENT)
     if os.stat(ENVIRONMENT).st_uid != USER:
@@ -65,10 +65,10 @@ def ensure() -> None:
         if not all(os.path.exists(f"{ENVIRONMENT}/{part}") for part in ("bin/python", "pyvenv.cfg", SITE)):
             create(ENVIRONMENT, with_image=True)
         if not os.path.lexists(HOME):
-            _furnish_home()
+            _furnish_home(config)
 
 
-def _furnish_home() -> None:
+def _furnish_home(config: Config) -> None:
     os.mkdir(HOME)
     for folder, _, names in os.walk(_HOME_TEMPLATE):
         here = HOME + folder.removeprefix(_HOME_TEMPLATE)
@@ -76,21 +76,21 @@ def _furnish_home() -> None:
         for name in names:
             os.symlink(f"{folder}/{name}", f"{here}/{name}")
     if config.ca_certificates:
-        write_text(_CA_BUNDLE, trusted_roots())
+        write_text(_CA_BUNDLE, trusted_roots(config))
 
 
-def trusted_roots() -> str:
+def trusted_roots(config: Config) -> str:
     return f"{read_text(_SYSTEM_ROOTS) if os.path.exists(_SYSTEM_ROOTS) else ''}\n{config.ca_certificates}"
 
 
-def network_variables(ca_bundle: str) -> dict[str, str]:
+def network_variables(config: Config, ca_bundle: str) -> dict[str, str]:
     proxy, local = f"http://127.0.0.1:{PROXY_PORT}", "localhost,127.0.0.1,::1"
     routes = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": local}
     roots = dict.fromkeys(_CA_VARIABLES, ca_bundle) if config.ca_certificates else {}
     return {**routes, **{name.upper(): value for name, value in routes.items()}, **roots}
 
 
-def variables() -> dict[str, str]:
+def variables(config: Config) -> dict[str, str]:
     """The image's own variables, and ours. The host's come only through `config.env`, by the operator's choice."""
     return {
         "LANG": "C.UTF-8",
@@ -101,6 +101,6 @@ def variables() -> dict[str, str]:
         "VIRTUAL_ENV": ENVIRONMENT,
         "PYTHONUNBUFFERED": "1",
         "MPLBACKEND": "Agg",
-        **network_variables(_CA_BUNDLE),
+        **network_variables(config, _CA_BUNDLE),
         **config.env,
     }

@@ -1,4 +1,4 @@
-"""Packages change only by renames, between the environment and an attic that user code cannot enter.
+"""Packages change only by renames, between the environment and a trash that user code cannot enter.
 
 A list of renames is written to the journal before the first is made. Read backwards, it takes back an install that was
 interrupted, and it is how undo reverses one that was not. No file is copied, whatever its size.
@@ -13,26 +13,17 @@ from ...shared.typing_lite import Iterable
 from ..core.errors import Refusal
 from ..core.users import AsUser
 from ..files import tree
-from ..files.disk import ATTIC
-from ..history.journal import Checkpoint, Journal, Move
+from ..history.journal import Journal, Move
 from .distributions import Distribution
 
 
-def new_room() -> str:
-    """A folder of the attic, relative to the packages' mount, as every path of a move is."""
-    room = f"{ATTIC}/{os.urandom(8).hex()}"
-    os.makedirs(f"{PACKAGES}/{ATTIC}", 0o700, exist_ok=True)
-    os.mkdir(f"{PACKAGES}/{room}")
-    return room
-
-
-def removal(going: list[Distribution], staying: Iterable[Distribution], room: str) -> list[Move]:
+def removal(going: list[Distribution], staying: Iterable[Distribution], trash: str) -> list[Move]:
     """A package's folder goes in one piece, with its bytecode, unless another package has files in it."""
     with AsUser():
         shared = {_top(path) for each in staying for path in each.files()} if going else set()
         paths = {path if _top(path) in shared else _top(path) for each in going for path in each.files()}
         present = sorted(path for path in paths if os.path.lexists(f"{ENVIRONMENT}/{path}"))
-    return [(f"{ABI}/{path}", f"{room}/{index}") for index, path in enumerate(present)]
+    return [(f"{ABI}/{path}", f"{trash}/{index}") for index, path in enumerate(present)]
 
 
 def _top(path: str) -> str:
@@ -41,15 +32,15 @@ def _top(path: str) -> str:
     return f"{SITE}/{path.removeprefix(f'{SITE}/').partition('/')[0]}"
 
 
-def arrival(staged: str, path: str, room: str, planned: list[Move]) -> None:
+def arrival(staged: str, path: str, trash: str, planned: list[Move]) -> None:
     """Adds to `planned` the moves that merge `path` of a staged environment into the session's."""
     source, target = f"{staged}/{path}", f"{ABI}/{path}"
     if os.path.lexists(f"{PACKAGES}/{target}") and not any(moved == target for moved, _ in planned):
         if _is_folder(source) and _is_folder(target):
             for name in sorted(os.listdir(f"{PACKAGES}/{source}")):
-                arrival(staged, f"{path}/{name}", room, planned)
+                arrival(staged, f"{path}/{name}", trash, planned)
             return
-        planned.append((target, f"{room}/{len(planned)}"))
+        planned.append((target, f"{trash}/{len(planned)}"))
     planned.append((source, target))
 
 
@@ -102,14 +93,6 @@ def top_level_names(moves: list[Move]) -> set[str]:
     prefix = f"{ABI}/{SITE}/"
     names = {path.removeprefix(prefix).partition("/")[0] for move in moves for path in move if path.startswith(prefix)}
     return {name if name.endswith(".pth") else name.partition(".")[0] for name in names}
-
-
-async def empty_attic(kept: list[Checkpoint]) -> None:
-    """Removes the rooms that no checkpoint leads to."""
-    attic = f"{PACKAGES}/{ATTIC}"
-    needed = {path.split("/")[1] for point in kept for move in point.moves for path in move if path.startswith(ATTIC)}
-    for room in set(os.listdir(attic) if os.path.isdir(attic) else []) - needed:
-        await tree.remove_path(f"{attic}/{room}")
 
 
 def size_of(distributions: Iterable[Distribution]) -> int:
