@@ -4,10 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 TOOLS=.cache/python-tools
 
-if [ ! -x "$TOOLS/bin/mypy" ]; then
-  python3 -m venv "$TOOLS"
-  "$TOOLS/bin/pip" install --quiet --disable-pip-version-check "$(grep '^ruff==' images/python/requirements.txt)" mypy==2.5.0
-fi
+bash scripts/python-tools.sh python-tools "$(grep '^ruff==' images/python/requirements.txt)" mypy==2.5.0 import-linter==2.18
 
 npx tsc
 npx oxlint --type-aware --deny-warnings
@@ -15,4 +12,5 @@ npx biome format --reporter=summary
 "$TOOLS/bin/ruff" check
 "$TOOLS/bin/ruff" format --check --quiet
 "$TOOLS/bin/mypy"
+PYTHONPATH=src "$TOOLS/bin/lint-imports" --no-cache --no-logo
 npx tsx scripts/generate-docs.ts --check
