@@ -1,0 +1,15 @@
+import { packagePath } from '../../src/base/package.ts';
+import { run } from '../support/programs.ts';
+
+const TOOLS = ['pytest==9.2.0', 'hypothesis==6.179.0'];
+
+/** Runs the guest's own tests on that Python, with tools that are kept in `.cache/<name>`. Gives pytest's report. */
+export async function pytest(name: string, python: string): Promise<string> {
+  const cwd = packagePath('.');
+  await run('bash', ['scripts/python-tools.sh', name, ...TOOLS], { cwd, env: { ...process.env, PYTHON: python } });
+  const seed = process.env.SEED ? [`--hypothesis-seed=${process.env.SEED}`] : [];
+  return run(packagePath(`.cache/${name}/bin/python`), ['-m', 'pytest', '--tb=short', ...seed], { cwd });
+}
+
+/** pytest's last line, when nothing failed and nothing was skipped. */
+export const ALL_PASSED = /= \d+ passed(, \d+ warnings?)? in /;

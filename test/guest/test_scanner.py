@@ -1,0 +1,162 @@
+"""On a real folder, with the kernel's own inotify."""
+
+import contextlib
+import os
+import shutil
+import stat
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from guest.supervisor.core.config import Config
+from guest.supervisor.core.loop import Loop
+from guest.supervisor.files import tree
+from guest.supervisor.files.disk import Disk
+from guest.supervisor.history.changes import FILE, FOLDER, LINK, PIPE, summary
+from guest.supervisor.history.journal import Journal
+from guest.supervisor.history.scanner import Scanner
+from guest.supervisor.history.store import Store, chunks
+from support import finish, scratch
+
+MB = 1 << 20
+paths = st.lists(st.sampled_from(["a", "b", "\udce9"]), min_size=1, max_size=3).map("/".join)
+operations = st.one_of(
+    st.tuples(st.just("write"), paths, st.sampled_from([b"", b"one", b"two"])),
+    st.tuples(st.sampled_from(["mkdir", "remove", "mkfifo", "chmod"]), paths, st.none()),
+    st.tuples(st.sampled_from(["rename", "symlink"]), paths, paths),
+)
+
+
+class Workspace:
+    """A new one on the same folder is a restart."""
+
+    def __init__(self, folder):
+        self.root, self.loop = folder / "workspace", Loop()
+        self.root.mkdir(exist_ok=True)
+        config = Config({"history_file_mb": 2, "host_floor_mb": 0, "known_imports": []})
+        disk = Disk(self.loop, config, str(self.root))
+        self.journal = Journal(f"{folder}/journal", Store(self.loop, f"{folder}/chunks", disk.account_for))
+        self.scanner = Scanner(self.loop, config, disk, self.journal, str(self.root))
+        self.at_start = self.scan(everything=True)
+
+    def scan(self, everything=False):
+        changes = finish(self.loop, self.scanner.scan(everything=everything, code_ran=False))
+        self.journal.record("", None, changes)
+        self.scanner.accept(changes)
+        return changes
+
+    def known(self):
+        def content(entry):
+            if entry.kind != FILE:
+                return entry.content
+            return b"".join(self.journal.store.read(name) for name, _ in chunks(entry))
+
+        return {path: (entry.kind, entry.mode, content(entry)) for path, entry in self.journal.state.items()}
+
+    def real(self):
+        found = {}
+        for folder, folders, files in os.walk(self.root):
+            for path in (self.root / folder / name for name in folders + files):
+                mode = stat.S_IMODE(path.lstat().st_mode)
+                if path.is_symlink():
+                    entry = LINK, 0, os.readlink(path)
+                elif path.is_file():
+                    entry = FILE, mode, path.read_bytes()
+                else:
+                    entry = FOLDER if path.is_dir() else PIPE, mode, ""
+                found[str(path.relative_to(self.root))] = entry
+        return found
+
+    def apply(self, operation, name, argument):
+        """One that makes no sense here, such as a write below a file, does nothing."""
+        path = self.root / name
+        with contextlib.suppress(OSError):
+            if operation in ("write", "mkdir", "mkfifo", "symlink"):
+                path.parent.mkdir(parents=True, exist_ok=True)
+            if operation == "write" and not path.is_fifo():
+                path.write_bytes(argument)
+            elif operation == "mkdir":
+                path.mkdir()
+            elif operation == "mkfifo":
+                os.mkfifo(path)
+            elif operation == "symlink":
+                path.symlink_to(argument)
+            elif operation == "chmod":
+                path.chmod(path.stat().st_mode ^ 0o011)
+            elif operation == "rename":
+                path.rename(self.root / argument)
+            elif operation == "remove":
+                shutil.rmtree(path) if stat.S_ISDIR(path.lstat().st_mode) else path.unlink()
+
+
+@given(st.lists(st.lists(operations, max_size=6), min_size=1, max_size=5))
+def test_events_alone_keep_the_known_state_equal_to_the_folder(calls):
+    with scratch() as folder:
+        workspace = Workspace(folder)
+        for call in calls:
+            before = workspace.real()
+            for operation in call:
+                workspace.apply(*operation)
+            changes, after = workspace.scan(), workspace.real()
+            assert workspace.known() == after
+            assert changes.keys() == {path for path in before | after if before.get(path) != after.get(path)}
+        assert Workspace(folder).at_start == {}
+
+
+def test_a_start_finds_what_changed_meanwhile_and_clears_partial_files():
+    with scratch() as folder:
+        root = Workspace(folder).root
+        for name in ("stays", "goes", "changes"):
+            (root / name).write_text("one")
+        Workspace(folder)
+        (root / "goes").unlink()
+        (root / "changes").write_text("other")
+        (root / "empty").mkdir()
+        (root / tree.temporary_name()).touch()
+        found = summary(Workspace(folder).at_start)
+        assert (found["created"], found["modified"], found["deleted"]) == (["empty/"], ["changes"], ["goes"])
+        assert sorted(os.listdir(root)) == ["changes", "empty", "stays"]
+
+
+def test_a_write_that_keeps_size_and_time_is_a_change_and_a_new_time_is_none():
+    with scratch() as folder:
+        workspace = Workspace(folder)
+        file = workspace.root / "file"
+        file.write_text("one")
+        time = workspace.scan()["file"][1].modified_ns
+        file.write_text("two")
+        os.utime(file, ns=(time, time))
+        assert list(workspace.scan()) == ["file"]
+        os.utime(file, (1, 1))
+        assert workspace.scan() == {}
+
+
+def test_a_write_through_a_hard_link_changes_every_name():
+    with scratch() as folder:
+        workspace = Workspace(folder)
+        (workspace.root / "one").write_text("old")
+        os.link(workspace.root / "one", workspace.root / "two")
+        workspace.scan()
+        (workspace.root / "one").write_text("new")
+        assert sorted(workspace.scan()) == ["one", "two"]
+
+
+def test_a_file_is_kept_up_to_the_limit_and_only_listed_above_it():
+    with scratch() as folder:
+        workspace = Workspace(folder)
+        (workspace.root / "fits").write_bytes(bytes(2 * MB))
+        (workspace.root / "over").write_bytes(bytes(2 * MB + 1))
+        changes = workspace.scan()
+        assert [size for _, size in chunks(changes["fits"][1])] == [MB, MB]
+        assert (changes["over"][1].content, changes["over"][1].size) == (None, 2 * MB + 1)
+        assert len(os.listdir(folder / "chunks")) == 1
+
+
+def test_the_products_own_folder_and_what_lies_behind_a_link_are_no_changes():
+    with scratch() as folder:
+        workspace = Workspace(folder)
+        for each in (workspace.root / ".pymcp", folder / "outside"):
+            each.mkdir()
+            (each / "file").touch()
+        (workspace.root / "link").symlink_to(folder / "outside")
+        assert list(workspace.scan(everything=True)) == ["link"]
