@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import marshal
 import sys
-from _frozen_importlib import ModuleSpec
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
     from types import CodeType, ModuleType
+else:
+    # Importing it by name would load `importlib` and `warnings`.
+    ModuleSpec = type(sys.__spec__)
 
 PACKAGE = "_pymcp"
 
@@ -45,22 +48,23 @@ class Bundle:
             content = self.files[file] = marshal.dumps(code)
         return content
 
-    def for_runner(self) -> bytes:
-        return marshal.dumps({file: self.compiled(file) for file in self.files if _is_for_runner(file)})
+    def for_worker(self) -> bytes:
+        return marshal.dumps({file: self.compiled(file) for file in self.files if _is_for_worker(file)})
 
     def whole(self) -> bytes:
         return marshal.dumps({file: self.compiled(file) for file in self.files})
 
     def forget_imported(self) -> None:
         for file in filter(None, [self._file(name) for name in sys.modules if name.startswith(PACKAGE)]):
-            if not _is_for_runner(file):
+            if not _is_for_worker(file):
                 del self.files[file]
 
 
-def _is_for_runner(file: str) -> bool:
-    return file.startswith("runner/") or ("/" not in file and file not in ("supervisor.py", "pod.py"))
+def _is_for_worker(file: str) -> bool:
+    return file.startswith(("worker/", "shared/")) or file in ("__init__.py", "loader.py")
 
 
 def start(files: dict[str, str | bytes], entry: str) -> None:
-    sys.meta_path.append(Bundle(files))
-    __import__(f"{PACKAGE}.{entry}", fromlist=["main"]).main()
+    bundle = Bundle(files)
+    sys.meta_path.append(bundle)
+    __import__(f"{PACKAGE}.{entry}", fromlist=["main"]).main(bundle)

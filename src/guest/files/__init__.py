@@ -1,1 +1,0 @@
-"""File operations, done as the user behind a path guard."""

@@ -1,0 +1,42 @@
+"""Looking at the session's interpreter, and starting it afresh."""
+
+from __future__ import annotations
+
+import signal
+
+from ...shared.layout import WORKSPACE
+from ...shared.typing_lite import Json
+from ..core import processes
+from ..core.channel import Request
+from ..services import Services
+
+
+async def variables(services: Services, _: Request) -> Json:
+    """`variables` is absent while the interpreter is busy."""
+    if not services.workers.persistent.used or not services.workers.persistent.alive:
+        return {"variables": [], "count": 0, "cwd": WORKSPACE}
+    if services.workers.busy.held:
+        return {}
+    async with services.workers.busy:
+        return await services.workers.persistent.ask({"do": "variables"}, 5)
+
+
+async def reset(services: Services, _: Request) -> Json:
+    """The host has cancelled the session's jobs before."""
+    processes.send_signal([-1], signal.SIGKILL)
+    await services.workers.persistent.process.exit
+    services.workers.discard_spare()
+    services.workers.restart()
+    services.workers.background_output.take()
+    return {}
+
+
+async def usage(services: Services, _: Request) -> Json:
+    await services.recorder.loaded
+    return {
+        "memory_bytes": processes.memory(services.config.memory_mb)[0],
+        "disk_bytes": await services.disk.measure(),
+        "history_bytes": services.recorder.journal.bytes,
+        "host_free_bytes": services.disk.host_free,
+        "processes": len(processes.pids()),
+    }
