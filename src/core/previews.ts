@@ -26,7 +26,7 @@ export function tooLargeToKeep(paths: string[]): string {
 }
 
 /** The files at a path, with their sizes. */
-export function describeFiles({ entries, count, bytes }: ReplyTo<'survey'>): string {
+export function describeFiles({ entries, count, bytes }: ReplyTo<'scan'>): string {
   const names = entries.map(({ path, type, size }) =>
     type === 'file' ? `${path} (${formatBytes(size)})` : type === 'directory' ? `${path}/` : path,
   );

@@ -3,6 +3,7 @@ import { parseHostRule } from './host-rules.ts';
 
 export const presets = ['default', 'strict', 'trusted'] as const;
 export const NAME = /^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$/;
+export const PRINCIPAL = /^[A-Za-z0-9][\w.@-]{0,63}$/;
 export const NAME_RULE = 'use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit';
 
 const name = z.string().regex(NAME, NAME_RULE);

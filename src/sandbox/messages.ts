@@ -129,7 +129,7 @@ export const replies = {
     entries: list(z.object({ path, type: kind, size, modified: z.number() }), 1000),
     next: text(80_000).optional(),
   }),
-  survey: z.object({
+  scan: z.object({
     type: kind,
     count: size,
     bytes: size,
@@ -231,7 +231,7 @@ export interface Requests {
   picture: { path: GuardedPath };
   read: { path: GuardedPath; offset: number; length: number };
   list_folder: { path: GuardedPath; recursive: boolean; limit: number; after: string };
-  survey: { path: GuardedPath; follow: boolean };
+  scan: { path: GuardedPath; follow: boolean };
   write: { path: GuardedPath; label: string; mode: 'create' | 'replace' | 'append'; version?: string };
   make_folder: { path: GuardedPath; label: string };
   delete: { path: GuardedPath; label: string; recursive: boolean };

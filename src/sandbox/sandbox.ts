@@ -6,7 +6,7 @@ import { type GuestCode, guestCommand } from './guest-code.ts';
 import { envelope, type Hello, replies, type ReplyTo, type RequestName, type Requests } from './messages.ts';
 
 export interface SandboxOptions extends Omit<SandboxSpec, 'command'> {
-  /** The guest's settings: src/guest/core/config.py. */
+  /** The guest's settings: src/guest/supervisor/core/config.py. */
   config: object;
   /** Only say whose the volume is: start no interpreter and change nothing. */
   inspectOnly?: boolean;

@@ -6,7 +6,7 @@ import { packArchive } from '../../src/fs-guard/repack.ts';
 import type { Agent } from '../support/agent.ts';
 import { containersOf } from '../support/engine.ts';
 import { bearer, connectTo, HttpServer, tokenOf, tokensOf } from '../support/http.ts';
-import { Installation } from '../support/installation.ts';
+import { Installation, NO_POOL } from '../support/installation.ts';
 import { exists } from '../support/probes.ts';
 import { relayTo } from '../support/relay.ts';
 
@@ -150,7 +150,7 @@ describe('transfers', () => {
 
   test('a download that nobody reads is broken off, so that its session can rest', async () => {
     const installation = new Installation(
-      { PYMCP_TOKENS: tokensOf('ann'), PYMCP_IDLE_SECS: '2' },
+      { ...NO_POOL, PYMCP_TOKENS: tokensOf('ann'), PYMCP_IDLE_SECS: '2' },
       { http: { slow_secs: 1 } },
     );
     const own = await HttpServer.start(installation);

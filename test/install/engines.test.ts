@@ -2,7 +2,7 @@ import { readlinkSync } from 'node:fs';
 import { beforeAll, expect, test } from 'vitest';
 import { findEngine } from '../../src/docker/engine.ts';
 import { containersOf } from '../support/engine.ts';
-import { Installation } from '../support/installation.ts';
+import { Installation, NO_POOL } from '../support/installation.ts';
 import { PROPER_FLAGS, SecondEngine } from '../support/second-engine.ts';
 
 let engine: SecondEngine;
@@ -14,7 +14,7 @@ beforeAll(async () => {
 });
 
 const on = (address: string, runtime: string) =>
-  new Installation({ PYMCP_DOCKER_HOST: address, PYMCP_RUNTIME: runtime });
+  new Installation({ ...NO_POOL, PYMCP_DOCKER_HOST: address, PYMCP_RUNTIME: runtime });
 
 test('an engine with only runc runs no code, and the message gives the hint', async () => {
   const plain = await SecondEngine.start({});
@@ -56,7 +56,7 @@ test('set-up takes an engine that passes as it is', async () => {
 });
 
 test.each([
-  ['an engine of set-up', () => new Installation(), true],
+  ['an engine of set-up', () => new Installation(NO_POOL), true],
   ["the user's own", () => on(engine.address, 'proper'), false],
 ])('on %s, localhost answers, and a sandbox is not in the network of the host', async (_, installation, quick) => {
   const code = `

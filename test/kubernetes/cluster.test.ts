@@ -5,7 +5,7 @@ import type { Fields } from '../support/agent.ts';
 import { folderWith } from '../support/cleanup.ts';
 import { clusterFile, deployedServer, kubectl, objects } from '../support/cluster.ts';
 import { connectTo, tokenOf } from '../support/http.ts';
-import { Installation, serve } from '../support/installation.ts';
+import { Installation, NO_POOL, serve } from '../support/installation.ts';
 import { exists } from '../support/probes.ts';
 import { run } from '../support/programs.ts';
 
@@ -39,7 +39,7 @@ test('the deployed server keeps its files when a pod is deleted in mid-call, and
 });
 
 test("a pod has gVisor, limits and no credentials, and nothing of the user's reaches the node's logs", async () => {
-  const installation = new Installation();
+  const installation = new Installation(NO_POOL);
   const agent = await installation.serve();
   const code =
     "import os; print('private-output' * 9999); [any(map(os.path.exists, ['/var/run/secrets', '/dev/termination-log', '/tmp/termination-log'])), [n for n in os.environ if n.startswith('PYMCP')]]";
@@ -78,7 +78,7 @@ test("Debian's older runsc works too, and runc runs no code", async () => {
 });
 
 test('the pool serves a new session, and a second server respects the Lease', async () => {
-  const installation = new Installation();
+  const installation = new Installation(NO_POOL);
   const first = await installation.serve({ env: { PYMCP_POOL_SIZE: '1' } });
   await first.must('list_sessions');
   await expect.poll(async () => (await own(installation))[0]?.status.phase, PATIENT).toBe('Running');
@@ -107,7 +107,7 @@ test.each<[string, Fields, Fields, string, string]>([
   ['has an image that cannot be had', { PYMCP_IMAGE: '127.0.0.1:1/absent:1' }, {}, 'image_missing', 'absent:1'],
   ['is over the quota', { PYMCP_MEMORY_MB: '900000' }, {}, 'at_capacity', 'quota'],
 ])('a pod that %s gets a clear result, and leaves nothing', async (_, env, policy, code, cause) => {
-  const installation = new Installation(env, policy);
+  const installation = new Installation({ ...NO_POOL, ...env }, policy);
   const result = await (await installation.serve()).python('1');
   expect(result.error).toMatchObject({ code, message: expect.stringContaining(cause) });
   await expect.poll(() => own(installation, 'pods,pvc'), PATIENT).toEqual([]);
@@ -121,7 +121,7 @@ test.each([-3600, 3600])(
     static now() { return Real.now() + ${secs * 1000}; }
     static [Symbol.hasInstance](value) { return value instanceof Real; }
   };`;
-    const installation = new Installation();
+    const installation = new Installation(NO_POOL);
     const env = { NODE_OPTIONS: `--require ${join(folderWith({ 'clock.cjs': shift }), 'clock.cjs')}` };
     const skewed = await installation.start({ env });
     await skewed.agent.in('s').write('f', 'kept');
@@ -133,7 +133,7 @@ test.each([-3600, 3600])(
 );
 
 test('an eviction is named, and the next call recovers', async () => {
-  const installation = new Installation();
+  const installation = new Installation(NO_POOL);
   const agent = await installation.serve();
   const call = agent.python("import time; open('f', 'w').close(); time.sleep(99)");
   await expect.poll(() => exists(agent, 'f'), PATIENT).toBe(true);
@@ -146,7 +146,7 @@ test('an eviction is named, and the next call recovers', async () => {
 });
 
 test('a killed server leaves no pod running, not even one that it never reached, and the next sweeps them', async () => {
-  const installation = new Installation();
+  const installation = new Installation(NO_POOL);
   const { agent, pid } = await installation.start();
   await agent.python('sum(range(10**12))', { background: true });
   const unanswered = agent.python('1', { session: 'new' }).catch(() => {});
@@ -170,7 +170,7 @@ test('a killed server leaves no pod running, not even one that it never reached,
 });
 
 test('after the API server restarts, which also expires every watch, calls work and files are there', async () => {
-  const installation = new Installation();
+  const installation = new Installation(NO_POOL);
   const agent = await installation.serve();
   await agent.write('f', 'kept');
   // The revision moves on, so that the restarted server cannot resume the old watches.

@@ -3,7 +3,7 @@ import type { Agent, Fields } from '../support/agent.ts';
 import { wheel } from '../support/distributions.ts';
 import { containersOf, mapsIn, volumesOf } from '../support/engine.ts';
 import { TestIndex } from '../support/index-server.ts';
-import { Installation, serve } from '../support/installation.ts';
+import { Installation, NO_POOL, serve } from '../support/installation.ts';
 
 const states = async (agent: Agent) =>
   Object.fromEntries((await agent.must('list_sessions')).sessions.map(({ name, state }: Fields) => [name, state]));
@@ -21,7 +21,7 @@ test('a client finds its files again after a restart, and another client does no
 });
 
 test('inspect_session, reset_session and delete_session do what they say', async () => {
-  const installation = new Installation({ PYMCP_MEMORY_MB: '300' });
+  const installation = new Installation({ ...NO_POOL, PYMCP_MEMORY_MB: '300' });
   const all = await installation.serve();
   const agent = all.in(
     (await all.python("import os; rows = [1, 2]; os.mkdir('d'); os.chdir('d')", { session: 'new' })).session,
@@ -48,7 +48,7 @@ test('inspect_session, reset_session and delete_session do what they say', async
 });
 
 test('an ephemeral run sees no session, and leaves no container, volume or record', async () => {
-  const installation = new Installation();
+  const installation = new Installation(NO_POOL);
   const agent = await installation.serve();
   const result = await agent.python("import os; open('f', 'w'); os.listdir('.')", { ephemeral: true });
   expect(result.result_json).toEqual(['f']);
@@ -71,7 +71,7 @@ test('an idle container goes and its workspace stays, but not while a job runs',
 });
 
 test('an unused workspace goes after the retention time', async () => {
-  const installation = new Installation({ PYMCP_IDLE_SECS: '1', PYMCP_RETENTION_DAYS: '0.00002' });
+  const installation = new Installation({ ...NO_POOL, PYMCP_IDLE_SECS: '1', PYMCP_RETENTION_DAYS: '0.00002' });
   const agent = await installation.serve();
   await agent.write('f', 'x');
   await expect.poll(async () => [await volumesOf(installation.id), await states(agent)]).toEqual([[], {}]);

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { containersOf, removeContainersOf, volumesOf } from '../support/engine.ts';
-import { Installation } from '../support/installation.ts';
+import { Installation, NO_POOL } from '../support/installation.ts';
 import { exists } from '../support/probes.ts';
 
 test.each(['closed stdin', 'SIGTERM', 'SIGKILL'] as const)(
@@ -52,7 +52,7 @@ test('of two servers at once, one can stop and the other keeps its variables', a
 });
 
 test('after its container is removed, the next call works and says that variables are gone', async () => {
-  const installation = new Installation();
+  const installation = new Installation(NO_POOL);
   const agent = await installation.serve();
   await agent.value("x = 1; open('f', 'w').write('kept')");
   await removeContainersOf(installation.id);

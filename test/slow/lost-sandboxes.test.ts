@@ -10,7 +10,7 @@ import { folderWith } from '../support/cleanup.ts';
 import { wheel } from '../support/distributions.ts';
 import { containersOf, engine, removeAllOf, removeContainersOf } from '../support/engine.ts';
 import { TestIndex } from '../support/index-server.ts';
-import { Installation, serve } from '../support/installation.ts';
+import { Installation, NO_POOL, serve } from '../support/installation.ts';
 import { exists } from '../support/probes.ts';
 
 const STUBBORN = "import signal, time; signal.signal(2, signal.SIG_IGN); open('up', 'w').close(); time.sleep(99)";
@@ -59,7 +59,7 @@ test('a reset that was cancelled spares what comes after it', async () => {
 
 test('an export that is cancelled while its sandbox is stuck ends, and leaves no part', async () => {
   const outbox = folderWith();
-  const installation = new Installation();
+  const installation = new Installation(NO_POOL);
   const agent = await installation.serve({ args: ['--outbox', outbox] });
   await agent.value("open('large', 'wb').truncate(900 << 20)");
   const [container] = await containersOf(installation.id);
@@ -78,14 +78,14 @@ test('an export that is cancelled while its sandbox is stuck ends, and leaves no
 });
 
 test('a start that was given up leaves no container, and spares a later one of the same name', async () => {
-  const [{ core }, { id }] = [await engine(), new Installation()];
+  const [{ runtime }, { id }] = [await engine(), new Installation()];
   const options = {
     name: id,
     Image: 'pymcp-python:latest',
     Cmd: ['cat'],
     OpenStdin: true,
     Labels: { [INSTALLATION_LABEL]: id },
-    HostConfig: { Core: core, NetworkMode: 'none' },
+    HostConfig: { Core: runtime, NetworkMode: 'none' },
   };
   const start = async (givenUp: AbortSignal) =>
     runContainer(await engine(), options, { onStdout: ignore, onStderr: ignore, onClose: ignore }, givenUp);

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import type { Fields } from '../support/agent.ts';
 import { containersOf, inVolume, removeContainersOf, volumesOf } from '../support/engine.ts';
-import { Installation } from '../support/installation.ts';
+import { Installation, NO_POOL } from '../support/installation.ts';
 
 test('nothing is written to a volume until its claim is, and a session whose claim never was goes on in it', async () => {
   const installation = new Installation({ PYMCP_POOL_SIZE: '1', PYMCP_MAX_SESSIONS: '1', PYMCP_PRELOAD: 'none' });
@@ -50,7 +50,7 @@ describe('the state folder is only an index', () => {
       (stateDir, volume) => (overwrite(stateDir, () => ''), writeFileSync(join(stateDir, 'spare', volume), '')),
     ],
   ])('no workspace is deleted if it %s', async (_, damage) => {
-    const installation = new Installation();
+    const installation = new Installation(NO_POOL);
     const first = await installation.serve();
     await first.in('s').write('f', 'kept');
     await first.client.close();

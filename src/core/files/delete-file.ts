@@ -20,7 +20,7 @@ export async function deleteFile(
     throw new PymcpError('read_only', `${target} is in a shared folder.`);
   const { sandbox, found, preview } = await call.gate.pass(async () => {
     const sandbox = await call.sandbox();
-    const found = await sandbox.request('survey', { path: target, follow: false });
+    const found = await sandbox.request('scan', { path: target, follow: false });
     if (found.count > 1 && !recursive)
       throw new PymcpError('directory_not_empty', `${shownPath(target)} holds ${found.count - 1} entries.`);
     const preview = `Would delete ${describeFiles(found)}.${tooLargeToKeep(found.unkept)}`;

@@ -36,7 +36,7 @@ export async function downloadFiles(
   const { bytes } = await reported(call, events, 'out', async () => {
     const source = call.path(path);
     const sandbox = await (await call.session({ mustExist: true })).sandbox();
-    const found = await sandbox.request('survey', { path: source, follow: true });
+    const found = await sandbox.request('scan', { path: source, follow: true });
     if (found.type === 'other') throw new PymcpError('not_a_file', `${shownPath(source)} is a pipe, socket or device.`);
     const changed = new PymcpError(
       'file_changed',

@@ -27,8 +27,8 @@ export async function exportFile(
   const source = call.path(args.path);
   const { origin, profile, signal } = call.caller;
   const session = (await call.session()).name ?? '';
-  const scan = async (): Promise<ReplyTo<'survey'>> =>
-    (await call.sandbox()).request('survey', { path: source, follow: true });
+  const scan = async (): Promise<ReplyTo<'scan'>> =>
+    (await call.sandbox()).request('scan', { path: source, follow: true });
   const found = await scan();
   const name = source === WORKSPACE ? session : entryComponents(posix.basename(source)).join('') || 'root';
   if (origin !== undefined) {

@@ -14,7 +14,7 @@ export async function deleteSession(
   const session = await call.session({ mustExist: true });
   const removed: Removed = [...(session.live ? ['container' as const] : []), 'workspace', 'history'];
   const scan = async (): Promise<string> =>
-    describeFiles(await (await session.sandbox()).request('survey', { path: WORKSPACE as GuardedPath, follow: true }));
+    describeFiles(await (await session.sandbox()).request('scan', { path: WORKSPACE as GuardedPath, follow: true }));
   const act = destruction(call);
   const { preview } = await call.gate.pass(async () => {
     // A session whose sandbox cannot start must still be deletable.

@@ -39,7 +39,7 @@ _HANDLERS = {
     "picture": "helpers.picture",
     "read": "reading.read",
     "list_folder": "reading.list_folder",
-    "survey": "reading.scan_path",
+    "scan": "reading.scan_path",
     "write": "writing.write",
     "make_folder": "writing.make_folder",
     "delete": "writing.delete",

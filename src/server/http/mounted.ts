@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Core } from '../../core/core.ts';
-import { NAME, NAME_RULE } from '../../policy/schema.ts';
+import { PRINCIPAL } from '../../policy/schema.ts';
 import type { RequestContext } from './context.ts';
 import { getLink } from './file-routes.ts';
 import { McpOverHttp } from './mcp-routes.ts';
@@ -40,6 +40,6 @@ export function mount(core: Core, { authenticate }: McpHandlerOptions): Mounted 
 /** A principal's name is part of its sessions' keys. */
 function checked(principal: unknown): string | undefined {
   if (!principal) return undefined;
-  if (typeof principal === 'string' && NAME.test(principal)) return principal;
-  throw new Error(`For what \`authenticate\` returns, ${NAME_RULE}.`);
+  if (typeof principal === 'string' && PRINCIPAL.test(principal)) return principal;
+  throw new Error('`authenticate` must return up to 64 letters, digits and `._@-`, starting with a letter or digit.');
 }
