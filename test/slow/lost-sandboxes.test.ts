@@ -85,7 +85,7 @@ test('a start that was given up leaves no container, and spares a later one of t
     Cmd: ['cat'],
     OpenStdin: true,
     Labels: { [INSTALLATION_LABEL]: id },
-    HostConfig: { Core: runtime, NetworkMode: 'none' },
+    HostConfig: { Runtime: runtime, NetworkMode: 'none' },
   };
   const start = async (givenUp: AbortSignal) =>
     runContainer(await engine(), options, { onStdout: ignore, onStderr: ignore, onClose: ignore }, givenUp);
