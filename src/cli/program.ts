@@ -1,11 +1,11 @@
 import { constants } from 'node:os';
 import { once } from 'node:events';
-import type { RunEvent, RunBody } from '../server/http/run-messages.ts';
 import { asPymcpError, type ErrorFields, hasCode, PymcpError } from '../base/errors.ts';
 import { printableLines } from '../base/text.ts';
 import { ignore } from '../base/waiting.ts';
 import { packArchive } from '../fs-guard/repack.ts';
 import type { Changes } from '../sandbox/messages.ts';
+import type { RunBody, RunEvent } from '../server/http/run-messages.ts';
 import { RESTARTED } from '../sessions/session.ts';
 import { askYesOrNo, say } from '../setup/terminal.ts';
 import { Bundle } from './bundle.ts';
@@ -143,7 +143,7 @@ function report(result: Finished, options: ProgramOptions): number {
     return exitCode;
   }
   if (result.log) process.stderr.write(`${printableLines(result.log.trimEnd())}\n`);
-  for (const notice of result.notices ?? []) if (notice !== RESTARTED) say(printableLines(notice));
+  for (const notice of result.notices ?? []) if (!notice.startsWith(RESTARTED)) say(printableLines(notice));
   if (result.error) throw errorOf(result.error);
   if (options.session === 'new') say(`the session is ${result.session}`);
   for (const image of result.images ?? []) say(`a picture is at ${result.session}:${printableLines(image)}`);

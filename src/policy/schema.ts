@@ -29,6 +29,7 @@ const limits = {
   shm_mb: [whole(8, 1 << 20, 'Size of /dev/shm, in MB. It counts as memory.'), 256],
   history_mb: [whole(1, 1 << 24, 'What undo keeps of earlier states, in MB.'), 1024],
   history_file_mb: [whole(1, 1 << 20, 'The largest file that undo keeps, in MB.'), 256],
+  variables_mb: [whole(1, 1 << 22, "What is saved of a session's variables, in MB."), 1024],
   host_floor_mb: [whole(0, 1 << 30, "The host's free space, in MB, below which sessions may not write."), 512],
 } as const;
 
@@ -80,6 +81,10 @@ export const policySchema = z.strictObject({
       queue: whole(0, 10_000, 'Calls of one principal that may wait for a sandbox.').default(32),
       queue_secs: whole(1, 3600, 'How long such a call waits, in seconds.').default(30),
       idle_secs: whole(1, 2_000_000, 'When an idle container goes, in seconds.').default(1800),
+      keep_variables: z
+        .boolean()
+        .default(true)
+        .describe("Save variables on the session's volume, so that they outlast its sandbox."),
       retention_days: z.number().positive().max(36_500).default(30).describe('When an unused workspace goes, in days.'),
     })
     .prefault({}),

@@ -15,6 +15,7 @@ export const policyVariables: Record<string, [key: string, kind: Kind]> = {
   PYMCP_POOL_SIZE: ['sessions.pool_size', 'number'],
   PYMCP_PRELOAD: ['sessions.preload', 'list'],
   PYMCP_IDLE_SECS: ['sessions.idle_secs', 'number'],
+  PYMCP_KEEP_VARIABLES: ['sessions.keep_variables', 'boolean'],
   PYMCP_RETENTION_DAYS: ['sessions.retention_days', 'number'],
   PYMCP_INDEX_URL: ['packages.index_url', 'text'],
   PYMCP_ALLOW_HOSTS: ['network.allow_hosts', 'list'],

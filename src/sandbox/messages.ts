@@ -6,7 +6,7 @@ const text = (max: number) => z.string().max(max);
 const list = <T extends z.ZodType>(item: T, max: number) => z.array(item).max(max);
 const size = z.number().min(0).max(Number.MAX_SAFE_INTEGER);
 const path = text(40_000);
-const notices = list(text(5000), 50);
+const notices = list(text(5000), 80);
 const kind = z.enum(['file', 'directory', 'link', 'other']);
 const counts = z.object({ created: size, modified: size, deleted: size });
 const changes = z.object({ created: list(path, 100), modified: list(path, 100), deleted: list(path, 100), counts });
@@ -67,6 +67,15 @@ const ran = z.object({
   notices: notices.optional(),
 });
 
+const variableNames = z.object({ kept: list(text(200), 5000), lost: list(text(200), 5000) });
+const undone = z.object({
+  checkpoint: size,
+  label: text(1000),
+  changes,
+  packages: list(z.tuple([text(200), text(100).nullable(), text(100).nullable()]), 5000),
+  notices,
+});
+
 export const replies = {
   hello: z.object({
     isolation: z.object({ gvisor: z.boolean(), seccomp: z.boolean(), devices: list(text(50), 50), kernel: text(100) }),
@@ -78,13 +87,15 @@ export const replies = {
       .nullable(),
     empty: z.boolean(),
     index_url: text(2000).nullish(),
+    saves_variables: z.boolean().default(false),
   }),
   bytecode: nothing,
   ping: nothing,
   unreviewed: z.object({ files: size, count: size }),
   claim: nothing,
   touch: nothing,
-  run: z.object({ held: held.optional(), ran: ran.optional() }),
+  /** With `load_first`, nothing ran, as the saved variables are not loaded yet. */
+  run: z.object({ held: held.optional(), ran: ran.optional(), load_first: z.boolean().optional() }),
   stop: nothing,
   reset: nothing,
   variables: z
@@ -146,13 +157,26 @@ export const replies = {
     checkpoints: list(z.object({ id: size, time: size, label: text(1000), counts }), 200),
     total: size,
   }),
-  undo: z.object({
-    checkpoint: size,
-    label: text(1000),
-    changes,
-    packages: list(z.tuple([text(200), text(100).nullable(), text(100).nullable()]), 5000),
-    notices,
+  undo: undone,
+  rewind: undone.extend({ variables: variableNames }),
+  load_variables: z.object({ notices, stopped }),
+  save_variables: nothing,
+  executions: z.object({
+    executions: list(
+      z.object({
+        time: size,
+        kind: text(20),
+        code: text(20_000),
+        cut: z.boolean(),
+        status: text(20),
+        checkpoint: size.nullable(),
+      }),
+      100,
+    ),
+    total: size,
   }),
+  send_copy: nothing,
+  receive_copy: z.object({ variables: variableNames, notices }),
   packages: z.object({ packages: list(distribution.extend({ in_image: z.boolean() }), 5000) }),
   plan: installStep,
   stage: installStep,
@@ -171,6 +195,7 @@ export type ReplyTo<O extends RequestName> = z.output<(typeof replies)[O]>;
 export type Hello = ReplyTo<'hello'>;
 export type Held = z.output<typeof held>;
 export type Ran = z.output<typeof ran>;
+export type VariableNames = z.output<typeof variableNames>;
 export type Changes = z.output<typeof changes>;
 export type Distribution = z.output<typeof distribution>;
 export type Claim = Omit<NonNullable<Hello['claim']>, 'last_used'>;
@@ -239,6 +264,12 @@ export interface Requests {
   unpack: { path: GuardedPath; label: string; stream: number };
   checkpoints: { limit: number };
   undo: { checkpoint?: number; preview: boolean };
+  rewind: Requests['undo'];
+  load_variables: { reviewed?: number };
+  save_variables: Empty;
+  executions: Empty;
+  send_copy: { stream: number };
+  receive_copy: { stream: number };
   packages: Empty;
   plan: InstallStepRequest;
   stage: InstallStepRequest;

@@ -1,6 +1,6 @@
 import { addAbortSignal, PassThrough, type Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { PymcpError } from '../base/errors.ts';
+import { hasCode, PymcpError } from '../base/errors.ts';
 import { ignore } from '../base/waiting.ts';
 import type { GuardedPath } from '../fs-guard/path.ts';
 import { type Entry, packArchive } from '../fs-guard/repack.ts';
@@ -59,6 +59,22 @@ export async function download<T>(
   } finally {
     stream.destroy();
   }
+}
+
+/** Fills a new session from another. The bytes are the supervisors' own affair. */
+export async function copyBetween(from: Sandbox, to: Sandbox, gone: AbortSignal): Promise<ReplyTo<'receive_copy'>> {
+  const [source, sink] = [from.channel.openStream(), to.channel.openStream()];
+  const options = { deadlineMs: TRANSFER_MS };
+  const sent = watched(from, from.request('send_copy', { stream: source.id }, options));
+  const received = watched(to, to.request('receive_copy', { stream: sink.id }, options));
+  pipeline(source, sink, { signal: gone }).catch(ignore);
+  const [sending, receiving] = await Promise.allSettled([sent, received]);
+  source.destroy();
+  sink.destroy();
+  // Whichever fails first breaks off the other.
+  if (sending.status === 'rejected' && !hasCode(sending.reason, 'transfer_aborted')) throw sending.reason;
+  if (receiving.status === 'rejected') throw receiving.reason;
+  return receiving.value;
 }
 
 /** A transfer may stand still for the other party's sake. Whether the sandbox still lives is therefore asked apart. */

@@ -121,6 +121,7 @@ export class Launcher {
     const config = {
       ...shape.limits,
       system_access,
+      keep_variables: this.#settings.sessions.keep_variables,
       approvals: confirmation === 'ask',
       env: passedEnv,
       shares: shape.shares.map((share) => share.path),

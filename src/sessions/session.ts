@@ -1,5 +1,5 @@
 import type { PymcpError } from '../base/errors.ts';
-import { ignore } from '../base/waiting.ts';
+import { ignore, within } from '../base/waiting.ts';
 import type { Profile } from '../policy/profile.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Capacity, Occupant } from './capacity.ts';
@@ -20,7 +20,9 @@ export interface SessionHost {
 
 const TOUCH_MS = 60_000;
 const MAX_NOTICES = 10;
-export const RESTARTED = 'The sandbox was restarted: variables are gone, files are kept.';
+export const RESTARTED = 'The sandbox was restarted.';
+// Usually variables are saved by then. A client that ends a server may not wait that long, and loses only the last call's.
+const LAST_SAVE_MS = 20_000;
 
 /** A name, a volume, and a sandbox for as long as it is in use or not long idle. */
 export class Session implements Occupant {
@@ -129,7 +131,7 @@ export class Session implements Occupant {
       if (this.#closedBy) throw this.#closedBy;
       const { sandbox, resumed } = await this.#host.start(this);
       if (resumed && !this.#lossIsReported) {
-        this.notify(RESTARTED);
+        this.notify(`${RESTARTED} ${whatRemains(sandbox)}`);
         this.#restarted = true;
       }
       this.#lossIsReported = false;
@@ -146,11 +148,16 @@ export class Session implements Occupant {
     const sandbox = this.#sandbox;
     this.#sandbox = undefined;
     if (sandbox) {
-      this.#stopping = this.#touch(sandbox)
+      this.#stopping = Promise.all([this.#touch(sandbox), this.#saveVariables(sandbox)])
         .then(() => sandbox.close())
         .finally(() => this.#host.capacity.release(this));
     }
     await this.#stopping;
+  }
+
+  async #saveVariables(sandbox: Sandbox): Promise<void> {
+    if (sandbox.hello.saves_variables && !sandbox.lost && !this.deleted && this.name !== undefined)
+      await within(LAST_SAVE_MS, sandbox.request('save_variables', {}).catch(ignore));
   }
 
   #onIdleTimer(): void {
@@ -161,4 +168,11 @@ export class Session implements Occupant {
     this.#touched = Date.now();
     return this.#host.touch(this, sandbox).catch(ignore);
   }
+}
+
+/** After its interpreter has gone. */
+export function whatRemains({ hello }: Sandbox): string {
+  return hello.saves_variables
+    ? 'Files are kept, and the next inline run gets the variables as last saved.'
+    : 'Variables are gone; files are kept.';
 }

@@ -36,6 +36,12 @@ export interface SessionSummary {
   expires: string;
 }
 
+export interface OpenOptions {
+  environment?: string;
+  mustExist?: boolean;
+  mustBeNew?: boolean;
+}
+
 const DAY_MS = 86_400_000;
 const SWEEP_MS = 600_000;
 
@@ -105,17 +111,16 @@ export class Sessions {
     this.#inBackground(this.#sweepAll(false));
   }
 
-  /** The named session, made if it is new. With `mustExist`, a new name is an error. */
-  async open(
-    profile: Profile,
-    name: string,
-    options: { environment?: string; mustExist?: boolean } = {},
-  ): Promise<Session> {
+  /** The named session, made if it is new. */
+  async open(profile: Profile, name: string, options: OpenOptions = {}): Promise<Session> {
     if (this.#closed) throw this.#closed;
     const key = sessionKey(profile.principal, name);
-    const ready = this.#changing.has(key) ? undefined : this.#leased.get(key);
-    const session =
-      ready ?? (await this.#changing.run(key, () => this.#leased.get(key) ?? this.#acquire(profile, name, options)));
+    const leased = (): Session | undefined => {
+      if (options.mustBeNew && (this.#leased.has(key) || this.#registry.read(key))) throw nameTaken(name);
+      return this.#leased.get(key);
+    };
+    const ready = this.#changing.has(key) ? undefined : leased();
+    const session = ready ?? (await this.#changing.run(key, () => leased() ?? this.#acquire(profile, name, options)));
     if (options.environment !== undefined && options.environment !== session.environment) {
       imageOf(this.#context.settings, options.environment);
       throw new PymcpError(
@@ -196,11 +201,7 @@ export class Sessions {
     await this.#context.backend.close?.();
   }
 
-  async #acquire(
-    profile: Profile,
-    name: string,
-    options: { environment?: string; mustExist?: boolean },
-  ): Promise<Session> {
+  async #acquire(profile: Profile, name: string, options: OpenOptions): Promise<Session> {
     const key = sessionKey(profile.principal, name);
     if (!this.#registry.read(key)) {
       if (this.#known.has(key)) this.#recovered = once(() => this.#recover());
@@ -210,6 +211,7 @@ export class Sessions {
       throw new PymcpError('session_held', `Another pymcp server holds the session ${name}.`);
     try {
       const record = this.#registry.read(key);
+      if (record && options.mustBeNew) throw nameTaken(name);
       if (!record) this.#admitNew(profile, name, options);
       const session = new Session(
         this.#host,
@@ -230,7 +232,7 @@ export class Sessions {
     }
   }
 
-  #admitNew(profile: Profile, name: string, options: { environment?: string; mustExist?: boolean }): void {
+  #admitNew(profile: Profile, name: string, options: OpenOptions): void {
     if (options.mustExist) throw new PymcpError('unknown_session', `There is no session "${name}".`);
     imageOf(this.#context.settings, options.environment ?? DEFAULT_ENVIRONMENT);
     if (profile.maxSessions === Infinity) return;
@@ -322,4 +324,12 @@ export class Sessions {
   #report(error: unknown): void {
     this.#context.log.warn('Clean-up failed, and will be tried again.', { reason: messageOf(error) });
   }
+}
+
+function nameTaken(name: string): PymcpError {
+  return new PymcpError(
+    'already_exists',
+    `There is a session "${name}" already.`,
+    'Choose another name, or leave it out.',
+  );
 }

@@ -11,6 +11,7 @@ import { executePythonTool } from './execute-python.ts';
 import { executeShellTool } from './execute-shell.ts';
 import { exportFileTool } from './export-file.ts';
 import { everyResult } from './fields.ts';
+import { forkSessionTool } from './fork-session.ts';
 import { getJobTool } from './get-job.ts';
 import { getMetricsTool } from './get-metrics.ts';
 import { healthCheckTool } from './health-check.ts';
@@ -45,6 +46,7 @@ export const tools = {
   uninstallPackages: uninstallPackagesTool,
   listSessions: listSessionsTool,
   inspectSession: inspectSessionTool,
+  forkSession: forkSessionTool,
   resetSession: resetSessionTool,
   deleteSession: deleteSessionTool,
   undo: undoTool,

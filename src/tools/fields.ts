@@ -40,6 +40,10 @@ export const changes = z
 
 export const distributions = z.array(z.object({ name: z.string(), version: z.string() }));
 
+export const variableNames = z
+  .object({ kept: z.array(z.string()), lost: z.array(z.string()) })
+  .describe('Those that were saved, and those that could not be.');
+
 export const asJob = {
   job_id: z.string().describe('Set once it has become a job.'),
   next_cursor: z.string().describe('For get_job, to get only later output.'),

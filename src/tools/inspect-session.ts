@@ -11,17 +11,25 @@ const checkpoint = z.object({
   counts: changes.shape.counts,
 });
 
+const execution = z.object({
+  time,
+  kind: z.string().describe('`inline`, `subprocess`, `shell`, `rewind` or `reset`.'),
+  code: z.string(),
+  status: z.string(),
+  checkpoint: checkpoint.shape.checkpoint.optional(),
+});
+
 export const inspectSessionTool = defineTool({
   name: 'inspect_session',
   title: 'Inspect a session',
   description:
-    "Gives a session's shared folders and its use of its limits, and on request its variables, packages and undo checkpoints. " +
+    "Gives a session's shared folders and its use of its limits, and on request its variables, packages, undo checkpoints and recent code. " +
     'Call it to get your bearings. It runs none of your code and changes nothing. If it fails, call health_check.',
   effect: 'reads',
   idempotent: true,
   input: {
     include: z
-      .array(z.enum(['variables', 'packages', 'checkpoints']))
+      .array(z.enum(['variables', 'packages', 'checkpoints', 'executions']))
       .optional()
       .describe('The lists to add.'),
     ...inSession,
@@ -36,6 +44,7 @@ export const inspectSessionTool = defineTool({
     variables: z.array(z.object({ name: z.string(), type: z.string(), summary: z.string() })),
     packages: z.array(z.object({ name: z.string(), version: z.string(), in_image: z.boolean() })),
     checkpoints: z.array(checkpoint).describe('Newest first.'),
+    executions: z.array(execution).describe('Newest first.'),
   },
   operation: inspectSession,
 });

@@ -7,7 +7,7 @@ export const resetSessionTool = defineTool({
   name: 'reset_session',
   title: 'Reset a session',
   description:
-    "Starts the session's interpreter afresh, to free memory or load a newly installed version. Its variables, jobs and processes go for good; " +
+    "Starts the session's interpreter afresh, to free memory or load a newly installed version. Its variables (the saved ones too), jobs and processes go for good; " +
     'files and packages stay. It needs `confirm`. If it fails, call health_check.',
   effect: 'destroys',
   idempotent: true,

@@ -59,7 +59,7 @@ export const executionFields = {
   changes,
   diffs: z.array(z.object({ path: z.string(), diff: z.string() })).describe('Of text files that a dry run changed.'),
   earlier_output: z.string().describe('What threads and background processes printed between calls.'),
-  state_lost: z.boolean().describe('The variables of earlier calls are gone.'),
+  state_lost: z.boolean().describe('The interpreter was lost. Notices say which variables came back.'),
   peak_memory_mb: megabytes,
   output_path: z.string().describe('The whole of cut output, for read_file.'),
   log: z.string().describe("The installer's, if dependencies could not be installed."),

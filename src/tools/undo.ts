@@ -2,25 +2,28 @@ import { z } from 'zod';
 import { undo } from '../core/history/undo.ts';
 import { DEFAULT_WAIT_SECS } from '../core/jobs/as-job.ts';
 import { defineTool } from './define.ts';
-import { asJob, changes, gated, inSession, waitSecs } from './fields.ts';
+import { asJob, changes, flag, gated, inSession, variableNames, waitSecs } from './fields.ts';
 
 const version = z.string().optional();
 
 export const undoFields = {
   checkpoint: z.int().min(1).describe('The number of the one that was restored.'),
   packages: z.array(z.object({ name: z.string(), from: version, to: version })),
+  variables: variableNames,
 };
 
 export const undoTool = defineTool({
   name: 'undo',
-  title: 'Undo changes to files and packages',
+  title: 'Undo changes to files, packages and variables',
   description:
     'Puts files and packages back as they were before the last call that changed them, or before any checkpoint of inspect_session. ' +
-    'It does not rewind variables. It needs `confirm`, and a second undo reverses the first. If a job is running, wait for it or cancel it. After `running`, call get_job.',
+    'With `variables` it rewinds those too, by default to before the last execution. ' +
+    'It needs `confirm`, and a second undo reverses the first. If a job is running, wait for it or cancel it. After `running`, call get_job.',
   effect: 'destroys',
   idempotent: false,
   input: {
     checkpoint: z.int().min(1).optional().describe('Its number. Default: the last change.'),
+    variables: flag('Take variables back too.'),
     wait_secs: waitSecs(`${DEFAULT_WAIT_SECS}`),
     ...inSession,
     ...gated,

@@ -27,7 +27,7 @@ export type Health = {
   checks: Check[];
 };
 
-const CHAIN = ['engine', 'image', 'isolation', 'python', 'packages', 'disk', 'memory'];
+const CHAIN = ['engine', 'image', 'isolation', 'python', 'packages', 'disk', 'memory', 'variables'];
 const PREINSTALLED = ['numpy', 'pandas', 'matplotlib', 'openpyxl', 'pyarrow', 'uv', 'ruff', 'radon'];
 const OLD_RUNSC_DAYS = 180;
 
@@ -53,7 +53,7 @@ export async function checkHealth(services: Uses<'settings' | 'sessions'>, profi
       checks.push(isolation(known));
       checks.push(await checkPython(sandbox));
       checks.push(await packages(sandbox, services.settings.image));
-      checks.push(await disk(sandbox, profile), memory(known, profile));
+      checks.push(await disk(sandbox, profile), memory(known, profile), variables(sandbox, services.settings));
     });
   } catch (error) {
     const { message, nextStep } = asPymcpError(error);
@@ -114,7 +114,7 @@ export async function checkPython(sandbox: Sandbox): Promise<Check> {
     sandbox,
     job,
     'run',
-    { kind: 'inline', label: 'health_check', hold: [], code: '6 * 7' },
+    { kind: 'inline', label: 'health_check', hold: [], code: '6 * 7', last: true },
     { timeoutMs: 30_000 },
   ).reply;
   if (ran?.report.result === '42')
@@ -158,6 +158,20 @@ function memory({ memoryBytes }: BackendFacts, { limits }: Profile): Check {
       memoryBytes && memoryBytes < limits.memory_mb * MB
         ? 'Lower PYMCP_MEMORY_MB, or that limit cannot bind.'
         : undefined,
+  };
+}
+
+function variables({ hello }: Sandbox, { sessions, limits }: Settings): Check {
+  const name = 'variables';
+  if (hello.saves_variables)
+    return { name, ok: true, detail: `Up to ${limits.variables_mb} MB are saved on each session's volume.` };
+  if (!sessions.keep_variables)
+    return { name, ok: true, detail: 'They are not saved, as `sessions.keep_variables` is off.' };
+  return {
+    name,
+    ok: true,
+    detail: 'They are not saved, as the image has no cloudpickle.',
+    next_step: 'Run `pymcp setup` for the default image, or add cloudpickle to your own.',
   };
 }
 

@@ -19,6 +19,7 @@ import { Abandoned, type Outcome } from '../outcome.ts';
 import type { InstallServices, JobScope } from '../packages/gated-install.ts';
 import type { RequirementSet } from '../packages/requirements-file.ts';
 import { interpreterOf } from './interpreter.ts';
+import { loadVariables, LostInLoading } from './load-variables.ts';
 import { type Ending, outcomeOfLoss, outcomeOfRun, type RunFields } from './run-outcome.ts';
 
 export interface Execution {
@@ -110,6 +111,7 @@ class Steps {
       try {
         return await this.#attempt();
       } catch (error) {
+        if (error instanceof LostInLoading && attempt < MAX_ATTEMPTS) continue;
         const again = this.#call.gate.asksPerson && !this.#execution.attach && attempt < MAX_ATTEMPTS;
         if (!again || !hasCode(error, 'file_changed')) throw error;
       }
@@ -124,6 +126,7 @@ class Steps {
       return await outcomeOfRun(ran, this.#ending(this.#sandbox));
     } catch (error) {
       if (error instanceof DependenciesFailed) return error.outcome;
+      if (error instanceof LostInLoading) throw error;
       if (!this.#sandbox || !(error instanceof PymcpError) || error.code !== 'sandbox_lost') throw error;
       return outcomeOfLoss(error, this.#running?.stopReason, this.#ending(this.#sandbox));
     }
@@ -143,7 +146,7 @@ class Steps {
     // Most code has nothing to confirm or install, and runs in the same round trip in which it is screened.
     const screenFirst =
       dependencies || attach || request.script_path || waitSecs === 0 || !this.#call.gate.isCleared(this.#act(false));
-    const first = await this.#send(await this.#start(), screenFirst ? ['always'] : PAUSES);
+    const first = await this.#sendLoaded(await this.#start(), screenFirst ? ['always'] : PAUSES);
     if (!first.held) return first;
     const { held } = await this.#call.gate.pass(async (again) =>
       this.#proposeScreened(again ? await this.#send(await this.#start(), ['always']) : first),
@@ -157,7 +160,7 @@ class Steps {
       if (failure) throw new DependenciesFailed(failure);
     }
     if (this.#job.cancelled) throw new Abandoned();
-    return this.#send(sandbox, [], held.digest);
+    return this.#sendLoaded(sandbox, [], held.digest);
   }
 
   /** The running sandbox, unless the job is cancelled first. */
@@ -214,6 +217,16 @@ class Steps {
         return [...parts(), ...inputsOf(request), ...files.parts];
       },
     };
+  }
+
+  /** Has the saved variables loaded first, if the interpreter is new. That is no part of the code's own time. */
+  async #sendLoaded(sandbox: Sandbox, hold: HoldReason[], digest?: string): Supervised<'run'>['reply'] {
+    let reply = await this.#send(sandbox, hold, digest);
+    for (let tries = 0; reply.load_first && tries < MAX_ATTEMPTS; tries++) {
+      await loadVariables(sandbox, this.#job, this.#reviewed);
+      reply = await this.#send(sandbox, hold, digest);
+    }
+    return reply;
   }
 
   #send(sandbox: Sandbox, hold: HoldReason[], digest?: string): Supervised<'run'>['reply'] {

@@ -22,6 +22,11 @@ class Interpreter {
     return lost;
   }
 
+  /** By the caller's own wish, which is no loss. */
+  startedAnew(): void {
+    this.takeLoss();
+  }
+
   /** So that the next inline execution says so. */
   markLost(): void {
     this.#lost = true;

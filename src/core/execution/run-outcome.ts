@@ -3,7 +3,7 @@ import { type ErrorFields, PymcpError } from '../../base/errors.ts';
 import { asOnScreen, formatBytes, MB } from '../../base/text.ts';
 import type { Changes, Ran, RunRequest, StopReason } from '../../sandbox/messages.ts';
 import type { Sandbox } from '../../sandbox/sandbox.ts';
-import type { Session } from '../../sessions/session.ts';
+import { type Session, whatRemains } from '../../sessions/session.ts';
 import type { Job, JobFields } from '../jobs/job.ts';
 import { ok, type Outcome, pictureOf } from '../outcome.ts';
 import { interpreterOf } from './interpreter.ts';
@@ -40,7 +40,6 @@ type Status =
   { status: 'raised' | 'timeout' | 'out_of_memory' | 'cancelled' } | { status: 'failed'; error: ErrorFields };
 
 const NO_CHANGES: Changes = { created: [], modified: [], deleted: [], counts: { created: 0, modified: 0, deleted: 0 } };
-const VARIABLES_GONE = 'Variables are gone; files are kept.';
 
 export async function outcomeOfRun(ran: Ran, ending: Ending): Promise<Outcome<RunFields>> {
   const { session, job, kind } = ending;
@@ -86,7 +85,9 @@ export async function outcomeOfLoss(
   if (stopped) job.notices.push(...stopNotice(stopped, ending));
   if (stopped && !ending.plain && session.name !== undefined)
     job.notices.push(
-      session.deleted ? 'The session was deleted, with its files.' : `The sandbox ended. ${VARIABLES_GONE}`,
+      session.deleted
+        ? 'The session was deleted, with its files.'
+        : `The sandbox ended. ${whatRemains(ending.sandbox)}`,
     );
   const status: Status = stopped ? statusOf(stopped, undefined) : { status: 'failed', error: error.fields };
   return { ...status, state_lost: true, duration_ms: Date.now() - ending.began };
@@ -142,9 +143,11 @@ function explain(ran: Ran, stopped: Ran['stopped'], ending: Ending): string[] {
   if (ending.plain) return notices;
   if (ending.session.deleted) return [...notices, 'The session was deleted, with its files.'];
   if (ran.earlier_exit !== undefined)
-    notices.push(`The interpreter had ended between calls, ${cause(ran.earlier_exit)}. ${VARIABLES_GONE}`);
+    notices.push(`The interpreter had ended between calls, ${cause(ran.earlier_exit)}. ${whatRemains(ending.sandbox)}`);
   if (ran.state_lost)
-    notices.push(`The interpreter ${stopped ? 'was killed' : `ended ${cause(ran.exit ?? 0)}`}. ${VARIABLES_GONE}`);
+    notices.push(
+      `The interpreter ${stopped ? 'was killed' : `ended ${cause(ran.exit ?? 0)}`}. ${whatRemains(ending.sandbox)}`,
+    );
   else if (!stopped && (ran.exit ?? 0) < 0) notices.push(`The process ended ${cause(ran.exit ?? 0)}.`);
   if (type === 'EOFError' && message?.includes('reading a line'))
     notices.push('Nobody is typing here. Pass the input as `stdin`.');

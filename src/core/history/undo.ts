@@ -1,5 +1,5 @@
 import { PymcpError } from '../../base/errors.ts';
-import type { Changes, ReplyTo } from '../../sandbox/messages.ts';
+import type { Changes, ReplyTo, VariableNames } from '../../sandbox/messages.ts';
 import type { Session } from '../../sessions/session.ts';
 import type { Call } from '../call.ts';
 import { interpreterOf } from '../execution/interpreter.ts';
@@ -15,20 +15,31 @@ export interface UndoFields extends JobFields {
   changes: Changes;
   checkpoint: number;
   packages: { name: string; from?: string; to?: string }[];
+  variables?: VariableNames;
   preview?: string;
 }
+
+export interface UndoArguments {
+  checkpoint?: number;
+  variables?: boolean;
+  wait_secs?: number;
+}
+
+type Undone = ReplyTo<'undo'> & { variables?: VariableNames };
 
 /** Gigabytes, on a slow disk. */
 const UNDO_MS = 3600_000;
 
 export function undo(
   call: Call,
-  { checkpoint, wait_secs = DEFAULT_WAIT_SECS }: { checkpoint?: number; wait_secs?: number },
+  { checkpoint, variables, wait_secs = DEFAULT_WAIT_SECS }: UndoArguments,
   services: JobServices,
 ): Promise<Outcome<UndoFields & JobReport>> {
   const summary = checkpoint ? `to checkpoint ${checkpoint}` : 'the last change';
   const run = (job: Job, session: Session): Promise<Outcome<UndoFields>> =>
-    goBack(call, session, job, checkpoint).finally(() => interpreterOf(session).mutex.leave(job));
+    goBack(call, session, job, variables ? 'rewind' : 'undo', checkpoint).finally(() =>
+      interpreterOf(session).mutex.leave(job),
+    );
   return runAsJob(call, { kind: 'undo', summary, waitSecs: wait_secs, run }, services);
 }
 
@@ -37,6 +48,7 @@ async function goBack(
   call: Call,
   session: Session,
   job: Job,
+  how: 'undo' | 'rewind',
   checkpoint: number | undefined,
 ): Promise<Outcome<UndoFields>> {
   const { sandbox, plan, preview } = await call.gate.pass(async (again) => {
@@ -48,29 +60,33 @@ async function goBack(
         `Undo is refused while ${running.id ? `the job ${running.id}` : 'another call'} runs in the session.`,
       );
     if (!again) await interpreterOf(session).mutex.take(job);
-    const plan = await sandbox.request('undo', { checkpoint, preview: true }, { deadlineMs: UNDO_MS });
+    const plan = await sandbox.request(how, { checkpoint, preview: true }, { deadlineMs: UNDO_MS });
     return { act: destruction(call), preview: describePlan(plan), sandbox, plan };
   });
   if (call.dryRun) return ok({ ...fieldsOf(plan), preview });
   job.markUnderWay();
   const done = await sandbox
-    .request('undo', { checkpoint: plan.checkpoint, preview: false }, { deadlineMs: UNDO_MS })
+    .request(how, { checkpoint: plan.checkpoint, preview: false }, { deadlineMs: UNDO_MS })
     .finally(() => packagesOf(session).changed());
-  job.notices.push(...done.notices, 'Variables were not rewound.');
+  job.notices.push(...done.notices, ...(how === 'undo' ? ['Variables were not rewound.'] : []));
+  if (how === 'rewind') interpreterOf(session).startedAnew();
   return ok(fieldsOf(done));
 }
 
-function fieldsOf({ changes, checkpoint, packages }: ReplyTo<'undo'>): UndoFields {
+function fieldsOf({ changes, checkpoint, packages, variables }: Undone): UndoFields {
   return {
     changes,
     checkpoint,
+    variables,
     packages: packages.map(([name, from, to]) => ({ name, from: from ?? undefined, to: to ?? undefined })),
   };
 }
 
-function describePlan(plan: ReplyTo<'undo'>): string {
+function describePlan(plan: Undone): string {
   const packages = plan.packages.map(([name, from, to]) => `${name} from ${from ?? 'none'} to ${to ?? 'none'}`);
   const steps = [...describeChanges(plan.changes), ...(packages.length > 0 ? [`change ${listed(packages)}`] : [])];
+  if (plan.variables)
+    steps.push(`start the interpreter anew with the variables of that time (${listed(plan.variables.kept) || 'none'})`);
   return [
     `Would go back to before checkpoint ${plan.checkpoint} (${plan.label}): ${steps.join('; ') || 'nothing differs'}.`,
     ...plan.notices,

@@ -3,7 +3,7 @@ import type { ReplyTo, Requests, StopReason } from '../../sandbox/messages.ts';
 import type { Sandbox } from '../../sandbox/sandbox.ts';
 import type { Job, Output } from './job.ts';
 
-type Stoppable = 'run' | 'plan' | 'stage';
+type Stoppable = 'run' | 'load_variables' | 'plan' | 'stage';
 
 export interface Supervised<O extends Stoppable> {
   id: number;

@@ -14,6 +14,14 @@ export interface Checkpoint {
   counts: Changes['counts'];
 }
 
+export interface ExecutionRecord {
+  time: string;
+  kind: string;
+  code: string;
+  status: string;
+  checkpoint?: number;
+}
+
 export interface SessionDetails {
   environment: string;
   python_version: string;
@@ -24,13 +32,14 @@ export interface SessionDetails {
   variables?: ReplyTo<'variables'>['variables'];
   packages?: ReplyTo<'packages'>['packages'];
   checkpoints?: Checkpoint[];
+  executions?: ExecutionRecord[];
 }
 
 const CHECKPOINTS = 100;
 
 export async function inspectSession(
   call: Call,
-  { include = [] }: { include?: ('variables' | 'packages' | 'checkpoints')[] },
+  { include = [] }: { include?: ('variables' | 'packages' | 'checkpoints' | 'executions')[] },
 ): Promise<Outcome<SessionDetails>> {
   const session = await call.session();
   const sandbox = await session.sandbox();
@@ -56,6 +65,7 @@ export async function inspectSession(
     variables: include.includes('variables') ? state.variables : undefined,
     packages: include.includes('packages') ? (await sandbox.request('packages', {})).packages : undefined,
     checkpoints: include.includes('checkpoints') ? await checkpointsOf(call, sandbox) : undefined,
+    executions: include.includes('executions') ? await executionsOf(call, sandbox) : undefined,
   });
 }
 
@@ -70,5 +80,17 @@ async function checkpointsOf(call: Call, sandbox: Sandbox): Promise<Checkpoint[]
     time: new Date(seconds * 1000).toISOString(),
     call: label,
     counts,
+  }));
+}
+
+async function executionsOf(call: Call, sandbox: Sandbox): Promise<ExecutionRecord[]> {
+  const { executions, total } = await sandbox.request('executions', {});
+  if (total > executions.length) call.notices.push(`These are the latest ${executions.length} of ${total} executions.`);
+  return executions.map(({ time, kind, code, cut, status, checkpoint }) => ({
+    time: new Date(time * 1000).toISOString(),
+    kind,
+    code: cut ? `${code}\n# [The rest of this code was not kept.]` : code,
+    status,
+    checkpoint: checkpoint ?? undefined,
   }));
 }

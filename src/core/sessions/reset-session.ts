@@ -20,6 +20,6 @@ export async function resetSession(call: Call): Promise<Outcome<{ variables: str
   await (await call.sandbox()).request('reset', {});
   const interpreter = interpreterOf(session);
   interpreter.lingeringIn = undefined;
-  interpreter.takeLoss();
+  interpreter.startedAnew();
   return ok({ variables });
 }

@@ -122,3 +122,31 @@ def run_customize_modules(site: Any) -> None:
     site.execsitecustomize()
     if site.ENABLE_USER_SITE:
         site.execusercustomize()
+
+
+def disown_pools(objects: list[object]) -> None:
+    """In a fork, which lacks their threads. An executor of threads starts new ones, and any other pool refuses work."""
+    names = ("concurrent.futures.thread", "concurrent.futures.process", "multiprocessing.pool")
+    kinds = ("ThreadPoolExecutor", "ProcessPoolExecutor", "Pool")
+    threads, processes, pool = (getattr(sys.modules.get(n), kind, ()) for n, kind in zip(names, kinds, strict=True))
+    each: Any
+    for each in objects if threads or processes or pool else ():
+        if issubclass(type(each), threads):
+            each._threads, each._work_queue = set(), type(each._work_queue)()
+            each._idle_semaphore = type(each._idle_semaphore)(0)
+        elif issubclass(type(each), processes) and each._processes:
+            each._broken = "A dry run cannot use the processes of a pool from an earlier call. Make a new one."
+        elif issubclass(type(each), pool):
+            each._state = "CLOSE"
+
+
+def remembered_source(linecache: Any, name: str) -> str | None:
+    entry = linecache.cache.get(name)
+    return "".join(entry[2])[:-1] if entry and len(entry) == 4 else None
+
+
+def cached_function_type() -> type:
+    """What `functools.cache` makes. It pickles by name, which a new interpreter does not have yet."""
+    import functools
+
+    return functools._lru_cache_wrapper

@@ -10,10 +10,13 @@ import struct
 libc = ctypes.PyDLL(None, use_errno=True)
 libc.syscall.restype = ctypes.c_long
 
-_ARM = os.uname().machine == "aarch64"
-_AUDIT_ARCH = 0xC00000B7 if _ARM else 0xC000003E
+ARM = os.uname().machine == "aarch64"
+AUDIT_ARCH = 0xC00000B7 if ARM else 0xC000003E
 # An ELF program header: its kind, access, address and size in the file.
 _SEGMENT = struct.Struct("II8xQ8xQ16x")
+# Instructions of a seccomp filter, and its verdicts. The low half of FAIL is the errno.
+LOAD, JUMP_IF_EQUAL, JUMP_IF_ANY_BIT, GIVE = 0x20, 0x15, 0x45, 0x06
+ALLOW, FAIL = 0x7FFF0000, 0x00050000
 _NUMBERS = {
     "clone": (56, 220),
     "fallocate": (285, 47),
@@ -25,7 +28,7 @@ _NUMBERS = {
 
 
 def number(call: str) -> int:
-    return _NUMBERS[call][_ARM]
+    return _NUMBERS[call][ARM]
 
 
 def checked(result: int, what: str) -> int:
@@ -33,6 +36,14 @@ def checked(result: int, what: str) -> int:
         code = ctypes.get_errno()
         raise OSError(code, os.strerror(code), what)
     return result
+
+
+def fork(flags: int) -> int:
+    """A fork with these flags of `clone`. Unlike libc's, it runs no handler that a C library has registered."""
+    ctypes.pythonapi.PyOS_BeforeFork()
+    pid: int = libc.syscall(number("clone"), flags, None, None, None, None)
+    (ctypes.pythonapi.PyOS_AfterFork_Child if pid == 0 else ctypes.pythonapi.PyOS_AfterFork_Parent)()
+    return checked(pid, "clone")
 
 
 def keep_buffers() -> None:
@@ -78,11 +89,12 @@ def memory_file(content: bytes) -> int:
 
 def refuse_calls(calls: list[str], code: int) -> None:
     """Adds a seccomp filter under which these calls fail with the given errno, here and in all descendants."""
-    load, jump_if_equal, give = 0x20, 0x15, 0x06
-    allow, fail = 0x7FFF0000, 0x00050000 | code
-    steps = [(load, 0, 0, 4), (jump_if_equal, 0, len(calls) + 2, _AUDIT_ARCH), (load, 0, 0, 0)]
-    steps += [(jump_if_equal, len(calls) - index, 0, number(call)) for index, call in enumerate(calls)]
-    steps += [(give, 0, 0, allow), (give, 0, 0, fail)]
+    steps = [(LOAD, 0, 0, 4), (JUMP_IF_EQUAL, 0, len(calls) + 2, AUDIT_ARCH), (LOAD, 0, 0, 0)]
+    steps += [(JUMP_IF_EQUAL, len(calls) - index, 0, number(call)) for index, call in enumerate(calls)]
+    add_filter([*steps, (GIVE, 0, 0, ALLOW), (GIVE, 0, 0, FAIL | code)])
+
+
+def add_filter(steps: list[tuple[int, int, int, int]]) -> None:
     program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
     set_seccomp, mode_filter = 22, 2
     header = struct.pack("HP", len(steps), ctypes.addressof(program))

@@ -34,6 +34,12 @@ _HANDLERS = {
     "stop": "execute.stop",
     "variables": "state.variables",
     "reset": "state.reset",
+    "load_variables": "variables.load",
+    "save_variables": "variables.save",
+    "executions": "variables.executions",
+    "rewind": "rewind.rewind",
+    "send_copy": "copy.send",
+    "receive_copy": "copy.receive",
     "usage": "state.usage",
     "analyze": "helpers.analyze",
     "picture": "helpers.picture",
@@ -119,11 +125,11 @@ class Supervisor:
         volume.prepare()
         reply.update(volume.describe())
         if not request.args["inspect_only"]:
-            self._open_for_work(Config(request.args["config"]))
+            reply["saves_variables"] = self._open_for_work(Config(request.args["config"])).variables.enabled
             reply["index_url"] = environment.default_index() if reply["empty"] else None
         return reply
 
-    def _open_for_work(self, config: Config) -> None:
+    def _open_for_work(self, config: Config) -> Services:
         from .execution.workers import Workers
 
         loop = self._loop
@@ -138,6 +144,8 @@ class Supervisor:
         services = self._services = Services(loop, self._channel, config, self._children, self._ownership, workers)
         loop.spawn(services.recorder.load(lambda: _recover(services)))
         services.watchdog.start()
+        if os.path.exists(volume.UNFINISHED_FORK):
+            services.recorder.notify("This fork was interrupted, and is incomplete. Delete it, and fork again.")
         for operation in ("claim", "run"):
             self._handler(operation)
         if config.preload:
@@ -145,12 +153,16 @@ class Supervisor:
         self._bundle.forget_imported()
         linux.release_copies()
         gc.freeze()
+        return services
 
 
 async def _recover(services: Services) -> None:
+    from .handlers.rewind import recover_variables
     from .handlers.undo import recover
 
+    intents = services.recorder.journal.intents
     await recover(services)
+    recover_variables(services, intents)
 
 
 async def _work_ahead(services: Services) -> None:

@@ -24,6 +24,6 @@ async def work_ahead(services: Services) -> None:
 
 async def _rehearse(services: Services) -> None:
     """A first run is slower than later ones. No request may be begun during this."""
-    await execute(services, Request(0, {"kind": "inline", "code": "0", "label": "", "hold": []}, b""))
+    await execute(services, Request(0, {"kind": "inline", "code": "0", "label": "", "hold": [], "last": True}, b""))
     services.workers.persistent.connection.send({"do": "forget_cells"})
     services.workers.persistent.used = False

@@ -18,6 +18,7 @@ from .files.guard import PathGuard
 from .files.own_files import OwnFiles
 from .files.tool_writes import ToolWrites
 from .history.recorder import Recorder
+from .variables.keeper import Keeper
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ class Services:
         self.runs = Runs(workers)
         self.launcher = Launcher(config, children, workers, self.recorder)
         self.watchdog = Watchdog(loop, config, self.disk, self.own_files, self.recorder, self.runs)
+        self.variables = Keeper(loop, config, self.disk, self.recorder, self.runs)
         self._dry_runs: DryRuns | None = None
         self._installs: Installs | None = None
 

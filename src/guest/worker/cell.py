@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import linecache
+import os
 import sys
 import time
 from types import CodeType, ModuleType
@@ -38,10 +39,18 @@ class Cells:
         # One for all cells, so that tasks and connections last.
         self.event_loop: Any = None
         self.count = 0
+        # Of modules that cells have imported.
+        self.dotted_names: set[str] = set()
+        # `sys.path` and the environment, before any cell.
+        self.initial: tuple[list[str], dict[str, str]] = [], {}
         self._interruptible = False
         # When an interrupt last came outside a cell.
         self._missed = 0.0
         signal.signal(signal.SIGINT, self._interrupt)
+
+    def note_initial(self) -> None:
+        if not self.initial[0]:
+            self.initial = sys.path[:], dict(os.environ)
 
     def _interrupt(self, *_: object) -> None:
         """An interrupt that comes a moment too early or too late must not hit the worker itself."""
@@ -109,6 +118,7 @@ class Cells:
         statements = compile(tree, name, "exec", flags, dont_inherit=True) if tree.body else None
         expression = compile(ast.Expression(last.value), name, "eval", flags, dont_inherit=True) if last else None
         if statements:
+            self.dotted_names.update(name for name in statements.co_names if "." in name)
             self._execute(statements)
         return self._execute(expression) if expression else None
 

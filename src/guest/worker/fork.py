@@ -19,6 +19,7 @@ from .hooks import ForkHooks, works_between_cells
 from .importing import StandardLibrary
 from .inheritance import reconcile_sqlite as reconcile_sqlite
 from .protocol import Protocol
+from .sandboxing import bound_memory as bound_memory
 
 _NEW_USER_AND_PIDS = 0x10000000 | 0x20000000
 _ALL_CHILDREN = 0x40000000
@@ -82,10 +83,7 @@ def _fork() -> int:
 
 def _raw_fork() -> int:
     """One clone makes the process and both namespaces. With no exit signal, no SIGCHLD handler sees it."""
-    ctypes.pythonapi.PyOS_BeforeFork()
-    pid: int = linux.libc.syscall(linux.number("clone"), _NEW_USER_AND_PIDS, None, None, None, None)
-    (ctypes.pythonapi.PyOS_AfterFork_Child if pid == 0 else ctypes.pythonapi.PyOS_AfterFork_Parent)()
-    return linux.checked(pid, "clone")
+    return linux.fork(_NEW_USER_AND_PIDS)
 
 
 def _wait(pid: int) -> int:

@@ -9,9 +9,10 @@ import os
 import stat
 
 from ..shared import cpython, linux
-from ..shared.layout import MB
+from ..shared.layout import ENVIRONMENT, MB, WORKSPACE
 
-_SHARED, _FIXED, _ANONYMOUS = 0x1, 0x10, 0x20
+WRITABLE = (WORKSPACE, "/tmp", "/dev/shm", ENVIRONMENT)
+_SHARED, _PRIVATE, _FIXED, _ANONYMOUS = 0x1, 0x2, 0x10, 0x20
 _READ, _WRITE, _EXECUTE = 1, 2, 4
 _HARMLESS_DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
 _KEPT_FLAGS = os.O_ACCMODE | os.O_APPEND | os.O_NONBLOCK | os.O_PATH
@@ -36,7 +37,7 @@ def _is_named(path: str, inode: int) -> bool:
 class Inheritance:
     """Takes stock before the view is mounted, while names still lead to the same files."""
 
-    def __init__(self, writable: tuple[str, ...], keep: set[int], room: int) -> None:
+    def __init__(self, keep: set[int], room: int) -> None:
         self._room = room
         self._descriptors: list[tuple[int, str, os.stat_result, bool]] = []
         self._maps: list[tuple[int, int, int, int, int, str, bool]] = []
@@ -57,8 +58,31 @@ class Inheritance:
             access = sum(bit for bit, letter in zip((_READ, _WRITE, _EXECUTE), fields[1], strict=False) if letter != 45)
             named = _is_named(path, int(fields[4]))
             # Neither the image's files nor gVisor's own pages can be written.
-            if not path.startswith("[") and not (named and not path.startswith(writable)):
+            if not path.startswith("[") and not (named and not path.startswith(WRITABLE)):
                 self._maps.append((start, end - start, access, int(fields[2], 16), int(fields[4]), path, named))
+
+    def make_read_only(self) -> None:
+        """A file with a name can still be read, at a position of its own. Nothing else is of any use."""
+        nothing = os.open(os.devnull, os.O_WRONLY)
+        for fd, path, found, named in self._descriptors:
+            try:
+                new = os.open(path, os.O_RDONLY) if named and stat.S_ISREG(found.st_mode) else nothing
+                if new != nothing:
+                    os.lseek(new, os.lseek(fd, 0, os.SEEK_CUR), os.SEEK_SET)
+            except OSError:
+                new = nothing
+            os.dup2(new, fd)
+            if new != nothing:
+                os.close(new)
+        for start, size, access, offset, _, path, named in self._maps:
+            if named and os.access(path, os.R_OK):
+                fd = os.open(path, os.O_RDONLY)
+                linux.checked(_libc.mmap(start, size, access, _PRIVATE | _FIXED, fd, offset), "mmap")
+                os.close(fd)
+            elif path.startswith(WORKSPACE):
+                linux.checked(_libc.mmap(start, size, 0, _PRIVATE | _FIXED | _ANONYMOUS, -1, 0), "mmap")
+            else:
+                linux.checked(_libc.mprotect(start, size, access & ~_WRITE), "mprotect")
 
     def rebind(self, scratch: str) -> None:
         for fd, path, found, named in self._descriptors:

@@ -6,13 +6,13 @@ import gc
 import os
 import site
 import sys
-from types import ModuleType
 
 from ..shared import cpython
-from ..shared.typing_lite import Any, Json
+from ..shared.typing_lite import Json
 from .cell import Cells
 from .importing import StandardLibrary, forget_listings
 from .preloading import Preloaded
+from .summaries import describe
 from .surroundings import working_directory
 from .venv import SITE_PACKAGES, Venv
 
@@ -28,7 +28,7 @@ class Introspection:
 
     def variables(self, _: Json) -> Json:
         names = [name for name in self._cells.namespace if isinstance(name, str) and not name.startswith("__")]
-        listed = [_describe(name, self._cells.namespace[name]) for name in names[:_MAX_VARIABLES]]
+        listed = [describe(name, self._cells.namespace[name]) for name in names[:_MAX_VARIABLES]]
         return {"variables": listed, "count": len(names), "cwd": working_directory()}
 
     def close_databases(self, request: Json) -> Json:
@@ -49,6 +49,11 @@ class Introspection:
         self._preloaded.load(request["modules"], self._stdlib)
         return {}
 
+    def warm_up(self, _: Json) -> Json:
+        """After a fork, each page faults at its next use. Those that every cell needs do so now."""
+        eval("str(0)", {})
+        return {}
+
     def forget_cells(self, _: Json) -> Json:
         self._cells.count = 0
         return {}
@@ -66,21 +71,3 @@ class Introspection:
                     added = [entry for entry in sys.path if entry not in before]
                 sys.path.extend(entry for entry in added if entry not in sys.path)
         return {"stale": [name for name in request["modules"] if name in sys.modules]}
-
-
-def _describe(name: str, value: Any) -> Json:
-    """Never calls a repr that could be slow or have effects."""
-    kind = type(value)
-    if kind in (bool, float, complex, type(None)) or (kind is int and value.bit_length() < 200):
-        summary = repr(value)
-    elif kind in (str, bytes):
-        summary = repr(value[:60]) + (f" … length {len(value)}" if len(value) > 60 else "")
-    elif kind in (list, tuple, dict, set, frozenset):
-        summary = f"length {len(value)}"
-    elif kind is ModuleType:
-        summary = str(vars(value).get("__name__"))
-    elif str(kind.__module__).startswith(("numpy", "pandas", "polars", "torch")) and hasattr(kind, "shape"):
-        summary = f"shape {tuple(value.shape)}"
-    else:
-        summary = ""
-    return {"name": name[:100], "type": kind.__name__[:100], "summary": summary[:200]}

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import atexit
+import gc
 import os
 import sys
 
+from ..shared import cpython
 from ..shared.layout import WORKSPACE
 from ..shared.typing_lite import Json
 from . import adapt
@@ -21,6 +23,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..loader import Bundle
     from .introspection import Introspection
+
+# CLONE_PARENT, and SIGCHLD at its end.
+_AS_SIBLING = 0x8000 | 17
 
 
 def main(bundle: Bundle) -> None:
@@ -57,6 +62,10 @@ class Worker:
                 self._run(request, fds, self._protocol)
             elif request["do"] == "dry_run":
                 self._dry_run(request, fds)
+            elif request["do"] == "save":
+                self._save(request, fds[0])
+            elif request["do"] == "load":
+                self._load(request, self._protocol)
             else:
                 self._introspect(request)
 
@@ -73,9 +82,49 @@ class Worker:
         if self._protocol.mark:
             self._protocol.send(answer)
 
-    def _run(self, request: Json, fds: list[int], protocol: Protocol) -> None:
+    def _enter_session(self) -> None:
         self._venv.activate()
+        self._cells.note_initial()
         self._hooks.observers.resume()
+
+    def _save(self, request: Json, fd: int) -> None:
+        """The fork is the supervisor's child, so that the user's code never meets it."""
+        hooks = self._hooks
+        hooks.quiet.begin()
+        with self._stdlib.only():
+            from ..shared import linux
+
+        # A fork drops what the other threads had for themselves, and the finalisers would reach real files.
+        everything = gc.get_objects() if cpython.thread_count() else None
+        try:
+            with hooks.at_fork:
+                pid = linux.fork(_AS_SIBLING)
+        except OSError:
+            pid = -1
+        if pid == 0:
+            try:
+                with self._stdlib.only():
+                    from .variables.saving import save
+
+                save(request, fd, self._cells, hooks.at_fork)
+            finally:
+                os._exit(0)
+        del everything
+        os.close(fd)
+        hooks.quiet.end(in_view=False)
+        self._protocol.send({"child": pid})
+
+    def _load(self, request: Json, protocol: Protocol) -> None:
+        with self._stdlib.only():
+            from .variables.loading import load
+
+        self._enter_session()
+        failed = load(request, self._cells, protocol)
+        self._hooks.observers.suspend()
+        protocol.send({"failed": failed, "goes_on": works_between_cells()})
+
+    def _run(self, request: Json, fds: list[int], protocol: Protocol) -> None:
+        self._enter_session()
         report, forked = self._cells.run(request, fds[0] if fds else None, protocol)
         if request["kind"] == "inline":
             self._hooks.observers.suspend()
@@ -98,6 +147,7 @@ class Worker:
             from . import fork
 
         self._streams.flush()
+        had_threads = cpython.thread_count() > 0
         private = fork.into_view(request, fds, self._protocol, hooks.at_fork, self._abandoned)
         if private is None:
             hooks.quiet.end(in_view=False)
@@ -107,6 +157,9 @@ class Worker:
         self._cells.event_loop = None
         hooks.quiet.end(in_view=True)
         try:
+            if "load" in request:
+                self._load(request["load"], private)
+            fork.bound_memory(request["view"]["memory"])
             if request["kind"] == "shell":
                 private.send({"done": {"exit_code": fork.run_shell(request, self._stdlib)}})
             elif request["view"]["start_anew"]:
@@ -114,6 +167,7 @@ class Worker:
             else:
                 hooks.at_fork.run_for_libraries()
                 fork.reconcile_sqlite()
+                cpython.disown_pools(gc.get_objects() if had_threads else [])
                 self._run(request, fds[3:], private)
         except SystemExit:
             raise

@@ -7,19 +7,17 @@ from __future__ import annotations
 
 import errno
 import os
-import resource
 import stat
 import struct
 
 from ..shared import linux
-from ..shared.layout import ENVIRONMENT, USER, WORKSPACE
+from ..shared.layout import USER, WORKSPACE
 from ..shared.typing_lite import Json
 from . import inheritance
 from .inheritance import Unsafe as Unsafe
 from .surroundings import working_directory
 
 _NEW_MOUNTS_NETWORK_IPC = 0x00020000 | 0x40000000 | 0x08000000
-_WRITABLE = (WORKSPACE, "/tmp", "/dev/shm", ENVIRONMENT)
 # The scratch space needs a mount point that exists in every image. This one has to be hidden anyway, as it leads to
 # other processes' terminals.
 _SCRATCH = "/dev/pts"
@@ -32,10 +30,10 @@ def enter(room: Json, replace: dict[int, int], keep: set[int]) -> list[int]:
     for target, fd in replace.items():
         os.dup2(fd, target)
         os.close(fd)
-    inherited = inheritance.Inheritance(_WRITABLE, keep | set(replace), room["scratch"])
+    inherited = inheritance.Inheritance(keep | set(replace), room["scratch"])
     linux.checked(linux.libc.unshare(_NEW_MOUNTS_NETWORK_IPC), "unshare")
     _mount("tmpfs", _SCRATCH, f"size={room['scratch']},mode=0700")
-    for index, path in enumerate(_WRITABLE):
+    for index, path in enumerate(inheritance.WRITABLE):
         if not _overlay(path, f"{_SCRATCH}/{index}") and index == 0 and not room["proved"]:
             _prove_overlay()
     _mount("proc", "/proc", "")
@@ -44,7 +42,6 @@ def enter(room: Json, replace: dict[int, int], keep: set[int]) -> list[int]:
     layers = [os.open(path, os.O_RDONLY | os.O_DIRECTORY) for path in (WORKSPACE, f"{_SCRATCH}/0")]
     _mount("devpts", _SCRATCH, "")
     os.chdir(folder)
-    _bound_memory(room["memory"])
     _give_up_rights()
     return layers
 
@@ -109,15 +106,6 @@ def _hide_endpoints(known: list[str]) -> None:
             continue
         if stat.S_ISSOCK(mode) or stat.S_ISFIFO(mode):
             os.unlink(path)
-
-
-def _bound_memory(room: int) -> None:
-    """One large allocation would end the whole sandbox. This makes it a MemoryError."""
-    with open("/proc/self/statm", "rb") as file:
-        present = int(file.read().split()[0]) * resource.getpagesize()
-    hard = resource.getrlimit(resource.RLIMIT_AS)[1]
-    limit = present + room if hard == resource.RLIM_INFINITY else min(hard, present + room)
-    resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
 
 
 def _give_up_rights() -> None:

@@ -33,8 +33,8 @@ export interface Connection extends Pick<Caller, 'profile' | 'via' | 'origin'> {
 
 const INSTRUCTIONS =
   'Runs Python in a gVisor sandbox. At the start of each conversation pass `session: "new"`, and from then on the session name ' +
-  'that came back, so that conversations do not mix. Files are in /workspace and last for weeks; variables last until the session has ' +
-  "been idle for a while. The user's own disk is out of reach, but for the folders that list_directory names as shared. " +
+  'that came back, so that conversations do not mix. Files are in /workspace and last for weeks. So do variables, ' +
+  "unless a notice says otherwise. The user's own disk is out of reach, but for the folders that list_directory names as shared. " +
   'Before a risky step use `dry_run`; after a bad one, undo. Pass `confirm` only for what the user wants destroyed. Hand results over with export_file.';
 
 /** What all of a core's connections share. */

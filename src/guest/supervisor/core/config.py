@@ -17,6 +17,8 @@ class Config:
     host_floor_mb: int
     history_mb: int
     history_file_mb: int
+    variables_mb: int
+    keep_variables: bool
     # The sizes in bytes above which the host cuts stdout, stderr and a value.
     shown_bytes: list[int]
     # The imports that the host knows a package for.

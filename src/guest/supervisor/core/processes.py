@@ -27,6 +27,11 @@ def state_of(pid: int) -> bytes:
     return read_proc(f"{pid}/stat").rpartition(b")")[2][1:2] or b"Z"
 
 
+def cpu_ticks(pid: int) -> int:
+    fields = read_proc(f"{pid}/stat").rpartition(b")")[2].split()
+    return int(fields[11]) + int(fields[12]) if fields else 0
+
+
 def send_signal(targets: Iterable[int], number: int) -> None:
     for pid in targets:
         try:

@@ -104,3 +104,34 @@ class Stream:
     def require_unbroken(self) -> None:
         if self.aborted:
             raise Refusal("transfer_aborted", "The other side broke off the transfer.")
+
+
+class Reader:
+    """Takes a stream in pieces of given sizes."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._rest = memoryview(b"")
+
+    async def some(self, most: int) -> memoryview:
+        if not self._rest:
+            self._rest = await self._stream.read()
+            # What has queued up is not placed for a sender that has gone.
+            self._stream.require_unbroken()
+            if not self._rest:
+                raise Refusal("transfer_aborted", "The transfer ended too early.")
+        part, self._rest = self._rest[:most], self._rest[most:]
+        return part
+
+    async def exactly(self, size: int) -> bytes:
+        data = bytearray()
+        while len(data) < size:
+            data += await self.some(size - len(data))
+        return bytes(data)
+
+    async def copy_to(self, fd: int, size: int) -> None:
+        while size:
+            part = await self.some(size)
+            size -= len(part)
+            while part:
+                part = part[os.write(fd, part) :]

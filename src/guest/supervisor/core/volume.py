@@ -12,6 +12,8 @@ from .errors import Refusal
 from .text_files import write_text
 
 FORMAT = 1
+# It exists while the volume is being filled from another session.
+UNFINISHED_FORK = f"{VOLUME}/unfinished-fork"
 _OWNER_FILE = f"{VOLUME}/claim.json"
 
 

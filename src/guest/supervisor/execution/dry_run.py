@@ -9,7 +9,7 @@ import stat
 import time
 
 from ...shared.layout import ENVIRONMENT, MB, WORKSPACE
-from ...shared.typing_lite import Json
+from ...shared.typing_lite import Callable, Json
 from ..core import processes
 from ..core.config import Config
 from ..core.errors import Refusal
@@ -32,6 +32,8 @@ _MEMORY_SHARE = 0.5
 _FORK_SECS = 20
 _PAUSE_SECS = 0.5
 
+Listener = Callable[[WorkerConnection, Json], None]
+
 
 class DryRuns:
     def __init__(self, loop: Loop, config: Config, guard: PathGuard, workers: Workers, recorder: Recorder) -> None:
@@ -39,23 +41,35 @@ class DryRuns:
         # Once one view has been built, this runsc is known to be fit for them.
         self.overlay_is_proved = False
 
-    async def launch(self, run: Run, cell: Json, stdin: Input | None, activity: Activity) -> Json:
-        if cell["kind"] == "inline":
-            return await _DryRun(self, run, self.workers.running(), activity).carry_out(cell, stdin)
+    async def launch(
+        self,
+        run: Run,
+        cell: Json,
+        stdin: Input | None,
+        activity: Activity,
+        *,
+        live: bool,
+        listener: Listener | None = None,
+    ) -> Json:
+        """In a fork of the `live` interpreter, or of a new one. `listener` hears the fork's messages too."""
+        if live:
+            return await _DryRun(self, run, self.workers.running(), activity, listener).carry_out(cell, stdin)
         if cell["kind"] == "shell":
             cell["shell"] = shell_program()
         # It is started without the call's variables, which could have it run anything.
         worker = self.workers.fresh(cell)
         try:
-            return await _DryRun(self, run, worker, activity).carry_out(cell, stdin)
+            return await _DryRun(self, run, worker, activity, listener).carry_out(cell, stdin)
         finally:
             self.workers.release(worker)
 
 
 class _DryRun:
-    def __init__(self, shared: DryRuns, run: Run, parent: Worker, activity: Activity) -> None:
+    def __init__(
+        self, shared: DryRuns, run: Run, parent: Worker, activity: Activity, listener: Listener | None
+    ) -> None:
         self._shared, self._loop, self._workers, self._recorder = shared, shared.loop, shared.workers, shared.recorder
-        self._run, self._parent, self._activity = run, parent, activity
+        self._run, self._parent, self._activity, self._listener = run, parent, activity, listener
         self._refusal = "the fork ended before its view was ready"
         self._paused: list[int] = []
         self._hidden: list[str] = []
@@ -104,6 +118,8 @@ class _DryRun:
                 self._apart.set(None)
             if "view" in message and anew and not run.report:
                 connection.send({"do": "run", **cell, "mark": mark, "stale_imports": False})
+            if self._listener:
+                self._listener(connection, message)
             run.on_message(message)
 
         mark = connection.expect(on_fork_message, fds=2)

@@ -55,6 +55,9 @@ class Run:
         # For a dry run: whether anything else may have been writing when it began.
         self.beside_others = False
         self.report: Json = {}
+        self.exit: object = None
+        # Its entry in the session's timeline, once it has begun for real.
+        self.step: Json | None = None
         self.images: list[Json] = []
         self.notices: list[str] = []
         self.peak_bytes = 0
@@ -65,6 +68,17 @@ class Run:
         self.stopped: Future[None] | None = None
         self._preexisting: set[int] = set()
         self._image_room = _MAX_IMAGE_CHARACTERS
+
+    @property
+    def status(self) -> str:
+        """As the host will word it, but for a kill that only the engine can put down to memory."""
+        if self.stop_reason:
+            return {"memory": "out_of_memory", "disk": "failed"}.get(self.stop_reason, self.stop_reason)
+        return "failed" if self.exit is None else "raised" if self.exit else "ok"
+
+    def begin_again(self) -> None:
+        """After an attempt that ran none of its code."""
+        self.ended, self.leader = self._loop.future(), None
 
     def mark_start(self) -> None:
         """Processes that exist by now are not this run's."""

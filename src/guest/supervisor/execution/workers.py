@@ -44,10 +44,10 @@ class Worker:
             processes.send_signal([self.process.pid], signal.SIGKILL)
         self.connection.close()
 
-    async def ask(self, request: dict[str, object], seconds: float) -> dict[str, object]:
+    async def ask(self, request: dict[str, object], seconds: float, fds: list[int] | None = None) -> dict[str, object]:
         """For an idle worker. Empty if it does not answer in time."""
         answer: Future[dict[str, object]] = self._loop.future()
-        self.connection.send({**request, "mark": self.connection.expect(answer.set)})
+        self.connection.send({**request, "mark": self.connection.expect(answer.set)}, fds)
         self.on_exit = lambda: answer.set({})
         await self._loop.first(answer, self._loop.sleep(seconds if self.alive else 0))
         return answer.value if answer.done else {}
@@ -61,7 +61,9 @@ class Workers:
         self.background_output = BackgroundOutput()
         # Held while the persistent worker has a request.
         self.busy = Lock(loop)
-        # The processes that work for handlers/helpers.py, which are no run's.
+        # The request may take any time, unlike the short ones that the supervisor makes of its own accord.
+        self.in_cell = False
+        # The processes that work for the supervisor, and are no run's.
         self.helping: set[int] = set()
         self._spare: Worker | None = None
         # The exit code of a persistent worker that died between two calls.
@@ -69,6 +71,10 @@ class Workers:
         self.persistent = self.start()
         if config.preload:
             self.persistent.connection.send({"do": "preload", "modules": config.preload})
+
+    def in_use(self) -> _InUse:
+        """Holds the persistent worker for code of the user's."""
+        return _InUse(self)
 
     def new_sink(self) -> OutputSink:
         return OutputSink(self._loop, self.background_output)
@@ -153,7 +159,7 @@ class Workers:
         self.discard_spare()
         hint = "Call reset_session to load the new state (variables are lost), or use mode `subprocess`."
         request: Json = {"do": "packages_changed", "modules": sorted(modules)}
-        if self.busy.held:
+        if self.in_cell:
             self._loop.spawn(self._tell_when_free(request))
             return [f"The running job keeps the versions that it has already imported. {hint}"]
         if not self.persistent.used:
@@ -170,13 +176,26 @@ class Workers:
         ]
 
     async def close_databases(self, paths: list[str]) -> None:
-        if self.persistent.used and self.persistent.alive and not self.busy.held:
+        if self.persistent.used and self.persistent.alive and not self.in_cell:
             async with self.busy:
                 await self.persistent.ask({"do": "close_databases", "paths": paths}, 60)
 
     async def _tell_when_free(self, request: Json) -> None:
         async with self.busy:
             self.persistent.connection.send(request)
+
+
+class _InUse:
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
+
+    async def __aenter__(self) -> None:
+        await self._workers.busy.acquire()
+        self._workers.in_cell = True
+
+    async def __aexit__(self, *_: object) -> None:
+        self._workers.in_cell = False
+        self._workers.busy.release()
 
 
 def needs_own_start(cell: Json) -> bool:

@@ -7,10 +7,9 @@ import stat
 import tarfile
 
 from ...shared.typing_lite import Json
-from ..core import pipes
 from ..core.channel import Request
 from ..core.errors import Refusal, refusal_for
-from ..core.stream import Stream
+from ..core.stream import Reader, Stream
 from ..files import tree
 from ..files.guard import ResolvedPath, shown, spelt
 from ..history.recorder import Activity
@@ -71,27 +70,7 @@ async def _send(stream: Stream, resolved: ResolvedPath, name: str, found: os.sta
     return True
 
 
-class _Reader:
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-        self._rest = memoryview(b"")
-
-    async def some(self, most: int) -> memoryview:
-        if not self._rest:
-            self._rest = await self._stream.read()
-            # What has queued up is not placed for a sender that has gone.
-            self._stream.require_unbroken()
-            if not self._rest:
-                raise Refusal("transfer_aborted", "The archive ended too early.")
-        part, self._rest = self._rest[:most], self._rest[most:]
-        return part
-
-    async def exactly(self, size: int) -> bytes:
-        data = bytearray()
-        while len(data) < size:
-            data += await self.some(size - len(data))
-        return bytes(data)
-
+class _Reader(Reader):
     async def header(self) -> tarfile.TarInfo | None:
         """The host has written the archive anew, so it holds only plain headers and pax records."""
         extended: dict[str, str] = {}
@@ -150,9 +129,5 @@ async def _extract(services: Services, reader: _Reader, header: tarfile.TarInfo,
             resolved.require_regular(found)
         with tree.Replacement(resolved.folder, resolved.name, header.mode & 0o777) as file:
             file.modified_ns = int(header.mtime) * 10**9
-            left = header.size
-            while left:
-                part = await reader.some(left)
-                pipes.write_file(file.fd, part)
-                left -= len(part)
+            await reader.copy_to(file.fd, header.size)
             await reader.exactly(-header.size % _BLOCK)

@@ -31,6 +31,10 @@ _BRIEF_SECS = 0.002
 _FOR_THE_WORKER = {"kind", "args", "stdin", "globals", "env", "script_path", "path", "last"}
 
 
+class _NotLoaded(Exception):
+    """The host is to have the saved variables loaded, which is no part of the run's own time, and to ask again."""
+
+
 async def execute(services: Services, request: Request) -> Json:
     if request.body:
         request.args.update(codec.decode(request.body))
@@ -51,7 +55,11 @@ async def execute(services: Services, request: Request) -> Json:
             async with services.recorder.lock:
                 services.recorder.require_idle("A dry run")
         return await _run(services, run, request, stdin)
+    except _NotLoaded:
+        return {"load_first": True}
     finally:
+        if run.dry:
+            services.variables.save_soon()
         services.runs.active.pop(request.id, None)
         run.ended.set(None)
         if stdin:
@@ -75,17 +83,21 @@ async def _run(services: Services, run: Run, request: Request, stdin: Input | No
         return {"held": held}
     services.watchdog.speed_up()
     run.beside_others = run.dry and services.workers.has_background_work()
-    async with Activity(services.recorder, args["label"], dry=run.dry) as activity:
-        result = await _carry_out(services, run, cell, stdin, activity, args.get("reviewed"))
-        seconds = time.monotonic() - run.began
-        if run.stopped:
-            await run.stopped
-        if seconds > _BRIEF_SECS:
-            services.runs.forget_pids()
-            services.watchdog.look_at_memory(run)
-            if run.images and not run.dry:
-                services.own_files.prune_pictures()
-            await services.watchdog.check_disk(walk=False)
+    try:
+        async with Activity(services.recorder, args["label"], dry=run.dry) as activity:
+            result = await _carry_out(services, run, cell, stdin, activity, args.get("reviewed"))
+            seconds = time.monotonic() - run.began
+            if run.stopped:
+                await run.stopped
+            if seconds > _BRIEF_SECS:
+                services.runs.forget_pids()
+                services.watchdog.look_at_memory(run)
+                if run.images and not run.dry:
+                    services.own_files.prune_pictures()
+                await services.watchdog.check_disk(walk=False)
+    finally:
+        if run.step:
+            services.variables.end(run.step, run.status)
     if activity.changes and not run.dry:
         result["changes"] = changes.summary(activity.changes)
     return {"ran": _outcome(services, run, result, seconds)}
@@ -94,16 +106,25 @@ async def _run(services: Services, run: Run, request: Request, stdin: Input | No
 async def _carry_out(
     services: Services, run: Run, cell: Json, stdin: Input | None, activity: Activity, reviewed: int | None
 ) -> Json:
+    workers, inline = services.workers, cell["kind"] == "inline"
+    if run.dry:
+        from .try_out import try_out
+
+        return await try_out(services, run, cell, stdin, activity, reviewed)
     # Only the persistent worker is shared. Any other run takes a lock that nobody else has.
-    async with services.workers.busy if cell["kind"] == "inline" else Lock(services.loop):
+    async with workers.in_use() if inline else Lock(services.loop):
         if run.stop_reason:
             run.ended.set(None)
             return {}
+        if inline and services.variables.awaits_loading:
+            raise _NotLoaded
         if reviewed is not None:
-            services.tool_writes.accept(reviewed, forget=not run.dry)
-        if not run.dry:
-            return await services.launcher.launch(run, cell, stdin)
-        return await services.dry_runs.launch(run, cell, stdin, activity)
+            services.tool_writes.accept(reviewed, forget=True)
+        if not cell.get("last"):
+            run.step = services.variables.begin(cell["kind"], cell["code"])
+        result = await services.launcher.launch(run, cell, stdin)
+        run.exit = result.get("exit", run.report.get("exit_code", 0))
+        return result
 
 
 def _prepare_python(services: Services, args: Json, cell: Json) -> Json | None:
@@ -111,6 +132,8 @@ def _prepare_python(services: Services, args: Json, cell: Json) -> Json | None:
     code = cell["code"] = source.load(services.guard, args)
     inline = services.workers.running() if args["kind"] == "inline" else None
     folders = [cell["cwd"] or WORKSPACE, *args.get("path", ()), args.get("script_path", "").rpartition("/")[0]]
+    if inline and services.variables.awaits_loading:
+        inline.aliases = (services.variables.manifest() or {}).get("aliases", {})
     found, aliases = review(code, inline.aliases if inline else {}, folders, services.config.known_imports)
     if "script_path" in args:
         found["digest"] = digest(code.encode(errors="replace"))

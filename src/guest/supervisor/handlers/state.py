@@ -13,9 +13,15 @@ from ..services import Services
 
 async def variables(services: Services, _: Request) -> Json:
     """`variables` is absent while the interpreter is busy."""
+    if services.variables.awaits_loading and not services.workers.in_cell:
+        await services.variables.settled()
+        if manifest := services.variables.manifest():
+            kept = [entry for entry in manifest["kept"] if not entry["name"].startswith("__")]
+            listed = [{"name": e["name"][:100], "type": e["type"], "summary": e["summary"]} for e in kept[:200]]
+            return {"variables": listed, "count": len(kept), "cwd": manifest["setting"]["cwd"]}
     if not services.workers.persistent.used or not services.workers.persistent.alive:
         return {"variables": [], "count": 0, "cwd": WORKSPACE}
-    if services.workers.busy.held:
+    if services.workers.in_cell:
         return {}
     async with services.workers.busy:
         return await services.workers.persistent.ask({"do": "variables"}, 5)
@@ -23,6 +29,8 @@ async def variables(services: Services, _: Request) -> Json:
 
 async def reset(services: Services, _: Request) -> Json:
     """The host has cancelled the session's jobs before."""
+    await services.recorder.loaded
+    await services.variables.drop_all()
     processes.send_signal([-1], signal.SIGKILL)
     await services.workers.persistent.process.exit
     services.workers.discard_spare()
@@ -36,7 +44,7 @@ async def usage(services: Services, _: Request) -> Json:
     return {
         "memory_bytes": processes.memory(services.config.memory_mb)[0],
         "disk_bytes": await services.disk.measure(),
-        "history_bytes": services.recorder.journal.bytes,
+        "history_bytes": services.recorder.journal.bytes + services.variables.earlier_bytes(),
         "host_free_bytes": services.disk.host_free,
-        "processes": len(processes.pids()),
+        "processes": len(processes.pids() - services.workers.helping),
     }

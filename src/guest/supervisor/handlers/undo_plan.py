@@ -6,7 +6,7 @@ from ...shared.layout import WORKSPACE
 from ...shared.typing_lite import Json
 from ..history import changes, watcher
 from ..history.changes import FILE, Changes, Entry
-from ..history.journal import Checkpoint, Move
+from ..history.journal import Move
 from ..history.restore import Restorer
 from ..packages import moves
 from ..services import Services
@@ -16,15 +16,16 @@ _COMPANIONS = ("-wal", "-shm", "-journal", ".wal", "-lock")
 
 
 class UndoPlan:
-    def __init__(self, services: Services, target: Checkpoint) -> None:
+    def __init__(self, services: Services, checkpoint: int, name: int | None = None) -> None:
+        """The way back to before a checkpoint, which may be the next. `name` is what the caller knows it by."""
         self._services = services
         journal = self._services.recorder.journal
-        self._label = f"undo to checkpoint {target.id}"
+        self._label = f"undo to checkpoint {name or checkpoint}"
         self._moves: list[Move] = []
         self._trash_bytes = 0
         wanted: dict[str, Entry | None] = {}
         versions: dict[str, list[str | None]] = {}
-        for point in reversed(journal.checkpoints[journal.checkpoints.index(target) :]):
+        for point in reversed([point for point in journal.checkpoints if point.id >= checkpoint]):
             wanted.update({path: before for path, (before, _) in point.changes.items()})
             self._moves += [(moved_to, source) for source, moved_to in reversed(point.moves)]
             self._trash_bytes += point.fields.get("installed_bytes", 0)

@@ -75,7 +75,7 @@ class Journal:
             self._append(self._header())
         for line in whole.splitlines():
             self._apply(codec.decode(line))
-        self.store.adopt(self._in_state.keys() | self._in_checkpoints.keys())
+        self.store.keep_only(self._in_state.keys() | self._in_checkpoints.keys())
 
     def _header(self) -> Json:
         return {"format": self._format, "next_id": self.next_id}
@@ -173,6 +173,11 @@ class Journal:
         if dropped and self._dead_lines > 1000 + len(self.state) + len(self.checkpoints):
             self._rewrite()
         return dropped
+
+    def forget_checkpoints(self) -> None:
+        """Makes the present state the one that the history starts from."""
+        while self.checkpoints:
+            self._commit({"drop": self.checkpoints[0].id})
 
     def _rewrite(self) -> None:
         oldest: dict[str, Entry | None] = dict(self.state)

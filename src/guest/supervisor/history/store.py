@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from ...shared.layout import MB
-from ...shared.typing_lite import Callable, Iterator
+from ...shared.typing_lite import Callable, Iterable, Iterator
 from ..core import pipes
 from ..core.errors import Refusal
 from ..core.hashing import digest
@@ -30,12 +30,11 @@ class Store:
         # On older runsc, user code can open the supervisor's descriptors as far as the file's own mode allows.
         os.makedirs(path, 0o700, exist_ok=True)
         self._folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-        self._present: set[str] = set()
-
-    def adopt(self, wanted: set[str]) -> None:
-        """A chunk that the journal does not name may be torn by a crash, so it goes."""
         self._present = set(os.listdir(self._folder))
-        for name in self._present - wanted:
+
+    def keep_only(self, wanted: Iterable[str]) -> None:
+        """Call this before the first write, since a chunk that nothing names may be torn by a crash."""
+        for name in self._present.difference(wanted):
             self.remove(name)
 
     async def take(self, fd: int, size: int, *, keep: bool = True) -> tuple[str, int]:
@@ -47,14 +46,16 @@ class Store:
             offset += len(chunk)
             if chunk:
                 digests.append(digest(chunk))
-                if keep and digests[-1] not in self._present:
-                    self._write(digests[-1], chunk)
+                if keep:
+                    self.put(digests[-1], chunk)
             if len(chunk) < wanted:
                 break
             await self._loop.yield_if_due()
         return "".join(digests), offset
 
-    def _write(self, name: str, chunk: bytes) -> None:
+    def put(self, name: str, chunk: bytes | memoryview) -> None:
+        if name in self._present:
+            return
         fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600, dir_fd=self._folder)
         try:
             pipes.write_file(fd, chunk)
@@ -71,6 +72,10 @@ class Store:
                 return chunk
             self.remove(name)
         raise Refusal("history_damaged", "A kept copy is missing or damaged.")
+
+    def open(self, name: str) -> int:
+        """Unlike `read`, this does not check the content."""
+        return os.open(name, os.O_RDONLY, dir_fd=self._folder)
 
     def remove(self, name: str) -> None:
         if name in self._present:

@@ -1,0 +1,117 @@
+"""Decides when the variables are saved, and tries again without one that hangs or crashes."""
+
+from __future__ import annotations
+
+from ...shared import saved
+from ...shared.layout import MB
+from ...shared.typing_lite import Json
+from ..core.config import Config
+from ..core.loop import Lock, Loop
+from ..execution.run import Runs
+from ..files.disk import Disk
+from ..history.recorder import Recorder
+from . import memory, wording
+from .save import Failed, Save
+from .snapshots import Snapshots
+from .timeline import Timeline
+
+_ATTEMPTS = 20
+_LEAST_MEMORY = 16 * MB
+
+
+class Saver:
+    def __init__(
+        self,
+        loop: Loop,
+        config: Config,
+        disk: Disk,
+        recorder: Recorder,
+        runs: Runs,
+        snapshots: Snapshots,
+        timeline: Timeline,
+    ) -> None:
+        self._loop, self._config, self._disk, self._recorder, self._runs = loop, config, disk, recorder, runs
+        self._snapshots, self._timeline = snapshots, timeline
+        # Held for as long as a fork exists, or chunks that no state names yet.
+        self.lock = Lock(loop)
+        self._save: Save | None = None
+        # By name: the id of a value that ended a fork, why, and the memory that was spare then.
+        self._harmful: dict[str, tuple[int, str, int]] = {}
+        self._too_large: set[str] = set()
+
+    def abort(self) -> None:
+        if self._save:
+            self._save.abort()
+
+    def forget_interpreter(self) -> None:
+        self._harmful.clear()
+
+    async def save(self) -> None:
+        """The caller holds the lock, and not the worker."""
+        known = dict(self._snapshots.chunks(self._timeline.latest["snapshot"]))
+        try:
+            for _ in range(_ATTEMPTS):
+                if not await self._attempt(known):
+                    return
+        finally:
+            self.trim()
+
+    def trim(self) -> None:
+        """Earlier states get what the files leave of the history's budget."""
+        self._snapshots.trim(self._config.history_mb * MB - self._recorder.journal.bytes)
+
+    async def _attempt(self, known: dict[str, int]) -> bool:
+        """Says whether to try again."""
+        workers, timeline = self._runs.workers, self._timeline
+        spare = memory.spare(self._config.memory_mb)
+        if workers.in_cell or spare < _LEAST_MEMORY:
+            return False
+        request: Json = {
+            "memory": spare,
+            "room": self._room(known),
+            "known": list(known),
+            "left_out": self._left_out(spare),
+        }
+        save = self._save = Save(self._loop, self._config, self._runs, self._snapshots.store, known)
+        try:
+            async with workers.busy:
+                worker, after = workers.persistent, timeline.last_change
+                if not worker.alive or not worker.used:
+                    return False
+                aliases, origin = worker.aliases, wording.origin(timeline, after)
+                await save.fork(request)
+            manifest = await save.result()
+        except Failed as failure:
+            if not failure.why or not save.current:
+                return False
+            self._harmful[save.current[0]] = save.current[1], failure.why, spare
+            return True
+        finally:
+            await save.close()
+        if sum(manifest["chunks"].values()) <= request["room"] + 16 * MB:
+            snapshot = self._snapshots.add({**manifest, "aliases": aliases})
+            timeline.add_state(after, snapshot, origin, timeline.first_change_after(after))
+            self._tell_of_large_ones(manifest["lost"])
+        return False
+
+    def _room(self, known: dict[str, int]) -> int:
+        self._disk.look()
+        on_disk = max(0, self._disk.host_free - self._config.host_floor_mb * MB) // 2 + sum(known.values())
+        return min(self._config.variables_mb * MB, on_disk)
+
+    def _left_out(self, spare: int) -> Json:
+        """One that lacked memory is tried again when there is a good deal more."""
+        return {
+            name: [identity, why]
+            for name, (identity, why, then) in self._harmful.items()
+            if why != saved.NO_MEMORY or spare < then * 1.5
+        }
+
+    def _tell_of_large_ones(self, lost: list[Json]) -> None:
+        """Ahead of any loss, while they can still be written to a file."""
+        large = [entry for entry in lost if entry["why"].startswith(saved.NO_ROOM)]
+        for notice in wording.losses(
+            "These would not outlast a restart", [e for e in large if e["name"] not in self._too_large]
+        ):
+            self._recorder.notify(notice)
+        self._too_large = {entry["name"] for entry in large}

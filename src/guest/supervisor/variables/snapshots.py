@@ -1,0 +1,59 @@
+"""The saved namespaces. Each is a manifest, itself a chunk, that names its variables and their chunks."""
+
+from __future__ import annotations
+
+from ...shared import codec
+from ...shared.typing_lite import Json
+from ..core.errors import Refusal
+from ..core.hashing import digest
+from ..history.store import Store
+from .timeline import Timeline
+
+_STATES = 100
+
+
+class Snapshots:
+    def __init__(self, store: Store, timeline: Timeline) -> None:
+        self.store, self._timeline = store, timeline
+        # The sizes of each snapshot's chunks, its manifest among them.
+        self._chunks: dict[str, dict[str, int]] = {}
+        store.keep_only({name for state in timeline.states for name in self.chunks(state["snapshot"])})
+
+    def manifest(self, snapshot: str | None) -> Json | None:
+        """None for an empty namespace, and for one whose manifest is damaged."""
+        try:
+            return dict(codec.decode(self.store.read(snapshot))) if snapshot else None
+        except (Refusal, OSError, ValueError):
+            return None
+
+    def chunks(self, snapshot: str | None) -> dict[str, int]:
+        if snapshot and snapshot not in self._chunks and (manifest := self.manifest(snapshot)):
+            self._chunks[snapshot] = {**manifest["chunks"], snapshot: len(codec.encode(manifest))}
+        return self._chunks.get(snapshot or "", {})
+
+    def add(self, manifest: Json) -> str:
+        """Its chunks are in the store."""
+        data = codec.encode(manifest)
+        self.store.put(name := digest(data), data)
+        return name
+
+    def earlier_bytes(self) -> int:
+        *earlier, latest = (self.chunks(state["snapshot"]) for state in self._timeline.states)
+        return sum({name: size for chunks in earlier for name, size in chunks.items() if name not in latest}.values())
+
+    def trim(self, budget: int) -> None:
+        """Drops the oldest states until what only earlier ones need fits. No save may be going on.
+
+        The state that a rewind of the last execution needs always stays, as the last checkpoint of files does.
+        """
+        states = self._timeline.states
+        needed, size, kept = dict(self.chunks(states[-1]["snapshot"])), 0, 1
+        for state in reversed(states[-_STATES:-1]):
+            own = {name: each for name, each in self.chunks(state["snapshot"]).items() if name not in needed}
+            if kept > 1 and size + sum(own.values()) > budget:
+                break
+            needed, size, kept = needed | own, size + sum(own.values()), kept + 1
+        if kept < len(states):
+            self._timeline.drop_states(len(states) - kept)
+        self._chunks = {name: chunks for name, chunks in self._chunks.items() if name in needed}
+        self.store.keep_only(needed.keys())

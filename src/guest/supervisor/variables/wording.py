@@ -1,0 +1,43 @@
+"""What results say of saved variables."""
+
+from __future__ import annotations
+
+from ...shared.typing_lite import Json
+from .timeline import Timeline
+
+_NAMES_IN_A_NOTICE = 9
+_NOTICES = 12
+REBUILD = 'inspect_session with `include: ["executions"]` has the code.'
+
+
+def origin(timeline: Timeline, number: int) -> Json | None:
+    """Outlasts the step itself, which only the latest do."""
+    step = next(
+        (step for step in reversed(timeline.steps) if step["number"] <= number and step["kind"] == "inline"), None
+    )
+    return step and {"code": excerpt(step)}
+
+
+def excerpt(step: Json) -> str:
+    words = " ".join(step["code"][:400].split())
+    return words if len(words) <= 80 else f"{words[:79]}…"
+
+
+def calls(steps: list[Json]) -> str:
+    listed = ", ".join(f"`{excerpt(step)}`" for step in steps[:8])
+    return f"{listed} and {len(steps) - 8} more" if len(steps) > 8 else listed
+
+
+def losses(heading: str, lost: list[Json]) -> list[str]:
+    """As many notices as it takes. Far down the list, only the names are given."""
+    most = _NAMES_IN_A_NOTICE * _NOTICES
+    told = [f"`{entry['name'][:100]}` ({entry['type']}) {entry['why'].rstrip('.')}" for entry in lost[:most]]
+    starts = range(0, len(told), _NAMES_IN_A_NOTICE)
+    notices = [f"{heading}: {'; '.join(told[start : start + _NAMES_IN_A_NOTICE])}." for start in starts]
+    rest = f"And {len(lost) - most} more: {', '.join(entry['name'] for entry in lost[most:])}"
+    return [*notices, rest[:4000]] if lost[most:] else notices
+
+
+def names(manifest: Json | None) -> Json:
+    """For a result's `variables`."""
+    return {key: [entry["name"][:100] for entry in (manifest or {}).get(key, ())][:5000] for key in ("kept", "lost")}

@@ -1,0 +1,288 @@
+import { beforeAll, describe, expect, test } from 'vitest';
+import type { Agent, Fields } from '../support/agent.ts';
+import { Installation, serve } from '../support/installation.ts';
+import { crash, saved } from '../support/variables.ts';
+
+let all: Agent;
+beforeAll(async () => {
+  all = await serve({ PYMCP_POLICY: 'trusted' });
+});
+
+const told = (result: Fields): string => (result.notices ?? []).join('\n');
+
+test('a server for each call has the variables of the one before', async () => {
+  const installation = new Installation({ PYMCP_POOL_SIZE: '0' });
+  const once = async (code: string, more?: Fields) => {
+    const { agent, ended } = await installation.start();
+    const result = await agent.python(code, more);
+    await agent.client.close();
+    await ended;
+    return result;
+  };
+  await once('import shutil as sh; x = 5');
+  expect(await once('x += 1; x')).toMatchObject({
+    result_json: 6,
+    state_lost: true,
+    text: expect.stringContaining('as they were after the call `import shutil as sh; x = 5`'),
+  });
+  expect((await once("sh.rmtree('data')")).status).toBe('needs_confirmation');
+  expect((await once('x += 10; x', { dry_run: true })).result_json).toBe(16);
+  expect((await once('x')).result_json).toBe(6);
+});
+
+test('what a notebook holds comes back as it was', async () => {
+  const agent = all.in('kept');
+  await agent.write('lib/helper.py', 'class Thing:\n    n = 3');
+  await agent.value(`
+import dataclasses, enum, functools, os, sys, xml.dom.minidom
+import numpy as np, pandas as pd
+sys.path.append('/workspace/lib'); os.environ['MODE'] = 'test'; os.makedirs('deep'); os.chdir('deep')
+import helper
+thing, rate, a = helper.Thing(), 2, []
+b, rows = a, [{'n': n} for n in range(3)]
+row, pair, out = rows[1], (a, 1), sys.stdout
+df, big = pd.DataFrame({'k': list('aab'), 'v': [1, 2, 3]}), np.arange(500_000)
+groups, generator = df.groupby('k'), np.random.default_rng(1)
+def scaled(n: int, plus=0): return n * rate + plus
+def fails(): return 1 / 0  # the source
+def counter():
+    n = 0
+    def step():
+        nonlocal n
+        n += 1
+    return step, lambda: n
+step, count = counter()
+@functools.cache
+def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
+class Colour(enum.Enum): RED = 1
+class Base:
+    def name(self): return 'base'
+@dataclasses.dataclass
+class Point(Base):
+    x: int
+    def name(self): return super().name() + str(rate)
+point, colour = Point(1), Colour.RED`);
+  await saved(agent);
+  await crash(agent);
+  const result = await agent.python(`
+rate = 10; a.append(1); row['n'] = 9; step(); big[0] = 7; point.x = 2
+[scaled(2), b, pair[0] is a, rows[1], count(), fib(20), point == Point(2), point.name(), colour is Colour.RED, thing.n,
+ groups.v.sum().tolist(), int(big.sum()), generator.random() == np.random.default_rng(1).random(), out is sys.stdout,
+ os.getcwd(), os.environ['MODE'], xml.dom.minidom.__name__]`);
+  expect(told(result)).not.toContain('Did not come back');
+  expect(result.result_json).toEqual([
+    ...[20, [1], true, { n: 9 }, 1, 6765, true, 'base10', true, 3, [3, 3], 124_999_750_007, true, true],
+    ...['/workspace/deep', 'test', 'xml.dom.minidom'],
+  ]);
+  expect((await agent.python('fails()')).exception.traceback).toContain('1 / 0  # the source');
+});
+
+test('one bad variable costs no other, and each is named with its cause', async () => {
+  const agent = all.in('bad');
+  await agent.write('gone.py', 'class Old: pass');
+  await agent.value(`
+import os, sqlite3, time, ctypes, gone
+class Odd:
+    def __init__(self, on_saving=None, on_loading=None): self.how, self.inner = (on_saving, on_loading), [1]
+    def __reduce__(self):
+        if self.how[0]: self.how[0]()
+        return (*self.how[1], self.__dict__) if self.how[1] else (list, ())
+first = 1
+con, file, old = sqlite3.connect(':memory:'), open('gone.py'), gone.Old()
+hangs, crashes = Odd(lambda: time.sleep(99)), Odd(lambda: ctypes.string_at(0))
+load_fails, load_hangs, load_crashes = (Odd(None, how) for how in [(int, ('x',)), (time.sleep, (99,)), (os._exit, (3,))])
+inner, last = load_fails.inner, 2
+os.remove('gone.py')`);
+  await saved(agent);
+  await crash(agent);
+  const result = await agent.python('[first, inner, last]');
+  expect(result.result_json).toEqual([1, [1], 2]);
+  for (const loss of [
+    '`con` (sqlite3.Connection) could not be saved',
+    '`file` (_io.TextIOWrapper) could not be saved: a file cannot be kept open',
+    '`hangs` (Odd) could not be saved: that did not end',
+    '`crashes` (Odd) could not be saved: that crashed',
+    '`old` (gone.Old) could not be loaded: ModuleNotFoundError',
+    '`load_fails` (Odd) could not be loaded: ValueError',
+    '`load_hangs` (Odd) could not be loaded: that did not end',
+    '`load_crashes` (Odd) could not be loaded: that crashed',
+  ])
+    expect(told(result)).toContain(loss);
+});
+
+test('code that runs in saving can change no file and reach nothing, and leaves open files where they were', async () => {
+  const agent = all.in('shut-in');
+  await agent.write('data', 'abcdef');
+  await agent.value(`
+import mmap, os, socket
+held = open('data', 'r+b', buffering=0); held.read(2); mapped = mmap.mmap(held.fileno(), 0)
+def poke(): mapped[0] = 90; raise OSError
+class Tries:
+    def __reduce__(self):
+        worked = []
+        for number, act in enumerate([
+            lambda: open('new', 'w'), lambda: os.remove('data'), lambda: os.truncate('data', 0), lambda: os.chmod('data', 0),
+            lambda: held.write(b'x'), poke, lambda: open(f'/proc/{parent}/fd/{held.fileno()}', 'wb'), lambda: os.mkdir('/tmp/new'),
+            lambda: socket.create_connection(('127.0.0.1', 3128)), lambda: os.kill(parent, 0), os.fork,
+        ]):
+            try: act()
+            except OSError: continue
+            worked.append(number)
+        return list, ([worked, held.read().decode()],)
+tries, parent = Tries(), os.getpid()`);
+  await saved(agent);
+  expect(await agent.value("[held.read().decode(), os.listdir(), open('data').read()]")).toEqual(['cdef', ['data'], 'abcdef']);
+  await agent.value('held.seek(2)');
+  await saved(agent);
+  await crash(agent);
+  expect(await agent.value('tries')).toEqual([[], 'cdef']);
+});
+
+describe('recovery', () => {
+  test('after a hard timeout, the next call is told which call the variables are from', async () => {
+    const agent = all.in('timeout');
+    await agent.value('x = 1');
+    await saved(agent);
+    const code = 'x = 2; import signal, time; signal.signal(2, signal.SIG_IGN); time.sleep(99)';
+    expect(await agent.python(code, { timeout_secs: 1 })).toMatchObject({ status: 'timeout', state_lost: true });
+    expect((await agent.must('inspect_session', { include: ['variables', 'executions'] }))).toMatchObject({
+      variables: [{ name: 'x', type: 'int', summary: '1' }],
+      executions: [
+        { code, status: 'timeout', kind: 'inline' },
+        { code: 'x = 1', status: 'ok' },
+      ],
+    });
+    const next = await agent.python('x');
+    expect(next).toMatchObject({ result_json: 1, state_lost: false });
+    expect(told(next)).toMatch(/after the call `x = 1`[^]*had not been saved: `x = 2/);
+  });
+
+  test('after out of memory; and what runs out of memory in loading is left out, once', async () => {
+    const agent = await serve({ PYMCP_MEMORY_MB: '256' });
+    await agent.value(`
+class Grows:
+    def __reduce__(self): return eval, ("[b'x' * (1 << 20) + bytes(n) for n in range(900)]",)
+small, grows, after = 1, Grows(), 2`);
+    await saved(agent);
+    expect((await agent.python("hog = b'x' * (900 << 20)")).status).toBe('out_of_memory');
+    const next = await agent.python('[small, after]');
+    expect(next.result_json).toEqual([1, 2]);
+    expect(told(next)).toContain('`grows` (Grows) could not be loaded: that ran out of memory');
+    expect(told(await agent.python('small'))).toBe('');
+  });
+
+  test('reset_session drops the saved ones too', async () => {
+    const agent = all.in('reset');
+    await agent.value('secret = 1');
+    await saved(agent);
+    await agent.must('reset_session', { confirm: true });
+    await crash(agent);
+    expect(await agent.value("'secret' in dir()")).toBe(false);
+    const { executions } = await agent.must('inspect_session', { include: ['executions'] });
+    const reset = executions.find(({ kind }: Fields) => kind === 'reset');
+    const refused = await agent.call('undo', { variables: true, checkpoint: reset.checkpoint, confirm: true });
+    expect(refused.error.code).toBe('unknown_checkpoint');
+  });
+});
+
+test('past the limit or short of memory, the largest are left out by name, and the session lives', async () => {
+  const agent = await serve({}, { limits: { memory_mb: 384, variables_mb: 30 } });
+  await agent.value(`
+class Copies:
+    def __reduce__(self): return bytes, (b'x' * (500 << 20),)
+import os
+huge, large, fits, copies = bytes(40 << 20), os.urandom(20 << 20), os.urandom(15 << 20), Copies()`);
+  await saved(agent);
+  const next = await agent.python('len(huge)');
+  expect(next).toMatchObject({ status: 'ok', state_lost: false });
+  expect(told(next)).toMatch(/would not outlast a restart: `huge`.*30 MB.*`large`.*`copies`.*free memory/);
+  await crash(agent);
+  expect(await agent.value("[name in globals() for name in ('huge', 'large', 'fits')]")).toEqual([false, false, true]);
+});
+
+describe('undo with variables', () => {
+  const rewind = (agent: Agent, more: Fields = {}) => agent.must('undo', { variables: true, confirm: true, ...more });
+
+  test('takes back the last execution, and a second one reverses it', async () => {
+    const agent = all.in('rewind');
+    await agent.value("import sqlite3; rows = [1, 6, 9]; con = sqlite3.connect(':memory:'); open('a', 'w').write('1')");
+    await saved(agent);
+    await agent.value('rows = [n for n in rows if n > 5]');
+    expect((await agent.must('undo', { dry_run: true })).preview).toMatch(/delete a\b.*changed only variables/);
+    expect((await agent.call('undo', { variables: true })).preview).toMatch(/rows = \[n for.*`con` \(sqlite3/);
+    expect(await rewind(agent)).toMatchObject({ variables: { kept: ['sqlite3', 'rows'], lost: ['con'] }, changes: { deleted: [] } });
+    await rewind(agent);
+    expect(await agent.python('rows')).toMatchObject({ result_json: [6, 9], state_lost: false });
+    const { executions } = await agent.must('inspect_session', { include: ['executions'] });
+    await rewind(agent, { checkpoint: executions.at(-2).checkpoint });
+    expect(await agent.value('rows')).toEqual([1, 6, 9]);
+    expect(executions.at(-1).checkpoint).toBe(1);
+    expect(await rewind(agent, { checkpoint: 1 })).toMatchObject({ variables: { kept: [] }, changes: { deleted: ['a'] } });
+  });
+
+  test('says which calls came too fast to be taken back apart', async () => {
+    const agent = all.in('fast');
+    await agent.value('n = 0');
+    await saved(agent);
+    // Inline calls wait for each other in the server, so nothing comes between these.
+    await Promise.all([agent.value("n = 1; open('f', 'w').close()"), agent.value('n = 2')]);
+    expect((await agent.must('undo', { variables: true, dry_run: true })).preview).toMatch(/delete f.*go back too: `n = 1/);
+    await rewind(agent);
+    expect(await agent.value("import os; [n, os.listdir()]")).toEqual([0, []]);
+  });
+});
+
+describe('fork_session', () => {
+  test('gives the same files and variables, and then each goes its own way', async () => {
+    const agent = all.in('trunk');
+    await agent.value(`
+import os, sqlite3
+os.makedirs('d/e'); open('d/e/f', 'w').write('one'); os.chmod('d/e/f', 0o400); os.chmod('d/e', 0o500)
+os.symlink('/etc/passwd', 'link'); os.mkfifo('pipe')
+def look(): return [[p, s.st_mode, s.st_size] for p in ('d/e/f', 'link', 'pipe') for s in [os.lstat(p)]] + [os.stat('d/e').st_mode, str(os.stat('d/e/f').st_mtime_ns)]
+items, con = [1], sqlite3.connect(':memory:')`);
+    const forked = await agent.must('fork_session', { name: 'branch' });
+    expect(forked).toMatchObject({ fork: 'branch', variables: { kept: ['os', 'sqlite3', 'look', 'items'], lost: ['con'] } });
+    const branch = all.in('branch');
+    expect((await branch.call('undo', { dry_run: true })).error.code).toBe('nothing_to_undo');
+    expect(await branch.value('look()')).toEqual(await agent.value('look()'));
+    await branch.value("items.append(2); open('new', 'w').close()");
+    expect(await agent.value("[items, os.path.exists('new')]")).toEqual([[1], false]);
+    expect((await agent.call('fork_session', { name: 'branch' })).error.code).toBe('already_exists');
+    await agent.must('delete_session', { confirm: true });
+    await saved(branch);
+    await crash(branch);
+    expect(await branch.value('items')).toEqual([1, 2]);
+  });
+
+  test("counts against the caller's quota, and is refused while a job runs", async () => {
+    const agent = await serve({}, { principals: { local: { max_sessions: 2 } } });
+    const { job_id } = await agent.python('import time; time.sleep(99)', { background: true });
+    expect((await agent.call('fork_session')).error.code).toBe('session_busy');
+    await agent.must('cancel_job', { job_id });
+    await agent.must('fork_session');
+    expect((await agent.call('fork_session')).error.code).toBe('quota_exceeded');
+    expect((await agent.must('list_sessions')).sessions).toHaveLength(2);
+  });
+});
+
+test('a dry run can use an executor that an earlier call made, and is refused a pool of processes at once', async () => {
+  const agent = all.in('pools');
+  await agent.value(`
+from concurrent.futures import ThreadPoolExecutor, ProcessPoolExecutor
+import multiprocessing
+threads, processes, pool = ThreadPoolExecutor(2), ProcessPoolExecutor(1), multiprocessing.Pool(1)
+[each.submit(abs, -1).result() for each in (threads, processes)]`);
+  expect(await agent.value('list(threads.map(abs, [-1, -2]))', { dry_run: true })).toEqual([1, 2]);
+  for (const code of ['processes.submit(abs, 1).result()', 'pool.map(abs, [1])'])
+    expect((await agent.python(code, { dry_run: true, timeout_secs: 30 })).status).toBe('raised');
+});
+
+test('with saving off, nothing is kept, and health_check says so', async () => {
+  const agent = await serve({ PYMCP_KEEP_VARIABLES: 'false' });
+  await agent.value('x = 1');
+  expect((await agent.call('undo', { variables: true, confirm: true })).error.code).toBe('variables_unavailable');
+  expect(told(await crash(agent))).toContain('Variables are gone');
+  expect(await agent.value("'x' in dir()")).toBe(false);
+  expect((await agent.must('health_check')).text).toContain('`sessions.keep_variables` is off');
+});
