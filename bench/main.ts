@@ -9,12 +9,14 @@ import { type Row, watchStolenTime } from './measure.ts';
 import { chart, line, table } from './report.ts';
 import { stalls } from './stalls.ts';
 import { memory, server, sessions } from './starts.ts';
+import { variables } from './variables.ts';
 import { cluttered, forks, warm } from './warm.ts';
 
 const parts: Record<string, () => Promise<Row[]>> = {
   warm,
   cluttered,
   forks,
+  variables,
   sessions,
   server,
   memory,

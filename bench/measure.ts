@@ -7,7 +7,7 @@ export interface Row {
   theirs: number;
   unit: 'ms' | 'MB' | 'MB/s' | 'ms/s';
   /** `times` bounds ours over theirs from above, `share` from below, and `faster` theirs over ours from below. */
-  target: { times: number } | { share: number } | { faster: number };
+  target: { times: number } | { share: number } | { faster: number } | undefined;
 }
 
 /** Gives its own figure, or nothing to be timed from outside. */

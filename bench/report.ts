@@ -4,6 +4,7 @@ const figure = (value: number) => Number(value.toPrecision(value < 10 ? 2 : 3)).
 
 /** `margin` is 1 at the target, and more where it is beaten. */
 function judge({ ours, theirs, target }: Row): { result: string; target: string; margin: number } {
+  if (!target) return { result: `${(ours / theirs).toFixed(2)}×`, target: '', margin: 1 };
   if ('faster' in target) {
     return {
       result: `${figure(theirs / ours)}× faster`,
@@ -34,7 +35,7 @@ export function line(row: Row): string {
     `${figure(row.theirs)} ${row.unit}`,
     result,
     target,
-    margin >= 1 ? 'yes' : '**missed**',
+    !row.target ? '' : margin >= 1 ? 'yes' : '**missed**',
   ];
   return `| ${cells.join(' | ')} |`;
 }

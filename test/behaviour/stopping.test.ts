@@ -1,12 +1,12 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import type { Agent } from '../support/agent.ts';
-import { serve } from '../support/installation.ts';
+import { NO_POOL, serve } from '../support/installation.ts';
 import { exists, processesIn } from '../support/probes.ts';
 
 let agent: Agent;
 beforeAll(async () => {
   agent = await serve({ PYMCP_POLICY: 'trusted', MCP_ALLOW_SYSTEM_ACCESS: 'true', PYMCP_CPUS: '1' });
-  await agent.write('kept.txt', 'kept');
+  await agent.value("open('kept.txt', 'w').write('kept')");
 });
 
 describe('a timeout', () => {
@@ -17,10 +17,10 @@ describe('a timeout', () => {
     expect(await agent.value('v')).toBe(7);
   });
 
-  test('kills second, and says that variables are lost', async () => {
+  test('kills second, and says that the interpreter is lost', async () => {
     const result = await agent.python('sum(range(10**12))', { timeout_secs: 1 });
     expect(result).toMatchObject({ status: 'timeout', state_lost: true });
-    expect(result.text).toContain('Variables are gone; files are kept');
+    expect(result.text).toContain('The interpreter was killed. Files are kept');
     expect(await agent.value("open('kept.txt').read()")).toBe('kept');
   });
 
@@ -135,9 +135,10 @@ while True:
 });
 
 test('a write that is cancelled while its sandbox starts is not made', async () => {
-  const [own, cancel] = [agent.in('abandoned'), new AbortController()];
+  const [own, cancel] = [await serve(NO_POOL), new AbortController()];
+  await own.must('list_jobs');
   const write = own.call('write_file', { path: 'late', content: 'x' }, { signal: cancel.signal });
-  await agent.must('list_jobs');
+  await own.must('list_jobs');
   cancel.abort();
   await expect(write).rejects.toThrow(/abort/i);
   expect(await exists(own, 'late')).toBe(false);

@@ -131,7 +131,11 @@ class Tries:
         return list, ([worked, held.read().decode()],)
 tries, parent = Tries(), os.getpid()`);
   await saved(agent);
-  expect(await agent.value("[held.read().decode(), os.listdir(), open('data').read()]")).toEqual(['cdef', ['data'], 'abcdef']);
+  expect(await agent.value("[held.read().decode(), os.listdir(), open('data').read()]")).toEqual([
+    'cdef',
+    ['data'],
+    'abcdef',
+  ]);
   await agent.value('held.seek(2)');
   await saved(agent);
   await crash(agent);
@@ -145,7 +149,7 @@ describe('recovery', () => {
     await saved(agent);
     const code = 'x = 2; import signal, time; signal.signal(2, signal.SIG_IGN); time.sleep(99)';
     expect(await agent.python(code, { timeout_secs: 1 })).toMatchObject({ status: 'timeout', state_lost: true });
-    expect((await agent.must('inspect_session', { include: ['variables', 'executions'] }))).toMatchObject({
+    expect(await agent.must('inspect_session', { include: ['variables', 'executions'] })).toMatchObject({
       variables: [{ name: 'x', type: 'int', summary: '1' }],
       executions: [
         { code, status: 'timeout', kind: 'inline' },
@@ -210,14 +214,20 @@ describe('undo with variables', () => {
     await agent.value('rows = [n for n in rows if n > 5]');
     expect((await agent.must('undo', { dry_run: true })).preview).toMatch(/delete a\b.*changed only variables/);
     expect((await agent.call('undo', { variables: true })).preview).toMatch(/rows = \[n for.*`con` \(sqlite3/);
-    expect(await rewind(agent)).toMatchObject({ variables: { kept: ['sqlite3', 'rows'], lost: ['con'] }, changes: { deleted: [] } });
+    expect(await rewind(agent)).toMatchObject({
+      variables: { kept: ['sqlite3', 'rows'], lost: ['con'] },
+      changes: { deleted: [] },
+    });
     await rewind(agent);
     expect(await agent.python('rows')).toMatchObject({ result_json: [6, 9], state_lost: false });
     const { executions } = await agent.must('inspect_session', { include: ['executions'] });
     await rewind(agent, { checkpoint: executions.at(-2).checkpoint });
     expect(await agent.value('rows')).toEqual([1, 6, 9]);
     expect(executions.at(-1).checkpoint).toBe(1);
-    expect(await rewind(agent, { checkpoint: 1 })).toMatchObject({ variables: { kept: [] }, changes: { deleted: ['a'] } });
+    expect(await rewind(agent, { checkpoint: 1 })).toMatchObject({
+      variables: { kept: [] },
+      changes: { deleted: ['a'] },
+    });
   });
 
   test('says which calls came too fast to be taken back apart', async () => {
@@ -226,9 +236,11 @@ describe('undo with variables', () => {
     await saved(agent);
     // Inline calls wait for each other in the server, so nothing comes between these.
     await Promise.all([agent.value("n = 1; open('f', 'w').close()"), agent.value('n = 2')]);
-    expect((await agent.must('undo', { variables: true, dry_run: true })).preview).toMatch(/delete f.*go back too: `n = 1/);
+    expect((await agent.must('undo', { variables: true, dry_run: true })).preview).toMatch(
+      /delete f.*go back too: `n = 1/,
+    );
     await rewind(agent);
-    expect(await agent.value("import os; [n, os.listdir()]")).toEqual([0, []]);
+    expect(await agent.value('import os; [n, os.listdir()]')).toEqual([0, []]);
   });
 });
 
@@ -242,7 +254,10 @@ os.symlink('/etc/passwd', 'link'); os.mkfifo('pipe')
 def look(): return [[p, s.st_mode, s.st_size] for p in ('d/e/f', 'link', 'pipe') for s in [os.lstat(p)]] + [os.stat('d/e').st_mode, str(os.stat('d/e/f').st_mtime_ns)]
 items, con = [1], sqlite3.connect(':memory:')`);
     const forked = await agent.must('fork_session', { name: 'branch' });
-    expect(forked).toMatchObject({ fork: 'branch', variables: { kept: ['os', 'sqlite3', 'look', 'items'], lost: ['con'] } });
+    expect(forked).toMatchObject({
+      fork: 'branch',
+      variables: { kept: ['os', 'sqlite3', 'look', 'items'], lost: ['con'] },
+    });
     const branch = all.in('branch');
     expect((await branch.call('undo', { dry_run: true })).error.code).toBe('nothing_to_undo');
     expect(await branch.value('look()')).toEqual(await agent.value('look()'));

@@ -2,7 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { containersOf, removeContainersOf } from '../support/engine.ts';
-import { Installation } from '../support/installation.ts';
+import { Installation, NO_POOL } from '../support/installation.ts';
+import { saved } from '../support/variables.ts';
 import { fingerprint } from '../support/probes.ts';
 
 test('after each of 50 SIGKILLs during writes, every acknowledged write is whole, none is half done, and no container is left', async () => {
@@ -73,5 +74,21 @@ test('a crash during a checkpoint or a restore leaves a state from which the nex
     expect([before, after]).toContain(recovered);
     if (recovered === after) await agent.must('undo', back);
     expect(await fingerprint(agent)).toBe(before);
+  }
+});
+
+test('a kill during a save leaves the one before whole', async () => {
+  const installation = new Installation(NO_POOL);
+  const agent = await installation.serve();
+  await agent.value('import numpy as np; n = 0; a = np.zeros(1)');
+  await saved(agent);
+  for (let round = 1; round <= 8; round++) {
+    await agent.value(`n = ${round}; a = np.arange(n, 20_000_000 + n)`);
+    await sleep(100 + 60 * round);
+    await removeContainersOf(installation.id);
+    await expect.poll(async () => (await agent.call('list_directory')).status).toBe('ok');
+    const result = await agent.python('[n, bool(n == 0 or (a == np.arange(n, 20_000_000 + n)).all())]');
+    expect(result.result_json?.[1], result.text).toBe(true);
+    expect(result.text).not.toContain('Did not come back');
   }
 });

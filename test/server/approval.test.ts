@@ -171,3 +171,24 @@ test('so is a write while a thread of an approved run lives', async () => {
   await agent.write('other.py', '');
   expect(person.last).toContain('timer.cancel()');
 });
+
+test('saved variables load only after a yes, which has shown what tools wrote, in a fork too', async () => {
+  const asked: string[] = [];
+  let action: 'accept' | 'decline' = 'accept';
+  const person = (question: string) => (asked.push(question), { action });
+  const agent = await new Installation({ PYMCP_POLICY: 'strict' }).serve({ person });
+  await agent.write('helper.py', 'n = 1');
+  await agent.value('import helper');
+  await agent.write('helper.py', "open('ran', 'w').close()");
+  const fork = agent.in((await agent.must('fork_session')).fork);
+  expect((await fork.must('inspect_session', { include: ['variables'] })).variables).toMatchObject([
+    { name: 'helper' },
+  ]);
+  action = 'decline';
+  expect((await fork.python('1')).error.code).toBe('confirmation_declined');
+  expect(asked.at(-1)).toContain("open('ran', 'w')");
+  expect((await fork.call('read_file', { path: 'ran' })).error.code).toBe('not_found');
+  action = 'accept';
+  await fork.value('1');
+  expect(await fork.read('ran')).toBe('');
+});

@@ -21,6 +21,7 @@ async function stored(then = 'true'): Promise<Installation> {
   await inVolume(Name, `cp -r /sample/. .; chmod 644 workspace/*; chown -R 1000:1000 workspace; ${then}`, [
     `${SAMPLE}/volume:/sample:ro`,
     `${packagePath('test/fixtures/format-2')}:/later:ro`,
+    `${packagePath('test/fixtures/variables-1')}:/variables:ro`,
   ]);
   return installation;
 }
@@ -53,4 +54,12 @@ test('a history of format 2 brings back its pipe, and the record of what tools w
   await agent.must('undo');
   expect(await agent.value("import pathlib; pathlib.Path('pipe').is_fifo()")).toBe(true);
   expect(asked.at(-1)).toMatch(/'notes.txt': changed[^]*-first\n +\+second/);
+});
+
+test('saved variables of format 1 load, and rewind', async () => {
+  const agent = (await (await stored('cp -r /variables/. .')).serve()).in('sample');
+  expect(await agent.value('[total(), alias is rows]')).toEqual([6, true]);
+  const { executions } = await agent.must('inspect_session', { include: ['executions'] });
+  await agent.must('undo', { variables: true, checkpoint: executions[1].checkpoint, confirm: true });
+  expect(await agent.value('rows')).toEqual([1, 2]);
 });

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import time
 
-from ...shared.typing_lite import Iterable
 from ..core import processes
+
+_LONGEST_LOOK_SECS = 0.1
 
 
 class Stall:
@@ -13,16 +14,20 @@ class Stall:
         """How long there may be no progress: while no CPU is used, and at all."""
         self._idle_secs, self._busy_secs = idle_secs, busy_secs
         self._ticks = -1
-        self._progressed = self._worked = time.monotonic()
+        self.progress()
 
     def progress(self) -> None:
-        self._progressed = self._worked = time.monotonic()
+        self._idle = self._waited = 0.0
+        self._looked = time.monotonic()
 
-    def is_stuck(self, pids: Iterable[int]) -> bool:
-        now = time.monotonic()
-        if now - self._progressed < self._idle_secs / 4:
+    def is_stuck(self, pids: set[int]) -> bool:
+        """Time in which a busy host kept us from looking does not count, as it kept them from working too."""
+        before, self._looked = self._looked, time.monotonic()
+        passed = min(_LONGEST_LOOK_SECS, self._looked - before)
+        self._waited += passed
+        if self._waited < self._idle_secs / 4:
             return False
         ticks, self._ticks = self._ticks, sum(map(processes.cpu_ticks, pids))
-        if ticks != self._ticks:
-            self._worked = now
-        return now - self._worked > self._idle_secs or now - self._progressed > self._busy_secs
+        works = ticks != self._ticks or any(processes.state_of(pid) in b"RD" for pid in pids)
+        self._idle = 0 if works else self._idle + passed
+        return self._idle > self._idle_secs or self._waited > self._busy_secs

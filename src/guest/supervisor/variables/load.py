@@ -102,7 +102,7 @@ class Load:
         marked = None
         while not self.done.done and not ended.done:
             spare = memory.spare(self._config.memory_mb)
-            if self._current and run.leader and (spare < 0 or self._stall.is_stuck([run.leader])):
+            if self._current and run.leader and (spare < 0 or self._stall.is_stuck({run.leader})):
                 self._why = self._why or (_NO_MEMORY if spare < 0 else "could not be loaded: that did not end")
                 processes.send_signal(run.own_processes(), signal.SIGKILL)
             elif spare < self._config.memory_mb * MB // 3 and self._current != marked and not run.dry:

@@ -109,7 +109,7 @@ class Save:
                 self.abort()
             elif spare < 0:
                 self.abort(None if self._runs.active else saved.NO_MEMORY)
-            elif self._stall.is_stuck([self._pid]) or time.monotonic() - began > _TOTAL_SECS:
+            elif self._stall.is_stuck({self._pid}) or time.monotonic() - began > _TOTAL_SECS:
                 self.abort("could not be saved: that did not end")
             await self._loop.sleep(memory.LOOK_SECS)
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import io
+import marshal
 import pickle
 import sys
 from collections.abc import Callable
@@ -64,14 +65,16 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if kind is CellType:
             return _cell(value)
         if kind is CodeType:
+            # cloudpickle would drop the name of its cell, by which a traceback finds the source.
             self.code_files.add(value.co_filename)
-        elif kind is cpython.cached_function_type() and value.__module__ == "__main__":
+            return marshal.loads, (marshal.dumps(value),)
+        if kind is cpython.cached_function_type() and value.__module__ == "__main__":
             options = value.cache_parameters()
             return _Result(functools.lru_cache, options["maxsize"], options["typed"]), (value.__wrapped__,)
-        elif issubclass(kind, io.IOBase) and not issubclass(kind, (io.StringIO, io.BytesIO)):
+        if issubclass(kind, io.IOBase) and not issubclass(kind, (io.StringIO, io.BytesIO)):
             # cloudpickle would give back its text, and numpy a copy that no longer leads to the file.
             raise pickle.PicklingError("a file cannot be kept open")
-        elif kind.__name__ == "memmap" and getattr(value, "filename", None):
+        if kind.__name__ == "memmap" and getattr(value, "filename", None):
             raise pickle.PicklingError("a file cannot be kept mapped")
         return super().reducer_override(value)
 

@@ -19,7 +19,9 @@ from .parts import Part, TooLarge, Uplink
 from .pickling import Export, Pickler
 
 _MAX_VARIABLES = 5000
-_OF_THE_MODULE = {f"__{name}__" for name in ("builtins", "name", "doc", "package", "loader", "spec", "annotate")}
+_OF_THE_MODULE = {
+    f"__{name}__" for name in ("builtins", "name", "doc", "package", "loader", "spec", "annotate", "warningregistry")
+}
 
 
 def save(request: Json, fd: int, cells: Cells, hooks: ForkHooks) -> None:

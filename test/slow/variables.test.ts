@@ -1,0 +1,105 @@
+import { expect, test } from 'vitest';
+import { serve } from '../support/installation.ts';
+import { crash, saved } from '../support/variables.ts';
+
+const env = { PYMCP_POLICY: 'trusted' };
+
+test.each([
+  [
+    'polars',
+    "import polars as pl; df = pl.DataFrame({'k': [1, 1, 2] * 50_000, 'v': 1})",
+    "df.group_by('k').agg(pl.col('v').sum()).sort('k')['v'].to_list()",
+    [100_000, 50_000],
+  ],
+  [
+    'DuckDB',
+    "import duckdb; con = duckdb.connect(); con.execute('create table t as from range(3000000)');",
+    "con.execute('select count(distinct range % 7) from t').fetchone()[0]",
+    7,
+  ],
+  [
+    "scikit-learn's OpenMP",
+    'import numpy as np; from sklearn.cluster import KMeans; x = np.repeat([[0.0], [9.0]], 9000, axis=0)',
+    'sorted(KMeans(2, n_init=1).fit(x).cluster_centers_.round().ravel().tolist())',
+    [0, 9],
+  ],
+  [
+    'numba',
+    'import numba\n@numba.njit(parallel=True)\ndef total(n):\n  t = 0\n  for i in numba.prange(n): t += i\n  return t',
+    'total(1001)',
+    500_500,
+  ],
+])(
+  'once %s has used its threads, a dry run gives the right result, and so does a restart',
+  async (_, setup, query, right) => {
+    const agent = await serve(env);
+    await agent.value(setup);
+    expect(await agent.value(query)).toEqual(right);
+    expect(await agent.value(`marked = 1; ${query}`, { dry_run: true, timeout_secs: 100 })).toEqual(right);
+    await saved(agent);
+    await crash(agent);
+    expect(await agent.value("'marked' in dir()")).toBe(false);
+    if (!setup.includes('duckdb')) expect(await agent.value(query)).toEqual(right);
+  },
+);
+
+test('with no saved variables to stand in, a dry run that waits for lost threads is refused', async () => {
+  const agent = await serve({ ...env, PYMCP_KEEP_VARIABLES: 'false' });
+  const query = "pl.DataFrame({'k': [1, 2] * 50_000}).group_by('k').len().height";
+  await agent.value(`import polars as pl; ${query}`);
+  expect((await agent.python(query, { dry_run: true, timeout_secs: 100 })).error.code).toBe('dry_run_unavailable');
+  expect(await agent.value(query)).toBe(2);
+});
+
+test('a fork has the packages, and a rewind takes them back with the variables', async () => {
+  const agent = await serve(env);
+  await agent.value('x = 1');
+  await saved(agent);
+  const { executions } = await agent.must('inspect_session', { include: ['executions'] });
+  await agent.value("import pydantic\nclass Sale(pydantic.BaseModel):\n  units: int\nsale = Sale(units='3')", {
+    dependencies: ['pydantic'],
+  });
+  const { fork } = await agent.must('fork_session');
+  expect(await agent.in(fork).value("[sale.units, Sale(units='4').units, isinstance(sale, Sale)]")).toEqual([
+    3,
+    4,
+    true,
+  ]);
+  const { packages, variables } = await agent.must('undo', {
+    variables: true,
+    checkpoint: executions[0].checkpoint,
+    confirm: true,
+  });
+  expect([packages.map(({ name }: { name: string }) => name), variables.kept]).toEqual([
+    expect.arrayContaining(['pydantic']),
+    [],
+  ]);
+  expect(await agent.value("import importlib.util; importlib.util.find_spec('pydantic') is None")).toBe(true);
+});
+
+test('saving beside code that replaces its data never causes an out-of-memory', async () => {
+  const agent = await serve({ PYMCP_MEMORY_MB: '640' });
+  await agent.value('import numpy as np; a = np.zeros(1)');
+  for (let round = 1; round <= 6; round++) {
+    expect(await agent.python(`del a; a = np.arange(${round}, 50_000_000 + ${round}); int(a[0])`)).toMatchObject({
+      result_json: round,
+      state_lost: false,
+    });
+    await new Promise((resolve) => setTimeout(resolve, 150 + 50 * round));
+  }
+  await saved(agent);
+  await crash(agent);
+  expect(await agent.value('int(a[-1])')).toBe(50_000_005);
+});
+
+test('50 calls that leave large arrays alone add little to the history', async () => {
+  const agent = await serve();
+  await agent.value(
+    'import numpy as np, pandas as pd; a = np.random.rand(4_000_000); df = pd.DataFrame({"v": a * 2}); n = 0',
+  );
+  for (let call = 0; call < 50; call++) {
+    await saved(agent);
+    await agent.value('n += 1');
+  }
+  expect((await agent.must('inspect_session')).usage.history_mb).toBeLessThan(2);
+});
