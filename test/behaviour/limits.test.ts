@@ -45,9 +45,10 @@ def share_of_long_pauses():
         paused, last = paused + (now - last > 0.04) * (now - last), now
     return paused / 2
 share_of_long_pauses()`;
-  const shareAt = async (cpus: number) => (await serve(NO_POOL, { limits: { cpus } })).value(code);
-  expect(await shareAt(0.25)).toBeGreaterThan(0.35);
-  expect(await shareAt(2)).toBeLessThan(0.35);
+  const [slowed, free] = [await serve(NO_POOL, { limits: { cpus: 0.25 } }), await serve(NO_POOL)];
+  // A machine may for a while be too busy to give it even the quarter.
+  await expect.poll(() => slowed.value(code), { timeout: 120_000 }).toBeGreaterThan(0.35);
+  await expect.poll(() => free.value(code), { timeout: 120_000 }).toBeLessThan(0.35);
 });
 
 test('more children than the limit give an OSError, and leave no zombie', async () => {

@@ -123,7 +123,7 @@ class Tries:
         for number, act in enumerate([
             lambda: open('new', 'w'), lambda: os.remove('data'), lambda: os.truncate('data', 0), lambda: os.chmod('data', 0),
             lambda: held.write(b'x'), poke, lambda: open(f'/proc/{parent}/fd/{held.fileno()}', 'wb'), lambda: os.mkdir('/tmp/new'),
-            lambda: socket.create_connection(('127.0.0.1', 3128)), lambda: os.kill(parent, 0), os.fork,
+            lambda: socket.create_connection(('127.0.0.1', 3128)), lambda: os.kill(parent, 0), lambda: os.posix_spawn('/bin/true', ['true'], {}),
         ]):
             try: act()
             except OSError: continue

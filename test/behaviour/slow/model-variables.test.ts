@@ -1,9 +1,9 @@
-// Variables and files together, through rewinds, forks and kills. model.test.ts has the files in depth.
+// Variables and files together, through rewinds, forks and kills. ../model.test.ts has the files in depth.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import type { Agent, Fields } from '../support/agent.ts';
-import { serve } from '../support/installation.ts';
-import { crash, saved } from '../support/variables.ts';
+import type { Agent, Fields } from '../../support/agent.ts';
+import { serve } from '../../support/installation.ts';
+import { crash, saved } from '../../support/variables.ts';
 
 interface State {
   variables: Record<string, number>;
