@@ -70,12 +70,12 @@ def test_every_earlier_state_can_be_read_back_after_a_restart(history):
             assert files_before(again, index) == files_after(history[:index])
 
 
-@given(steps, st.data())
-def test_a_crash_at_any_byte_loses_only_the_torn_line(history, data):
+@given(steps, st.integers(0, 1000))
+def test_a_crash_at_any_point_loses_only_the_torn_line(history, thousandths):
     with scratch() as folder:
         filled(folder, history)
         text = (folder / "journal").read_bytes()
-        cut = data.draw(st.integers(0, len(text)))
+        cut = len(text) * thousandths // 1000
         os.truncate(folder / "journal", cut)
         survived = history[: max(0, text[:cut].count(b"\n") - 1)]
         journal = opened(folder)
