@@ -12,7 +12,7 @@ beforeAll(async () => {
 });
 
 test('every tool has a title, four annotations and two plain schemas', () => {
-  expect(tools).toHaveLength(23);
+  expect(tools).toHaveLength(24);
   for (const { name, title, annotations, inputSchema, outputSchema } of tools) {
     expect(title, name).toBeTruthy();
     expect(Object.keys(annotations).sort()).toEqual([
