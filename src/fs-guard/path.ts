@@ -18,7 +18,7 @@ export interface Roots {
 const MAX_PATH_BYTES = 4000;
 const HOST_PATH = /^(?:[a-zA-Z]:[\\/]|\\\\|~(?:[\\/]|$)|file:\/\/)/;
 
-/** The host's layer of the guard, on the text alone. Links are the guest's layer: src/guest/files/guard.py. */
+/** The host's layer of the guard, on the text alone. Links are the guest's layer: src/guest/supervisor/files/guard.py. */
 export function guardPath(input: string, roots: Roots): GuardedPath {
   if (input === '' || input.includes('\0') || !input.isWellFormed()) {
     throw new PymcpError('invalid_path', 'A path must be text that is not empty and has no NUL character.');

@@ -25,20 +25,15 @@ def load(guard: PathGuard, args: Json) -> str:
 
 
 def decode(content: bytes) -> str:
-    """As Python reads a script, and also as Windows saves one: UTF-16, or Windows-1252 with no coding line."""
+    """As Python reads a script that has a coding line, and any other as people save it."""
     import re
     from importlib.util import decode_source
 
+    from ..core import decoding
+
+    if not re.search(rb"(?m)^(\xef\xbb\xbf)?[ \t\f]*#.*coding[:=]", b"\n".join(content.split(b"\n", 2)[:2])):
+        return decoding.decode(content).replace("\r\n", "\n").replace("\r", "\n")
     try:
-        if content.startswith((b"\xff\xfe", b"\xfe\xff")):
-            return content.decode("utf-16").replace("\r\n", "\n")
-        if b"\0" in content[:2]:
-            return content.decode("utf-16-le" if content[0] else "utf-16-be").replace("\r\n", "\n")
-        try:
-            return decode_source(content)
-        except (SyntaxError, UnicodeDecodeError):
-            if re.search(rb"(?m)^[ \t]*#.*coding[:=]", b"\n".join(content.split(b"\n", 2)[:2])):
-                raise
-            return content.decode("cp1252").replace("\r\n", "\n")
+        return decode_source(content)
     except (SyntaxError, UnicodeDecodeError) as error:
         raise Refusal("unreadable_text", f"The script is not text in a known encoding: {error}.") from None

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import codecs
 import difflib
 import os
 import stat
 
 from ...shared.layout import MB
 from ...shared.typing_lite import Json
+from ..core.decoding import decode
 from ..core.errors import Refusal
 from ..files import tree
 from .changes import FILE, FOLDER, Changes, Entry, same
@@ -108,14 +110,9 @@ def _viewed_text(merged: int, path: str) -> list[str]:
 
 
 def _lines(content: bytes) -> list[str]:
-    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return content.decode("utf-16").splitlines()
-    if b"\0" in content:
+    if b"\0" in content and not content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise ValueError("binary")
-    try:
-        return content.decode("utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        return content.decode("cp1252").splitlines()
+    return decode(content).splitlines()
 
 
 def _short_diff(path: str, old: list[str], new: list[str]) -> str:
