@@ -11,6 +11,8 @@ services:
       network: host
       args:
         BASE: ${PYMCP_DEBIAN_IMAGE:-debian:trixie-slim}
+        FULL: ${PYMCP_FULL_IMAGE:-false}
+        APT: ${PYMCP_APT:-}
     pull_policy: never
     # dockerd makes cgroups, mounts and namespaces. This is as good as root on the host; user code is not given it.
     privileged: true

@@ -6,9 +6,11 @@ ARG BASE=debian:trixie-slim
 FROM ${BASE} AS python-build
 LABEL pymcp.scratch=true
 COPY images/host/ /host/
-RUN . /host/settings.sh \
- && apt_install ca-certificates fonts-noto-cjk git python-is-python3 python3 python3-pip tzdata \
- && rm -f /usr/share/fonts/opentype/noto/NotoSerifCJK*
+COPY images/python/debian.sh /host/
+# `true` adds compilers and the programs that make documents and films. APT names more Debian packages.
+ARG FULL=false
+ARG APT=
+RUN . /host/settings.sh && . /host/debian.sh
 COPY images/python/requirements.txt /usr/share/pymcp/requirements.txt
 RUN . /host/settings.sh \
  && pip install --break-system-packages --no-cache-dir --no-compile --only-binary :all: --progress-bar off \

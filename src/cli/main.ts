@@ -84,6 +84,8 @@ program
   .option('--yes', 'agree to what it will install')
   .option('--runsc <path>', "the runsc to install, or `latest` for gVisor's current release")
   .option('--packages <names...>', 'bake these into the default image; `none` takes them out')
+  .option('--apt <names...>', 'bake in these Debian packages; `none` takes them out')
+  .option('--full', 'also build the environment `full`, with compilers and programs for documents and films')
   .action(loading(() => import('./setup.ts')));
 program
   .command('warmup')

@@ -1,4 +1,4 @@
-import { hasCode, messageOf, PymcpError } from '../base/errors.ts';
+import { asPymcpError, hasCode, messageOf, PymcpError } from '../base/errors.ts';
 import { randomName } from '../base/files.ts';
 import { sha256, shorten } from '../base/text.ts';
 import { type GuardedPath, guardPath, outside } from '../fs-guard/path.ts';
@@ -9,6 +9,7 @@ import type { CallRecord } from '../telemetry/events.ts';
 import type { Log } from '../telemetry/log.ts';
 import { Gate, type GateContext } from './approval/gate.ts';
 import { type Caller, type CommonArguments, newSessionName } from './caller.ts';
+import { inShare } from './execution/hints.ts';
 import type { Job } from './jobs/job.ts';
 import { Abandoned, errorCodeOf, NeedsConfirmation, type Outcome, outcomeOf, type Picture } from './outcome.ts';
 import type { Uses } from './services.ts';
@@ -94,6 +95,17 @@ export class Call {
   outcomeOf<Fields>(error: unknown): Outcome<Fields> {
     if (!(error instanceof PymcpError || error instanceof NeedsConfirmation))
       this.#context.log.error('A call failed.', { tool: this.tool, stack: (error as Error)?.stack });
+    const shared =
+      hasCode(error, 'not_found', 'path_outside_workspace') &&
+      inShare(String(this.details.path), this.caller.profile.shares);
+    if (shared)
+      return outcomeOf(
+        new PymcpError(
+          asPymcpError(error).code,
+          `That is a path on the host. In the sandbox it is ${shared}.`,
+          'Use that path.',
+        ),
+      );
     // The guest, which finds the links that lead outside, does not word the way in.
     const bare = hasCode(error, 'path_outside_workspace') && !messageOf(error).includes('The workspace is');
     return outcomeOf(bare ? outside(messageOf(error), this.caller.profile.roots) : error);

@@ -4,6 +4,7 @@ import { promisify } from 'node:util';
 import { messageOf, PymcpError } from '../base/errors.ts';
 import { packageJson } from '../base/package.ts';
 import { inTime, once } from '../base/waiting.ts';
+import { FULL } from '../policy/profile.ts';
 import type { Settings } from '../policy/settings.ts';
 import {
   type Backend,
@@ -159,6 +160,12 @@ export class DockerBackend implements Backend {
   }
 
   #missing(image: string): PymcpError {
+    if (image === FULL.image)
+      return new PymcpError(
+        'image_missing',
+        'The environment `full` has not been built.',
+        'Run `pymcp setup --full` on the host.',
+      );
     const hint = image.startsWith('pymcp-python:')
       ? undefined
       : 'Run `pymcp warmup` on the host to pull it, or load it into the engine.';

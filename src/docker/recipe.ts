@@ -6,7 +6,14 @@ export const RECIPE_LABEL = 'pymcp.recipe';
 
 /** In `images`: all that each target of the Dockerfile is made from. */
 const FILES = {
-  python: ['Dockerfile', 'packages.Dockerfile', 'host/settings.sh', 'python/requirements.txt', 'python/matplotlibrc'],
+  python: [
+    'Dockerfile',
+    'packages.Dockerfile',
+    'host/settings.sh',
+    'python/debian.sh',
+    'python/requirements.txt',
+    'python/matplotlibrc',
+  ],
   engine: ['Dockerfile', 'host/settings.sh', 'engine/start.sh', 'engine/daemon.json', 'engine/install-runsc.sh'],
 };
 

@@ -1,7 +1,15 @@
 import { packageJson } from '../base/package.ts';
 import type { Policy } from './schema.ts';
 
+/** A library imports `needs` only when code uses one of the words: as an attribute, a module, a string or a string's extension. */
+export interface Helper {
+  with: string;
+  words: string[];
+  needs: string;
+}
+
 interface Catalogue {
+  helpers: Helper[];
   /** Packages that are imported by their own name, with `_` for `-`. */
   same_name: string[];
   /** Import names, each with the package that provides it. */
@@ -17,6 +25,7 @@ export function normalName(name: string): string {
 /** Which packages are allowed, which need no confirmation, and which one stands behind an import. */
 export class PackageRules {
   readonly byImport: ReadonlyMap<string, string>;
+  readonly helpers: Helper[];
   readonly sourceBuilds: boolean;
   readonly #listed: Set<string>;
   readonly #trusted: RegExp[];
@@ -27,6 +36,7 @@ export class PackageRules {
     const catalogue = packageJson<Catalogue>('policies/packages.json');
     const same = catalogue.same_name.map((name): [string, string] => [name.replaceAll('-', '_'), name]);
     this.byImport = new Map([...same, ...Object.entries(catalogue.imports)]);
+    this.helpers = catalogue.helpers;
     this.sourceBuilds = policy.source_builds;
     this.#listed = new Set([...this.byImport.values(), ...catalogue.dependencies].map(normalName));
     this.#trusted = policy.trusted.map(pattern);

@@ -9,6 +9,13 @@ import type { Settings } from './settings.ts';
 export const LOCAL = 'local';
 export const DEFAULT_ENVIRONMENT = 'default';
 
+/** It exists once `pymcp setup --full` has built it, unless the policy has its own of that name. */
+export const FULL = {
+  name: 'full',
+  image: 'pymcp-python:full',
+  description: 'Also compilers, graphviz, Pango, ffmpeg, pandoc and LibreOffice.',
+};
+
 export interface Share {
   hostPath: string;
   path: string;
@@ -52,6 +59,7 @@ export function imageOf(settings: Settings, environment: string): string {
   const environments = environmentsOf(settings);
   const found = environments.get(environment);
   if (found) return found.image;
+  if (environment === FULL.name) return FULL.image;
   const names = [...environments.keys()].join(', ');
   throw new PymcpError('unknown_environment', `There is no environment "${environment}". There are: ${names}.`);
 }

@@ -58,6 +58,20 @@ export const policySchema = z.strictObject({
     .boolean()
     .default(true)
     .describe('False for clients that drop images beside structured content.'),
+  wait_secs: z
+    .number()
+    .min(0)
+    .max(3600)
+    .default(45)
+    .describe(
+      "How long a call waits before it answers `running`, unless it says otherwise. Keep it under the client's timeout.",
+    ),
+  errors_as_results: z
+    .boolean()
+    .default(false)
+    .describe(
+      'Answer `raised`, `timeout` and `needs_confirmation` without `isError`, for clients that give up after a few errors.',
+    ),
   image: text.default('pymcp-python:latest').describe("The default environment's image."),
   environments: z
     .record(name, z.strictObject({ image: text, description: text.optional() }))

@@ -6,6 +6,8 @@ type Kind = 'text' | 'number' | 'boolean' | 'list';
 export const policyVariables: Record<string, [key: string, kind: Kind]> = {
   MCP_ALLOW_SYSTEM_ACCESS: ['system_access', 'boolean'],
   PYMCP_STRUCTURED_OUTPUT: ['structured_output', 'boolean'],
+  PYMCP_WAIT_SECS: ['wait_secs', 'number'],
+  PYMCP_ERRORS_AS_RESULTS: ['errors_as_results', 'boolean'],
   PYMCP_IMAGE: ['image', 'text'],
   PYMCP_SHARES: ['shares', 'list'],
   PYMCP_MEMORY_MB: ['limits.memory_mb', 'number'],

@@ -43,6 +43,7 @@ const held = z.object({
     20,
   ).default([]),
   imports: list(text(200), 1000).default([]),
+  helpers: list(text(200), 100).default([]),
   script_block: text(40_000).optional(),
   digest: text(64).optional(),
 });
@@ -61,6 +62,7 @@ const ran = z.object({
   diffs: list(z.object({ path, diff: text(4000) }), 10).optional(),
   room: z.object({ scratch: size, memory: size }).optional(),
   images: list(z.object({ path: text(600), data: text(1_000_000) }), 100).optional(),
+  outputs: list(z.object({ path: text(200), mime_type: text(200), online: z.boolean() }), 100).optional(),
   output_path: text(200).optional(),
   earlier: text(5000).optional(),
   earlier_exit: z.int().optional(),
@@ -134,6 +136,8 @@ export const replies = {
       })
       .optional(),
   }),
+  /** Its text is the body. */
+  document: z.object({ pages: size, cut: z.boolean(), picture: text(1_000_000).optional() }),
   picture: z.object({ data: text(1_000_000) }),
   read: z.object({ size, version: text(100) }),
   list_folder: z.object({
@@ -202,7 +206,7 @@ export type Claim = Omit<NonNullable<Hello['claim']>, 'last_used'>;
 export type StopReason = 'timeout' | 'cancelled';
 
 /** Why the guest is to answer with its review instead of running the code. */
-export type HoldReason = 'always' | 'findings' | 'imports' | 'script_block';
+export type HoldReason = 'always' | 'findings' | 'imports' | 'helpers' | 'script_block';
 
 export interface RunRequest {
   kind: 'inline' | 'subprocess' | 'shell';
@@ -249,10 +253,11 @@ export interface Requests {
   touch: Empty;
   run: RunRequest;
   stop: { run: number; reason: StopReason | 'interrupt' };
-  reset: Empty;
+  reset: { keep_variables?: boolean };
   variables: Empty;
   usage: Empty;
   analyze: { code?: string; script_path?: GuardedPath; checks: string[] };
+  document: { path: GuardedPath; kind: string; page?: number };
   picture: { path: GuardedPath };
   read: { path: GuardedPath; offset: number; length: number };
   list_folder: { path: GuardedPath; recursive: boolean; limit: number; after: string };

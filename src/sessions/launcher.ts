@@ -22,7 +22,7 @@ export class Launcher {
   readonly backend: Backend;
   readonly #settings: Settings;
   readonly #registry: Registry;
-  readonly #knownImports: string[];
+  readonly #rules: PackageRules;
   readonly #guest: GuestCode;
   readonly #starting: LimitFunction;
   readonly #startingFor = new Map<string, LimitFunction>();
@@ -36,7 +36,7 @@ export class Launcher {
     this.backend = backend;
     this.#settings = settings;
     this.#registry = registry;
-    this.#knownImports = [...rules.byImport.keys()];
+    this.#rules = rules;
     this.#guest = new GuestCode(settings.stateDir);
     this.#starting = pLimit(backend.concurrentStarts);
   }
@@ -126,7 +126,8 @@ export class Launcher {
       env: passedEnv,
       shares: shape.shares.map((share) => share.path),
       shown_bytes: SHOWN_BYTES,
-      known_imports: this.#knownImports,
+      known_imports: [...this.#rules.byImport.keys()],
+      helpers: this.#rules.helpers,
       ca_certificates: caCertificates,
       // The libraries would take too large a share of a small session.
       preload: shape.limits.memory_mb >= 1024 ? preload : [],

@@ -5,8 +5,8 @@ import { messageOf, PymcpError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
 import { ignore } from '../base/waiting.ts';
 import { unlessGone } from '../docker/engine.ts';
-import { withoutCredentials } from '../telemetry/secrets.ts';
 import type { Settings } from '../policy/settings.ts';
+import { withoutCredentials } from '../telemetry/secrets.ts';
 import { buildContext, DEBIAN_SUITE, hostFiles } from './build-context.ts';
 import type { Consent } from './consent.ts';
 import { runAsRoot } from './engine-script.ts';
@@ -24,6 +24,7 @@ export interface Build {
   target?: string;
   base: string;
   labels: Record<string, string>;
+  args?: Record<string, string>;
   files?: Record<string, string>;
 }
 
@@ -77,7 +78,7 @@ export class Builder {
     await this.docker.getImage(said.trim()).tag({ repo: 'pymcp-debian', tag: suite });
   }
 
-  async build({ tag, dockerfile, target, base, labels, files }: Build): Promise<void> {
+  async build({ tag, dockerfile, target, base, labels, args, files }: Build): Promise<void> {
     say(`building ${tag}`);
     const context = buildContext({ ...hostFiles(this.#settings), ...files });
     // The engine has no bridge, so steps that download use the host's network.
@@ -86,7 +87,7 @@ export class Builder {
       dockerfile,
       target,
       labels,
-      buildargs: { BASE: base },
+      buildargs: { BASE: base, ...args },
       networkmode: 'host',
       forcerm: true,
     };

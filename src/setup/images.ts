@@ -1,20 +1,25 @@
 import type Docker from 'dockerode';
 import { PymcpError } from '../base/errors.ts';
+import { parseRequirement } from '../core/packages/requirement.ts';
 import type { Engine } from '../docker/engine.ts';
 import { RECIPE_LABEL, recipeOf, type Target } from '../docker/recipe.ts';
-import { parseRequirement } from '../core/packages/requirement.ts';
-import { environmentsOf } from '../policy/profile.ts';
+import { environmentsOf, FULL } from '../policy/profile.ts';
 import type { Settings } from '../policy/settings.ts';
 import { Builder, follow } from './builder.ts';
 import type { Consent } from './consent.ts';
 import { say } from './terminal.ts';
 
-const PLAIN = 'pymcp-python:plain';
 const PACKAGES_LABEL = 'pymcp.packages';
+const APT_LABEL = 'pymcp.apt';
+const FULL_LABEL = 'pymcp.full';
 
 export interface ImageOptions {
   /** To bake into the default image, in place of those baked in before. */
   packages?: string[];
+  /** The same for Debian's packages, which the full image gets too. */
+  apt?: string[];
+  /** Builds the environment `full`. From then on it is kept up to date. */
+  full?: boolean;
   consent: Consent;
 }
 
@@ -23,17 +28,23 @@ export async function ensureImages(engine: Engine, settings: Settings, options: 
   // An engine in a container has no network, so its images come by way of the Docker around it.
   const builder = new Builder(engine.outer ?? engine.docker, settings, options.consent);
   const inner = new Builder(engine.docker, settings, options.consent);
-  if (options.packages && !isOurs(settings.image)) {
+  if ((options.packages ?? options.apt) && !isOurs(settings.image)) {
     const hint = 'Unset PYMCP_IMAGE, or add them to your own image.';
     throw new PymcpError(
       'invalid_argument',
-      `--packages adds to pymcp's own image, and the default is ${settings.image}.`,
+      `--packages and --apt add to pymcp's own image, and the default is ${settings.image}.`,
       hint,
     );
   }
-  for (const { image } of environmentsOf(settings).values()) {
-    if (isOurs(image) && (image === settings.image || (await builder.inspect(image))?.Config.Labels?.[RECIPE_LABEL]))
-      await ensureOurs(builder, image, image === settings.image ? options.packages : undefined);
+  const images = new Set([...environmentsOf(settings).values()].map(({ image }) => image));
+  if (options.full || (await builder.inspect(FULL.image))) images.add(FULL.image);
+  for (const image of images) {
+    const isMain = image === settings.image || image === FULL.image;
+    if (isOurs(image) && (isMain || (await builder.inspect(image))?.Config.Labels?.[RECIPE_LABEL]))
+      await ensureOurs(builder, image, {
+        packages: image === settings.image ? options.packages : undefined,
+        apt: isMain ? options.apt : undefined,
+      });
     else if (await inner.inspect(image)) continue;
     else if (!(await builder.inspect(image))) await builder.pull(image);
     if (engine.outer && layersOf(await inner.inspect(image)) !== layersOf(await builder.inspect(image))) {
@@ -61,29 +72,53 @@ function isOurs(image: string): boolean {
   return image.startsWith('pymcp-python:');
 }
 
-async function ensureOurs(builder: Builder, tag: string, wanted: string[] | undefined): Promise<void> {
-  const present = (await builder.inspect(tag))?.Config.Labels ?? {};
-  const packages =
-    wanted
-      ?.filter((name) => name !== 'none')
-      .map(requireNamed)
-      .join('\n') ??
-    present[PACKAGES_LABEL] ??
-    '';
-  if (present[RECIPE_LABEL] === recipeOf('python') && (present[PACKAGES_LABEL] ?? '') === packages) return;
-  await ensureTarget(builder, 'python', PLAIN);
-  if (packages) {
-    const files = { 'packages.txt': packages };
+/** What is not named stays as the image has it. */
+async function ensureOurs(
+  builder: Builder,
+  tag: string,
+  wanted: Pick<ImageOptions, 'packages' | 'apt'>,
+): Promise<void> {
+  const labelsOf = async (image: string): Promise<Record<string, string>> =>
+    (await builder.inspect(image))?.Config.Labels ?? {};
+  const present = await labelsOf(tag);
+  const named = (all: string[] | undefined, check: (text: string) => string): string[] | undefined =>
+    all?.filter((name) => name !== 'none').map(check);
+  const packages = named(wanted.packages, requireNamed)?.join('\n') ?? present[PACKAGES_LABEL] ?? '';
+  const args = {
+    FULL: String(tag === FULL.image),
+    APT: named(wanted.apt, requireDebianName)?.join(' ') ?? present[APT_LABEL] ?? '',
+  };
+  const labels = { [RECIPE_LABEL]: recipeOf('python') ?? '', [FULL_LABEL]: args.FULL, [APT_LABEL]: args.APT };
+  const isCurrent = (has: Record<string, string>): boolean =>
+    Object.entries(labels).every(([key, value]) => (has[key] ?? '') === value);
+  if (isCurrent(present) && (present[PACKAGES_LABEL] ?? '') === packages) return;
+  const plain = tag === FULL.image ? 'pymcp-python:full-plain' : 'pymcp-python:plain';
+  if (!isCurrent(await labelsOf(plain)))
     await builder.build({
-      tag,
-      dockerfile: 'images/packages.Dockerfile',
-      base: PLAIN,
-      labels: { [PACKAGES_LABEL]: packages },
-      files,
+      tag: plain,
+      dockerfile: 'images/Dockerfile',
+      target: 'python',
+      base: await builder.debianBase(),
+      labels,
+      args,
     });
-  } else {
-    await builder.docker.getImage(PLAIN).tag({ repo: 'pymcp-python', tag: tag.slice('pymcp-python:'.length) });
-  }
+  if (!packages)
+    return builder.docker.getImage(plain).tag({ repo: 'pymcp-python', tag: tag.slice('pymcp-python:'.length) });
+  await builder.build({
+    tag,
+    dockerfile: 'images/packages.Dockerfile',
+    base: plain,
+    labels: { [PACKAGES_LABEL]: packages },
+    files: { 'packages.txt': packages },
+  });
+}
+
+function requireDebianName(text: string): string {
+  if (/^[a-z0-9][a-z0-9+.-]+$/.test(text)) return text;
+  throw new PymcpError(
+    'invalid_argument',
+    `--apt takes the names of Debian packages, and ${JSON.stringify(text)} is none.`,
+  );
 }
 
 function requireNamed(text: string): string {

@@ -6,7 +6,7 @@ import type { Settings } from '../policy/settings.ts';
 import { Builder } from './builder.ts';
 import { Consent } from './consent.ts';
 import { ENGINE_CONTAINER_PLAN, installEngineContainer, updateEngineContainer } from './engine-container.ts';
-import { ensureImages } from './images.ts';
+import { ensureImages, type ImageOptions } from './images.ts';
 import {
   correctPrivateEngine,
   hasApt,
@@ -18,10 +18,9 @@ import {
 import { becomeRoot, mayBecomeRoot } from './sudo.ts';
 import { say } from './terminal.ts';
 
-export interface SetupOptions {
+export interface SetupOptions extends Omit<ImageOptions, 'consent'> {
   yes?: boolean;
   runsc?: string;
-  packages?: string[];
   /** Runs a trivial program in a sandbox with these settings. */
   prove: (settings: Settings) => Promise<void>;
 }
@@ -30,7 +29,7 @@ export interface SetupOptions {
 export async function setUp(settings: Settings, options: SetupOptions): Promise<void> {
   const consent = new Consent(options.yes);
   const finish = async (engine: Engine): Promise<void> => {
-    await ensureImages(engine, settings, { packages: options.packages, consent });
+    await ensureImages(engine, settings, { ...options, consent });
     await options.prove({ ...settings, env: { ...settings.env, PYMCP_DOCKER_HOST: engine.address } });
     say(`ready: gVisor (${engine.runtime}) on the engine at ${engine.address}`);
   };

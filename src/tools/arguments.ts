@@ -25,7 +25,8 @@ export function readArguments(
       );
     }
     // Some clients send null for each argument that the model left out.
-    if (value !== null && value !== undefined) meant[name] = asMeant(value, schema, name);
+    if (value !== null && value !== undefined && !(value === '' && isLeftOutWhenEmpty(name, schema, given)))
+      meant[name] = asMeant(value, schema, name);
   }
   const parsed = input.safeParse(meant, { reportInput: true });
   if (parsed.success) return parsed.data;
@@ -36,6 +37,11 @@ export function readArguments(
       .map((issue) => explain(issue, input))
       .join(' '),
   );
+}
+
+/** Others send an empty string. But empty code alone is a program, if a dull one. */
+function isLeftOutWhenEmpty(name: string, schema: z.ZodType, given: Record<string, unknown>): boolean {
+  return bare(schema) !== schema && (name !== 'code' || Boolean(given.script_path));
 }
 
 function bare(schema: z.ZodType): z.ZodType {

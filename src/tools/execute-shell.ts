@@ -1,6 +1,9 @@
+import { z } from 'zod';
 import { executeShell } from '../core/execution/execute-shell.ts';
 import { defineTool } from './define.ts';
-import { executionFields, processText, runOptions } from './run-options.ts';
+import { executionFields, isProcessText, NOT_PROCESS_TEXT, runOptions } from './run-options.ts';
+
+const MAX_COMMAND_BYTES = 1_000_000;
 
 export const executeShellTool = defineTool({
   name: 'execute_shell',
@@ -14,8 +17,11 @@ export const executeShellTool = defineTool({
   openWorld: true,
   offered: (settings) => settings.system_access,
   input: {
-    command: processText
-      .refine((text) => Buffer.byteLength(text) <= 120_000, 'is longer than 120,000 bytes')
+    command: z
+      .string()
+      .max(MAX_COMMAND_BYTES)
+      .refine(isProcessText, NOT_PROCESS_TEXT)
+      .refine((text) => Buffer.byteLength(text) <= MAX_COMMAND_BYTES, 'is longer than 1,000,000 bytes')
       .describe('The command line.'),
     ...runOptions,
   },

@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import { DEFAULT_WAIT_SECS } from '../core/jobs/as-job.ts';
 import { forkSession } from '../core/sessions/fork-session.ts';
 import { defineTool } from './define.ts';
 import { asJob, inSession, sessionName, variableNames, waitSecs } from './fields.ts';
@@ -16,7 +15,7 @@ export const forkSessionTool = defineTool({
   idempotent: false,
   input: {
     name: sessionName.optional().describe('For the new session. Default: a fresh one.'),
-    wait_secs: waitSecs(`${DEFAULT_WAIT_SECS}`),
+    wait_secs: waitSecs("is the server's, usually 45"),
     ...inSession,
   },
   output: { ...forkFields, ...asJob },

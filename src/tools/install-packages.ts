@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import { DEFAULT_WAIT_SECS } from '../core/jobs/as-job.ts';
 import { installPackages } from '../core/packages/install-packages.ts';
 import { defineTool } from './define.ts';
 import { asJob, distributions, flag, gated, inSession, path, waitSecs } from './fields.ts';
@@ -30,7 +29,7 @@ export const installPackagesTool = defineTool({
     requirements_path: path('A requirements file.').optional(),
     upgrade: flag('Take the latest versions.'),
     editable: flag('Install project folders in place.'),
-    wait_secs: waitSecs(`${DEFAULT_WAIT_SECS}`),
+    wait_secs: waitSecs("is the server's, usually 45"),
     ...inSession,
     ...gated,
   },

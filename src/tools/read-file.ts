@@ -2,30 +2,37 @@ import { z } from 'zod';
 import { textEncodings } from '../base/encodings.ts';
 import { readFile } from '../core/files/read-file.ts';
 import { defineTool } from './define.ts';
-import { bytes, inSession, path } from './fields.ts';
+import { bytes, count, inSession, path } from './fields.ts';
 
 export const readFileTool = defineTool({
   name: 'read_file',
   title: 'Read a file',
   description:
-    'Reads a page of a text file, or shows a picture. It recognises the encoding, and changes nothing. ' +
+    'Reads a text file, the text of a PDF, Word, PowerPoint or Excel file, or shows a picture. It recognises the encoding, and changes nothing. ' +
     'Go on from `next_offset` while there is one; large data is better opened from code. If the path is wrong, call list_directory.',
   effect: 'reads',
   idempotent: true,
   input: {
     path: path('In the workspace or a shared folder.'),
     offset: z.int().min(0).default(0).describe('Where to start, in bytes.'),
-    max_bytes: z.int().min(1).max(400_000).default(20_000).describe('The size of the page, in bytes.'),
+    max_bytes: z.int().min(1).max(400_000).default(20_000).describe('How much to read, in bytes.'),
     encoding: z
       .enum([...textEncodings, 'base64'])
       .optional()
       .describe('`base64` for bytes.'),
+    page: z
+      .int()
+      .min(1)
+      .max(1_000_000)
+      .optional()
+      .describe("One page, slide or sheet, from 1. A PDF's is shown as a picture too."),
     ...inSession,
   },
   output: {
     content: z.string(),
     encoding: z.string(),
     size: bytes,
+    pages: count.describe('Pages, slides or sheets of a document.'),
     next_offset: bytes.describe('Present if there is more. In bytes.'),
   },
   operation: readFile,

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { resetSession } from '../core/sessions/reset-session.ts';
 import { defineTool } from './define.ts';
-import { gated, inSession } from './fields.ts';
+import { flag, gated, inSession } from './fields.ts';
 
 export const resetSessionTool = defineTool({
   name: 'reset_session',
@@ -11,7 +11,7 @@ export const resetSessionTool = defineTool({
     'files and packages stay. It needs `confirm`. If it fails, call health_check.',
   effect: 'destroys',
   idempotent: true,
-  input: { ...inSession, ...gated },
+  input: { keep_variables: flag('Have the next run load the saved variables.'), ...inSession, ...gated },
   output: { variables: z.array(z.string()).describe('The names that were dropped.') },
   operation: resetSession,
 });

@@ -1,13 +1,12 @@
 import { z } from 'zod';
 import { MB } from '../base/text.ts';
-import { DEFAULT_WAIT_SECS } from '../core/jobs/as-job.ts';
 import { asJob, changes, flag, gated, inSession, megabytes, path, waitSecs } from './fields.ts';
 
+export const isProcessText = (text: string): boolean => !text.includes('\0') && text.isWellFormed();
+export const NOT_PROCESS_TEXT = 'holds a NUL or half a character';
+
 /** For what becomes an argument or a variable of a process. */
-export const processText = z
-  .string()
-  .max(100_000)
-  .refine((text) => !text.includes('\0') && text.isWellFormed(), 'holds a NUL or half a character');
+export const processText = z.string().max(100_000).refine(isProcessText, NOT_PROCESS_TEXT);
 
 export const sourceFields = {
   code: z
@@ -35,7 +34,7 @@ export const runOptions = {
     .max(86_400)
     .optional()
     .describe('Seconds until it is stopped. Default 300, or 3600 in the background.'),
-  wait_secs: waitSecs(`${DEFAULT_WAIT_SECS}`),
+  wait_secs: waitSecs("is the server's, usually 45"),
   background: flag('Answer at once, with a job.'),
   ephemeral: flag('Run in an empty sandbox of its own, and keep nothing.'),
   ...inSession,
@@ -56,6 +55,9 @@ export const executionFields = {
   exception: z.object({ type: z.string(), message: z.string(), traceback: z.string() }),
   exit_code: z.int().min(0).describe('128 plus the number, after a signal.'),
   images: z.array(z.string()).describe('The paths of the originals.'),
+  outputs: z
+    .array(z.object({ path: z.string(), mime_type: z.string() }))
+    .describe('Pages and other files that the code showed, for the user.'),
   changes,
   diffs: z.array(z.object({ path: z.string(), diff: z.string() })).describe('Of text files that a dry run changed.'),
   earlier_output: z.string().describe('What threads and background processes printed between calls.'),

@@ -1,6 +1,5 @@
 import { z } from 'zod';
 import { undo } from '../core/history/undo.ts';
-import { DEFAULT_WAIT_SECS } from '../core/jobs/as-job.ts';
 import { defineTool } from './define.ts';
 import { asJob, changes, flag, gated, inSession, variableNames, waitSecs } from './fields.ts';
 
@@ -24,7 +23,7 @@ export const undoTool = defineTool({
   input: {
     checkpoint: z.int().min(1).optional().describe('Its number. Default: the last change.'),
     variables: flag('Take variables back too.'),
-    wait_secs: waitSecs(`${DEFAULT_WAIT_SECS}`),
+    wait_secs: waitSecs("is the server's, usually 45"),
     ...inSession,
     ...gated,
   },

@@ -1,5 +1,5 @@
 import { asPymcpError } from '../../base/errors.ts';
-import { environmentsOf } from '../../policy/profile.ts';
+import { environmentsOf, FULL } from '../../policy/profile.ts';
 import type { Distribution } from '../../sandbox/messages.ts';
 import type { Call } from '../call.ts';
 import { ok, type Outcome } from '../outcome.ts';
@@ -20,7 +20,9 @@ export async function listEnvironments(
   services: Uses<'settings' | 'sessions'>,
 ): Promise<Outcome<{ environments: EnvironmentSummary[] }>> {
   const environments: EnvironmentSummary[] = [];
-  for (const [name, { description }] of environmentsOf(services.settings)) {
+  const named = environmentsOf(services.settings);
+  if (!named.has(FULL.name) && (await hasFullImage(services))) named.set(FULL.name, FULL);
+  for (const [name, { description }] of named) {
     const facts = await probe(services, caller.profile, name, async (sandbox) => {
       const { packages } = await sandbox.request('packages', {});
       return {
@@ -31,4 +33,12 @@ export async function listEnvironments(
     environments.push({ name, description, ...facts });
   }
   return ok({ environments });
+}
+
+/** A cluster cannot tell, so there the policy has to name it. */
+async function hasFullImage({ settings, sessions }: Uses<'settings' | 'sessions'>): Promise<boolean> {
+  if (settings.backend !== 'docker') return false;
+  return sessions()
+    .then(({ launcher }) => launcher.backend.describe(FULL.image))
+    .then(Boolean, () => false);
 }

@@ -1,7 +1,7 @@
 import type { Held } from '../../sandbox/messages.ts';
 import type { Sandbox } from '../../sandbox/sandbox.ts';
 import { newOutput } from '../jobs/job.ts';
-import type { Outcome } from '../outcome.ts';
+import { NeedsConfirmation, type Outcome } from '../outcome.ts';
 import { installFor, type JobScope } from '../packages/gated-install.ts';
 import { parseRequirement, type Requirement } from '../packages/requirement.ts';
 import type { RequirementSet } from '../packages/requirements-file.ts';
@@ -34,7 +34,7 @@ export async function provide(
   };
   job.notices.push(...(given?.notices ?? []));
   if (call.dryRun) {
-    const skipped = [...declared, ...behind(held.imports)].map(({ text }) => text);
+    const skipped = [...declared, ...behind([...held.imports, ...held.helpers])].map(({ text }) => text);
     if (skipped.length > 0)
       job.notices.push(`A dry run installs nothing. A real run would first see to: ${skipped.join(', ')}.`);
     return undefined;
@@ -42,11 +42,22 @@ export async function provide(
   // A declared package may itself provide a missing import, so those come first.
   const failure = await installQuietly(scope, sandbox, declared, given?.constraints ?? []);
   if (failure) return failure;
-  return installQuietly(
-    scope,
-    sandbox,
-    behind(declared.length > 0 && held.imports.length > 0 ? await review() : held.imports),
-    [],
+  const imports = declared.length > 0 && held.imports.length > 0 ? await review() : held.imports;
+  return (
+    (await installQuietly(scope, sandbox, behind(imports), [])) ?? tryHelpers(scope, sandbox, behind(held.helpers))
+  );
+}
+
+/** They are only a guess from the code's words, so it runs even if they cannot be had. */
+async function tryHelpers(scope: JobScope, sandbox: Sandbox, helpers: Requirement[]): Promise<undefined> {
+  const failure = await installQuietly(scope, sandbox, helpers, []).catch((error: unknown) => {
+    if (!(error instanceof NeedsConfirmation)) throw error;
+    return scope.call.outcomeOf<RunFields>(error);
+  });
+  if (!failure || scope.job.cancelled) return;
+  const names = helpers.map(({ text }) => text);
+  scope.job.notices.push(
+    `A library may need ${names.join(', ')} for this. It could not be installed first; install_packages says why.`,
   );
 }
 
@@ -61,10 +72,7 @@ async function installQuietly(
   if (requirements.length === 0) return undefined;
   const log = newOutput();
   const done = await installFor(scope, { requirements, constraints, upgrade: false, dryRun: false }, log);
-  if (done.status !== 'ok') {
-    job.notices.push('The code did not run, as its dependencies could not be installed.');
-    return { ...done, log: log[0].read(0, 4000).text };
-  }
+  if (done.status !== 'ok') return { ...done, log: log[0].read(0, 4000).text };
   for (const { kind, text } of requirements) if (kind !== 'path') packagesOf(session).satisfiedIn(sandbox).add(text);
   if (done.installed.length > 0 && !call.caller.direct) {
     job.notices.push(`Installed first: ${done.installed.map(({ name, version }) => `${name} ${version}`).join(', ')}.`);

@@ -27,13 +27,13 @@ export interface Execution {
   /** To install first. */
   dependencies?: RequirementSet;
   timeoutSecs: number;
-  waitSecs: number;
+  waitSecs: number | undefined;
   /** For the command line: opens the program's streams, just before it starts. */
   attach?: (sandbox: Sandbox) => { streams: RunRequest['streams']; onStart: (run: number) => void };
 }
 
 const MAX_ATTEMPTS = 3;
-const PAUSES: HoldReason[] = ['findings', 'imports', 'script_block'];
+const PAUSES: HoldReason[] = ['findings', 'imports', 'helpers', 'script_block'];
 
 export type ExecutionServices = JobServices & InstallServices;
 export type ExecutionFields = RunFields & JobReport;
@@ -152,12 +152,15 @@ class Steps {
       this.#proposeScreened(again ? await this.#send(await this.#start(), ['always']) : first),
     );
     const sandbox = this.#sandbox ?? (await this.#start());
-    if (dependencies || held.imports.length > 0 || held.script_block !== undefined) {
+    if (dependencies || held.imports.length + held.helpers.length > 0 || held.script_block !== undefined) {
       const { provide } = await import('./dependencies.ts');
       const review = async (): Promise<string[]> =>
         (await this.#send(sandbox, ['always'], held.digest)).held?.imports ?? [];
       const failure = await provide(this.#scope, sandbox, { held, given: dependencies, review });
-      if (failure) throw new DependenciesFailed(failure);
+      if (failure) {
+        this.#job.notices.push('The code did not run, as its dependencies could not be installed.');
+        throw new DependenciesFailed(failure);
+      }
     }
     if (this.#job.cancelled) throw new Abandoned();
     return this.#sendLoaded(sandbox, [], held.digest);
@@ -183,7 +186,7 @@ class Steps {
         Code: code.replaceAll('\r\n', '\n'),
         'Packages to install first (dependencies)': dependencies?.requirements.map(({ text }) => text).join('\n'),
         'Constraints on them': dependencies?.constraints.join('\n'),
-        'Imports whose packages are installed first': held.imports.join('\n'),
+        'Imports whose packages are installed first': [...held.imports, ...held.helpers].join('\n'),
       });
     return { held, ...this.#proposal(destructive, this.#preview(held), parts) };
   }

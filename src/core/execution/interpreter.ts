@@ -8,6 +8,8 @@ class Interpreter {
   readonly mutex = new JobMutex("the session's interpreter");
   /** Under `strict`: the sandbox in which the last run left threads or processes behind. */
   lingeringIn: Sandbox | undefined;
+  /** Whether packages have been installed since it started. */
+  predatesInstall = false;
   readonly #session: Session;
   #lost = false;
 
@@ -25,6 +27,7 @@ class Interpreter {
   /** By the caller's own wish, which is no loss. */
   startedAnew(): void {
     this.takeLoss();
+    this.predatesInstall = false;
   }
 
   /** So that the next inline execution says so. */

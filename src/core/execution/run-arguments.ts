@@ -1,7 +1,6 @@
 import { PymcpError } from '../../base/errors.ts';
 import type { GuardedPath } from '../../fs-guard/path.ts';
 import type { Call } from '../call.ts';
-import { DEFAULT_WAIT_SECS } from '../jobs/as-job.ts';
 import type { Execution } from './execute.ts';
 
 export interface Source {
@@ -41,6 +40,6 @@ export function executionOf(
     },
     dependencies,
     timeoutSecs: args.timeout_secs ?? (args.background ? 3600 : 300),
-    waitSecs: args.wait_secs ?? (args.background ? 0 : DEFAULT_WAIT_SECS),
+    waitSecs: args.wait_secs ?? (args.background ? 0 : undefined),
   };
 }

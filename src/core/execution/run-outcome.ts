@@ -6,6 +6,8 @@ import type { Sandbox } from '../../sandbox/sandbox.ts';
 import { type Session, whatRemains } from '../../sessions/session.ts';
 import type { Job, JobFields } from '../jobs/job.ts';
 import { ok, type Outcome, pictureOf } from '../outcome.ts';
+import { listed } from '../previews.ts';
+import { hintsFor } from './hints.ts';
 import { interpreterOf } from './interpreter.ts';
 
 /** The circumstances in which a run has ended. */
@@ -27,6 +29,7 @@ export interface RunFields extends JobFields {
   exception?: { type: string; message: string; traceback: string };
   exit_code: number;
   images: string[];
+  outputs?: { path: string; mime_type: string }[];
   changes: Changes;
   diffs?: { path: string; diff: string }[];
   earlier_output?: string;
@@ -60,6 +63,10 @@ export async function outcomeOfRun(ran: Ran, ending: Ending): Promise<Outcome<Ru
     exception: exception && { type: exception.type, message: exception.message, traceback: exception.traceback },
     exit_code: exit < 0 ? 128 - exit : exit,
     images: lasting && !ending.dryRun ? (ran.images ?? []).map(({ path }) => path).filter(Boolean) : [],
+    outputs:
+      lasting && !ending.dryRun
+        ? ran.outputs?.flatMap(({ path, mime_type }) => (path ? { path, mime_type } : []))
+        : undefined,
     changes: ran.changes ?? NO_CHANGES,
     diffs: ran.diffs,
     earlier_output: ran.earlier && asOnScreen(ran.earlier),
@@ -140,6 +147,9 @@ function explain(ran: Ran, stopped: Ran['stopped'], ending: Ending): string[] {
       `A dry run has less room than a real one: ${formatBytes(memory)} of memory and ${formatBytes(scratch)} for files.`,
     );
   }
+  const said = [type, message, ...ending.job.output.map((log) => log.read(Math.max(0, log.total - 4000), 4000).text)];
+  if (type || ran.exit || ending.job.output[1].total > 0)
+    notices.push(...hintsFor(said.join('\n'), ending.session.profile));
   if (ending.plain) return notices;
   if (ending.session.deleted) return [...notices, 'The session was deleted, with its files.'];
   if (ran.earlier_exit !== undefined)
@@ -151,8 +161,14 @@ function explain(ran: Ran, stopped: Ran['stopped'], ending: Ending): string[] {
   else if (!stopped && (ran.exit ?? 0) < 0) notices.push(`The process ended ${cause(ran.exit ?? 0)}.`);
   if (type === 'EOFError' && message?.includes('reading a line'))
     notices.push('Nobody is typing here. Pass the input as `stdin`.');
-  if (module || type === 'ImportError')
+  if (module || type === 'ImportError' || type === 'ModuleNotFoundError') {
     notices.push('If a package is missing, call install_packages with its real name. Do not guess one.');
+    if (interpreterOf(ending.session).predatesInstall)
+      notices.push(
+        'A library may have noted it as missing before it was installed. Then call reset_session with `keep_variables`.',
+      );
+  }
+  notices.push(...shownNotices(ran, ending));
   if (ran.report.edited) {
     notices.push(
       `Edited since it was imported: ${ran.report.edited.join(', ')}. An import now loads your modules anew; older names keep the old code.`,
@@ -166,6 +182,22 @@ function explain(ran: Ran, stopped: Ran['stopped'], ending: Ending): string[] {
   if (unshown)
     notices.push(`${unshown} more picture(s) did not fit in this result. read_file shows each path in \`images\`.`);
   return notices;
+}
+
+function shownNotices({ outputs = [], images, changes }: Ran, { session, dryRun }: Ending): string[] {
+  const lasts = session.name !== undefined && !dryRun;
+  const saved = [...(changes?.created ?? []), ...(changes?.modified ?? [])].filter((path) =>
+    /\.(png|jpe?g|gif|webp|pdf)$/i.test(path),
+  );
+  const online = outputs.filter((each) => each.online).map(({ path }) => path);
+  return [
+    outputs.length > 0 &&
+      (lasts
+        ? 'The files in `outputs` have what was shown. export_file hands one to the user.'
+        : 'What was shown also made files, which this kind of run does not keep.'),
+    lasts && online.length > 0 && `These load parts from the web when they are opened: ${listed(online)}.`,
+    lasts && !images && saved.length > 0 && `read_file shows what was saved: ${listed(saved)}.`,
+  ].filter((notice) => typeof notice === 'string');
 }
 
 function cause(exit: number): string {

@@ -4,12 +4,14 @@ import { formatBytes, MB } from '../../base/text.ts';
 import { shownPath } from '../../fs-guard/path.ts';
 import type { Call } from '../call.ts';
 import { ok, type Outcome, pictureOf } from '../outcome.ts';
+import { documentKind, readDocument } from './documents.ts';
 
 export interface ReadArguments {
   path: string;
   offset: number;
   max_bytes: number;
   encoding?: TextEncoding | 'base64';
+  page?: number;
 }
 
 export interface ReadFields {
@@ -17,6 +19,7 @@ export interface ReadFields {
   encoding: string;
   size: number;
   next_offset?: number;
+  pages?: number;
 }
 
 const HEAD_BYTES = 8192;
@@ -40,6 +43,20 @@ export async function readFile(
       size,
       next_offset: end < size ? end : undefined,
     });
+  const kind = args.encoding ? undefined : documentKind(file, start?.body ?? body);
+  if (kind) {
+    const { text, pages } = await readDocument(call, file, kind, args.page);
+    const from = offset + brokenStart(text.subarray(offset), offset, 'utf-8');
+    const end = from + wholeCharacters(text.subarray(from, from + Math.max(max_bytes, 4)), 'utf-8');
+    const next_offset = end < text.length ? end : undefined;
+    return ok({ content: text.toString('utf8', from, end), encoding: kind, size, pages, next_offset });
+  }
+  if (args.page !== undefined)
+    throw new PymcpError(
+      'invalid_argument',
+      '`page` is for a PDF, a presentation or a workbook, read with no `encoding`.',
+      'Use `offset`.',
+    );
   if (offset > size) call.notices.push('`offset` lies past the end of the file.');
   if (args.encoding === 'base64') return page(body.toString('base64', 0, max_bytes), 'base64', offset + max_bytes);
   const head = start?.body ?? body;

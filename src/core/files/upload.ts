@@ -1,13 +1,13 @@
-import { hasCode, PymcpError } from '../../base/errors.ts';
+import { PymcpError } from '../../base/errors.ts';
 import { MB } from '../../base/text.ts';
 import { entryComponents } from '../../fs-guard/archive-names.ts';
-import { type GuardedPath, shownPath } from '../../fs-guard/path.ts';
+import { shownPath } from '../../fs-guard/path.ts';
 import type { Entry } from '../../fs-guard/repack.ts';
-import type { Sandbox } from '../../sandbox/sandbox.ts';
 import { upload } from '../../sandbox/transfer.ts';
 import type { Call } from '../call.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import type { Uses } from '../services.ts';
+import { isFolder } from './is-folder.ts';
 import { reported } from './transfer.ts';
 import { writesUnseen } from './unseen-writes.ts';
 
@@ -51,11 +51,4 @@ export async function uploadFiles(
   });
   call.notices.push(...notices);
   return ok({ path: shown, files, size: bytes });
-}
-
-async function isFolder(sandbox: Sandbox, path: GuardedPath): Promise<boolean> {
-  return sandbox.request('read', { path, offset: 0, length: 0 }).then(
-    () => false,
-    (error: unknown) => hasCode(error, 'is_a_directory'),
-  );
 }

@@ -3,7 +3,7 @@ import type { Changes, ReplyTo, VariableNames } from '../../sandbox/messages.ts'
 import type { Session } from '../../sessions/session.ts';
 import type { Call } from '../call.ts';
 import { interpreterOf } from '../execution/interpreter.ts';
-import { DEFAULT_WAIT_SECS, type JobServices, runAsJob } from '../jobs/as-job.ts';
+import { type JobServices, runAsJob } from '../jobs/as-job.ts';
 import type { Job, JobFields } from '../jobs/job.ts';
 import type { JobReport } from '../jobs/report.ts';
 import { runningIn } from '../jobs/session-jobs.ts';
@@ -32,7 +32,7 @@ const UNDO_MS = 3600_000;
 
 export function undo(
   call: Call,
-  { checkpoint, variables, wait_secs = DEFAULT_WAIT_SECS }: UndoArguments,
+  { checkpoint, variables, wait_secs }: UndoArguments,
   services: JobServices,
 ): Promise<Outcome<UndoFields & JobReport>> {
   const summary = checkpoint ? `to checkpoint ${checkpoint}` : 'the last change';

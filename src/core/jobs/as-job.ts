@@ -9,18 +9,15 @@ import { Job, type JobFields, type JobKind } from './job.ts';
 import { type JobReport, reportOf, START, watchOutput } from './report.ts';
 import { jobsOf } from './session-jobs.ts';
 
-/** Desktop clients give up on a call at 60 s. */
-export const DEFAULT_WAIT_SECS = 45;
-
 export interface Work<Fields extends JobFields> {
   kind: JobKind;
   summary: string;
   /** How long the call waits before the work goes on as a job. Work that is waited for to its end is listed at once. */
-  waitSecs: number;
+  waitSecs: number | undefined;
   run: (job: Job, session: Session) => Promise<Outcome<Fields>>;
 }
 
-export type JobServices = Uses<'jobs' | 'events' | 'passedSecrets'>;
+export type JobServices = Uses<'settings' | 'jobs' | 'events' | 'passedSecrets'>;
 
 /** Begins the work, and answers with its outcome or, if it takes too long, with its job. */
 export async function runAsJob<Fields extends JobFields>(
@@ -29,6 +26,7 @@ export async function runAsJob<Fields extends JobFields>(
   services: JobServices,
 ): Promise<Outcome<Fields & JobReport>> {
   const { signal, profile } = call.caller;
+  const usual = services.settings.wait_secs;
   const session = await call.session();
   const job = new Job<Fields>(work.kind, profile.principal, shorten(services.passedSecrets.mask(work.summary), 100));
   const cancel = (): void => job.cancel();
@@ -37,7 +35,7 @@ export async function runAsJob<Fields extends JobFields>(
   const stopWatching = watchOutput(call, job, START, services);
   if (work.waitSecs === Infinity) call.details.job_id = services.jobs.add(job);
   begin(call, session, job, work, services.events);
-  await (work.waitSecs === Infinity ? job.done : waitFor(job, work.waitSecs * 1000));
+  await (work.waitSecs === Infinity ? job.done : waitFor(job, work.waitSecs ?? usual, usual));
   signal.removeEventListener('abort', cancel);
   stopWatching();
   if (!job.outcome) {
@@ -70,12 +68,12 @@ function begin<Fields extends JobFields>(
 }
 
 /** The wait begins anew after a person's answer. What would be refused is refused now, and not as a job. */
-async function waitFor(job: Job, waitMs: number): Promise<void> {
+async function waitFor(job: Job, waitSecs: number, usualSecs: number): Promise<void> {
   for (let since = -1; !job.outcome && since < job.resumed; ) {
     since = job.resumed;
     const left = (ms: number): number => Math.max(0, since + ms - performance.now());
-    if (await within(left(waitMs), job.done)) return;
-    await within(left(DEFAULT_WAIT_SECS * 1000), job.underWay);
+    if (await within(left(waitSecs * 1000), job.done)) return;
+    await within(left(usualSecs * 1000), job.underWay);
     await job.suspension;
   }
 }

@@ -1,14 +1,16 @@
 import { PymcpError } from '../../base/errors.ts';
 import { MB } from '../../base/text.ts';
+import { guardPath } from '../../fs-guard/path.ts';
 import type { Distribution } from '../../sandbox/messages.ts';
 import type { Session } from '../../sessions/session.ts';
 import type { Call } from '../call.ts';
-import { DEFAULT_WAIT_SECS, type JobServices, runAsJob } from '../jobs/as-job.ts';
+import { isFolder } from '../files/is-folder.ts';
+import { type JobServices, runAsJob } from '../jobs/as-job.ts';
 import type { Job, JobFields } from '../jobs/job.ts';
 import type { JobReport } from '../jobs/report.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import type { InstallServices } from './gated-install.ts';
-import { parseRequirements } from './requirement.ts';
+import { parseRequirement, parseRequirements, type Requirement } from './requirement.ts';
 import { readRequirements, type RequirementSet } from './requirements-file.ts';
 
 export interface InstallArguments {
@@ -30,18 +32,13 @@ const MAX_FILE_BYTES = 4 * MB;
 
 export async function installPackages(
   call: Call,
-  {
-    packages = [],
-    requirements_path: file,
-    upgrade = false,
-    editable,
-    wait_secs = DEFAULT_WAIT_SECS,
-  }: InstallArguments,
+  { packages = [], requirements_path: file, upgrade = false, editable, wait_secs }: InstallArguments,
   services: JobServices & InstallServices,
 ): Promise<Outcome<InstallFields & JobReport>> {
   if (packages.length === 0 && file === undefined)
     throw new PymcpError('invalid_argument', 'Give `packages` or `requirements_path`.');
-  const named = await parseRequirements(packages, editable);
+  const named = await parseRequirements(packages);
+  if (editable) await makeEditable(call, named);
   const listed: RequirementSet =
     file === undefined ? { requirements: [], constraints: [], notices: [] } : await readFrom(call, file);
   const request = {
@@ -78,4 +75,14 @@ function readFrom(call: Call, file: string): Promise<RequirementSet> {
       throw new PymcpError('too_large', `${each} is larger than 4 MB.`, 'Name a requirements file.');
     return body;
   });
+}
+
+/** A bare name is a project only if a folder has that name. */
+async function makeEditable(call: Call, requirements: Requirement[]): Promise<void> {
+  for (const [index, { text, kind }] of requirements.entries()) {
+    const inPlace = kind === 'url' ? undefined : parseRequirement(text, true);
+    if (inPlace?.kind !== 'path') continue;
+    if (kind === 'path' || (await isFolder(await call.sandbox(), guardPath(inPlace.path, call.caller.profile.roots))))
+      requirements[index] = inPlace;
+  }
 }

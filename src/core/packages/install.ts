@@ -11,6 +11,8 @@ import type { Sandbox } from '../../sandbox/sandbox.ts';
 import { withMirror } from '../../sessions/connections.ts';
 import type { Session } from '../../sessions/session.ts';
 import type { Gate, Proposal } from '../approval/gate.ts';
+import { USE_FULL } from '../execution/hints.ts';
+import { interpreterOf } from '../execution/interpreter.ts';
 import type { Job, Output } from '../jobs/job.ts';
 import { supervise } from '../jobs/supervise.ts';
 import { Abandoned } from '../outcome.ts';
@@ -128,21 +130,34 @@ class Install {
   }
 
   async carryOut(): Promise<InstallPlan> {
-    const { sandbox, session, job, rules, gate } = this.#context;
+    const { sandbox, session, job, gate } = this.#context;
     if (gate.isCleared(DESTRUCTIVE)) job.markUnderWay();
     // Nothing is downloaded only to be refused, unless the names give reason to expect that it will not be.
-    else if (!this.#request.requirements.every((each) => each.kind === 'named' && rules.isTrusted(each.name)))
-      await this.#clear(() => this.plan());
+    else if (!this.#isTrusted) await this.#clear(() => this.plan());
     try {
       const plan = await this.#clear(() => this.#stage());
       if (plan.installed.length === 0) return plan;
       packagesOf(session).changed();
+      interpreterOf(session).predatesInstall = true;
       job.notices.push(...(await sandbox.request('commit', { label: this.#label })).notices);
       this.#staged = false;
       return plan;
     } finally {
       await this.#discard();
     }
+  }
+
+  get #isTrusted(): boolean {
+    return this.#request.requirements.every(
+      (each) => each.kind === 'named' && this.#context.rules.isTrusted(each.name),
+    );
+  }
+
+  /** An extra, an old version or a constraint can bring in what the package as it is does not need. */
+  get #isPlain(): boolean {
+    return (
+      this.#request.constraints.length === 0 && this.#request.requirements.every(({ text }) => /^[\w.-]+$/.test(text))
+    );
   }
 
   async #stage(): Promise<InstallPlan> {
@@ -180,7 +195,11 @@ class Install {
 
   #propose(plan: InstallPlan): Proposal & { plan: InstallPlan } {
     const { rules, parts } = this.#context;
-    const strangers = plan.installed.filter(({ name }) => !rules.isTrusted(name)).map(({ name }) => name);
+    // To trust a package is to trust what it depends on.
+    const strangers =
+      this.#isTrusted && this.#isPlain
+        ? []
+        : plan.installed.map(({ name }) => name).filter((name) => !rules.isTrusted(name));
     const direct = this.#request.requirements.filter(({ kind }) => kind !== 'named').map(({ text }) => text);
     const outside = plan.installed.length + plan.unresolved.length > 0 ? [...direct, ...strangers] : [];
     const destructive = !this.#cleared && outside.length + plan.removed.length + plan.unresolved.length > 0;
@@ -250,7 +269,7 @@ class Install {
         log,
       )
     ) {
-      const hint = 'Choose a version that has a wheel, or ask the operator for an environment with a compiler.';
+      const hint = `${USE_FULL} Or choose a version that has a wheel.`;
       return new PymcpError(
         'install_failed',
         'A package must be compiled, and this image has no compiler. Nothing was changed.',

@@ -6,7 +6,7 @@ import type { Sessions } from '../../sessions/sessions.ts';
 import type { Call } from '../call.ts';
 import { newSessionName } from '../caller.ts';
 import { interpreterOf } from '../execution/interpreter.ts';
-import { DEFAULT_WAIT_SECS, type JobServices, runAsJob } from '../jobs/as-job.ts';
+import { type JobServices, runAsJob } from '../jobs/as-job.ts';
 import type { Job, JobFields } from '../jobs/job.ts';
 import type { JobReport } from '../jobs/report.ts';
 import { runningIn } from '../jobs/session-jobs.ts';
@@ -20,7 +20,7 @@ export interface ForkFields extends JobFields {
 
 export async function forkSession(
   call: Call,
-  { name = 'new', wait_secs = DEFAULT_WAIT_SECS }: { name?: string; wait_secs?: number },
+  { name = 'new', wait_secs }: { name?: string; wait_secs?: number },
   services: JobServices & Uses<'sessions' | 'settings'>,
 ): Promise<Outcome<ForkFields & JobReport>> {
   if (Math.min(call.caller.profile.maxLive, services.settings.sessions.max) < 2)

@@ -9,11 +9,13 @@ INSTALLER_GROUP = 1001
 WORKSPACE = "/workspace"
 # Spilled output and plots. They are in the workspace so that file tools can read them, but they are never changes.
 OWN_FOLDER = ".pymcp"
+# A link to LASTING_HOME.
 HOME = "/tmp/home"
 
 # The whole volume, closed to user code. WORKSPACE and PACKAGES are two of its folders, mounted again.
 VOLUME = "/var/lib/pymcp"
 PACKAGES = "/packages"
+LASTING_HOME = f"{PACKAGES}/home"
 # In PACKAGES: what installs have replaced, for undo. Volumes hold it under this name.
 TRASH = ".attic"
 ABI = f"cp{sys.version_info[0]}{sys.version_info[1]}{sys.abiflags}"

@@ -42,6 +42,7 @@ _HANDLERS = {
     "receive_copy": "copy.receive",
     "usage": "state.usage",
     "analyze": "helpers.analyze",
+    "document": "helpers.document",
     "picture": "helpers.picture",
     "read": "reading.read",
     "list_folder": "reading.list_folder",
@@ -106,6 +107,12 @@ class Supervisor:
             return {}
         if self._services is None:
             raise Refusal("internal_error", f"The sandbox is not open for work, so it refuses {operation}.")
+        for key in ("path", "script_path", "cwd") if operation != "unpack" else ():
+            if isinstance(path := request.args.get(key), str) and not path.isascii():
+                from ..shared.names import as_stored
+
+                with AsUser():
+                    request.args[key] = as_stored(path)
         return await self._handler(operation)(self._services, request)
 
     def _handler(self, operation: str) -> Handler:

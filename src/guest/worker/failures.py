@@ -24,6 +24,12 @@ def report(error: BaseException, stdlib: StandardLibrary, *, to_stderr: bool) ->
     details = {"type": type(error).__name__, "message": clipped(str(summary), _MAX_MESSAGE)}
     if isinstance(error, ModuleNotFoundError) and error.name:
         details["module"] = str(error.name)[:200]
+    if isinstance(error, FileNotFoundError) and isinstance(error.filename, str) and not error.filename.isascii():
+        with stdlib.only():
+            from ..shared.names import as_stored
+
+            if (stored := as_stored(error.filename)) != error.filename:
+                text += f"The name is stored in another Unicode form, which is {stored!a}.\n"
     code = 130 if isinstance(error, KeyboardInterrupt) else 1
     return {"exception": {**details, "traceback": clipped(text, _MAX_TRACEBACK)}, "exit_code": code}
 

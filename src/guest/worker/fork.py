@@ -10,7 +10,7 @@ import os
 import sys
 import warnings
 
-from ..shared import cpython, linux
+from ..shared import cpython, linux, shell
 from ..shared.cpython import signal
 from ..shared.layout import BOOT, WORKSPACE
 from ..shared.typing_lite import Json
@@ -132,6 +132,6 @@ def run_shell(request: Json, stdlib: StandardLibrary) -> int:
     signal.signal(signal.SIGINT, lambda *_: None)
     env = {**os.environ, **request.get("env", {})}
     stdin = request.get("stdin", "").encode(errors="replace")
-    argv = [request["shell"], "-c", request["code"]]
+    argv = shell.arguments(request["shell"], request["code"])
     code = subprocess.run(argv, input=stdin, env=env, cwd=request["cwd"] or WORKSPACE, check=False).returncode
     return code if code >= 0 else 128 - code

@@ -9,9 +9,9 @@ import os
 import stat
 
 from ..shared import cpython, linux
-from ..shared.layout import ENVIRONMENT, MB, WORKSPACE
+from ..shared.layout import ENVIRONMENT, LASTING_HOME, MB, WORKSPACE
 
-WRITABLE = (WORKSPACE, "/tmp", "/dev/shm", ENVIRONMENT)
+WRITABLE = (WORKSPACE, "/tmp", "/dev/shm", ENVIRONMENT, LASTING_HOME)
 _SHARED, _PRIVATE, _FIXED, _ANONYMOUS = 0x1, 0x2, 0x10, 0x20
 _READ, _WRITE, _EXECUTE = 1, 2, 4
 _HARMLESS_DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")

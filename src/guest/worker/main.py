@@ -45,7 +45,7 @@ class Worker:
         self._protocol = Protocol(3)
         self._stdlib = StandardLibrary()
         self._streams = StandardStreams()
-        display = Display(self._protocol)
+        display = Display(self._protocol, self._stdlib)
         adapt.install(display)
         self._cells = Cells(self._stdlib, self._streams, display)
         # Last, since it notes what `builtins` and the import system are like without the user's changes.

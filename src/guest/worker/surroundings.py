@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 
 from ..shared.layout import WORKSPACE
 from ..shared.typing_lite import Any, Json
@@ -34,6 +35,8 @@ class Surroundings:
         for name, value in request.get("env", {}).items():
             self._env[name] = os.environ.get(name)
             os.environ[name] = value
+        if "TZ" in self._env:
+            time.tzset()
         if "stdin" in request:
             with self._stdlib.only():
                 from ..shared.linux import memory_file
@@ -58,6 +61,8 @@ class Surroundings:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+        if "TZ" in self._env:
+            time.tzset()
         if self._stdin is not None or getattr(sys.stdin, "closed", False):
             _replace_stdin(os.open(os.devnull, os.O_RDONLY))
 

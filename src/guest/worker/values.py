@@ -17,8 +17,8 @@ _EXACT_INTEGERS = 2**53
 _TABLE_ROWS, _TABLE_COLUMNS, _TABLE_CELL = 20, 20, 50
 
 
-def report(value: object, protocol: Protocol) -> Json:
-    shown = text(value)
+def report(value: object, stand_in: str | None, protocol: Protocol) -> Json:
+    shown = text(value) if stand_in is None else stand_in
     result: Json = {"result": clipped(shown, _SHOWN)}
     if result["result"] is not shown:
         result["cut"] = True
@@ -47,7 +47,7 @@ def is_a(value: object, module: str, name: str) -> bool:
 
 
 def text(value: Any) -> str:
-    if is_a(value, "IPython.core.display", "TextDisplayObject"):
+    if is_a(value, "IPython.core.display", "Pretty"):
         return str(value.data)
     return _table(value) if is_a(value, "pandas", "DataFrame") else repr(value)
 

@@ -1,17 +1,22 @@
 import type { CallToolResult } from '@modelcontextprotocol/server';
 import type { ErrorFields } from '../../base/errors.ts';
 import type { Answer } from '../../core/outcome.ts';
+import type { Settings } from '../../policy/settings.ts';
 import type { Changes } from '../../sandbox/messages.ts';
 
+const NO_ERRORS = ['ok', 'running'];
+/** What a model meets in ordinary debugging. */
+const EVERYDAY = ['raised', 'timeout', 'needs_confirmation'];
+
 /** Some clients show the model only the text and some only the fields, so each says everything. */
-export function toolResult({ result, pictures }: Answer, structured: boolean): CallToolResult {
+export function toolResult({ result, pictures }: Answer, settings: Settings): CallToolResult {
   return {
     content: [
       { type: 'text', text: textOf(result) },
       ...pictures.map((picture) => ({ type: 'image' as const, ...picture })),
     ],
-    ...(structured && { structuredContent: result }),
-    isError: result.status !== 'ok' && result.status !== 'running',
+    ...(settings.structured_output && { structuredContent: result }),
+    isError: !(NO_ERRORS.includes(result.status) || (settings.errors_as_results && EVERYDAY.includes(result.status))),
   };
 }
 

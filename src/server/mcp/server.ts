@@ -88,8 +88,7 @@ export function createServer(core: Core, connection: Connection): Server {
         tool.call(core, caller, given),
       );
     const abilities = told<ClientCapabilities>(context, CLIENT_CAPABILITIES_META_KEY) ?? server.getClientCapabilities();
-    if (settings.confirmation !== 'ask' || !canAsk(abilities))
-      return toolResult(await start(), settings.structured_output);
+    if (settings.confirmation !== 'ask' || !canAsk(abilities)) return toolResult(await start(), settings);
     const request = {
       context,
       waitMs: settings.elicitation_secs * 1000,
@@ -97,7 +96,7 @@ export function createServer(core: Core, connection: Connection): Server {
       subject: [name, given],
     };
     const answer = await (connection.era === 'modern' ? shared.waiting.serve(request, start) : start(elicit(request)));
-    return isInputRequiredResult(answer) ? answer : toolResult(answer, settings.structured_output);
+    return isInputRequiredResult(answer) ? answer : toolResult(answer, settings);
   });
   server.setRequestHandler('resources/list', ({ params }, context) =>
     listResources(core, callerOf(context), params?.cursor),

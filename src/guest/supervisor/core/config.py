@@ -23,11 +23,14 @@ class Config:
     shown_bytes: list[int]
     # The imports that the host knows a package for.
     known_imports: frozenset[str]
+    # What libraries import only when code uses certain words: src/policy/package-rules.ts.
+    helpers: list[Json]
     ca_certificates: str
     preload: list[str]
 
     def __init__(self, settings: Json) -> None:
         vars(self).update(settings, known_imports=frozenset(settings["known_imports"]))
+        self.helper_words = frozenset(word.lstrip(".") for helper in self.helpers for word in helper["words"])
 
     def too_large_to_keep(self, size: int) -> bool:
         """Of a file, for the history."""

@@ -8,7 +8,7 @@ import signal
 import stat
 import time
 
-from ...shared.layout import ENVIRONMENT, MB, WORKSPACE
+from ...shared.layout import ENVIRONMENT, LASTING_HOME, MB, WORKSPACE
 from ...shared.typing_lite import Callable, Json
 from ..core import processes
 from ..core.config import Config
@@ -231,7 +231,7 @@ def _room(limit_mb: int) -> Json:
 def _endpoints(workspace: int) -> list[str]:
     """The sockets and named pipes on the volume."""
     found = []
-    for root in (WORKSPACE, ENVIRONMENT):
+    for root in (WORKSPACE, ENVIRONMENT, LASTING_HOME):
         items = tree.walk(workspace, root, as_user=False)
         found += [f"{root}/{i.path}" for i in items if stat.S_ISSOCK(i.stat.st_mode) or stat.S_ISFIFO(i.stat.st_mode)]
     return found
@@ -243,7 +243,7 @@ def _may_have_endpoints() -> bool:
         return True
     for link, path in processes.open_files():
         with contextlib.suppress(OSError):
-            if path.startswith((WORKSPACE, ENVIRONMENT)) and stat.S_ISFIFO(os.stat(link).st_mode):
+            if path.startswith((WORKSPACE, ENVIRONMENT, LASTING_HOME)) and stat.S_ISFIFO(os.stat(link).st_mode):
                 return True
     return False
 

@@ -8,7 +8,7 @@ import sys
 from importlib.machinery import all_suffixes
 
 from ...shared.layout import ENVIRONMENT, SITE
-from ...shared.typing_lite import Iterator
+from ...shared.typing_lite import Iterator, Json
 from ..core.text_files import read_text
 from ..core.users import AsUser
 from ..packages import environment
@@ -21,6 +21,22 @@ def missing(tree: ast.Module, search_path: list[str], installable: frozenset[str
     with AsUser():
         folders = [*search_path, f"{ENVIRONMENT}/{SITE}", *environment.image_sites()]
         return sorted(name for name in wanted if not _exists(name, folders) and not _is_editable(name))
+
+
+def missing_helpers(tree: ast.Module, arriving: list[str], search_path: list[str], helpers: list[Json]) -> list[str]:
+    words = {word for node in ast.walk(tree) for word in _words(node)}
+    with AsUser():
+        folders = [*search_path, f"{ENVIRONMENT}/{SITE}", *environment.image_sites()]
+        used = [each for each in helpers if not words.isdisjoint(each["words"])]
+        wanted = {each["needs"] for each in used if each["with"] in arriving or _exists(each["with"], folders)}
+        return sorted(name for name in wanted if not _exists(name, folders))
+
+
+def _words(node: ast.AST) -> list[str]:
+    if isinstance(node, ast.Constant) and isinstance(node.value, str) and len(node.value) < 4096:
+        return [node.value, os.path.splitext(node.value)[1].lower()]
+    names = (getattr(node, field, None) for field in ("attr", "arg", "name", "module"))
+    return [name for name in names if isinstance(name, str)]
 
 
 def _known(name: str, installable: frozenset[str]) -> str | None:

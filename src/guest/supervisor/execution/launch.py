@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from ...shared import shell
 from ...shared.layout import WORKSPACE
 from ...shared.linux import memory_file
 from ...shared.typing_lite import Json
@@ -80,7 +81,7 @@ class Launcher:
 
     async def _shell(self, run: Run, cell: Json) -> Json:
         environment.ensure(self._config)
-        argv = [shell_program(), "-c", cell["code"]]
+        argv = shell.arguments(shell_program(), cell["code"])
         sink, stdin = self._workers.new_sink(), memory_file(cell.get("stdin", "").encode(errors="replace"))
         sink.connect(run.output)
         run.mark_start()
@@ -104,7 +105,7 @@ async def _wait_for_exit(run: Run, worker: Worker) -> int:
 
 
 def shell_program() -> str:
-    shell = processes.which("bash") or processes.which("sh")
-    if not shell:
+    program = processes.which("bash") or processes.which("sh")
+    if not program:
         raise Refusal("not_in_image", "This environment's image has no shell.")
-    return shell
+    return program

@@ -28,6 +28,14 @@ def as_python(code: str) -> str:
     return "\n".join(lines)
 
 
+def dedented(code: str) -> str:
+    """For a block that was copied with its indentation."""
+    import textwrap
+
+    flush = textwrap.dedent(code.replace("\r\n", "\n"))
+    return flush if _error_line(code) is not None else code
+
+
 def _refusal(line: str, number: int) -> Refusal:
     if re.match(r"[%!]\s*(python3? -m |uv )?(pip3?|conda)\b", line):
         hint = "Call install_packages, or pass `dependencies`."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...shared.typing_lite import Json
+from ..core.config import Config
 
 _ONLY_WORDS = bytes(byte if chr(byte).isalnum() or chr(byte) == "_" else 32 for byte in range(256))
 # Code that holds none of these words has nothing to find, and is not parsed.
@@ -11,14 +12,12 @@ _TELLING_WORDS = frozenset(
 )
 
 
-def review(
-    code: str, aliases: dict[str, str], search_path: list[str], installable: frozenset[str]
-) -> tuple[Json, dict[str, str]]:
+def review(code: str, aliases: dict[str, str], search_path: list[str], config: Config) -> tuple[Json, dict[str, str]]:
     """The findings, empty if there are none, and the aliases that hold once the code has run."""
     # Python folds some other letters into ASCII ones in names.
     if code.isascii():
         words = set(code.encode().translate(_ONLY_WORDS).decode().split())
-        if words.isdisjoint(_TELLING_WORDS) and words.isdisjoint(aliases):
+        if words.isdisjoint(_TELLING_WORDS) and words.isdisjoint(aliases) and words.isdisjoint(config.helper_words):
             return {}, aliases
 
     import ast
@@ -31,7 +30,8 @@ def review(
         seen = screen.Screen(aliases)
         seen.visit(tree)
         found["findings"], aliases = seen.findings[:20], seen.aliases
-        found["imports"] = imports.missing(tree, search_path, installable)
+        found["imports"] = imports.missing(tree, search_path, config.known_imports)
+        found["helpers"] = imports.missing_helpers(tree, found["imports"], search_path, config.helpers)
     except (SyntaxError, ValueError):
         return {}, aliases
     except (RecursionError, MemoryError):

@@ -59,6 +59,7 @@ class Run:
         # Its entry in the session's timeline, once it has begun for real.
         self.step: Json | None = None
         self.images: list[Json] = []
+        self.outputs: list[Json] = []
         self.notices: list[str] = []
         self.peak_bytes = 0
         # The most of the session's memory that was seen in use.
@@ -86,11 +87,14 @@ class Run:
         self.began = time.monotonic()
 
     def on_message(self, message: Json) -> None:
-        """A message from the worker: a piece of a long value, a picture, or the end."""
+        """A message from the worker: a piece of a long value, a picture, a file, or the end."""
         if isinstance(message.get("value"), str):
             self.output.add(VALUE, message["value"].encode(errors="replace"))
         elif "image" in message:
             self._add_image(message["image"])
+        elif isinstance(output := message.get("output"), dict) and len(self.outputs) < 100:
+            words = {key: str(output.get(key, ""))[:100] for key in ("path", "mime_type")}
+            self.outputs.append({**words, "online": bool(output.get("online"))})
         elif isinstance(message.get("done"), dict):
             self.report = message["done"]
 

@@ -10,7 +10,19 @@ import re
 
 from ...shared.typing_lite import Json
 
-_MODULES = {"os", "posix", "shutil", "subprocess", "pty", "asyncio", "importlib", "builtins", "multiprocessing"}
+_MODULES = {
+    "os",
+    "posix",
+    "shutil",
+    "subprocess",
+    "pty",
+    "asyncio",
+    "importlib",
+    "builtins",
+    "multiprocessing",
+    "tempfile",
+    "pathlib",
+}
 _EFFECTS = {
     "deletes": re.compile(r"(os|posix)\.(remove|unlink|rmdir|removedirs)|shutil\.rmtree"),
     "starts": re.compile(
@@ -23,6 +35,10 @@ _EFFECTS = {
 _DELETING_METHODS = {"unlink", "rmdir", "rmtree"}
 _SHARED_MEMORY = "multiprocessing.shared_memory"
 _STAR = "*"
+# The meaning of a path that the code has made for itself in /tmp.
+_TEMPORARY = "tempfile.<own>"
+_MAKERS = re.compile(r"tempfile\.(mkdtemp|mkstemp|TemporaryDirectory|NamedTemporaryFile)")
+_JOINERS = ("os.path.join", "pathlib.Path", "builtins.str")
 
 
 class Screen(ast.NodeVisitor):
@@ -54,25 +70,46 @@ class Screen(ast.NodeVisitor):
                         self._bind(word, f"{node.module}.{word}")
 
     def visit_Assign(self, node: ast.Assign) -> None:
+        meaning = _TEMPORARY if self._is_temporary(node.value) else self._meaning(node.value)
         self.generic_visit(node)
-        meaning = self._meaning(node.value)
         for target in node.targets:
-            if isinstance(target, ast.Name) and meaning:
-                self._bind(target.id, meaning)
+            # mkstemp gives a descriptor and a path.
+            named = (
+                target.elts[-1] if isinstance(target, ast.Tuple) and target.elts and meaning == _TEMPORARY else target
+            )
+            if isinstance(named, ast.Name) and meaning and meaning != "builtins.str":
+                self._bind(named.id, meaning)
 
     def visit_Name(self, node: ast.Name) -> None:
         if isinstance(node.ctx, ast.Load):
             self._judge(node, self._meaning(node))
+        elif self.aliases.get(node.id) == _TEMPORARY:
+            del self.aliases[node.id]
+
+    def visit_arg(self, node: ast.arg) -> None:
+        if self.aliases.get(node.arg) == _TEMPORARY:
+            del self.aliases[node.arg]
+        self.generic_visit(node)
+
+    def visit_withitem(self, node: ast.withitem) -> None:
+        self.generic_visit(node)
+        if isinstance(node.optional_vars, ast.Name) and self._is_temporary(node.context_expr):
+            self._bind(node.optional_vars.id, _TEMPORARY)
 
     def visit_Attribute(self, node: ast.Attribute) -> None:
         meaning = self._meaning(node)
         in_memory = (meaning or "").startswith(_SHARED_MEMORY)
-        if not self._judge(node, meaning) and node.attr in _DELETING_METHODS and not in_memory:
+        harmless = in_memory or self._is_temporary(node.value)
+        if not self._judge(node, meaning) and node.attr in _DELETING_METHODS and not harmless:
             self._report(node, "deletes", f".{node.attr}")
         self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> None:
         called = self._meaning(node.func)
+        if _effect(called or "") == "deletes" and node.args and self._is_temporary(node.args[0]):
+            for argument in (*node.args, *node.keywords):
+                self.visit(argument)
+            return
         if called == "builtins.getattr":
             self._judge(node, self._meaning(node))
         elif called in ("builtins.exec", "builtins.eval") and (text := _text(node, 0)):
@@ -86,13 +123,28 @@ class Screen(ast.NodeVisitor):
             return
         self.visit(ast.increment_lineno(tree, call.lineno - 1))
 
+    def _is_temporary(self, node: ast.expr) -> bool:
+        if isinstance(node, ast.Constant):
+            return isinstance(node.value, str) and bool(re.fullmatch(r"/tmp/(?!home\b)(?!.*\.\.)[^/.].*", node.value))
+        if isinstance(node, ast.Attribute):
+            return node.attr == "name" and self._is_temporary(node.value)
+        if isinstance(node, ast.BinOp):
+            return isinstance(node.op, ast.Div) and self._is_temporary(node.left) and _stays_below(node.right)
+        if not isinstance(node, ast.Call):
+            return isinstance(node, ast.Name) and self.aliases.get(node.id) == _TEMPORARY
+        called = self._meaning(node.func) or ""
+        if _MAKERS.fullmatch(called):
+            return len(node.args) < 3 and all(keyword.arg not in ("dir", None) for keyword in node.keywords)
+        first, *rest = node.args or [node.func]
+        return called in _JOINERS and self._is_temporary(first) and all(map(_stays_below, rest))
+
     def _bind(self, name: str, meaning: str) -> None:
         if meaning.partition(".")[0] in _MODULES:
             self.aliases[name] = meaning
 
     def _meaning(self, node: ast.expr) -> str | None:
         if isinstance(node, ast.Name):
-            builtin = f"builtins.{node.id}" if node.id in ("getattr", "exec", "eval", "__import__") else None
+            builtin = f"builtins.{node.id}" if node.id in ("getattr", "exec", "eval", "__import__", "str") else None
             return self.aliases.get(node.id, node.id if node.id in _MODULES else builtin)
         if isinstance(node, ast.Attribute):
             owner = self._meaning(node.value)
@@ -121,6 +173,10 @@ class Screen(ast.NodeVisitor):
 
 def _effect(meaning: str) -> str | None:
     return next((effect for effect, pattern in _EFFECTS.items() if pattern.fullmatch(meaning)), None)
+
+
+def _stays_below(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and isinstance(node.value, str) and not re.match(r"/|.*\.\.", node.value)
 
 
 def _text(call: ast.Call, position: int) -> str | None:

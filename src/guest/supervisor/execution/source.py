@@ -13,6 +13,10 @@ MAX_SOURCE_BYTES = 4 * MB
 def load(guard: PathGuard, args: Json) -> str:
     if "script_path" not in args:
         code: str = args["code"].removeprefix("\ufeff")
+        if code.lstrip("\r\n")[:1] in (" ", "\t"):
+            from .notebook import dedented
+
+            code = dedented(code)
         if "%" not in code and "!" not in code and "```" not in code:
             return code
         from . import notebook

@@ -101,7 +101,7 @@ class Disk:
         unlisted = {
             "deleted files that are still open or mapped, which reset_session frees": self._deleted,
             f"`{OWN_FOLDER}`, which listings leave out and delete_file takes": self._own,
-            "packages": self._packages,
+            "packages and the home folder": self._packages,
         }
         for what, size in unlisted.items():
             if size > max(MB, self.used // 20):

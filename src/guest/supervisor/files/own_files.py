@@ -38,4 +38,5 @@ class OwnFiles:
             os.close(folder)
 
     def prune_pictures(self) -> None:
-        self.prune("images", _PICTURES_KEPT)
+        for folder in ("images", "outputs"):
+            self.prune(folder, _PICTURES_KEPT)

@@ -10,7 +10,7 @@ import os
 import stat
 
 from ...shared import codec
-from ...shared.layout import ENVIRONMENT, MB, SITE, WORKSPACE
+from ...shared.layout import ENVIRONMENT, LASTING_HOME, MB, SITE, WORKSPACE
 from ...shared.typing_lite import Json
 from ..core import pipes
 from ..core.channel import Request
@@ -27,7 +27,7 @@ from ..services import Services
 from ..variables import wording
 
 # Under `strict`, what nobody has reviewed yet must be so in the fork too.
-_ROOTS = {"workspace": WORKSPACE, "packages": ENVIRONMENT, "unreviewed": tool_writes.FOLDER}
+_ROOTS = {"workspace": WORKSPACE, "packages": ENVIRONMENT, "home": LASTING_HOME, "unreviewed": tool_writes.FOLDER}
 # As a `dir_fd`, for a whole path.
 _CWD = -100
 
@@ -85,8 +85,9 @@ async def receive(services: Services, request: Request) -> Json:
         await recorder.loaded
         async with recorder.lock, services.workers.in_use():
             write_text(UNFINISHED_FORK, "")
-            for name in os.listdir(ENVIRONMENT):
-                await tree.remove_path(services.loop, f"{ENVIRONMENT}/{name}")
+            for root in (ENVIRONMENT, LASTING_HOME):
+                for name in os.listdir(root):
+                    await tree.remove_path(services.loop, f"{root}/{name}")
             last = await _receive_all(services, Reader(stream))
             await recorder.settle("forked", None, everything=True, trim=False)
             recorder.journal.forget_checkpoints()

@@ -92,7 +92,7 @@ async def _run(services: Services, run: Run, request: Request, stdin: Input | No
             if seconds > _BRIEF_SECS:
                 services.runs.forget_pids()
                 services.watchdog.look_at_memory(run)
-                if run.images and not run.dry:
+                if (run.images or run.outputs) and not run.dry:
                     services.own_files.prune_pictures()
                 await services.watchdog.check_disk(walk=False)
     finally:
@@ -134,7 +134,7 @@ def _prepare_python(services: Services, args: Json, cell: Json) -> Json | None:
     folders = [cell["cwd"] or WORKSPACE, *args.get("path", ()), args.get("script_path", "").rpartition("/")[0]]
     if inline and services.variables.awaits_loading:
         inline.aliases = (services.variables.manifest() or {}).get("aliases", {})
-    found, aliases = review(code, inline.aliases if inline else {}, folders, services.config.known_imports)
+    found, aliases = review(code, inline.aliases if inline else {}, folders, services.config)
     if "script_path" in args:
         found["digest"] = digest(code.encode(errors="replace"))
         if args.get("digest", found["digest"]) != found["digest"]:
@@ -174,6 +174,7 @@ def _outcome(services: Services, run: Run, result: Json, seconds: float) -> Json
         # Tells the host that a plain exit code may be the work of the kernel's memory killer.
         "crowded": run.memory_share > 0.4 or None,
         "images": run.images,
+        "outputs": run.outputs,
         "output_path": run.output.path,
         "earlier": services.workers.background_output.take(),
         "earlier_exit": services.workers.take_unreported_exit(),

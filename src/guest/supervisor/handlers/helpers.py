@@ -15,9 +15,11 @@ from ..core.channel import Request
 from ..core.errors import Refusal
 from ..execution import source
 from ..services import Services
+from ..variables import memory
 
 _SECONDS = 60
 _MAX_PICTURE_BYTES = 32 * MB
+_MAX_DOCUMENT_BYTES = 64 * MB
 
 
 async def analyze(services: Services, request: Request) -> Json:
@@ -34,6 +36,22 @@ async def picture(services: Services, request: Request) -> Json:
     return await _consult(services, "thumbnail", services.guard.read_whole(request.args["path"], _MAX_PICTURE_BYTES))
 
 
+async def document(services: Services, request: Request) -> Json:
+    """Its text goes as the body. A parser that a hostile file takes over is still only the user."""
+    wanted = {key: request.args.get(key) for key in ("kind", "page")}
+    wanted["memory"] = max(64 * MB, memory.spare(services.config.memory_mb))
+    content = services.guard.read_whole(request.args["path"], _MAX_DOCUMENT_BYTES)
+    answer = await _consult(services, "document", json.dumps(wanted).encode() + b"\n" + content)
+    if "lacks" in answer:
+        raise Refusal(
+            "not_in_image", f"Reading this file takes {answer['lacks']}, which this environment's image lacks."
+        )
+    if "problem" in answer:
+        raise Refusal("binary_file", f"It cannot be read as a {wanted['kind']} file: {answer['problem']}")
+    request.reply_body = answer.pop("text").encode(errors="replace")
+    return answer
+
+
 async def _consult(services: Services, entry: str, question: bytes) -> Json:
     given, answer = memory_file(question), memory_file(b"")
     nothing = os.open(os.devnull, os.O_RDWR)
@@ -47,7 +65,7 @@ async def _consult(services: Services, entry: str, question: bytes) -> Json:
             processes.send_signal([-process.pid], signal.SIGKILL)
         if await process.exit:
             raise Refusal("analysis_failed", f"The analysis crashed or took more than {_SECONDS} s.")
-        result: Json = json.loads(os.pread(answer, 2 * MB, 0))
+        result: Json = json.loads(os.pread(answer, min(os.fstat(answer).st_size, 32 * MB), 0))
         return result
     finally:
         pipes.close(services.loop, given, answer, nothing)

@@ -27,10 +27,10 @@ async def variables(services: Services, _: Request) -> Json:
         return await services.workers.persistent.ask({"do": "variables"}, 5)
 
 
-async def reset(services: Services, _: Request) -> Json:
+async def reset(services: Services, request: Request) -> Json:
     """The host has cancelled the session's jobs before."""
     await services.recorder.loaded
-    await services.variables.drop_all()
+    await (services.variables.save_now() if request.args.get("keep_variables") else services.variables.drop_all())
     processes.send_signal([-1], signal.SIGKILL)
     await services.workers.persistent.process.exit
     services.workers.discard_spare()

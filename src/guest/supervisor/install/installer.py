@@ -100,7 +100,8 @@ def _uv(uv: str, index: str, args: Json, resolve_only: bool) -> list[str]:
     ]
     argv += [f"--upgrade-package={name}" for name in args["upgrade"]]
     argv += [] if args["build"] else ["--no-build"]
-    return argv + (["--dry-run", "--output-format=json", "--preview-features=json-output"] if resolve_only else [])
+    plan = ["--dry-run", "--output-format=json", "--preview-features=json-output"]
+    return argv + (plan if resolve_only else ["--compile-bytecode"])
 
 
 def _pip(index: str, args: Json, resolve_only: bool, env: dict[str, str]) -> list[str]:
@@ -110,7 +111,7 @@ def _pip(index: str, args: Json, resolve_only: bool, env: dict[str, str]) -> lis
     write_text(f"{ROOT}/pip.conf", f"[global]\nindex-url = {index}\n")
     env["PIP_CONFIG_FILE"] = f"{ROOT}/pip.conf"
     program = ("" if args["build"] else _PIP_THAT_CANNOT_BUILD) + _PIP.format(site=os.path.dirname(pip.folder))
-    argv = [f"{ENV}/bin/python", "-I", "-c", program, "install", "--no-input", "--no-cache-dir", "--no-compile"]
+    argv = [f"{ENV}/bin/python", "-I", "-c", program, "install", "--no-input", "--no-cache-dir"]
     argv += [
         "--disable-pip-version-check",
         "--no-warn-script-location",

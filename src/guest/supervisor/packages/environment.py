@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from ...shared.layout import ENVIRONMENT, HOME, PROXY_PORT, SITE, USER
+from ...shared.layout import ENVIRONMENT, HOME, LASTING_HOME, PROXY_PORT, SITE, USER
 from ..core.config import Config
 from ..core.text_files import read_text, write_text
 from ..core.users import AsUser
@@ -14,7 +14,7 @@ from ..core.users import AsUser
 _HOME_TEMPLATE = "/usr/share/pymcp/home"
 _SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt"
 _PIP_SETTINGS = "/etc/pip.conf"
-_CA_BUNDLE = f"{HOME}/.ca-bundle.pem"
+_CA_BUNDLE = "/tmp/.ca-bundle.pem"
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO")
 _IMAGE_PREFIX = os.path.dirname(os.path.dirname(sys.executable))
 _IMAGE_IS_VENV = os.path.exists(f"{_IMAGE_PREFIX}/pyvenv.cfg")
@@ -57,10 +57,11 @@ def create(root: str, *, with_image: bool) -> None:
 
 def ensure(config: Config) -> None:
     """Also repairs what user code deleted, and a link to a Python that a newer image has moved."""
-    if not os.path.exists(ENVIRONMENT):
-        os.mkdir(ENVIRONMENT)
-    if os.stat(ENVIRONMENT).st_uid != USER:
-        os.chown(ENVIRONMENT, USER, USER)
+    for folder in (ENVIRONMENT, LASTING_HOME):
+        if not os.path.exists(folder):
+            os.mkdir(folder)
+        if os.stat(folder).st_uid != USER:
+            os.chown(folder, USER, USER)
     with AsUser():
         if not all(os.path.exists(f"{ENVIRONMENT}/{part}") for part in ("bin/python", "pyvenv.cfg", SITE)):
             create(ENVIRONMENT, with_image=True)
@@ -69,12 +70,16 @@ def ensure(config: Config) -> None:
 
 
 def _furnish_home(config: Config) -> None:
-    os.mkdir(HOME)
+    """At each start. What the user has put in the place of a file stays, and nothing of theirs can stop the start."""
+    os.symlink(LASTING_HOME, HOME)
     for folder, _, names in os.walk(_HOME_TEMPLATE):
         here = HOME + folder.removeprefix(_HOME_TEMPLATE)
-        os.makedirs(here, exist_ok=True)
         for name in names:
-            os.symlink(f"{folder}/{name}", f"{here}/{name}")
+            try:
+                os.makedirs(here, exist_ok=True)
+                os.symlink(f"{folder}/{name}", f"{here}/{name}")
+            except OSError:
+                continue
     if config.ca_certificates:
         write_text(_CA_BUNDLE, trusted_roots(config))
 
@@ -101,6 +106,7 @@ def variables(config: Config) -> dict[str, str]:
         "VIRTUAL_ENV": ENVIRONMENT,
         "PYTHONUNBUFFERED": "1",
         "MPLBACKEND": "Agg",
+        "POLARS_FMT_MAX_COLS": "60",
         **network_variables(config, _CA_BUNDLE),
         **config.env,
     }

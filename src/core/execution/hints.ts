@@ -1,0 +1,83 @@
+import { shorten } from '../../base/text.ts';
+import { isWithin, WORKSPACE } from '../../fs-guard/path.ts';
+import type { Profile, Share } from '../../policy/profile.ts';
+
+/** The Debian packages behind programs and libraries that Python packages look for. Those of `full` are marked. */
+const SUPPLIED: [sign: RegExp, debian: string, inFull: boolean][] = [
+  [/ExecutableNotFound|"dot" not found/, 'graphviz', true],
+  [
+    /(cannot load|no) library.{0,40}(pango|gobject|cairo|harfbuzz)/i,
+    'libpangoft2-1.0-0 libharfbuzz-subset0 libcairo2',
+    true,
+  ],
+  [/find ffmpeg|MovieWriter ffmpeg unavailable/, 'ffmpeg', true],
+  [/No pandoc was found/, 'pandoc', true],
+  [/TesseractNotFoundError/, 'tesseract-ocr', false],
+  [/PDFInfoNotInstalledError/, 'poppler-utils', false],
+  [/latex could not be found/, 'texlive-latex-extra dvipng cm-super', false],
+];
+const IN_FULL = [
+  'dot',
+  'neato',
+  'ffmpeg',
+  'ffprobe',
+  'pandoc',
+  'soffice',
+  'libreoffice',
+  'gcc',
+  'g++',
+  'cc',
+  'c++',
+  'make',
+];
+const NO_PROGRAM = /([\w.+-]{1,40}): (?:command )?not found|FileNotFoundError\n.*directory: '([\w+-]{1,40})'/;
+
+export const USE_FULL =
+  'Ask the operator to run `pymcp setup --full`, and then use a new session with `environment: "full"`.';
+const useApt = (names: string): string => `Ask the operator to run \`pymcp setup --apt ${names}\`.`;
+
+/** What to do instead, for the failures that come of this not being a notebook on the user's own machine. */
+export function hintsFor(said: string, { shares }: Profile): string[] {
+  const lost =
+    /(?:No such file or directory|Permission denied|Read-only file system|non-existent directory): '(\/[^'\n]*)'/.exec(
+      said,
+    )?.[1];
+  return [
+    missingPart(said),
+    lost && misplaced(lost, shares),
+    /externally-managed-environment|No module named pip\b|\b(pip3?|conda): (command )?not found|No matching distribution found/.test(
+      said,
+    ) && 'pip cannot install from here. Call install_packages, or pass `dependencies`.',
+    /nltk\.download\(|\[E050\] Can't find model/.test(said) &&
+      'A data set or model is missing, and only allowed hosts can be reached. Ask the user to copy it in with `pymcp cp`, or the operator to add its host to PYMCP_ALLOW_HOSTS.',
+  ].filter((hint) => typeof hint === 'string');
+}
+
+/** Where a path of the host is in the sandbox, if it is shared. */
+export function inShare(path: string, shares: Share[]): string | undefined {
+  const plain = (each: string): string => each.replaceAll('\\', '/');
+  const share = shares.find(({ hostPath }) => isWithin(plain(path), plain(hostPath)));
+  return share && share.path + plain(path).slice(share.hostPath.length);
+}
+
+function missingPart(said: string): string | undefined {
+  const known = SUPPLIED.find(([sign]) => sign.test(said));
+  if (known) return `This needs ${known[1]}, which the image lacks. ${known[2] ? USE_FULL : useApt(known[1])}`;
+  const library = /(lib[\w.+-]{1,60}\.so[\d.]*): cannot open shared object/.exec(said)?.[1];
+  if (library)
+    return `The image lacks the library ${library}. ${useApt('NAME')} NAME is the Debian package that has it.`;
+  const [, byShell, byPython = ''] = NO_PROGRAM.exec(said) ?? [];
+  if (IN_FULL.includes(byShell ?? byPython)) return `The image lacks the program ${byShell ?? byPython}. ${USE_FULL}`;
+  return byShell && !/^(pip3?|conda)$/.test(byShell)
+    ? `If ${byShell} is a program that the image lacks: ${useApt('NAME')} NAME is its Debian package.`
+    : undefined;
+}
+
+function misplaced(path: string, shares: Share[]): string | undefined {
+  const shared = inShare(path, shares);
+  if (shared) return `That is a path on the host. In the sandbox it is ${shared}.`;
+  if (shares.some((share) => isWithin(path, share.path))) return undefined;
+  return /^\/(mnt|content|home|Users|root|kaggle|data|app|outputs?)(\/|$)/.test(path)
+    ? `${shorten(path, 200)} is not in this sandbox. Files belong in ${WORKSPACE}, where relative paths start.`
+    : undefined;
+}
