@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import { PymcpError } from '../base/errors.ts';
+import { messageOf, PymcpError } from '../base/errors.ts';
 import type { Approver } from '../core/approval/approver.ts';
 import { type Caller, newSessionName } from '../core/caller.ts';
 import type { Core } from '../core/core.ts';
@@ -48,7 +48,12 @@ export function sessionOf(core: Core, asked: string, approver: Approver | undefi
       wantsProgress: onProgress !== undefined,
     };
     const notify = (of: object, text: string): void => {
-      if (of === caller) onProgress?.(text);
+      try {
+        if (of === caller) onProgress?.(text);
+      } catch (error) {
+        // It runs in a timer, where the program could not catch this.
+        core.log.error('`onProgress` threw.', { reason: messageOf(error) });
+      }
     };
     if (onProgress) core.events.on('progress', notify);
     const given = 'session' in tool.input && !args.ephemeral ? { ...args, session: name } : args;

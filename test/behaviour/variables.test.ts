@@ -77,6 +77,68 @@ rate = 10; a.append(1); row['n'] = 9; step(); big[0] = 7; point.x = 2
   expect((await agent.python('fails()')).exception.traceback).toContain('1 / 0  # the source');
 });
 
+test("what came from a module is that module's again, and importing it anew overwrites nothing", async () => {
+  const agent = all.in('modules');
+  await agent.write(
+    'etl.py',
+    "open('out', 'w').write('raw')\nCONFIG, MISSING = {}, object()\nclass Node:\n  def __hash__(self): return id(self)",
+  );
+  await agent.value(`
+import enum, etl, random
+from etl import CONFIG, MISSING as NONE, Node
+from random import *
+from os import environ
+CONFIG['set'] = 1; open('out', 'w').write('later work')
+model = [Node()]; optimiser = {'of': model[0]}
+class Planet(enum.Enum):
+    EARTH = (5, 6)
+    def __init__(self, mass, radius): self.mass = mass
+class Refused(Exception):
+    def __init__(self, n): super().__init__(f'bad {n}')
+error = Refused(1)
+import random`);
+  await saved(agent);
+  await crash(agent);
+  const result = await agent.python(`
+random.seed(0)
+[etl.CONFIG, CONFIG is etl.CONFIG, NONE is etl.MISSING, randint(0, 10**6), environ is __import__('os').environ,
+ optimiser['of'] is model[0], Planet.EARTH.mass, str(error), open('out').read()]`);
+  expect(result.result_json, result.text).toEqual([
+    { set: 1 },
+    true,
+    true,
+    885_440,
+    true,
+    true,
+    5,
+    'bad 1',
+    'later work',
+  ]);
+  expect(told(result)).toContain('was put back: out');
+});
+
+test('a variable that crashed a save is saved once it is repaired, and saving imports no new file of the user', async () => {
+  const agent = all.in('repaired');
+  await agent.write('unseen.py', 'n = 1');
+  await agent.value(`
+import os, sys
+sys.path.insert(0, '.')
+class Exits:
+    def __reduce__(self): os._exit(1)
+class Imports:
+    def __reduce__(self): import unseen; return int, ()
+results, imports = {'good': 1, 'bad': Exits()}, Imports()`);
+  await saved(agent);
+  await agent.value("del results['bad']");
+  await saved(agent);
+  await crash(agent);
+  const result = await agent.python('results');
+  expect([result.result_json, told(result)]).toEqual([
+    { good: 1 },
+    expect.stringContaining("No module named 'unseen'"),
+  ]);
+});
+
 test('one bad variable costs no other, and each is named with its cause', async () => {
   const agent = all.in('bad');
   await agent.write('gone.py', 'class Old: pass');

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { serve } from '../support/installation.ts';
+import { containersOf } from '../support/engine.ts';
+import { type Env, Installation, NO_POOL, serve } from '../support/installation.ts';
 import { crash, saved } from '../support/variables.ts';
 
 const env = { PYMCP_POLICY: 'trusted' };
@@ -102,4 +103,33 @@ test('50 calls that leave large arrays alone add little to the history', async (
     await agent.value('n += 1');
   }
   expect((await agent.must('inspect_session')).usage.history_mb).toBeLessThan(2);
+});
+
+test('with memory too full to save, a notice says so, and a rewind warns that it is final', async () => {
+  const agent = await serve({ PYMCP_MEMORY_MB: '512', PYMCP_POOL_SIZE: '0' });
+  await agent.value("big = b'x' * (420 << 20)");
+  await saved(agent);
+  expect((await agent.python('b = 2')).text).toContain('too full to save');
+  expect((await agent.must('undo', { variables: true, dry_run: true })).preview).toContain('would not bring them back');
+});
+
+test('a call just before its server is killed is named as not saved; with saving off, a reset deletes what was', async () => {
+  const installation = new Installation(NO_POOL);
+  const { agent, pid, ended } = await installation.start();
+  await agent.value('x = 1');
+  await saved(agent);
+  await agent.value('import time\nclass Slow:\n  def __reduce__(self): time.sleep(1)\nx, slow = 2, Slow()');
+  process.kill(pid, 'SIGKILL');
+  await ended;
+  await expect.poll(() => containersOf(installation.id)).toEqual([]);
+  const once = async (env: Env, tool: string, args: object) => {
+    const server = await installation.start({ env });
+    return server.agent.call(tool, args).finally(() => server.agent.client.close().then(() => server.ended));
+  };
+  expect(await once({}, 'execute_python', { code: 'x' })).toMatchObject({
+    result: '1',
+    text: expect.stringContaining('had not been saved: `import time'),
+  });
+  await once({ PYMCP_KEEP_VARIABLES: 'false' }, 'reset_session', { confirm: true });
+  expect((await once({}, 'execute_python', { code: 'x' })).status).toBe('raised');
 });

@@ -43,6 +43,7 @@ class Services:
         self.launcher = Launcher(config, children, workers, self.recorder)
         self.watchdog = Watchdog(loop, config, self.disk, self.own_files, self.recorder, self.runs)
         self.variables = Keeper(loop, config, self.disk, self.recorder, self.runs)
+        channel.before_exit = self.variables.flush_timeline
         self._dry_runs: DryRuns | None = None
         self._installs: Installs | None = None
 

@@ -41,6 +41,8 @@ class Cells:
         self.count = 0
         # Of modules that cells have imported.
         self.dotted_names: set[str] = set()
+        # By name: the module and attribute that `from ... import` took it from. A star's name is its module's, starred.
+        self.imported: dict[str, list[str]] = {}
         # `sys.path` and the environment, before any cell.
         self.initial: tuple[list[str], dict[str, str]] = [], {}
         self._interruptible = False
@@ -111,6 +113,10 @@ class Cells:
             self.namespace.update(request["globals"])
         flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         tree: Any = compile(source, name, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
+        for node in tree.body:
+            if type(node) is ast.ImportFrom and node.module:
+                for each in node.names:
+                    self.imported[each.asname or each.name.replace("*", f"*{node.module}")] = [node.module, each.name]
         # As in a notebook, a closing semicolon hides the value.
         has_value = tree.body and isinstance(tree.body[-1], ast.Expr) and not source.rstrip().endswith(";")
         last = tree.body.pop() if has_value else None

@@ -25,6 +25,8 @@ class Channel:
         self._loop, self._incoming, self._outgoing, self._on_request = loop, incoming, outgoing, on_request
         self._streams: dict[int, Stream] = {}
         self._last_stream = 0
+        # For a last quick write, when the host has gone.
+        self.before_exit: Callable[[], object] = lambda: None
         loop.on_readable(incoming, self._read)
 
     def send(self, data: bytes | memoryview) -> None:
@@ -46,7 +48,7 @@ class Channel:
         until.then(lambda: self._loop.on_readable(self._incoming, self._read))
 
     def _read(self) -> None:
-        for kind, id_, payload in frames.read(self._incoming):
+        for kind, id_, payload in frames.read(self._incoming, self.before_exit):
             if kind == frames.REQUEST:
                 self._on_request(Request(id_, *frames.parse_message(payload)))
             elif id_ in self._streams:

@@ -11,7 +11,7 @@ import struct
 
 from ...shared import codec
 from ...shared.layout import FIRST_READ_BYTES
-from ...shared.typing_lite import Iterator, Json
+from ...shared.typing_lite import Callable, Iterator, Json
 
 REQUEST, REPLY, OUTPUT, OPEN, DATA, CREDIT, END, ABORT = range(1, 9)
 HEADER = struct.Struct(">IBI")
@@ -46,9 +46,12 @@ def write(fd: int, data: bytes | memoryview) -> None:
             os._exit(0)
 
 
-def read(fd: int) -> Iterator[tuple[int, int, memoryview]]:
+def read(fd: int, before_exit: Callable[[], object] = lambda: None) -> Iterator[tuple[int, int, memoryview]]:
     """The kind, id and payload of each frame that has begun. Its rest is on its way, as the host writes it whole."""
-    rest = memoryview(os.read(fd, FIRST_READ_BYTES) or os._exit(0))
+    rest = memoryview(os.read(fd, FIRST_READ_BYTES))
+    if not rest:
+        before_exit()
+        os._exit(0)
     while rest:
         length, kind, id_ = HEADER.unpack_from(_at_least(fd, rest, HEADER.size))
         yield kind, id_, _at_least(fd, rest[HEADER.size :], length)[:length]

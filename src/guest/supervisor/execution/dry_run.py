@@ -17,8 +17,8 @@ from ..core.loop import Future, Loop
 from ..files import tree
 from ..files.guard import PathGuard
 from ..history import changes, preview
+from ..history.put_back import put_back
 from ..history.recorder import BACKGROUND, Activity, Recorder
-from ..history.restore import Restorer
 from .launch import Input, shell_program
 from .output_sink import OutputSink
 from .run import Run
@@ -177,23 +177,17 @@ class _DryRun:
     async def _put_back_real_changes(self) -> None:
         """Whatever found a way past the view, the workspace ends as it began. Both steps stay in the history."""
         async with self._recorder.lock:
-            watcher, journal = self._recorder.scanner.watcher, self._recorder.journal
+            watcher = self._recorder.scanner.watcher
             if self._run.beside_others and not self._paused:
                 # The fork failed, so all that was written is the others' own.
                 return
             watcher.drain()
             await self._recorder.catch_up(everything=bool(watcher.suspects))
-            # A file tool may since have written the same path.
-            found = {p: sides for p, sides in self._activity.changes.items() if journal.state.get(p) == sides[1]}
-            if not found:
-                return
-            lost = changes.unkept(found, 0)
-            wanted = {path: before for path, (before, _) in found.items() if path not in lost}
-            restorer = Restorer(self._loop, self._shared.guard, self._recorder.scanner.root, journal.store)
-            lost += await restorer.restore(wanted, {})
-            await self._recorder.settle("put back after a dry run", None, everything=True)
+            restored, lost = await put_back(self._recorder, self._shared.guard, self._activity.changes, "a dry run")
+        if not restored and not lost:
+            return
         notice = "Code from an earlier call changed real files during this dry run."
-        if restored := sorted(found.keys() - lost):
+        if restored:
             notice += f" They were put back, so reopen any that are open: {changes.names(restored)}."
         if lost:
             notice += f" These could not be put back: {changes.names(lost)}."

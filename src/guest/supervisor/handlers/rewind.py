@@ -39,6 +39,7 @@ async def rewind(services: Services, request: Request) -> Json:
             first = recorder.journal.next_id
             made = await plan.carry_out(notices, plan.held_files())
             _go_back(services, target.state, target.name, first)
+            notices.append(f"To reverse this after other calls, undo with variables to checkpoint {first}.")
     return {
         "checkpoint": target.name,
         "label": target.label,
@@ -78,7 +79,7 @@ class _Target:
         if state["until"] and state["until"][0] < number:
             first, files = state["until"]
             together = [each for each in timeline.steps if first <= each["number"] < number]
-            self.notices = [f"These calls came too fast to be saved apart, and go back too: {wording.calls(together)}."]
+            self.notices = [f"These calls were not saved apart, and go back too: {wording.calls(together)}."]
         if files != self.files:
             self.files = locate(services, files)[0]
 
@@ -88,7 +89,12 @@ def _losses(services: Services, manifest: Json | None) -> list[str]:
     then = manifest["lost"] if manifest else []
     names = {entry["name"] for entry in then}
     now = [entry for entry in (services.variables.manifest() or {}).get("lost", ()) if entry["name"] not in names]
-    return wording.losses("Gone afterwards", then) + wording.losses("A second undo would not bring back", now)
+    unsaved = ["The present variables could not be saved, so a second undo would not bring them back."]
+    return (
+        unsaved * bool(services.variables.timeline.latest["until"] and services.workers.persistent.used)
+        + wording.losses("Gone afterwards", then)
+        + wording.losses("A second undo would not bring back", now)
+    )
 
 
 async def _end_worker(services: Services) -> None:

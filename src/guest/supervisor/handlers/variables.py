@@ -5,6 +5,9 @@ from __future__ import annotations
 from ...shared.typing_lite import Json
 from ..core.channel import Request
 from ..execution.run import Run
+from ..history import changes
+from ..history.changes import Changes
+from ..history.put_back import put_back
 from ..history.recorder import Activity
 from ..services import Services
 from ..variables import wording
@@ -31,16 +34,35 @@ async def load(services: Services, request: Request) -> Json:
     try:
         services.runs.require_no_dry_run()
         await keeper.settled()
-        async with Activity(services.recorder, "loading the saved variables"), services.workers.in_use():
+        alone = not services.workers.has_background_work() and not services.recorder.activities
+        activity = Activity(services.recorder, "loading the saved variables", dry=True)
+        async with activity, services.workers.in_use():
             if "reviewed" in request.args:
                 services.tool_writes.accept(request.args["reviewed"], forget=False)
             notices = await _load(services, run) if keeper.awaits_loading else []
+        if activity.changes:
+            notices += await _undo_imports(services, activity.changes, alone=alone and len(services.runs.active) == 1)
     finally:
         del services.runs.active[request.id]
         run.ended.set(None)
         services.runs.forget_pids()
         request.before_reply = await run.output.finish()
     return {"notices": notices, "stopped": run.stop_reason} if run.stop_reason else {"notices": notices}
+
+
+async def _undo_imports(services: Services, made: Changes, *, alone: bool) -> list[str]:
+    """The user's modules run again as they are imported, and may write over later work."""
+    restored: list[str] = []
+    if alone:
+        async with services.recorder.lock:
+            overwritten = {path: sides for path, sides in made.items() if sides[0]}
+            restored, _ = await put_back(services.recorder, services.guard, overwritten, "loading variables")
+    cause = "Loading the variables imported your modules again."
+    others = sorted(made.keys() - set(restored))
+    return [
+        *([f"{cause} What that overwrote was put back: {changes.names(restored)}."] if restored else []),
+        *([f"{cause} These changed meanwhile, which undo covers: {changes.names(others)}."] if others else []),
+    ]
 
 
 async def _load(services: Services, run: Run) -> list[str]:

@@ -9,7 +9,7 @@ import time
 from ...shared.layout import VOLUME
 from ...shared.typing_lite import Json
 from ..core.config import Config
-from ..core.loop import Loop
+from ..core.loop import Future, Loop
 from ..execution.run import Runs
 from ..files import tree
 from ..files.disk import Disk
@@ -39,6 +39,7 @@ class Keeper:
         # An undo or a fork has said what the next worker will lack.
         self.told = False
         self._stale = not self.enabled and os.path.isdir(_FOLDER)
+        self._removal: Future[None] | None = None
         self._quiet_since = 0.0
         self._timer_is_set = False
         self._snapshots: Snapshots | None = None
@@ -81,10 +82,10 @@ class Keeper:
             os.unlink(_LOADING)
 
     def begin(self, kind: str, code: str) -> Json:
-        if self._stale and kind == "inline":
+        if self._stale and kind in ("inline", "reset"):
             # They would no longer be what the session last had.
             self._stale = False
-            self._loop.spawn(tree.remove_path(self._loop, _FOLDER))
+            self._removal = self._loop.spawn(tree.remove_path(self._loop, _FOLDER))
         self._set_timer(_QUIET_SECS)
         return self.timeline.begin(kind, code, self._recorder.journal.next_id)
 
@@ -97,7 +98,7 @@ class Keeper:
     async def save_now(self) -> None:
         """Returns when the last cell's variables are saved, as far as they can be."""
         if self.enabled:
-            self._flush_timeline()
+            self.flush_timeline()
             await self._save(even_if_unchanged=self._runs.workers.persistent.goes_on, urgent=True)
 
     async def settled(self) -> None:
@@ -113,6 +114,8 @@ class Keeper:
     async def drop_all(self) -> None:
         step = self.begin("reset", "# reset_session: all variables were dropped")
         self.end(step, "ok")
+        if self._removal:
+            await self._removal
         if self.enabled:
             self.saver.abort()
             async with self.saver.lock:
@@ -133,13 +136,13 @@ class Keeper:
 
     def _on_timer(self) -> None:
         self._timer_is_set = False
-        self._flush_timeline()
+        self.flush_timeline()
         if (left := self._quiet_since + _QUIET_SECS - time.monotonic()) > 0:
             self._set_timer(left)
         elif self.timeline.latest["until"]:
             self._loop.spawn(self._save(even_if_unchanged=False, urgent=False))
 
-    def _flush_timeline(self) -> None:
+    def flush_timeline(self) -> None:
         # A full host must not stop the very calls that would free space.
         with contextlib.suppress(OSError):
             self.timeline.flush()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from ...shared import saved
 from ...shared.layout import MB
 from ...shared.typing_lite import Json
@@ -35,9 +37,10 @@ class Saver:
         # Held for as long as a fork exists, or chunks that no state names yet.
         self.lock = Lock(loop)
         self._save: Save | None = None
-        # By name: the id of a value that ended a fork, why, and the memory that was spare then.
-        self._harmful: dict[str, tuple[int, str, int]] = {}
+        # By name: the id of a value that ended a fork, why, the memory that was spare then, and the last step.
+        self._harmful: dict[str, tuple[int, str, int, int]] = {}
         self._too_large: set[str] = set()
+        self._short = False
 
     def abort(self) -> None:
         if self._save:
@@ -64,7 +67,14 @@ class Saver:
         """Says whether to try again."""
         workers, timeline = self._runs.workers, self._timeline
         spare = memory.spare(self._config.memory_mb)
-        if workers.in_cell or spare < _LEAST_MEMORY:
+        if workers.in_cell:
+            return False
+        was_short, self._short = self._short, spare < _LEAST_MEMORY
+        if self._short:
+            if not was_short:
+                self._recorder.notify(
+                    "Memory is too full to save the variables. Until some is freed, a crash loses the newer ones."
+                )
             return False
         request: Json = {
             "memory": spare,
@@ -84,7 +94,7 @@ class Saver:
         except Failed as failure:
             if not failure.why or not save.current:
                 return False
-            self._harmful[save.current[0]] = save.current[1], failure.why, spare
+            self._harmful[save.current[0]] = save.current[1], failure.why, spare, after
             return True
         finally:
             await save.close()
@@ -100,11 +110,13 @@ class Saver:
         return min(self._config.variables_mb * MB, on_disk)
 
     def _left_out(self, spare: int) -> Json:
-        """One that lacked memory is tried again when there is a good deal more."""
+        """One is tried again when later code has named it, or it lacked memory and there is a good deal more."""
+        steps = self._timeline.steps
         return {
             name: [identity, why]
-            for name, (identity, why, then) in self._harmful.items()
-            if why != saved.NO_MEMORY or spare < then * 1.5
+            for name, (identity, why, then, after) in self._harmful.items()
+            if (why != saved.NO_MEMORY or spare < then * 1.5)
+            and not any(name in re.findall(r"\w+", step["code"]) for step in steps if step["number"] > after)
         }
 
     def _tell_of_large_ones(self, lost: list[Json]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import io
 import linecache
@@ -15,7 +16,7 @@ from ...shared.layout import ABI
 from ...shared.typing_lite import Json
 from ..cell import Cells
 from ..protocol import MAX_DESCRIPTORS, Protocol
-from . import references, setting
+from . import module_objects, references, setting
 
 
 def load(request: Json, cells: Cells, protocol: Protocol) -> dict[str, str]:
@@ -74,14 +75,25 @@ class _Loader:
         if "same_as" in entry:
             self._namespace[name] = self._exports[entry["same_as"]][0]
             return
+        if "parts" not in entry:
+            self._exports[name] = [_of_module(*entry["origin"])]
+            self._namespace[name] = self._exports[name][0]
+            return
         stream, *buffers = entry["alone" if missing else "parts"]
         file = io.BufferedReader(_Part(self._protocol, stream))
         unpickler = _Unpickler(file, buffers=(_whole(self._protocol, part) for part in buffers))
         unpickler.own, unpickler.exports = self._own, self._exports
         with file:
             value = unpickler.load()
+            if "origin" in entry:
+                with contextlib.suppress(ImportError, AttributeError):
+                    value = module_objects.filled(_of_module(*entry["origin"]), value)
             self._exports[name] = [value, *(unpickler.load() if name in self._needed else ())]
         self._namespace[name] = value
+
+
+def _of_module(module: str, attribute: str) -> object:
+    return getattr(importlib.import_module(module), attribute)
 
 
 class _Unpickler(pickle.Unpickler):

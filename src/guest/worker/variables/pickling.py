@@ -5,6 +5,7 @@ An object that is held from several places is exported by the first variable tha
 
 from __future__ import annotations
 
+import enum
 import functools
 import io
 import marshal
@@ -21,7 +22,7 @@ from ...shared import cpython
 _ATOMS = frozenset((int, float, str, bytes, bool, complex, type(None)))
 # A smaller buffer stays in the pickle, rather than take a file of its own.
 _OWN_PART_BYTES = 1 << 16
-_ATTRIBUTES = ("__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__dict__")
+_ATTRIBUTES = ("__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__dict__", "__type_params__")
 
 # The name of a variable, and a place among its exports. The first is the variable's own value.
 Export = tuple[str, int]
@@ -59,7 +60,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return known
 
     def reducer_override(self, value: Any) -> Any:
-        kind = type(value)
+        kind: Any = type(value)
         if kind is FunctionType and value.__globals__ is self._namespace:
             return _function(value)
         if kind is CellType:
@@ -76,7 +77,15 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             raise pickle.PicklingError("a file cannot be kept open")
         if kind.__name__ == "memmap" and getattr(value, "filename", None):
             raise pickle.PicklingError("a file cannot be kept mapped")
-        return super().reducer_override(value)
+        if kind.__module__ == "__main__" and kind.__reduce__ is BaseException.__reduce__:
+            # Its `__init__` would run again, on the message that it has made.
+            return BaseException.__new__, (kind, *value.args), vars(value)
+        reduced = super().reducer_override(value)
+        return (
+            _with_members(value, reduced)
+            if issubclass(kind, enum.EnumMeta) and reduced is not NotImplemented
+            else reduced
+        )
 
     def _is_in_band(self, buffer: pickle.PickleBuffer) -> bool:
         if buffer.raw().nbytes < _OWN_PART_BYTES:
@@ -99,16 +108,22 @@ def _has_identity(value: Any) -> bool:
     if issubclass(kind, (ModuleType, BuiltinFunctionType)) or kind in _ATOMS:
         return False
     hasher: object = kind.__hash__
-    return hasher in (None, object.__hash__) or kind.__module__ == "__main__"
+    return hasher in (None, object.__hash__) or hasattr(kind, "__slots__") or bool(kind.__dictoffset__)
 
 
 def _function(function: FunctionType) -> tuple[Any, ...]:
     """cloudpickle would copy its globals, so that it no longer saw them change."""
     # From 3.14 on they are worked out when asked for, and may name what does not exist.
     annotations = ["__annotate__" if getattr(function, "__annotate__", None) else "__annotations__"]
-    attributes = {name: getattr(function, name) for name in (*_ATTRIBUTES, *annotations)}
+    attributes = {name: getattr(function, name) for name in (*_ATTRIBUTES, *annotations) if hasattr(function, name)}
     parts = function.__code__, function.__globals__, function.__name__, None, function.__closure__
     return FunctionType, parts, (None, attributes)
+
+
+def _with_members(kind: Any, reduced: tuple[Any, ...]) -> tuple[Any, ...]:
+    """cloudpickle drops what an enum's `__init__` gave its members. Loading the state's unused half sets it."""
+    own = [(member, *item) for member in kind for item in vars(member).items() if not item[0].startswith("_")]
+    return *reduced[:2], (reduced[2][0], [_Result(setattr, *each) for each in own]), *reduced[3:]
 
 
 def _cell(cell: CellType) -> tuple[Any, ...]:

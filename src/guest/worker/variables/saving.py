@@ -5,16 +5,17 @@ from __future__ import annotations
 import linecache
 import os
 import sys
+from importlib.machinery import FileFinder
 
 from ...shared import codec, cpython, saved
-from ...shared.layout import ABI, MB, WORKSPACE
-from ...shared.typing_lite import Json
+from ...shared.layout import ABI, MB
+from ...shared.typing_lite import Any, Json
 from .. import sandboxing
 from ..cell import Cells
 from ..hooks import ForkHooks
 from ..inheritance import Inheritance
 from ..summaries import describe, type_name
-from . import references, setting
+from . import module_objects, references, setting
 from .parts import Part, TooLarge, Uplink
 from .pickling import Export, Pickler
 
@@ -31,22 +32,38 @@ def save(request: Json, fd: int, cells: Cells, hooks: ForkHooks) -> None:
     sandboxing.bound_memory(request["memory"])
     sandboxing.allow_only_reading()
     result = {"abi": ABI, "setting": setting.describe(cells)}
-    # What a tool has written since the last run is not to be imported, as nobody has approved it.
-    sys.path = [entry for entry in sys.path if entry and not os.fspath(entry).startswith((WORKSPACE, "/mnt", "/tmp"))]
+    _hide_users_modules()
     hooks.run_for_libraries()
     uplink, left_out = Uplink(fd, request["known"]), request["left_out"]
     while True:
-        snapshot = _Snapshot(cells.namespace, uplink, request["room"], left_out)
+        snapshot = _Snapshot(cells, uplink, request["room"], left_out)
         if not (largest := snapshot.largest_that_do_not_fit()):
             break
         left_out |= {name: [id(cells.namespace[name]), snapshot.no_room] for name in largest}
     uplink.tell(saved.RESULT, {**result, **snapshot.describe()})
 
 
+def _hide_users_modules() -> None:
+    """What a tool has written since the last run is not to be imported, as nobody has approved it."""
+
+    def is_users(folder: str) -> bool:
+        return os.path.realpath(folder).startswith(module_objects.USERS_FOLDERS)
+
+    def finder_for(folder: str) -> Any:
+        if not is_users(folder):
+            raise ImportError
+        return FileFinder(folder)
+
+    sys.path_hooks.insert(0, finder_for)
+    for folder in filter(is_users, list(sys.path_importer_cache)):
+        del sys.path_importer_cache[folder]
+
+
 class _Snapshot:
-    def __init__(self, namespace: dict[str, object], uplink: Uplink, room: int, left_out: Json) -> None:
+    def __init__(self, cells: Cells, uplink: Uplink, room: int, left_out: Json) -> None:
         """`left_out` has, by name, the id of a value that is not to be tried, and why."""
-        self._namespace, self._uplink, self._room = namespace, uplink, room
+        namespace = self._namespace = cells.namespace
+        self._imported, self._uplink, self._room = cells.imported, uplink, room
         self.no_room = f"{saved.NO_ROOM}, with room for {room // MB} MB in all"
         self._own = {id(value): name for name, value in references.by_name(namespace).items()}
         self._exports: dict[int, Export | str] = dict(self._own)
@@ -88,8 +105,13 @@ class _Snapshot:
         """Returns why it could not be."""
         try:
             entry = {**describe(name, value), "name": name, "full_type": type_name(value)}
+            if origin := module_objects.origin_of(name, value, self._imported):
+                entry["origin"] = origin
             if id(value) in self._aliases:
                 entry["same_as"] = self._aliases[id(value)]
+            elif origin and not module_objects.holds_users_data(value, origin[0]):
+                entry["needs"], self._aliases[id(value)] = [], name
+                self._exports.setdefault(id(value), (name, 0))
             else:
                 entry |= self._pickled(name, value)
                 self._aliases[id(value)] = name

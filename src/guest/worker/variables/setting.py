@@ -23,6 +23,7 @@ def describe(cells: Cells) -> Json:
             if os.environ.get(name) != first_environment.get(name)
         },
         "cells": cells.count,
+        "imported": cells.imported,
         # `import a.b` binds only `a`.
         "submodules": sorted(name for name in cells.dotted_names if name in sys.modules),
     }
@@ -39,5 +40,5 @@ def apply(saved: Json, cells: Cells) -> None:
             os.environ[name] = value
     with contextlib.suppress(OSError):
         os.chdir(saved["cwd"])
-    cells.count = saved["cells"]
+    cells.count, cells.imported = saved["cells"], saved["imported"]
     cells.dotted_names.update(saved["submodules"])
