@@ -25,7 +25,7 @@ def failure(action):
 test('health_check proves gVisor and seccomp', async () => {
   const health = await agent.must('health_check');
   expect(health, health.text).toMatchObject({ healthy: true, isolation: { seccomp: true } });
-  const names = ['engine', 'image', 'isolation', 'python', 'packages', 'disk', 'memory', 'configuration'];
+  const names = ['engine', 'image', 'isolation', 'python', 'packages', 'disk', 'memory', 'variables', 'configuration'];
   expect(health.checks.map(({ name }: { name: string }) => name)).toEqual(names);
 });
 

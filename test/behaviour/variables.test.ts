@@ -1,6 +1,7 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import type { Agent, Fields } from '../support/agent.ts';
 import { Installation, serve } from '../support/installation.ts';
+import { processesIn } from '../support/probes.ts';
 import { crash, saved } from '../support/variables.ts';
 
 let all: Agent;
@@ -353,6 +354,13 @@ threads, processes, pool = ThreadPoolExecutor(2), ProcessPoolExecutor(1), multip
   expect(await agent.value('list(threads.map(abs, [-1, -2]))', { dry_run: true })).toEqual([1, 2]);
   for (const code of ['processes.submit(abs, 1).result()', 'pool.map(abs, [1])'])
     expect((await agent.python(code, { dry_run: true, timeout_secs: 30 })).status).toBe('raised');
+});
+
+test('saves leave no process behind', async () => {
+  const agent = all.in('tidy');
+  for (let n = 0; n < 3; n++) await agent.value(`n = ${n}`).then(() => saved(agent));
+  await expect.poll(() => processesIn(agent)).not.toContain('zombie');
+  expect((await agent.python('import os; os.wait()')).exception.type).toBe('ChildProcessError');
 });
 
 test('with saving off, nothing is kept, and health_check says so', async () => {

@@ -49,7 +49,7 @@ test('it reaches a session that a server holds, undo covers it, and `sessions` s
 
   expect((await pymcp('sessions')).stdout).toMatch(/held +local +held/);
   await pymcp('sessions', 'stop', 'held');
-  expect(await agent.value("['kept' in globals(), open('renamed.txt').read()]")).toEqual([false, 'old']);
+  expect(await agent.value("['kept' in globals(), open('renamed.txt').read()]")).toEqual([true, 'old']);
   await pymcp('sessions', 'delete', 'held');
   expect((await pymcp('sessions', '--json')).stdout).not.toContain('held');
 });

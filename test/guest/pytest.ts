@@ -2,7 +2,7 @@ import { packagePath } from '../../src/base/package.ts';
 import { run } from '../support/programs.ts';
 
 // Later releases of Hypothesis lack CPython 3.10.
-const TOOLS = ['pytest==9.2.0', 'hypothesis==6.168.5'];
+const TOOLS = ['pytest==9.2.0', 'hypothesis==6.168.5', 'cloudpickle==3.1.3'];
 
 /** Runs the guest's own tests on that Python, with tools that are kept in `.cache/<name>`. Gives pytest's report. */
 export async function pytest(name: string, python: string): Promise<string> {

@@ -15,6 +15,7 @@ import sys
 import threading
 from pathlib import Path
 
+import cloudpickle
 import pytest
 
 from guest.shared import cpython
@@ -175,7 +176,8 @@ cpython.run_customize_modules(site)"""
 
 def test_every_module_loads():
     modules = [file.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for file in SOURCES]
-    assert printed("for name in sys.argv[1:]: __import__(f'_pymcp.{name}')\nprint('loaded')", *modules) == "loaded"
+    code = "sys.path.append(sys.argv[1])\nfor name in sys.argv[2:]: __import__(f'_pymcp.{name}')\nprint('loaded')"
+    assert printed(code, Path(cloudpickle.__file__).parents[1], *modules) == "loaded"
 
 
 @pytest.mark.parametrize("entry", ["worker.main", "supervisor.main, _pymcp.supervisor.handlers.execute"])

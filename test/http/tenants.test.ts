@@ -85,11 +85,12 @@ test("no tool gives a second principal anything of the first's", async () => {
     create_directory: { path: 'd' },
     install_packages: { requirements_path: path },
     uninstall_packages: { packages: ['six'], confirm },
-    inspect_session: { include: ['variables', 'packages', 'checkpoints'] },
+    inspect_session: { include: ['variables', 'packages', 'checkpoints', 'executions'] },
     list_sessions: {},
     list_environments: {},
     health_check: {},
     get_metrics: {},
+    fork_session: {},
     reset_session: { confirm },
     delete_session: { confirm },
   };

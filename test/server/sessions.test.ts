@@ -9,13 +9,13 @@ const states = async (agent: Agent) =>
   Object.fromEntries((await agent.must('list_sessions')).sessions.map(({ name, state }: Fields) => [name, state]));
 const SLEEP = 'import time; time.sleep(99)';
 
-test('a client finds its files again after a restart, and another client does not', async () => {
+test('a client finds its files and variables again after a restart, and another client does not', async () => {
   const installation = new Installation();
   const first = await installation.serve({ name: 'editor' });
   const { session } = await first.python("x = 1; open('f', 'w').write('kept')");
   await first.client.close();
   const next = await (await installation.serve({ name: 'editor' })).python("['x' in globals(), open('f').read()]");
-  expect(next).toMatchObject({ session, result_json: [false, 'kept'], state_lost: true });
+  expect(next).toMatchObject({ session, result_json: [true, 'kept'], state_lost: true });
   expect(await (await installation.serve({ name: 'chat' })).value("import os; os.listdir('.')")).toEqual([]);
   expect((await (await installation.serve({ args: ['--session', 'named'] })).python('1')).session).toBe('named');
 });
@@ -66,7 +66,7 @@ test('an idle container goes and its workspace stays, but not while a job runs',
   await expect.poll(() => states(agent)).toEqual({ working: 'busy', resting: 'stopped' });
   expect(await agent.in('resting').must('read_file', { path: 'f' })).toMatchObject({
     content: 'kept',
-    notices: [expect.stringContaining('variables are gone')],
+    notices: [expect.stringContaining('was restarted')],
   });
 });
 

@@ -49,8 +49,13 @@ class Introspection:
         self._preloaded.load(request["modules"], self._stdlib)
         return {}
 
-    def warm_up(self, _: Json) -> Json:
-        """After a fork, each page faults at its next use. Those that every cell needs do so now."""
+    def after_save(self, request: Json) -> Json:
+        """Reaps the fork. Since it was made, each page faults at its next use: those that every cell needs do so now."""
+        all_children = 0x40000000
+        try:  # noqa: SIM105
+            os.waitpid(request["child"], all_children)
+        except ChildProcessError:
+            pass
         eval("str(0)", {})
         return {}
 

@@ -24,9 +24,6 @@ if TYPE_CHECKING:
     from ..loader import Bundle
     from .introspection import Introspection
 
-# CLONE_PARENT, and SIGCHLD at its end.
-_AS_SIBLING = 0x8000 | 17
-
 
 def main(bundle: Bundle) -> None:
     worker = Worker(bundle)
@@ -88,7 +85,7 @@ class Worker:
         self._hooks.observers.resume()
 
     def _save(self, request: Json, fd: int) -> None:
-        """The fork is the supervisor's child, so that the user's code never meets it."""
+        """The fork has no exit signal, so that neither a handler nor a wait of the user's meets it."""
         hooks = self._hooks
         hooks.quiet.begin()
         with self._stdlib.only():
@@ -98,7 +95,7 @@ class Worker:
         everything = gc.get_objects() if cpython.thread_count() else None
         try:
             with hooks.at_fork:
-                pid = linux.fork(_AS_SIBLING)
+                pid = linux.fork(0)
         except OSError:
             pid = -1
         if pid == 0:

@@ -50,19 +50,19 @@ class Save:
     async def fork(self, request: Json) -> None:
         """The caller holds the worker."""
         workers = self._runs.workers
+        self._worker = workers.persistent
         self._allowance = 3 * request["room"] + 64 * MB
         self._fd, theirs = user_pipe()
         os.set_blocking(self._fd, False)
         with contextlib.suppress(OSError):
             fcntl.fcntl(self._fd, _SET_PIPE_SIZE, MB)
-        answer = self._loop.spawn(workers.persistent.ask({"do": "save", **request}, _FORK_SECS, [theirs]))
+        answer = self._loop.spawn(self._worker.ask({"do": "save", **request}, _FORK_SECS, [theirs]))
         os.close(theirs)
         pid = (await answer).get("child")
         if not isinstance(pid, int) or pid < 2 or pid in workers.idle_pids():
             raise Failed
         self._pid = pid
         workers.helping.add(pid)
-        workers.persistent.connection.send({"do": "warm_up"})
 
     async def result(self) -> Json:
         self._stall.progress()
@@ -98,6 +98,13 @@ class Save:
         while self._pid and processes.state_of(self._pid) != b"Z":
             processes.send_signal([self._pid], signal.SIGKILL)
             await self._loop.sleep(0.002)
+        if self._pid:
+            self._loop.spawn(self._have_it_reaped())
+
+    async def _have_it_reaped(self) -> None:
+        async with self._runs.workers.busy:
+            if self._worker.alive:
+                await self._worker.ask({"do": "after_save", "child": self._pid}, _FORK_SECS)
         self._runs.workers.helping.discard(self._pid)
 
     async def _watch(self) -> None:
