@@ -35,7 +35,7 @@ def test_only_what_something_else_holds_too_is_shared():
     pair = (inner,)
     value = {"alone": [[], {}, ({},)], "held": held, "pair": pair, "text": "shared, but the same as a copy"}
     pickler, _ = dumped(value, {})
-    assert {id(each) for each in pickler.shared()} == {id(value), id(held), id(pair), id(inner)}
+    assert {id(each) for each in pickler.shared()} == {id(held), id(pair), id(inner)}
 
 
 def test_a_cells_definitions_come_back_bound_to_the_new_globals():

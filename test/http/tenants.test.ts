@@ -90,13 +90,15 @@ test("no tool gives a second principal anything of the first's", async () => {
     list_environments: {},
     health_check: {},
     get_metrics: {},
-    fork_session: {},
+    fork_session: { name: 'copy' },
     reset_session: { confirm },
     delete_session: { confirm },
   };
   expect(Object.keys(attempts).sort()).toEqual((await bob.client.listTools()).tools.map(({ name }) => name).sort());
   for (const [tool, args] of Object.entries(attempts))
     expect(JSON.stringify(await bob.call(tool, args)), tool).not.toContain(MARK);
+  expect((await bob.must('delete_session', { session: 'copy', dry_run: true })).preview).not.toContain(MARK);
+  await bob.must('delete_session', { session: 'copy', confirm });
   expect((await bob.call('uninstall_packages', { packages: [MARK], confirm })).error.code).toBe('not_installed');
   expect((await bob.call('delete_session', { session: MARK, confirm })).error.code).toBe('unknown_session');
   await expectAnnUntouched();

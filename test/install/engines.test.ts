@@ -4,6 +4,7 @@ import { findEngine } from '../../src/docker/engine.ts';
 import { containersOf } from '../support/engine.ts';
 import { Installation, NO_POOL } from '../support/installation.ts';
 import { PROPER_FLAGS, SecondEngine } from '../support/second-engine.ts';
+import { saved } from '../support/variables.ts';
 
 let engine: SecondEngine;
 beforeAll(async () => {
@@ -70,14 +71,15 @@ with socket.create_server(('localhost', 0)) as server: socket.create_connection(
   expect(readlinkSync(`/proc/${State.Pid}/ns/net`)).not.toBe(readlinkSync('/proc/self/ns/net'));
 });
 
-test('after the engine restarts, the next call works, variables are said to be gone, and files are there', async () => {
+test('after the engine restarts, the next call works, and variables and files are there', async () => {
   const agent = await on(engine.address, 'proper').serve({ env: { PYMCP_POOL_SIZE: '1' } });
   await agent.value("x = 1; open('f', 'w').write('kept')");
+  await saved(agent);
   await engine.stop();
   expect((await agent.python('1')).error).toMatchObject({ code: 'engine_unavailable', retryable: true });
   await engine.run();
   expect(await agent.python("['x' in globals(), open('f').read()]")).toMatchObject({
-    result_json: [false, 'kept'],
+    result_json: [true, 'kept'],
     state_lost: true,
   });
   expect(await agent.in('other').value('2')).toBe(2);

@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import { containersOf, removeContainersOf, volumesOf } from '../support/engine.ts';
 import { Installation, NO_POOL } from '../support/installation.ts';
 import { exists } from '../support/probes.ts';
+import { saved } from '../support/variables.ts';
 
 test.each(['closed stdin', 'SIGTERM', 'SIGKILL'] as const)(
   'a server that ends by %s, with a job running, leaves no container',
@@ -51,16 +52,17 @@ test('of two servers at once, one can stop and the other keeps its variables', a
   expect((await second.agent.python('1', { session: own.session })).status).toBe('ok');
 });
 
-test('after its container is removed, the next call works and says that variables are gone', async () => {
+test('after its container is removed, the next call works, with the variables as last saved', async () => {
   const installation = new Installation(NO_POOL);
   const agent = await installation.serve();
   await agent.value("x = 1; open('f', 'w').write('kept')");
+  await saved(agent);
   await removeContainersOf(installation.id);
   const next = await agent.python("['x' in globals(), open('f').read()]");
   expect(next).toMatchObject({
-    result_json: [false, 'kept'],
+    result_json: [true, 'kept'],
     state_lost: true,
-    notices: [expect.stringContaining('variables are gone')],
+    text: expect.stringMatching(/was restarted[^]*Variables are back/),
   });
 
   const inFlight = agent.python("import time; open('runs', 'a').write('x'); time.sleep(99)");

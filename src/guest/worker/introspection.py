@@ -50,7 +50,7 @@ class Introspection:
         return {}
 
     def after_save(self, request: Json) -> Json:
-        """Reaps the fork. Since it was made, each page faults at its next use: those that every cell needs do so now."""
+        """Reaps the fork. It has made each page fault at its next use, so those that every cell needs do so now."""
         all_children = 0x40000000
         try:  # noqa: SIM105
             os.waitpid(request["child"], all_children)
