@@ -77,8 +77,8 @@ async function resume(): Promise<Row[]> {
   for (let count = 0; count < 50; count++) await call().then(() => saved(peer));
   const added = (await history()) - before;
   const { session } = await peer.call('list_directory');
-  const cpu = { saved: [] as number[], plain: [] as number[] };
-  const afterStop = (name: 'saved' | 'plain', args: object) => async () => {
+  const cpu = { saved: [] as number[], plain: [] as number[], start: [] as number[] };
+  const afterStop = (name: keyof typeof cpu, args: object) => async () => {
     await installation.pymcp(['sessions', 'stop', session]);
     const ms = await timed(async () => check((await peer.call('execute_python', args)).result === '10', args));
     const [container] = await containersOf(installation.id);
@@ -91,11 +91,13 @@ async function resume(): Promise<Row[]> {
   const times = await interleave(3, {
     saved: afterStop('saved', { code: 'len(arrays)' }),
     plain: afterStop('plain', plain),
+    start: afterStop('start', { code: '10', mode: 'subprocess' }),
   });
-  const beside = "A sandbox's start and `pickle.load` of them";
+  const pastStart = (all: typeof cpu, name: keyof typeof cpu) => [percentile(all[name]) - percentile(all.start)];
+  const [work, beside] = ["Resuming 500 MB of arrays, past the sandbox's start", '`pickle.load` of them'];
   return [
-    row('Resuming 500 MB of arrays', times.saved, beside, times.plain, { times: 1.5 }),
-    row('Resuming 500 MB of arrays: CPU time', [percentile(cpu.saved)], beside, cpu.plain, undefined),
+    row(work, pastStart(times, 'saved'), beside, pastStart(times, 'plain'), { times: 1.5 }),
+    row(`${work}: CPU time`, pastStart(cpu, 'saved'), beside, pastStart(cpu, 'plain'), undefined),
     row('What 50 calls beside 500 MB of arrays add to the history', [added], 'A fixed bound', [10], { times: 1 }, 'MB'),
   ];
 }

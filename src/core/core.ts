@@ -7,7 +7,7 @@ import { PackageRules } from '../policy/package-rules.ts';
 import { LOCAL, type Profile, profileFor } from '../policy/profile.ts';
 import type { Settings } from '../policy/settings.ts';
 import type { Backend } from '../sandbox/backend.ts';
-import { Sessions } from '../sessions/sessions.ts';
+import type { Sessions } from '../sessions/sessions.ts';
 import { Audit } from '../telemetry/audit.ts';
 import { Events } from '../telemetry/events.ts';
 import { createLog, type Log } from '../telemetry/log.ts';

@@ -7,9 +7,10 @@ import type { Profile } from '../policy/profile.ts';
 import type { Settings } from '../policy/settings.ts';
 import type { Backend } from '../sandbox/backend.ts';
 import { GuestCode } from '../sandbox/guest-code.ts';
-import { type Hello, SHOWN_BYTES } from '../sandbox/messages.ts';
+import type { Hello } from '../sandbox/messages.ts';
 import type { Registry } from '../sandbox/registry.ts';
 import { Sandbox, type SandboxOptions } from '../sandbox/sandbox.ts';
+import { SHOWN_BYTES } from '../sandbox/shown-bytes.ts';
 
 /** All that is fixed when a sandbox starts. */
 export type Shape = Pick<Profile, 'limits' | 'shares'> & { image: string };

@@ -1,6 +1,6 @@
 import { PymcpError } from '../../base/errors.ts';
 import { ignore } from '../../base/waiting.ts';
-import { SHOWN_BYTES } from '../../sandbox/messages.ts';
+import { SHOWN_BYTES } from '../../sandbox/shown-bytes.ts';
 import type { Secrets } from '../../telemetry/secrets.ts';
 import type { Call } from '../call.ts';
 import type { Outcome } from '../outcome.ts';

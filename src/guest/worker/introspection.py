@@ -52,7 +52,7 @@ class Introspection:
     def after_save(self, request: Json) -> Json:
         """Reaps the fork. It has made each page fault at its next use, so those that every cell needs do so now."""
         all_children = 0x40000000
-        try:  # noqa: SIM105
+        try:
             os.waitpid(request["child"], all_children)
         except ChildProcessError:
             pass

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import signal
 
 from ...shared.typing_lite import Json
@@ -59,7 +58,7 @@ def _has_pools(pid: int) -> bool:
 
 def _will_do(services: Services, manifest: Json, code: str) -> bool:
     """Whether the saved variables are current, fit beside the live ones, and include all that the code names."""
-    words = set(re.findall(r"\w+", code))
+    words = wording.words(code)
     return (
         not services.variables.timeline.latest["until"]
         and sum(manifest["chunks"].values()) < memory.spare(services.config.memory_mb) // 2

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import time
 
@@ -78,8 +77,10 @@ class Keeper:
 
     def end_load(self) -> None:
         """The sandbox has outlived it."""
-        with contextlib.suppress(FileNotFoundError):
+        try:
             os.unlink(_LOADING)
+        except FileNotFoundError:
+            pass
 
     def begin(self, kind: str, code: str) -> Json:
         if self._stale and kind in ("inline", "reset"):
@@ -144,8 +145,10 @@ class Keeper:
 
     def flush_timeline(self) -> None:
         # A full host must not stop the very calls that would free space.
-        with contextlib.suppress(OSError):
+        try:
             self.timeline.flush()
+        except OSError:
+            pass
 
     async def _save(self, *, even_if_unchanged: bool, urgent: bool) -> None:
         worker = self._runs.workers.persistent
@@ -156,5 +159,7 @@ class Keeper:
             quiet = time.monotonic() - self._quiet_since >= _QUIET_SECS * 0.9
             may_begin = urgent or (quiet and not any(run.dry for run in self._runs.active.values()))
             if may_begin and (self.timeline.latest["until"] or even_if_unchanged):
-                with contextlib.suppress(OSError):
+                try:
                     await self.saver.save()
+                except OSError:
+                    pass

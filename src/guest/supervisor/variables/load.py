@@ -44,6 +44,7 @@ class Load:
         self._current = self._why = None
         self._stall.progress()
         self._loop.spawn(self._watch(run, run.ended))
+        self._loop.spawn(self._check_ahead(run.ended))
         return {"snapshot": self._manifest, "left_out": self._failed}
 
     def on_message(self, connection: WorkerConnection, message: Json) -> None:
@@ -53,7 +54,7 @@ class Load:
         if "loading" in message:
             self._current = str(message["loading"])
         elif "chunks" in message:
-            self._send_chunks(connection, message["chunks"], message.get("then"))
+            self._send_chunks(connection, message["chunks"])
         elif isinstance(message.get("failed"), dict):
             self._failed = {name: str(why)[:200] for name, why in message["failed"].items()}
             self.done.set(message)
@@ -72,7 +73,7 @@ class Load:
         )
         return [{"name": e["name"], "type": e["full_type"], "why": whys[e["name"]]} for e in kept if e["name"] in whys]
 
-    def _send_chunks(self, connection: WorkerConnection, wanted: object, ahead: object) -> None:
+    def _send_chunks(self, connection: WorkerConnection, wanted: object) -> None:
         fds = []
         with contextlib.suppress(Refusal, OSError):
             for name in self._own(wanted):
@@ -81,10 +82,6 @@ class Load:
         connection.send({}, fds)
         for fd in fds:
             os.close(fd)
-        # While the worker reads those.
-        with contextlib.suppress(Refusal, OSError):
-            for name in self._own(ahead):
-                self._check(name)
 
     def _own(self, names: object) -> list[str]:
         return (
@@ -97,6 +94,15 @@ class Load:
         if name not in self._checked:
             self._store.read(name)
             self._checked.add(name)
+
+    async def _check_ahead(self, ended: Future[None]) -> None:
+        """On another core, while the worker imports and reads."""
+        for name in self._manifest["chunks"]:
+            await self._loop.sleep(0)
+            if self.done.done or ended.done:
+                return
+            with contextlib.suppress(Refusal, OSError):
+                self._check(name)
 
     async def _watch(self, run: Run, ended: Future[None]) -> None:
         marked = None

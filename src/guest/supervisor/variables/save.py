@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import fcntl
 import os
-import signal
 import time
 
 from ...shared import codec, saved
+from ...shared.cpython import signal
 from ...shared.layout import MB
 from ...shared.typing_lite import Any, Json
 from ..core import pipes, processes
@@ -54,8 +53,10 @@ class Save:
         self._allowance = 3 * request["room"] + 64 * MB
         self._fd, theirs = user_pipe()
         os.set_blocking(self._fd, False)
-        with contextlib.suppress(OSError):
+        try:
             fcntl.fcntl(self._fd, _SET_PIPE_SIZE, MB)
+        except OSError:
+            pass
         answer = self._loop.spawn(self._worker.ask({"do": "save", **request}, _FORK_SECS, [theirs]))
         os.close(theirs)
         pid = (await answer).get("child")

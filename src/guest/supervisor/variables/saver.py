@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from ...shared import saved
 from ...shared.layout import MB
 from ...shared.typing_lite import Json
@@ -116,7 +114,7 @@ class Saver:
             name: [identity, why]
             for name, (identity, why, then, after) in self._harmful.items()
             if (why != saved.NO_MEMORY or spare < then * 1.5)
-            and not any(name in re.findall(r"\w+", step["code"]) for step in steps if step["number"] > after)
+            and not any(name in wording.words(step["code"]) for step in steps if step["number"] > after)
         }
 
     def _tell_of_large_ones(self, lost: list[Json]) -> None:

@@ -19,8 +19,12 @@ def origin(timeline: Timeline, number: int) -> Json | None:
 
 
 def excerpt(step: Json) -> str:
-    words = " ".join(step["code"][:400].split())
-    return words if len(words) <= 80 else f"{words[:79]}…"
+    line = " ".join(step["code"][:400].split())
+    return line if len(line) <= 80 else f"{line[:79]}…"
+
+
+def words(code: str) -> set[str]:
+    return set("".join(char if char.isalnum() or char == "_" else " " for char in code).split())
 
 
 def calls(steps: list[Json]) -> str:

@@ -6,6 +6,7 @@ import contextlib
 import importlib
 import io
 import linecache
+import mmap
 import os
 import pickle
 from collections.abc import Generator
@@ -25,7 +26,7 @@ def load(request: Json, cells: Cells, protocol: Protocol) -> dict[str, str]:
     loader = _Loader(snapshot, cells.namespace, protocol)
     setting.apply(snapshot["setting"], cells)
     try:
-        for name, text in codec.decode(_whole(protocol, snapshot["sources"])).items():
+        for name, text in codec.decode(bytes(_whole(protocol, snapshot["sources"]))).items():
             cpython.remember_source(linecache, name, text)
     except OSError:
         pass
@@ -130,7 +131,7 @@ class _Part(io.RawIOBase):
 def _files(protocol: Protocol, chunks: list[str]) -> Generator[io.FileIO, None, None]:
     for start in range(0, len(chunks), MAX_DESCRIPTORS):
         wanted = chunks[start : start + MAX_DESCRIPTORS]
-        protocol.send({"chunks": wanted, "then": chunks[start + MAX_DESCRIPTORS : start + 2 * MAX_DESCRIPTORS]})
+        protocol.send({"chunks": wanted})
         fds = protocol.receive()[1]
         try:
             if len(fds) != len(wanted):
@@ -141,8 +142,9 @@ def _files(protocol: Protocol, chunks: list[str]) -> Generator[io.FileIO, None, 
                 os.close(fd)
 
 
-def _whole(protocol: Protocol, part: Json) -> bytearray:
-    content = bytearray(part["size"])
+def _whole(protocol: Protocol, part: Json) -> mmap.mmap:
+    """Unlike a bytearray, a map is not filled with zeros first, which takes as long as the reading."""
+    content = mmap.mmap(-1, part["size"], flags=mmap.MAP_PRIVATE)
     rest = memoryview(content)
     with _Part(protocol, part) as file:
         while rest and (count := file.readinto(rest)):

@@ -98,7 +98,7 @@ class _Snapshot:
         cells = {name: cpython.remembered_source(linecache, name) for name in sorted(self._code_files)}
         sources.write(codec.encode({name: text for name, text in cells.items() if text and name.startswith("<cell ")}))
         parts = [sources.close(), *(part for each in self._kept for part in _parts_of(each))]
-        chunks = sorted({chunk for part in parts for chunk in part["chunks"]})
+        chunks = list(dict.fromkeys(chunk for part in parts for chunk in part["chunks"]))
         return {"kept": self._kept, "lost": self._lost, "sources": parts[0], "chunks": chunks}
 
     def _add(self, name: str, value: object) -> str | None:
