@@ -1,6 +1,7 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import type { Agent, Fields } from '../support/agent.ts';
 import { Installation, serve } from '../support/installation.ts';
+import { processesIn } from '../support/probes.ts';
 import { crash, saved } from '../support/variables.ts';
 
 let all: Agent;
@@ -75,6 +76,68 @@ rate = 10; a.append(1); row['n'] = 9; step(); big[0] = 7; point.x = 2
     ...['/workspace/deep', 'test', 'xml.dom.minidom'],
   ]);
   expect((await agent.python('fails()')).exception.traceback).toContain('1 / 0  # the source');
+});
+
+test("what came from a module is that module's again, and importing it anew overwrites nothing", async () => {
+  const agent = all.in('modules');
+  await agent.write(
+    'etl.py',
+    "open('out', 'w').write('raw')\nCONFIG, MISSING = {}, object()\nclass Node:\n  def __hash__(self): return id(self)",
+  );
+  await agent.value(`
+import enum, etl, random
+from etl import CONFIG, MISSING as NONE, Node
+from random import *
+from os import environ
+CONFIG['set'] = 1; open('out', 'w').write('later work')
+model = [Node()]; optimiser = {'of': model[0]}
+class Planet(enum.Enum):
+    EARTH = (5, 6)
+    def __init__(self, mass, radius): self.mass = mass
+class Refused(Exception):
+    def __init__(self, n): super().__init__(f'bad {n}')
+error = Refused(1)
+import random`);
+  await saved(agent);
+  await crash(agent);
+  const result = await agent.python(`
+random.seed(0)
+[etl.CONFIG, CONFIG is etl.CONFIG, NONE is etl.MISSING, randint(0, 10**6), environ is __import__('os').environ,
+ optimiser['of'] is model[0], Planet.EARTH.mass, str(error), open('out').read()]`);
+  expect(result.result_json, result.text).toEqual([
+    { set: 1 },
+    true,
+    true,
+    885_440,
+    true,
+    true,
+    5,
+    'bad 1',
+    'later work',
+  ]);
+  expect(told(result)).toContain('was put back: out');
+});
+
+test('a variable that crashed a save is saved once it is repaired, and saving imports no new file of the user', async () => {
+  const agent = all.in('repaired');
+  await agent.write('unseen.py', 'n = 1');
+  await agent.value(`
+import os, sys
+sys.path.insert(0, '.')
+class Exits:
+    def __reduce__(self): os._exit(1)
+class Imports:
+    def __reduce__(self): import unseen; return int, ()
+results, imports = {'good': 1, 'bad': Exits()}, Imports()`);
+  await saved(agent);
+  await agent.value("del results['bad']");
+  await saved(agent);
+  await crash(agent);
+  const result = await agent.python('results');
+  expect([result.result_json, told(result)]).toEqual([
+    { good: 1 },
+    expect.stringContaining("No module named 'unseen'"),
+  ]);
 });
 
 test('one bad variable costs no other, and each is named with its cause', async () => {
@@ -291,6 +354,13 @@ threads, processes, pool = ThreadPoolExecutor(2), ProcessPoolExecutor(1), multip
   expect(await agent.value('list(threads.map(abs, [-1, -2]))', { dry_run: true })).toEqual([1, 2]);
   for (const code of ['processes.submit(abs, 1).result()', 'pool.map(abs, [1])'])
     expect((await agent.python(code, { dry_run: true, timeout_secs: 30 })).status).toBe('raised');
+});
+
+test('saves leave no process behind', async () => {
+  const agent = all.in('tidy');
+  for (let n = 0; n < 3; n++) await agent.value(`n = ${n}`).then(() => saved(agent));
+  await expect.poll(() => processesIn(agent)).not.toContain('zombie');
+  expect((await agent.python('import os; os.wait()')).exception.type).toBe('ChildProcessError');
 });
 
 test('with saving off, nothing is kept, and health_check says so', async () => {

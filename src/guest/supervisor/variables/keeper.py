@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import time
 
 from ...shared.layout import VOLUME
 from ...shared.typing_lite import Json
 from ..core.config import Config
-from ..core.loop import Loop
+from ..core.loop import Future, Loop
 from ..execution.run import Runs
 from ..files import tree
 from ..files.disk import Disk
@@ -39,6 +38,7 @@ class Keeper:
         # An undo or a fork has said what the next worker will lack.
         self.told = False
         self._stale = not self.enabled and os.path.isdir(_FOLDER)
+        self._removal: Future[None] | None = None
         self._quiet_since = 0.0
         self._timer_is_set = False
         self._snapshots: Snapshots | None = None
@@ -77,14 +77,16 @@ class Keeper:
 
     def end_load(self) -> None:
         """The sandbox has outlived it."""
-        with contextlib.suppress(FileNotFoundError):
+        try:
             os.unlink(_LOADING)
+        except FileNotFoundError:
+            pass
 
     def begin(self, kind: str, code: str) -> Json:
-        if self._stale and kind == "inline":
+        if self._stale and kind in ("inline", "reset"):
             # They would no longer be what the session last had.
             self._stale = False
-            self._loop.spawn(tree.remove_path(self._loop, _FOLDER))
+            self._removal = self._loop.spawn(tree.remove_path(self._loop, _FOLDER))
         self._set_timer(_QUIET_SECS)
         return self.timeline.begin(kind, code, self._recorder.journal.next_id)
 
@@ -97,7 +99,7 @@ class Keeper:
     async def save_now(self) -> None:
         """Returns when the last cell's variables are saved, as far as they can be."""
         if self.enabled:
-            self._flush_timeline()
+            self.flush_timeline()
             await self._save(even_if_unchanged=self._runs.workers.persistent.goes_on, urgent=True)
 
     async def settled(self) -> None:
@@ -113,6 +115,8 @@ class Keeper:
     async def drop_all(self) -> None:
         step = self.begin("reset", "# reset_session: all variables were dropped")
         self.end(step, "ok")
+        if self._removal:
+            await self._removal
         if self.enabled:
             self.saver.abort()
             async with self.saver.lock:
@@ -133,16 +137,18 @@ class Keeper:
 
     def _on_timer(self) -> None:
         self._timer_is_set = False
-        self._flush_timeline()
+        self.flush_timeline()
         if (left := self._quiet_since + _QUIET_SECS - time.monotonic()) > 0:
             self._set_timer(left)
         elif self.timeline.latest["until"]:
             self._loop.spawn(self._save(even_if_unchanged=False, urgent=False))
 
-    def _flush_timeline(self) -> None:
+    def flush_timeline(self) -> None:
         # A full host must not stop the very calls that would free space.
-        with contextlib.suppress(OSError):
+        try:
             self.timeline.flush()
+        except OSError:
+            pass
 
     async def _save(self, *, even_if_unchanged: bool, urgent: bool) -> None:
         worker = self._runs.workers.persistent
@@ -153,5 +159,7 @@ class Keeper:
             quiet = time.monotonic() - self._quiet_since >= _QUIET_SECS * 0.9
             may_begin = urgent or (quiet and not any(run.dry for run in self._runs.active.values()))
             if may_begin and (self.timeline.latest["until"] or even_if_unchanged):
-                with contextlib.suppress(OSError):
+                try:
                     await self.saver.save()
+                except OSError:
+                    pass

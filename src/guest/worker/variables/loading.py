@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import io
 import linecache
+import mmap
 import os
 import pickle
 from collections.abc import Generator
@@ -15,7 +17,7 @@ from ...shared.layout import ABI
 from ...shared.typing_lite import Json
 from ..cell import Cells
 from ..protocol import MAX_DESCRIPTORS, Protocol
-from . import references, setting
+from . import module_objects, references, setting
 
 
 def load(request: Json, cells: Cells, protocol: Protocol) -> dict[str, str]:
@@ -24,7 +26,7 @@ def load(request: Json, cells: Cells, protocol: Protocol) -> dict[str, str]:
     loader = _Loader(snapshot, cells.namespace, protocol)
     setting.apply(snapshot["setting"], cells)
     try:
-        for name, text in codec.decode(_whole(protocol, snapshot["sources"])).items():
+        for name, text in codec.decode(bytes(_whole(protocol, snapshot["sources"]))).items():
             cpython.remember_source(linecache, name, text)
     except OSError:
         pass
@@ -74,14 +76,25 @@ class _Loader:
         if "same_as" in entry:
             self._namespace[name] = self._exports[entry["same_as"]][0]
             return
+        if "parts" not in entry:
+            self._exports[name] = [_of_module(*entry["origin"])]
+            self._namespace[name] = self._exports[name][0]
+            return
         stream, *buffers = entry["alone" if missing else "parts"]
         file = io.BufferedReader(_Part(self._protocol, stream))
         unpickler = _Unpickler(file, buffers=(_whole(self._protocol, part) for part in buffers))
         unpickler.own, unpickler.exports = self._own, self._exports
         with file:
             value = unpickler.load()
+            if "origin" in entry:
+                with contextlib.suppress(ImportError, AttributeError):
+                    value = module_objects.filled(_of_module(*entry["origin"]), value)
             self._exports[name] = [value, *(unpickler.load() if name in self._needed else ())]
         self._namespace[name] = value
+
+
+def _of_module(module: str, attribute: str) -> object:
+    return getattr(importlib.import_module(module), attribute)
 
 
 class _Unpickler(pickle.Unpickler):
@@ -118,7 +131,7 @@ class _Part(io.RawIOBase):
 def _files(protocol: Protocol, chunks: list[str]) -> Generator[io.FileIO, None, None]:
     for start in range(0, len(chunks), MAX_DESCRIPTORS):
         wanted = chunks[start : start + MAX_DESCRIPTORS]
-        protocol.send({"chunks": wanted, "then": chunks[start + MAX_DESCRIPTORS : start + 2 * MAX_DESCRIPTORS]})
+        protocol.send({"chunks": wanted})
         fds = protocol.receive()[1]
         try:
             if len(fds) != len(wanted):
@@ -129,8 +142,9 @@ def _files(protocol: Protocol, chunks: list[str]) -> Generator[io.FileIO, None, 
                 os.close(fd)
 
 
-def _whole(protocol: Protocol, part: Json) -> bytearray:
-    content = bytearray(part["size"])
+def _whole(protocol: Protocol, part: Json) -> mmap.mmap:
+    """Unlike a bytearray, a map is not filled with zeros first, which takes as long as the reading."""
+    content = mmap.mmap(-1, part["size"], flags=mmap.MAP_PRIVATE)
     rest = memoryview(content)
     with _Part(protocol, part) as file:
         while rest and (count := file.readinto(rest)):
