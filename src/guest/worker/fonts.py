@@ -12,7 +12,7 @@ _FALLBACKS = ["DejaVu Sans", "Noto Sans CJK JP", *(f"Noto Sans {script}" for scr
 
 
 def add_fallbacks(font_manager: Any) -> None:
-    """matplotlib has no setting for this that outlasts a change of style. Without its private method, nothing changes."""
+    """matplotlib has no setting for this that outlasts a change of style. So a private method is wrapped."""
     manager = font_manager.FontManager
     original: Any = getattr(manager, "_find_fonts_by_props", None)
 
