@@ -146,7 +146,6 @@ export async function install(): Promise<Row[]> {
           'install',
           '-q',
           '--root-user-action=ignore',
-          '--no-compile',
           '--no-index',
           '-f',
           '/wheels',
@@ -169,7 +168,7 @@ export async function install(): Promise<Row[]> {
     row(
       'A cached install of requests, in a new session from the pool',
       seen.ours,
-      '`pip install --no-compile` from local wheels',
+      '`pip install` from local wheels',
       seen.pip,
       {
         faster: 3,
