@@ -31,7 +31,9 @@ async function warmCalls(setup: string, beside: string): Promise<Row[]> {
   const bursts = await interleave(8, {
     on: [on.call, 200],
     off: [off.call, 200],
-    rest: async () => void (await saved(on.peer)),
+    rest: async () => {
+      await saved(on.peer);
+    },
   });
   const paced = { on: [] as number[], off: [] as number[] };
   const cpu = { on: 0, off: 0 };

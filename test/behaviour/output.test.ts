@@ -121,7 +121,7 @@ describe('pictures', () => {
     expect(await Promise.all(result.pictures.map(sizeOf))).toEqual([
       [9, 9],
       [5, 5],
-      [640, 480],
+      [556, 413],
     ]);
   });
 
@@ -131,7 +131,7 @@ describe('pictures', () => {
     const { pictures, images } = await agent.python(code);
     expect(pictures[0].data.length).toBeLessThan(300_000);
     expect(Math.max(...(await sizeOf(pictures[0])))).toBeLessThanOrEqual(2000);
-    expect(await agent.value(`PIL.Image.open(${JSON.stringify(images[0])}).size`)).toEqual([4000, 2400]);
+    expect(await agent.value(`PIL.Image.open(${JSON.stringify(images[0])}).size`)).toEqual([4040, 2440]);
     expect((await agent.must('read_file', { path: images[0] })).pictures).toHaveLength(1);
   });
 

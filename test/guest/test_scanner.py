@@ -33,7 +33,7 @@ class Workspace:
     def __init__(self, folder):
         self.root, self.loop = folder / "workspace", Loop()
         self.root.mkdir(exist_ok=True)
-        config = Config({"history_file_mb": 2, "host_floor_mb": 0, "known_imports": []})
+        config = Config({"history_file_mb": 2, "host_floor_mb": 0, "known_imports": [], "helpers": []})
         disk = Disk(self.loop, config, str(self.root))
         self.journal = Journal(f"{folder}/journal", Store(self.loop, f"{folder}/chunks", disk.account_for))
         self.scanner = Scanner(self.loop, config, disk, self.journal, str(self.root))

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from guest.supervisor.core.config import Config
 from guest.supervisor.execution.review import review
 from guest.supervisor.execution.screen import Screen
 
@@ -35,7 +36,7 @@ aliases = st.from_regex(r"[g-j][a-z_]{2,5}", fullmatch=True).filter(lambda name:
 
 
 def reviewed(code, known=None):
-    return review(code, known or {}, [], frozenset())
+    return review(code, known or {}, [], Config({"known_imports": [], "helpers": []}))
 
 
 def findings(code, known=None):
@@ -116,7 +117,8 @@ def test_skipping_the_parse_loses_nothing(owner, attribute):
 
 def test_missing_imports_leave_out_those_that_are_optional_present_or_unknown():
     code = "import lacking.part, unheard_of, json\ntry: import optional\nexcept ImportError: pass"
-    assert review(code, {}, [], frozenset({"lacking", "optional", "json"}))[0] == {"imports": ["lacking"]}
+    config = Config({"known_imports": ["lacking", "optional", "json"], "helpers": []})
+    assert review(code, {}, [], config)[0] == {"imports": ["lacking"]}
 
 
 def test_the_script_block_is_handed_on():
