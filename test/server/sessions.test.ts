@@ -59,6 +59,15 @@ test('an ephemeral run sees no session, and leaves no container, volume or recor
   expect(await states(agent)).toEqual({});
 });
 
+test('an ephemeral script from the pool ends as python does, with its unclosed files written', async () => {
+  const installation = new Installation();
+  const agent = await installation.serve();
+  await agent.must('list_sessions');
+  await expect.poll(() => containersOf(installation.id)).toHaveLength(1);
+  const code = "def cycle(): pass\nunclosed = open(1, 'w', closefd=False)\nunclosed.write('written')\npass";
+  expect((await agent.python(code, { ephemeral: true, mode: 'subprocess' })).stdout).toBe('written');
+});
+
 test('an idle container goes and its workspace stays, but not while a job runs', async () => {
   const agent = await serve({ PYMCP_IDLE_SECS: '1' });
   await agent.python(SLEEP, { session: 'working', background: true });

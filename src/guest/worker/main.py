@@ -132,6 +132,8 @@ class Worker:
                 forked = True
         code = report.get("exit_code", 0)
         if request["kind"] == "subprocess":
+            # Preloading froze `__main__` too, and what is frozen is never finalised.
+            gc.unfreeze()
             # The ordinary way out, which joins threads, runs atexit and flushes files.
             sys.exit(code)
         if forked:
