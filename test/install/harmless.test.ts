@@ -8,7 +8,7 @@ import { SecondEngine } from '../support/second-engine.ts';
 
 const SCRIPT = packagePath('scripts/engine.sh');
 
-test('with no systemd, installing, restarting and removing the engine leave docker0 and the network as they were', {
+test('with no systemd, installing, restarting and stopping the engine leave docker0 and the network as they were', {
   tags: ['smoke'],
 }, async () => {
   const { info, runtime } = await engine();
@@ -27,6 +27,28 @@ bash "$0" stop && describe`;
   const [before, ...after] = (await run('unshare', args, { cwd: folderWith() })).split('---\n').slice(0, -1);
   expect(before).toMatch(/docker0[^]*-j DOCKER/);
   expect(after).toEqual([before, before, before]);
+});
+
+test("uninstalling leaves nothing in the machine's own containerd", async () => {
+  const { info, runtime } = await engine();
+  const script = `
+cp -r "$(dirname "$1")" runtime && cp -a /etc etc && rm -rf etc/pymcp && mount --bind etc /etc
+# Only this namespace's copies of the real engine's mounts.
+cut -d' ' -f2 /proc/self/mounts | grep ^/run/pymcp/ | xargs -r umount -l
+for folder in /run /usr/local/lib /var/lib /var/log; do mount -t tmpfs tmpfs $folder; done
+containerd &>/dev/null &
+trap "bash '$0' stop; kill $!" EXIT
+until ctr version &>/dev/null; do sleep 0.1; done
+bash "$0" install 0 runsc runtime/runsc
+export DOCKER_HOST=unix:///run/pymcp/docker.sock
+tar -C runtime -c runsc | docker import - program >/dev/null
+docker run --runtime runsc --network none program /runsc --version >/dev/null
+traces() { find /etc /run /usr/local/lib /var/lib /var/log -name '*pymcp*' -prune; ctr namespaces list -q; }
+traces && echo --- && bash "$0" uninstall && traces`;
+  const args = ['--net', '--mount', 'bash', '-ec', script, SCRIPT, info.Runtimes?.[runtime]?.path ?? ''];
+  const [installed, left] = (await run('unshare', args, { cwd: folderWith() })).split('---\n');
+  expect(installed).toMatch(/containerd\/.*\/pymcp/);
+  expect(left).toBe('');
 });
 
 test("a test's second engine keeps no link either", async () => {
