@@ -65,7 +65,7 @@ codes = ['x = 6', 'x * 7']
 class Scripted(BaseChatModel):
     _llm_type = 'scripted'
     def bind_tools(self, tools, **options): return self
-    def _generate(self, messages, **options):
+    def _generate(self, messages, *_, **options):
         calls = [{'name': 'execute_python', 'args': {'code': codes.pop(0)}, 'id': str(len(codes))}] if codes else []
         return ChatResult(generations=[ChatGeneration(message=AIMessage('' if calls else messages[-1].text, tool_calls=calls))])
 model = Scripted()`;

@@ -34,7 +34,7 @@ test("uninstalling leaves nothing in the machine's own containerd", async () => 
   const script = `
 cp -r "$(dirname "$1")" runtime && cp -a /etc etc && rm -rf etc/pymcp && mount --bind etc /etc
 # Only this namespace's copies of the real engine's mounts.
-cut -d' ' -f2 /proc/self/mounts | grep ^/run/pymcp/ | xargs -r umount -l
+cut -d' ' -f2 /proc/self/mounts | grep -E '^/run/pymcp/|^/var/lib/pymcp-engine$' | xargs -r umount -l
 for folder in /run /usr/local/lib /var/lib /var/log; do mount -t tmpfs tmpfs $folder; done
 containerd &>/dev/null &
 trap "bash '$0' stop; kill $!" EXIT
