@@ -1,6 +1,8 @@
+import gc
 import os
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis.configuration import set_hypothesis_home_dir
 
@@ -15,3 +17,9 @@ settings.register_profile(
     suppress_health_check=["too_slow"],
 )
 settings.load_profile("pymcp")
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_garbage():
+    """Or the collector would close an earlier test's descriptors while one counts its own."""
+    gc.collect()
