@@ -84,7 +84,7 @@ export class Cluster {
     for (const watched of [this.pods, this.pvcs, this.leases]) watched.stop();
   }
 
-  /** The answer, or undefined if it has one of the `expected` statuses. Any other failure gets its cause and hint. */
+  /** The answer, or undefined if it has one of the `expected` statuses. Any other failure gets its cause and fix. */
   ask<T>(request: Promise<T>): Promise<T>;
   ask<T>(request: Promise<T>, ...expected: number[]): Promise<T | undefined>;
   async ask<T>(request: Promise<T>, ...expected: number[]): Promise<T | undefined> {

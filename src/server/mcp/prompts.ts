@@ -21,13 +21,13 @@ const templates: Template[] = [
   {
     name: 'debug_error',
     title: 'Debug an error',
-    description: 'Reproduce an error, find its cause, and try a hint without effect first.',
+    description: 'Reproduce an error, find its cause, and try a fix without effect first.',
     arguments: [
       { name: 'error', description: 'The message or traceback.', required: true },
       { name: 'code', description: 'The code, or its path.' },
     ],
     text: ({ error, code }) =>
-      'Reproduce this error with execute_python and `dry_run: true`, so that nothing changes. Find its cause, try the smallest hint ' +
+      'Reproduce this error with execute_python and `dry_run: true`, so that nothing changes. Find its cause, try the smallest fix ' +
       `the same way, and only then apply it. Say what the cause was.\n\nThe error:\n${error}${code ? `\n\nThe code:\n${code}` : ''}`,
   },
 ];
