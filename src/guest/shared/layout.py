@@ -7,6 +7,7 @@ USER = 1000
 INSTALLER_GROUP = 1001
 
 WORKSPACE = "/workspace"
+USERS_FOLDERS = (WORKSPACE, "/mnt", "/tmp")
 # Spilled output and plots. They are in the workspace so that file tools can read them, but they are never changes.
 OWN_FOLDER = ".pymcp"
 # A link to LASTING_HOME.

@@ -12,6 +12,7 @@ import os
 import sys
 from types import ModuleType
 
+from ..shared.layout import USERS_FOLDERS
 from ..shared.typing_lite import Any
 from .importing import StandardLibrary
 
@@ -89,5 +90,5 @@ def _stays(name: str) -> bool:
 
 def _is_shadowed(name: str) -> bool:
     top = name.partition(".")[0]
-    own = [folder or "." for folder in sys.path if not folder or folder.startswith(("/workspace", "/mnt", "/tmp"))]
+    own = [folder or "." for folder in sys.path if not folder or folder.startswith(USERS_FOLDERS)]
     return any(os.path.exists(f"{folder}/{top}{end}") for folder in own for end in (".py", "/__init__.py"))

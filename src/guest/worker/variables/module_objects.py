@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import sys
 
-from ...shared.layout import WORKSPACE
+from ...shared.layout import USERS_FOLDERS
 from ...shared.typing_lite import Any
-
-USERS_FOLDERS = (WORKSPACE, "/mnt", "/tmp")
 
 
 def origin_of(name: str, value: object, imported: dict[str, list[str]]) -> list[str] | None:

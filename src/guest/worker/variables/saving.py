@@ -8,7 +8,7 @@ import sys
 from importlib.machinery import FileFinder
 
 from ...shared import codec, cpython, saved
-from ...shared.layout import ABI, MB
+from ...shared.layout import ABI, MB, USERS_FOLDERS
 from ...shared.typing_lite import Any, Json
 from .. import sandboxing
 from ..cell import Cells
@@ -47,7 +47,7 @@ def _hide_users_modules() -> None:
     """What a tool has written since the last run is not to be imported, as nobody has approved it."""
 
     def is_users(folder: str) -> bool:
-        return os.path.realpath(folder).startswith(module_objects.USERS_FOLDERS)
+        return os.path.realpath(folder).startswith(USERS_FOLDERS)
 
     def finder_for(folder: str) -> Any:
         if not is_users(folder):
