@@ -20,6 +20,7 @@ export default defineConfig({
       project('slow', '{slow,guest/slow,behaviour/slow}', 360_000),
       project('load', 'load', 1_200_000),
       project('install', 'install', 1_200_000),
+      project('packages', 'packages', 1_200_000),
       project('stack', 'stack', 1_200_000),
       project('machine', 'machine', 7_200_000),
       project('kubernetes', 'kubernetes', 300_000),
