@@ -12,7 +12,7 @@ step() {
 
 debian_packages() {
   apt-get update -qq || true
-  step apt-get install -y -qq --no-install-recommends bzip2 iproute2 python3-venv sudo "$@"
+  step apt-get install -y -qq --no-install-recommends bzip2 chromium iproute2 python3-venv sudo "$@"
 }
 
 # Most users have a current runsc, and it differs from Debian's in ways that matter.

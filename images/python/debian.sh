@@ -1,8 +1,8 @@
 # shellcheck shell=sh
 # The Debian packages of the sandbox image. It is read after images/host/settings.sh.
 set -e
-apt_install ca-certificates fonts-dejavu-core fonts-noto-cjk fonts-noto-core git libgomp1 locales python-is-python3 python3 \
-  python3-pip resvg ripgrep tzdata
+apt_install ca-certificates fonts-dejavu-core fonts-noto-cjk fonts-noto-core git libgomp1 libjs-jquery libjs-leaflet locales \
+  python-is-python3 python3 python3-pip resvg ripgrep tzdata
 
 # Of Noto, the scripts that src/guest/worker/fonts.py falls back on.
 rm -f /usr/share/fonts/opentype/noto/NotoSerifCJK*
@@ -15,8 +15,10 @@ done
 hardlink --quiet --ignore-time /usr/lib/locale
 
 if [ "$FULL" = true ]; then
-  apt_install build-essential ffmpeg fonts-liberation graphviz libcairo2 libgl1 libglib2.0-0 libharfbuzz-subset0 libpangoft2-1.0-0 \
-    libreoffice-calc-nogui libreoffice-impress-nogui libreoffice-writer-nogui pandoc pkgconf python3-dev
+  apt_install build-essential chromium-headless-shell ffmpeg fonts-liberation graphviz libcairo2 libgl1 libglib2.0-0 \
+    libharfbuzz-subset0 libpangoft2-1.0-0 libreoffice-calc-nogui libreoffice-impress-nogui libreoffice-writer-nogui pandoc \
+    pkgconf python3-dev
+  ln -s /usr/bin/chromium-headless-shell /usr/local/bin/chromium
 fi
 # shellcheck disable=SC2086
 if [ -n "$APT" ]; then apt_install $APT; fi

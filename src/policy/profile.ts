@@ -13,7 +13,7 @@ export const DEFAULT_ENVIRONMENT = 'default';
 export const FULL = {
   name: 'full',
   image: 'pymcp-python:full',
-  description: 'Also compilers, graphviz, Pango, ffmpeg, pandoc and LibreOffice.',
+  description: 'Also compilers, graphviz, Pango, ffmpeg, pandoc, LibreOffice and Chromium.',
 };
 
 export interface Share {

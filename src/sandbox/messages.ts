@@ -20,6 +20,8 @@ const installStep = z.object({
   disk: text(500).optional(),
   installed: distributions.default([]),
   removed: distributions.default([]),
+  /** Those of `removed` that are the image's own, and so only go out of sight. */
+  covered: list(text(200), 5000).default([]),
 });
 
 /** What the user's own process says of its code. It may be a lie, so a bad one is dropped and nobody is killed. */

@@ -15,6 +15,11 @@ test('`setup --full` builds an environment that compiles, draws graphs and makes
   await agent.value('import netifaces; netifaces.interfaces()', { environment: 'full', dependencies: ['netifaces'] });
   const graph = await agent.python("import graphviz; g = graphviz.Digraph(); g.edge('a', 'b'); g");
   expect(graph.pictures, graph.text).toHaveLength(1);
+  for (const code of [
+    'import plotly.express as px; px.scatter(x=range(2000), y=range(2000)).show()',
+    'from bokeh.plotting import figure; p = figure(); p.line([1, 2], [3, 4]); p',
+  ])
+    expect(await agent.python(code)).toMatchObject({ stderr: '', pictures: [{ mimeType: 'image/png' }] });
   await agent.value("import weasyprint; weasyprint.HTML(string='By Pango').write_pdf('a.pdf')");
   await agent.value(`
 import subprocess

@@ -1,6 +1,7 @@
 // Real libraries, from the machine's package index.
 import { beforeAll, expect, test } from 'vitest';
 import type { Agent } from '../support/agent.ts';
+import { newPage } from '../support/browser.ts';
 import { serve } from '../support/installation.ts';
 
 let agent: Agent;
@@ -38,8 +39,15 @@ test.each([
   expect([result.pictures.length, result.text.includes('from the web')]).toEqual([pictures, false]);
 });
 
-test("folium's page is said to need the web, and sympy is its text", async () => {
-  expect((await agent.python('import folium; folium.Map([1, 2])')).text).toMatch(/folium map[^]*from the web/);
+test("folium's page draws its own layers with no network, and is said to load more", async () => {
+  const result = await agent.python('import folium; folium.Map([1, 2]).add_child(folium.Marker([1, 2]))');
+  expect(result.text).toMatch(/folium map[^]*from the web/);
+  const page = await newPage();
+  await page.setContent((await agent.must('read_file', { path: result.outputs[0].path, max_bytes: 400_000 })).content);
+  expect(await page.locator('.leaflet-marker-icon').isVisible()).toBe(true);
+});
+
+test('sympy is its text', async () => {
   expect(await agent.python("import sympy; sympy.expand('(x + 1)**2')")).toMatchObject({ result: 'x**2 + 2*x + 1' });
 });
 

@@ -73,6 +73,12 @@ test("the server is unprivileged and never sees the host's socket, and the engin
   );
 });
 
+test('settings choose the full image and more Debian packages', async () => {
+  writeFileSync(join(cwd, '.env'), 'PYMCP_FULL_IMAGE=true\nPYMCP_APT=jq tree\n');
+  const { services } = JSON.parse(await compose('config', '--format', 'json'));
+  expect(services.engine.build.args).toMatchObject({ FULL: 'true', APT: 'jq tree' });
+});
+
 test('with .env it offers the shell and a share and installs a package, and all survives down and up', async () => {
   const index = await TestIndex.start([wheel('lib', '1.0')], { address: BRIDGE });
   writeFileSync(

@@ -11,6 +11,7 @@ const SUPPLIED: [sign: RegExp, debian: string, inFull: boolean][] = [
     true,
   ],
   [/find ffmpeg|MovieWriter ffmpeg unavailable/, 'ffmpeg', true],
+  [/ChromeNotFoundError|Kaleido requires Google Chrome/, 'chromium', true],
   [/No pandoc was found/, 'pandoc', true],
   [/TesseractNotFoundError/, 'tesseract-ocr', false],
   [/PDFInfoNotInstalledError/, 'poppler-utils', false],

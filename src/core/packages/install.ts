@@ -100,6 +100,7 @@ class Install {
   readonly #label: string;
   #cleared = false;
   #staged = false;
+  #covered: string[] = [];
 
   constructor(context: InstallContext, request: InstallRequest, mirror: Mirror) {
     this.#context = context;
@@ -195,14 +196,15 @@ class Install {
 
   #propose(plan: InstallPlan): Proposal & { plan: InstallPlan } {
     const { rules, parts } = this.#context;
-    // To trust a package is to trust what it depends on.
-    const strangers =
-      this.#isTrusted && this.#isPlain
-        ? []
-        : plan.installed.map(({ name }) => name).filter((name) => !rules.isTrusted(name));
+    // To trust a package is to trust what it depends on, also where that is another version than the image's.
+    const vouched = this.#isTrusted && this.#isPlain;
+    const strangers = vouched ? [] : plan.installed.map(({ name }) => name).filter((name) => !rules.isTrusted(name));
+    const replaced = plan.removed.filter(
+      ({ name }) => !vouched || this.#request.upgrade || !this.#covered.includes(name),
+    );
     const direct = this.#request.requirements.filter(({ kind }) => kind !== 'named').map(({ text }) => text);
     const outside = plan.installed.length + plan.unresolved.length > 0 ? [...direct, ...strangers] : [];
-    const destructive = !this.#cleared && outside.length + plan.removed.length + plan.unresolved.length > 0;
+    const destructive = !this.#cleared && outside.length + replaced.length + plan.unresolved.length > 0;
     const untrusted = outside.length > 0 ? ` Not on the trusted list: ${outside.join(', ')}.` : '';
     return { plan, act: { ...DESTRUCTIVE, destructive }, preview: describeInstallPlan(plan) + untrusted, parts };
   }
@@ -255,6 +257,7 @@ class Install {
   #plan(step: Step): InstallPlan {
     if (step.exit !== 0) throw this.#failure(step);
     this.#refuseDenied(step.installed.map(({ name }) => name));
+    this.#covered = step.covered;
     const plain = (all: Distribution[]): Distribution[] => all.toSorted((a, b) => (a.name < b.name ? -1 : 1));
     return { installed: plain(step.installed), removed: plain(step.removed), unresolved: [] };
   }

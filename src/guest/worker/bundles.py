@@ -67,20 +67,27 @@ def _tried(value: object, make: Callable[[Any], object]) -> Any:
     return content[0] if isinstance(content, tuple) and len(content) == 2 else content
 
 
-def _figure_png(figure: Any) -> bytes:
+def _written(write: Callable[[Any], object]) -> bytes:
     import io
 
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", bbox_inches="tight", pil_kwargs={"compress_level": 3})
+    write(buffer)
     return buffer.getvalue()
+
+
+def _figure_png(figure: Any) -> bytes:
+    return _written(lambda to: figure.savefig(to, format="png", bbox_inches="tight", pil_kwargs={"compress_level": 3}))
 
 
 def _image_png(image: Any) -> bytes:
-    import io
+    fit = image if image.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16") else image.convert("RGB")
+    return _written(lambda to: fit.save(to, "PNG"))
 
-    buffer = io.BytesIO()
-    (image if image.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16") else image.convert("RGB")).save(buffer, "PNG")
-    return buffer.getvalue()
+
+def _plotly_png(figure: Any) -> bytes | None:
+    from .browser import screenshot
+
+    return screenshot(figure.to_html, figure.layout.width, figure.layout.height)
 
 
 def _plotly_text(figure: Any) -> str:
@@ -99,12 +106,8 @@ def _sample(values: Any) -> str:
     return f"[{first}]" if len(values) <= 6 else f"[{first}, … {len(values)} in all]"
 
 
-def _altair_png(chart: Any) -> object:
-    import io
-
-    buffer = io.BytesIO()
-    chart.save(buffer, format="png")
-    return buffer.getvalue()
+def _altair_png(chart: Any) -> bytes:
+    return _written(lambda to: chart.save(to, format="png"))
 
 
 def _altair_html(chart: Any) -> object:
@@ -113,10 +116,22 @@ def _altair_html(chart: Any) -> object:
     return chart.to_html(inline=find_spec("vl_convert") is not None)
 
 
-def _bokeh_html(model: Any) -> object:
+def _bokeh_html(model: Any) -> Any:
     from bokeh.embed import file_html  # type: ignore[import-not-found]
 
     return file_html(model, "inline")
+
+
+def _bokeh_png(model: Any) -> bytes | None:
+    from .browser import screenshot
+
+    return screenshot(lambda: _bokeh_html(model), model.width or 1240, model.height or 1240)
+
+
+def _folium_html(chart: Any) -> str:
+    from .leaflet import with_own_copy
+
+    return with_own_copy(chart.get_root().render())
 
 
 def _bokeh_text(model: Any) -> str:
@@ -129,11 +144,16 @@ def _bokeh_text(model: Any) -> str:
 _ADAPTERS: dict[tuple[str, str], dict[str, Callable[[Any], object]]] = {
     ("matplotlib.figure", "Figure"): {"image/png": _figure_png},
     ("PIL.Image", "Image"): {"image/png": _image_png},
-    ("plotly.basedatatypes", "BaseFigure"): {"text/plain": _plotly_text, "text/html": lambda figure: figure.to_html()},
-    ("altair", "TopLevelMixin"): {"image/png": _altair_png, "text/html": _altair_html},
-    ("bokeh.models.layouts", "LayoutDOM"): {"text/plain": _bokeh_text, "text/html": _bokeh_html},
-    ("folium.folium", "Map"): {
-        "text/plain": lambda each: f"folium map at {each.location}",
-        "text/html": lambda each: each.get_root().render(),
+    ("plotly.basedatatypes", "BaseFigure"): {
+        "image/png": _plotly_png,
+        "text/plain": _plotly_text,
+        "text/html": lambda figure: figure.to_html(),
     },
+    ("altair", "TopLevelMixin"): {"image/png": _altair_png, "text/html": _altair_html},
+    ("bokeh.models.layouts", "LayoutDOM"): {
+        "image/png": _bokeh_png,
+        "text/plain": _bokeh_text,
+        "text/html": _bokeh_html,
+    },
+    ("folium.folium", "Map"): {"text/plain": lambda each: f"folium map at {each.location}", "text/html": _folium_html},
 }

@@ -49,7 +49,11 @@ async def discard(services: Services, _: Request) -> Json:
 
 def _difference(arriving: list[Json], present: dict[str, Distribution]) -> Json:
     replaced = [present[each["name"]] for each in arriving if each["name"] in present]
-    return {"installed": arriving, "removed": [{"name": each.name, "version": each.version} for each in replaced]}
+    return {
+        "installed": arriving,
+        "removed": [{"name": each.name, "version": each.version} for each in replaced],
+        "covered": [each.name for each in replaced if distributions.of_image().get(each.name) is each],
+    }
 
 
 async def _run_installer(

@@ -1,0 +1,16 @@
+import { execSync } from 'node:child_process';
+import { type Browser, type BrowserContextOptions, chromium, type Page } from 'playwright-core';
+import { atEnd } from './cleanup.ts';
+
+let browser: Promise<Browser> | undefined;
+
+/** In a context of its own, in the Chromium on the PATH. It can reach nothing but loopback. */
+export async function newPage(options?: BrowserContextOptions): Promise<Page> {
+  if (!browser) {
+    const executablePath = execSync('command -v chromium || command -v google-chrome').toString().trim();
+    const resolver = '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.*, EXCLUDE localhost';
+    browser = chromium.launch({ executablePath, args: [resolver, '--no-proxy-server'] });
+    atEnd(async () => (await browser)?.close());
+  }
+  return (await (await browser).newContext(options)).newPage();
+}
