@@ -18,6 +18,7 @@ for (const [entry, outdir] of [
     external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
     outdir,
     platform: 'node',
+    target: 'node20.19',
     format: 'esm',
     bundle: true,
     splitting: true,
@@ -25,6 +26,15 @@ for (const [entry, outdir] of [
   });
   for (const name of readdirSync(outdir)) if (!(`${outdir}/${name}` in metafile.outputs)) rmSync(`${outdir}/${name}`);
 }
+
+await build({
+  entryPoints: ['src/web/upload.tsx'],
+  outdir: 'dist/web',
+  format: 'esm',
+  target: ['chrome111', 'firefox115', 'safari16.4'],
+  bundle: true,
+  minify: true,
+});
 
 if (process.argv.includes('--types')) {
   rmSync('dist/types', { recursive: true, force: true });

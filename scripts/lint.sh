@@ -7,6 +7,7 @@ TOOLS=.cache/python-tools
 bash scripts/python-tools.sh python-tools "$(grep '^ruff==' images/python/requirements.txt)" mypy==2.5.0 import-linter==2.18
 
 npx tsc
+npx tsc -p src/web
 npx oxlint --type-aware --deny-warnings
 npx biome format --reporter=summary
 "$TOOLS/bin/ruff" check

@@ -1,4 +1,4 @@
-"""Picks examples from the installed packages' docstrings, and from the galleries in `galleries`. It runs in a sandbox."""
+"""Picks examples from the installed packages' docstrings, and from `galleries`. It runs in a sandbox."""
 
 import doctest
 import json

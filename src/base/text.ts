@@ -49,3 +49,10 @@ export function printableLines(text: string): string {
     .map((line) => printable(line.replaceAll('\t', '    ')))
     .join('\n');
 }
+
+const NAMED = 20;
+
+export function listed(names: string[], total = names.length): string {
+  const shown = names.slice(0, NAMED).map((name) => shorten(name, 200));
+  return shown.join(', ') + (total > shown.length ? ` and ${total - shown.length} more` : '');
+}

@@ -14,18 +14,22 @@ const PATHS = /^PYMCP_(STATE_DIR|CA_FILE)$/;
 
 export async function main(
   name: string,
-  options: { write?: boolean; share?: string[]; outbox?: string },
+  options: { write?: boolean; share?: string[]; writable?: string[]; hideSecrets?: boolean; outbox?: string },
 ): Promise<undefined> {
   const client = clientNamed(name, process.env);
-  const { shares, outbox, preset } = await loadSettings(process.env, { shares: options.share, outbox: options.outbox });
+  const flags = { shares: options.share, writable: options.writable, outbox: options.outbox };
+  const { shares, writable, outbox, preset } = await loadSettings(process.env, flags);
+  const named = options.share || process.env.PYMCP_SHARES ? shares.filter((each) => !writable.includes(each)) : [];
   const folders = [
-    ...(options.share || process.env.PYMCP_SHARES ? shares : []).flatMap((share) => ['--share', share]),
+    ...named.flatMap((share) => ['--share', share]),
+    ...(options.writable || process.env.PYMCP_WRITABLE ? writable : []).flatMap((share) => ['--writable', share]),
+    ...((options.hideSecrets ?? shares.length > 0) ? ['--hide-secrets'] : []),
     ...(options.outbox && outbox ? ['--outbox', outbox] : []),
   ];
   // A desktop client has neither this shell's PATH nor its variables, and starts in another folder.
   const env = Object.keys({ ...policyVariables, ...otherVariables }).flatMap((variable) => {
     const value = process.env[variable];
-    if (!value || variable === 'PYMCP_SHARES') return [];
+    if (!value || /^PYMCP_(SHARES|WRITABLE)$/.test(variable)) return [];
     if (LEFT_OUT.test(variable)) return (say(`${variable} is left out: add it yourself if the server needs it`), []);
     return [
       [

@@ -6,8 +6,8 @@ import { LOCAL } from '../policy/profile.ts';
 import { loadSettings } from '../policy/settings.ts';
 import { withCore } from './local.ts';
 
-export async function main(options: { json?: boolean }): Promise<number> {
-  const health = await loadSettings(process.env).then(
+export async function main(options: { json?: boolean; share?: string[] }): Promise<number> {
+  const health = await loadSettings(process.env, { shares: options.share }).then(
     (settings) => withCore(settings, (core) => checkHealth(core, core.profile(LOCAL))),
     misconfigured,
   );

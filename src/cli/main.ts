@@ -67,6 +67,8 @@ program
   .option('--port <port>', 'the port to listen on', between(0, 65_535), 3001)
   .option('--session <name>', 'the default session', name)
   .option('--share <dir>', 'show a folder, read-only, at /mnt/<its name> (repeatable)', collect)
+  .option('--writable <dir>', 'a share to which apply_changes may write (repeatable)', collect)
+  .option('--hide-secrets', 'keep what looks like a credential in a share from code')
   .option('--outbox <dir>', 'where export_file puts results')
   .action(loading(() => import('./serve.ts')));
 withRunOptions(
@@ -95,6 +97,7 @@ program
   .command('doctor')
   .description('check each link from the engine to running code')
   .option('--json', 'print JSON')
+  .option('--share <dir>', 'also look for credentials in this folder (repeatable)', collect)
   .action(loading(() => import('./doctor.ts')));
 program
   .command('config')
@@ -102,12 +105,28 @@ program
   .argument('<client>', 'claude-desktop, claude-code, cursor, vscode, codex or gemini')
   .option('--write', "merge it into the client's file, after a backup")
   .option('--share <dir>', 'as for serve (repeatable)', collect)
+  .option('--writable <dir>', 'as for serve (repeatable)', collect)
+  .option('--hide-secrets', 'as for serve; the default for a new set-up with shares')
+  .option('--no-hide-secrets', 'leave that out')
   .option('--outbox <dir>', 'as for serve')
   .action(loading(() => import('./config.ts')));
 withServer(program.command('cp').description('copy files and folders into or out of a session'))
   .argument('<source>', 'PATH or SESSION:PATH')
   .argument('<destination>', 'SESSION:PATH or PATH')
+  .option('--dry-run', 'only list the files that it would make and replace')
   .action(loading(() => import('./cp.ts')));
+
+withServer(
+  program.command('diff').description('print what a session has changed in an import or upload, for `git apply`'),
+)
+  .argument('<path>', 'SESSION:PATH')
+  .action(loading(() => import('./diff.ts')));
+
+withServer(program.command('apply').description('write what a session has changed in an import to its folder'))
+  .argument('<path>', 'SESSION:PATH')
+  .option('--revert', 'take the last applied changes back')
+  .option('--dry-run', 'only say what it would do')
+  .action(loading(() => import('./apply.ts')));
 withServer(program.command('sessions').description('list, stop or delete sessions'))
   .argument('[action]', 'stop or delete; without it, they are listed')
   .argument('[names...]', 'the sessions')

@@ -8,11 +8,13 @@ interface Options {
   port: number;
   session?: string;
   share?: string[];
+  writable?: string[];
+  hideSecrets?: boolean;
   outbox?: string;
 }
 
-export async function main({ mode, host, port, session, share, outbox }: Options): Promise<undefined> {
-  const core = createCore(await loadSettings(process.env, { http: mode !== 'stdio', shares: share, outbox }));
+export async function main({ mode, host, port, session, share, ...flags }: Options): Promise<undefined> {
+  const core = createCore(await loadSettings(process.env, { http: mode !== 'stdio', shares: share, ...flags }));
   tuneNode();
   const signalled = new Promise<void>((resolve) => {
     for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP']) process.once(signal, () => resolve());

@@ -1,7 +1,7 @@
 import { asPymcpError, hasCode, messageOf, PymcpError } from '../base/errors.ts';
 import { randomName } from '../base/files.ts';
 import { sha256, shorten } from '../base/text.ts';
-import { type GuardedPath, guardPath, outside } from '../fs-guard/path.ts';
+import { type GuardedPath, guardPath, isWithin, outside } from '../fs-guard/path.ts';
 import type { Profile } from '../policy/profile.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Session } from '../sessions/session.ts';
@@ -9,12 +9,12 @@ import type { CallRecord } from '../telemetry/events.ts';
 import type { Log } from '../telemetry/log.ts';
 import { Gate, type GateContext } from './approval/gate.ts';
 import { type Caller, type CommonArguments, newSessionName } from './caller.ts';
-import { inShare } from './execution/hints.ts';
+import { closedInShare, inShare } from './execution/hints.ts';
 import type { Job } from './jobs/job.ts';
 import { Abandoned, errorCodeOf, NeedsConfirmation, type Outcome, outcomeOf, type Picture } from './outcome.ts';
 import type { Uses } from './services.ts';
 
-export interface CallContext extends GateContext, Uses<'sessions'> {
+export interface CallContext extends GateContext, Uses<'sessions' | 'arrivals'> {
   log: Log;
   isDraining: () => boolean;
   profileOf: (principal: string) => Profile;
@@ -106,6 +106,12 @@ export class Call {
           'Use that path.',
         ),
       );
+    const { path } = this.details;
+    if (
+      hasCode(error, 'permission_denied', 'not_a_file') &&
+      this.caller.profile.roots.shares.some((share) => isWithin(String(path), share))
+    )
+      return outcomeOf(closedInShare(asPymcpError(error), String(path), this.#context.settings.hide_secrets));
     // The guest, which finds the links that lead outside, does not word the way in.
     const bare = hasCode(error, 'path_outside_workspace') && !messageOf(error).includes('The workspace is');
     return outcomeOf(bare ? outside(messageOf(error), this.caller.profile.roots) : error);
@@ -114,7 +120,11 @@ export class Call {
   /** Those that waited for the session's next result. Nobody may come back for the result of an unanswered question. */
   takeSessionNotices(outcome: Outcome): string[] {
     const unread = this.caller.leavesNotices || errorCodeOf(outcome) === 'confirmation_unanswered';
-    return unread ? [] : (this.opened?.takeNotices() ?? []);
+    if (unread || !this.opened) return [];
+    return [
+      ...this.opened.takeNotices(),
+      ...this.#context.arrivals.take(this.opened.profile.principal, this.opened.name),
+    ];
   }
 
   end(): void {

@@ -1,13 +1,17 @@
 import { setMaxListeners } from 'node:events';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
-import { PymcpError } from '../base/errors.ts';
+import { messageOf, PymcpError } from '../base/errors.ts';
 import { randomName } from '../base/files.ts';
 import { ignore, once } from '../base/waiting.ts';
 import { PackageRules } from '../policy/package-rules.ts';
 import { LOCAL, type Profile, profileFor } from '../policy/profile.ts';
 import type { Settings } from '../policy/settings.ts';
 import type { Backend } from '../sandbox/backend.ts';
+import { isAlive } from '../sessions/control-socket.ts';
 import type { Sessions } from '../sessions/sessions.ts';
+import type { WriteBacks } from '../shares/write-back.ts';
 import { Audit } from '../telemetry/audit.ts';
 import { Events } from '../telemetry/events.ts';
 import { createLog, type Log } from '../telemetry/log.ts';
@@ -15,6 +19,7 @@ import { Metrics } from '../telemetry/metrics.ts';
 import { Secrets } from '../telemetry/secrets.ts';
 import { LongQuestions } from './approval/long-questions.ts';
 import type { CallContext } from './call.ts';
+import { Arrivals } from './files/arrivals.ts';
 import { Jobs } from './jobs/jobs.ts';
 import { Links } from './links.ts';
 import type { Answer } from './outcome.ts';
@@ -26,6 +31,8 @@ export interface Ports {
   openBackend(core: Core): Promise<Backend>;
   /** Opens the control socket, and returns what closes it. */
   listen(core: Core): Promise<() => void>;
+  /** Serves links on loopback until the signal, and returns the origin. */
+  serveLinks(core: Core, until: AbortSignal): Promise<string>;
 }
 
 /** One pymcp: it owns the services and runs the operations. What is heavy loads at its first use, after the handshake. */
@@ -67,6 +74,9 @@ export class Core {
       audit: new Audit(settings, secrets, this.log),
       metrics: new Metrics(),
       jobs: new Jobs(),
+      arrivals: new Arrivals(),
+      loopbackOrigin: once(() => ports.serveLinks(this, this.#closing.signal)),
+      writeBacks: async () => (await this.sessions(), this.#writeBacks()),
       questions: new LongQuestions(settings.stateDir),
       rules: new PackageRules(settings.packages),
       closing: this.#closing.signal,
@@ -118,6 +128,17 @@ export class Core {
     this.#context.audit.close();
   }
 
+  async #writeBacks(): Promise<WriteBacks> {
+    const { stateDir, sessions } = this.settings;
+    const writeBacks = new (await import('../shares/write-back.ts')).WriteBacks(stateDir, this.id);
+    const oldest = Date.now() - sessions.retention_days * 86_400_000;
+    for (const { share, source } of await writeBacks.recover((server) => isAlive(stateDir, server), oldest))
+      this.log.warn('Changes that a killed server had begun to apply were taken back.', {
+        folder: join(share, source),
+      });
+    return writeBacks;
+  }
+
   async #open(ports: Ports): Promise<Sessions> {
     if (this.#closing.signal.aborted) throw new PymcpError('shutting_down', 'The server is shutting down.');
     // Others take a server whose socket does not answer for dead, so it comes before any session or container.
@@ -130,6 +151,10 @@ export class Core {
       listen(),
     ]);
     const { settings, rules, events, log } = this.#context;
+    if (existsSync(join(settings.stateDir, 'applied')))
+      await this.#writeBacks().catch((error: unknown) =>
+        log.error('Interrupted changes could not be taken back.', { reason: messageOf(error) }),
+      );
     return new Sessions({ settings, server: this.id, backend, rules, events, log });
   }
 }

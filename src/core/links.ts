@@ -9,12 +9,19 @@ export interface Export {
   digest: string;
 }
 
+/** A folder of a session, to which files may be added. `label` names their checkpoints. */
+export interface UploadTarget {
+  session: string;
+  folder: GuardedPath;
+  label: string;
+}
+
 /** `question` is a file of the state folder. */
-export type Link = { principal: string; expires: number } & (Export | { question: string });
+export type Link = { principal: string; expires: number } & (Export | UploadTarget | { question: string });
 
 const KEPT_FOR_EACH = 1000;
 
-/** Links to exports and long questions. The secret in one stands in for a token, for that one thing and a short time. */
+/** Links to exports, uploads and long questions. The secret in one stands in for a token, for that one thing and a short time. */
 export class Links {
   readonly #bySecretHash = new Map<string, Link>();
 

@@ -1,10 +1,8 @@
-import { formatBytes, shorten } from '../base/text.ts';
+import { formatBytes, listed, shorten } from '../base/text.ts';
 import { type GuardedPath, shownPath } from '../fs-guard/path.ts';
 import type { Act } from '../policy/gate.ts';
 import type { Changes, ReplyTo } from '../sandbox/messages.ts';
 import type { Call } from './call.ts';
-
-const NAMED = 20;
 
 /** Names the checkpoint that a call leaves. */
 export function labelOf(call: Call, path: GuardedPath): string {
@@ -14,11 +12,6 @@ export function labelOf(call: Call, path: GuardedPath): string {
 /** The act of a call that destroys files, packages or a session. */
 export function destruction({ dryRun }: Call, destructive = true): Act {
   return { kind: 'files', destructive, dryRun };
-}
-
-export function listed(names: string[], total = names.length): string {
-  const shown = names.slice(0, NAMED).map((name) => shorten(name, 200));
-  return shown.join(', ') + (total > shown.length ? ` and ${total - shown.length} more` : '');
 }
 
 export function tooLargeToKeep(paths: string[]): string {
@@ -33,8 +26,8 @@ export function describeFiles({ entries, count, bytes }: ReplyTo<'scan'>): strin
   return count === 1 ? listed(names) : `${count} entries of ${formatBytes(bytes)} in all: ${listed(names, count)}`;
 }
 
-export function describeChanges(changes: Changes): string[] {
-  const verbs = { created: 'bring back', modified: 'overwrite', deleted: 'delete' } as const;
+export function describeChanges(changes: Changes, create = 'bring back'): string[] {
+  const verbs = { created: create, modified: 'overwrite', deleted: 'delete' } as const;
   const kinds = (['created', 'modified', 'deleted'] as const).filter((kind) => changes.counts[kind] > 0);
   return kinds.map((kind) => `${verbs[kind]} ${listed(changes[kind], changes.counts[kind])}`);
 }

@@ -2,9 +2,11 @@ import type { PackageIndex } from '../gateway/package-index.ts';
 import type { PackageRules } from '../policy/package-rules.ts';
 import type { Settings } from '../policy/settings.ts';
 import type { Sessions } from '../sessions/sessions.ts';
+import type { WriteBacks } from '../shares/write-back.ts';
 import type { Events } from '../telemetry/events.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 import type { Secrets } from '../telemetry/secrets.ts';
+import type { Arrivals } from './files/arrivals.ts';
 import type { Jobs } from './jobs/jobs.ts';
 import type { Links } from './links.ts';
 
@@ -18,6 +20,11 @@ export interface Services {
   metrics: Metrics;
   jobs: Jobs;
   links: Links;
+  arrivals: Arrivals;
+  /** Where links are served to a caller who is not on HTTP. It listens from the first use on. */
+  loopbackOrigin: () => Promise<string>;
+  /** What a killed server left half done has been taken back. */
+  writeBacks: () => Promise<WriteBacks>;
   sessions: () => Promise<Sessions>;
   index: () => Promise<PackageIndex>;
 }

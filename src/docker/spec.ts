@@ -96,6 +96,12 @@ export function containerSpec(spec: SandboxSpec, place: Placement): Docker.Conta
           // A mount below the folder would come along writable.
           BindOptions: { NonRecursive: true } as unknown as Docker.MountSettings['BindOptions'],
         })),
+        ...(spec.hidden ?? []).map(({ path, isFolder }) => ({
+          Type: isFolder ? ('tmpfs' as const) : ('bind' as const),
+          Source: isFolder ? '' : '/dev/null',
+          Target: path,
+          ReadOnly: true,
+        })),
       ],
       // Lets a stock runsc registration pass the proof on Docker 24 and later. Older engines ignore it.
       Annotations: { 'dev.gvisor.flag.oci-seccomp': 'true' },

@@ -11,6 +11,8 @@ import { EndMark } from './end-mark.ts';
 
 export interface Extracted {
   files: number;
+  /** Those of them that took the place of one. */
+  replaced: number;
   bytes: number;
   /** Links that would lead outside, and entries that are neither file, folder nor link. */
   skipped: string[];
@@ -25,7 +27,7 @@ export interface Extraction {
 
 /** Writes an untrusted tar stream to the host. It never writes through a link, whoever made it. */
 export async function extractArchive(archive: Readable, options: Extraction): Promise<Extracted> {
-  const result: Extracted = { files: 0, bytes: 0, skipped: [] };
+  const result: Extracted = { files: 0, replaced: 0, bytes: 0, skipped: [] };
   const entries = tar.extract();
   archive.on('error', (error) => entries.destroy(error)).pipe(entries as unknown as NodeJS.WritableStream);
   const endMark = new EndMark(archive);
@@ -45,7 +47,9 @@ export async function extractArchive(archive: Readable, options: Extraction): Pr
         makeFolders(root, components);
       } else if (type === 'file') {
         const content = entry as unknown as Readable;
+        const path = join(root, ...components);
         await replace(root, components, async (temporary) => {
+          if (lstatSync(path, { throwIfNoEntry: false })) result.replaced++;
           const file = createWriteStream(temporary, {
             flags: 'wx',
             mode: ((entry.header.mode ?? 0o644) & 0o755) | 0o600,

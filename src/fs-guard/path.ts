@@ -48,6 +48,6 @@ export function outside(message: string, roots: Roots): PymcpError {
   return new PymcpError(
     'path_outside_workspace',
     `${message} The workspace is ${WORKSPACE}.${shares}`,
-    'To bring a file in, use write_file, or ask the user to run `pymcp cp FILE SESSION:` or to start the server with `--share DIR`.',
+    'For a file of the user, call request_upload. They can also run `pymcp cp FILE SESSION:`, or start the server with `--share DIR`.',
   );
 }

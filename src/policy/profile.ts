@@ -30,6 +30,8 @@ export interface Profile {
   limits: Limits;
   hosts: HostRule[];
   shares: Share[];
+  /** The host's paths of those to which changes may be applied. */
+  writable: string[];
   roots: Roots;
 }
 
@@ -47,6 +49,7 @@ export function profileFor(settings: Settings, principal: string, multiTenant = 
     limits: { ...settings.limits, ...all?.limits, ...named?.limits },
     hosts: (own.allow_hosts ?? settings.network.allow_hosts).flatMap((text) => parseHostRule(text) ?? []),
     shares,
+    writable: own.writable ?? settings.writable,
     roots: { shares: shares.map((share) => share.path), systemAccess: settings.system_access },
   };
 }

@@ -17,6 +17,7 @@ const hostRule = z
   .string()
   .refine(parseHostRule, 'write `host`, `host:port`, `*.domain` or `host@CIDR`, with no scheme or path');
 const shares = list('Host folders that code can read, each at /mnt/<its name>.');
+const writable = list('Shares to which apply_changes may write. Each is a share too.');
 const allowHosts = list('Hosts that code may reach.', hostRule);
 
 const limits = {
@@ -78,6 +79,11 @@ export const policySchema = z.strictObject({
     .default({})
     .describe('More environments by name, each with an `image` that has CPython 3.10 or later, and a `description`.'),
   shares: shares.default([]),
+  writable: writable.default([]),
+  hide_secrets: z
+    .boolean()
+    .default(false)
+    .describe('Keep what looks like a credential in a share from code and tools.'),
   outbox: text.optional().describe('The host folder that export_file writes to on stdio.'),
   limits: z.strictObject(limitFields((schema, fallback) => schema.default(fallback))).prefault({}),
   sessions: z
@@ -140,7 +146,7 @@ export const policySchema = z.strictObject({
         'How long a client may take over its headers or fall silent in a body, in seconds.',
       ).default(20),
       drain_secs: whole(0, 3600, 'How long running work may go on after SIGTERM, in seconds.').default(25),
-      link_secs: whole(1, 86_400, 'How long a link of export_file works, in seconds.').default(600),
+      link_secs: whole(1, 86_400, 'How long a link of export_file or request_upload works, in seconds.').default(600),
     })
     .prefault({}),
   audit: z
@@ -164,6 +170,7 @@ export const policySchema = z.strictObject({
         limits: z.strictObject(limitFields((schema) => schema.optional())).optional(),
         allow_hosts: allowHosts.optional(),
         shares: shares.optional(),
+        writable: writable.optional(),
       }),
     )
     .default({})

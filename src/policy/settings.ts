@@ -17,6 +17,8 @@ export interface Flags {
   /** Whether this process serves several principals over HTTP. */
   http?: boolean;
   shares?: string[];
+  writable?: string[];
+  hideSecrets?: boolean;
   outbox?: string;
   /** In place of PYMCP_POLICY: a preset, a file, or what a file would hold. */
   policy?: string | object;
@@ -56,6 +58,8 @@ export async function loadSettings(env: Environment, flags: Flags = {}): Promise
     if (text) override(key, parseVariable(variable, text, kind), variable);
   }
   if (flags.shares?.length) override('shares', flags.shares, '--share');
+  if (flags.writable?.length) override('writable', flags.writable, '--writable');
+  if (flags.hideSecrets) override('hide_secrets', true, '--hide-secrets');
   if (flags.outbox) override('outbox', flags.outbox, '--outbox');
 
   const parsed = policySchema.safeParse(values);
@@ -109,24 +113,33 @@ function complete(
   const installation = env.PYMCP_INSTALLATION || sha256(stateDir).slice(0, 12);
   if (!NAME.test(installation)) throw new PymcpError('invalid_setting', `PYMCP_INSTALLATION: ${NAME_RULE}.`);
   const backend = oneOf(env, 'PYMCP_BACKEND', ['docker', 'kubernetes']);
-  if (backend === 'kubernetes' && [policy, ...Object.values(policy.principals)].some(({ shares }) => shares?.length)) {
+  if (
+    backend === 'kubernetes' &&
+    [policy, ...Object.values(policy.principals)].some(({ shares, writable }) => shares?.length || writable?.length)
+  ) {
     throw new PymcpError(
       'invalid_setting',
       'A pod cannot see a folder of the server, so Kubernetes has no shares.',
-      'Remove the share, and bring files in with `pymcp cp`.',
+      'Remove the share, and bring files in with request_upload or `pymcp cp`.',
     );
   }
+  const located = (key: string, paths: string[] = []): string[] => paths.map((path) => locate(key, path));
+  const writable = located('writable', policy.writable);
+  const shares = sharedFolders([...located('shares', policy.shares), ...writable]);
   const principals = Object.entries(policy.principals).map(([name, own]) => {
-    return [
-      name,
-      { ...own, ...(own.shares && { shares: sharedFolders(own.shares.map((path) => locate('principals', path))) }) },
-    ];
+    if (!own.shares && !own.writable) return [name, own];
+    // Its own shares are not writable by the grant for everyone's.
+    const granted = located('principals', own.writable);
+    const inherited = policy.principals['*']?.shares;
+    const read = (own.shares ?? inherited) ? located('principals', own.shares ?? inherited) : shares;
+    return [name, { ...own, shares: sharedFolders([...read, ...granted]), writable: granted }];
   });
   const { ca_file: caFile, pass_env: passed } = policy.network;
   return {
     ...policy,
     confirmation: policy.confirmation ?? 'destructive',
-    shares: sharedFolders(policy.shares.map((path) => locate('shares', path))),
+    shares,
+    writable,
     outbox: policy.outbox && locate('outbox', policy.outbox),
     principals: Object.fromEntries(principals),
     sessions: {

@@ -10,6 +10,8 @@ export const policyVariables: Record<string, [key: string, kind: Kind]> = {
   PYMCP_ERRORS_AS_RESULTS: ['errors_as_results', 'boolean'],
   PYMCP_IMAGE: ['image', 'text'],
   PYMCP_SHARES: ['shares', 'list'],
+  PYMCP_WRITABLE: ['writable', 'list'],
+  PYMCP_HIDE_SECRETS: ['hide_secrets', 'boolean'],
   PYMCP_MEMORY_MB: ['limits.memory_mb', 'number'],
   PYMCP_CPUS: ['limits.cpus', 'number'],
   PYMCP_DISK_MB: ['limits.disk_mb', 'number'],
@@ -52,7 +54,7 @@ export const otherVariables: Record<string, string> = {
 export function parseVariable(variable: string, text: string, kind: Kind): unknown {
   if (kind === 'text') return text;
   if (kind === 'list') {
-    const items = text.split(variable === 'PYMCP_SHARES' ? /\s*,\s*/ : /[\s,]+/);
+    const items = text.split(/SHARES|WRITABLE/.test(variable) ? /\s*,\s*/ : /[\s,]+/);
     return text.toLowerCase() === 'none' ? [] : items.filter(Boolean);
   }
   if (kind === 'number' && /^\d+(\.\d+)?$/.test(text)) return Number(text);

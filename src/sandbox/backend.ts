@@ -38,6 +38,8 @@ export interface SandboxSpec {
   command: string[];
   limits: Limits;
   shares: Share[];
+  /** Paths in the shares over which something empty is mounted. */
+  hidden?: { path: string; isFolder: boolean }[];
 }
 
 export interface ContainerListener {

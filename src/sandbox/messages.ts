@@ -143,7 +143,7 @@ export const replies = {
   picture: z.object({ data: text(1_000_000) }),
   read: z.object({ size, version: text(100) }),
   list_folder: z.object({
-    entries: list(z.object({ path, type: kind, size, modified: z.number() }), 1000),
+    entries: list(z.object({ path, type: kind, size, modified: z.number(), count: size.optional() }), 1000),
     next: text(80_000).optional(),
   }),
   scan: z.object({
@@ -159,6 +159,29 @@ export const replies = {
   delete: z.object({ changes, notices }),
   pack: z.object({ skipped: list(path, 100) }),
   unpack: z.object({ files: size, bytes: size, notices }),
+  add: z.object({ path }),
+  search: z.object({
+    matches: list(
+      z.object({ path, line: size.optional(), text: text(2000).optional(), context: z.boolean().optional() }),
+      1000,
+    ),
+    unread: size,
+    next: z.tuple([text(80_000), size]).optional(),
+  }),
+  /** Paths are relative to the workspace. `root` is that of the import or upload that has `top`. */
+  compare: z.object({
+    top: path,
+    exists: z.boolean(),
+    root: path.nullable(),
+    origin: z
+      .object({ source: path, id: z.string().regex(/^[0-9a-f]{32}$/) })
+      .partial()
+      .nullable(),
+    /** Other imports below `top`, which are left out. */
+    inner: list(path, 100),
+  }),
+  chunk: nothing,
+  take_in: z.object({ changes, kept: list(path, 100), notices }),
   checkpoints: z.object({
     checkpoints: list(z.object({ id: size, time: size, label: text(1000), counts }), 200),
     total: size,
@@ -244,6 +267,18 @@ export interface InstallStepRequest {
   build: boolean;
 }
 
+interface SearchRequest {
+  roots: GuardedPath[];
+  pattern?: string;
+  glob?: string;
+  literal: boolean;
+  ignore_case: boolean;
+  context: number;
+  limit: number;
+  after: string;
+  after_line: number;
+}
+
 type Empty = Record<string, never>;
 
 export interface Requests {
@@ -269,6 +304,18 @@ export interface Requests {
   delete: { path: GuardedPath; label: string; recursive: boolean };
   pack: { path: GuardedPath; stream: number };
   unpack: { path: GuardedPath; label: string; stream: number };
+  add: { path: GuardedPath; name: string; size: number; label: string; stream: number };
+  search: SearchRequest;
+  compare: { path: GuardedPath; stream: number };
+  chunk: { digest: string };
+  take_in: {
+    top: string;
+    origin?: { source: string; id: string };
+    bytes: number;
+    dry: boolean;
+    label: string;
+    stream: number;
+  };
   checkpoints: { limit: number };
   undo: { checkpoint?: number; preview: boolean };
   rewind: Requests['undo'];

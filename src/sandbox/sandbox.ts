@@ -123,8 +123,8 @@ export class Sandbox {
     return this.#container?.ranOutOfMemory(since).catch(() => false) ?? Promise.resolve(false);
   }
 
-  close(): Promise<void> {
-    this.#lose('The sandbox was stopped.');
+  close(why = 'The sandbox was stopped.'): Promise<void> {
+    this.#lose(why);
     return this.#remove();
   }
 

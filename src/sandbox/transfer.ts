@@ -4,7 +4,7 @@ import { hasCode, PymcpError } from '../base/errors.ts';
 import { ignore } from '../base/waiting.ts';
 import type { GuardedPath } from '../fs-guard/path.ts';
 import { type Entry, packArchive } from '../fs-guard/repack.ts';
-import type { ReplyTo } from './messages.ts';
+import type { ReplyTo, Requests } from './messages.ts';
 import type { Sandbox } from './sandbox.ts';
 
 // The pace is the other party's. The routes break off one that falls silent.
@@ -15,21 +15,30 @@ const [PING_EVERY_MS, PING_MS] = [10_000, 60_000];
  * Puts the entries at `path`, which the entry named `.` stands for. Once the sender is `gone`, no more of them are placed:
  * it may since have written the same files again.
  */
-export async function upload(
+export function upload(
   sandbox: Sandbox,
   path: GuardedPath,
   entries: AsyncIterable<Entry> | Iterable<Entry>,
   label: string,
   gone: AbortSignal,
 ): Promise<ReplyTo<'unpack'>> {
+  return sendTo(sandbox, 'unpack', { path, label }, packArchive(entries), gone);
+}
+
+/** A request that reads a stream. If the source fails in our own words, so does this. */
+export async function sendTo<O extends 'unpack' | 'add' | 'take_in'>(
+  sandbox: Sandbox,
+  op: O,
+  request: Omit<Requests[O], 'stream'>,
+  source: Readable,
+  gone?: AbortSignal,
+): Promise<ReplyTo<O>> {
   const stream = sandbox.channel.openStream();
-  const reply = watched(
-    sandbox,
-    sandbox.request('unpack', { path, label, stream: stream.id }, { deadlineMs: TRANSFER_MS }),
-  );
-  addAbortSignal(gone, stream);
+  const whole = { ...request, stream: stream.id } as Requests[O];
+  const reply = watched(sandbox, sandbox.request(op, whole, { deadlineMs: TRANSFER_MS }));
+  if (gone) addAbortSignal(gone, stream);
   let ownFault: unknown;
-  pipeline(packArchive(entries), stream).catch((error: unknown) => {
+  pipeline(source, stream).catch((error: unknown) => {
     if (error instanceof PymcpError) ownFault = error;
   });
   try {

@@ -8,7 +8,11 @@ import { controlSocket, prepareSocketFolder } from '../sessions/control-socket.t
 
 /** A core on the back end that the settings name, with its control socket. */
 export function createCore(settings: Settings): Core {
-  return new Core(settings, { openBackend, listen });
+  return new Core(settings, {
+    openBackend,
+    listen,
+    serveLinks: async (...args) => (await import('./http/loopback.ts')).serveLinks(...args),
+  });
 }
 
 async function openBackend({ settings, id }: Core): Promise<Backend> {

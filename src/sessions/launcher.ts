@@ -11,6 +11,7 @@ import type { Hello } from '../sandbox/messages.ts';
 import type { Registry } from '../sandbox/registry.ts';
 import { Sandbox, type SandboxOptions } from '../sandbox/sandbox.ts';
 import { SHOWN_BYTES } from '../sandbox/shown-bytes.ts';
+import { HiddenSecrets } from './hidden-secrets.ts';
 
 /** All that is fixed when a sandbox starts. */
 export type Shape = Pick<Profile, 'limits' | 'shares'> & { image: string };
@@ -21,6 +22,7 @@ export const NOBODY = '';
 /** Starts sandboxes, a few at a time, and makes and removes their volumes. */
 export class Launcher {
   readonly backend: Backend;
+  readonly hiddenSecrets = new HiddenSecrets();
   readonly #settings: Settings;
   readonly #registry: Registry;
   readonly #rules: PackageRules;
@@ -49,7 +51,7 @@ export class Launcher {
       this.#registry.markSpare(volume);
       try {
         await this.backend.createVolume(volume, shape.limits);
-        const sandbox = await Sandbox.start(this.backend, this.#guest, this.#options(volume, shape, preload));
+        const sandbox = await this.#start(this.#options(volume, shape, preload));
         this.#defaultIndexes.set(shape.image, sandbox.hello.index_url ?? undefined);
         // The engine works, so it may now take what it would not before.
         if (this.#unwanted.size > 0) this.tidy().catch(ignore);
@@ -62,7 +64,7 @@ export class Launcher {
   }
 
   resume(owner: string, volume: string, shape: Shape): Promise<Sandbox> {
-    return this.#limited(owner, () => Sandbox.start(this.backend, this.#guest, this.#options(volume, shape, [])));
+    return this.#limited(owner, () => this.#start(this.#options(volume, shape, [])));
   }
 
   /** The index of an image's pip. The host connects to it, so only a sandbox on a new volume is asked, before any code. */
@@ -108,6 +110,12 @@ export class Launcher {
     await this.backend.removeVolume(volume);
     this.#registry.unmarkSpare(volume);
     this.#unwanted.delete(volume);
+  }
+
+  #start(options: SandboxOptions): Promise<Sandbox> {
+    const start = (hidden?: SandboxOptions['hidden']): Promise<Sandbox> =>
+      Sandbox.start(this.backend, this.#guest, { ...options, hidden });
+    return this.#settings.hide_secrets ? this.hiddenSecrets.start(options.shares, start) : start();
   }
 
   /** A principal has only one round of starts in the common queue, so its many cannot keep another's one waiting. */

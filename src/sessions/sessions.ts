@@ -7,6 +7,7 @@ import type { Settings } from '../policy/settings.ts';
 import type { Backend } from '../sandbox/backend.ts';
 import { type Registry, sessionKey, type SessionRecord } from '../sandbox/registry.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
+import { describeExposed } from '../shares/exposure.ts';
 import type { Events } from '../telemetry/events.ts';
 import type { Log } from '../telemetry/log.ts';
 import { Capacity } from './capacity.ts';
@@ -109,6 +110,7 @@ export class Sessions {
     this.#sweepTimer = setInterval(() => this.#inBackground(this.#sweepAll(true)), every).unref();
     this.pool.fill();
     this.#inBackground(this.#sweepAll(false));
+    void this.#warnOfExposure();
   }
 
   /** The named session, made if it is new. */
@@ -191,6 +193,7 @@ export class Sessions {
     const reason = new PymcpError('shutting_down', 'The server is shutting down.');
     this.#closed = reason;
     clearInterval(this.#sweepTimer);
+    this.launcher.hiddenSecrets.close();
     const named = [...this.#leased].map(([key, session]) => session.close(reason).finally(() => this.#release(key)));
     await Promise.allSettled([
       ...named,
@@ -199,6 +202,13 @@ export class Sessions {
     ]);
     await Promise.allSettled(this.#background);
     await this.#context.backend.close?.();
+  }
+
+  async #warnOfExposure(): Promise<void> {
+    const { settings, log } = this.#context;
+    const shares = new Set([settings, ...Object.values(settings.principals)].flatMap((each) => each.shares ?? []));
+    const exposed = settings.hide_secrets ? undefined : await describeExposed([...shares]);
+    if (exposed) log.warn(`${exposed} \`--hide-secrets\` hides what looks like a credential.`);
   }
 
   async #acquire(profile: Profile, name: string, options: OpenOptions): Promise<Session> {

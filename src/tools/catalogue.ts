@@ -1,6 +1,8 @@
 import { z } from 'zod';
+import type { Profile } from '../policy/profile.ts';
 import type { Settings } from '../policy/settings.ts';
 import { analyzeCodeTool } from './analyze-code.ts';
+import { applyChangesTool } from './apply-changes.ts';
 import { cancelJobTool } from './cancel-job.ts';
 import { createDirectoryTool } from './create-directory.ts';
 import type { Tool } from './define.ts';
@@ -15,6 +17,7 @@ import { forkSessionTool } from './fork-session.ts';
 import { getJobTool } from './get-job.ts';
 import { getMetricsTool } from './get-metrics.ts';
 import { healthCheckTool } from './health-check.ts';
+import { importFilesTool } from './import-files.ts';
 import { inspectSessionTool } from './inspect-session.ts';
 import { installPackagesTool } from './install-packages.ts';
 import { listDirectoryTool } from './list-directory.ts';
@@ -22,7 +25,9 @@ import { listEnvironmentsTool } from './list-environments.ts';
 import { listJobsTool } from './list-jobs.ts';
 import { listSessionsTool } from './list-sessions.ts';
 import { readFileTool } from './read-file.ts';
+import { requestUploadTool } from './request-upload.ts';
 import { resetSessionTool } from './reset-session.ts';
+import { searchFilesTool } from './search-files.ts';
 import { undoTool } from './undo.ts';
 import { uninstallPackagesTool } from './uninstall-packages.ts';
 import { writeFileTool } from './write-file.ts';
@@ -39,8 +44,12 @@ export const tools = {
   writeFile: writeFileTool,
   editFile: editFileTool,
   listDirectory: listDirectoryTool,
+  searchFiles: searchFilesTool,
   createDirectory: createDirectoryTool,
   deleteFile: deleteFileTool,
+  requestUpload: requestUploadTool,
+  importFiles: importFilesTool,
+  applyChanges: applyChangesTool,
   exportFile: exportFileTool,
   installPackages: installPackagesTool,
   uninstallPackages: uninstallPackagesTool,
@@ -57,8 +66,8 @@ export const tools = {
 
 export const allTools: Tool[] = Object.values(tools);
 
-export function offeredTools(settings: Settings): Tool[] {
-  return allTools.filter((tool) => tool.offered?.(settings) ?? true);
+export function offeredTools(settings: Settings, profile: Profile): Tool[] {
+  return allTools.filter((tool) => tool.offered?.(settings, profile) ?? true);
 }
 
 export interface JsonSchema {

@@ -3,6 +3,7 @@ import type { Caller, CommonArguments } from '../core/caller.ts';
 import type { Core } from '../core/core.ts';
 import type { Answer } from '../core/outcome.ts';
 import type { Operation } from '../core/pipeline.ts';
+import type { Profile } from '../policy/profile.ts';
 import type { Settings } from '../policy/settings.ts';
 import { readArguments } from './arguments.ts';
 
@@ -19,7 +20,7 @@ export interface Definition<In extends Shape, Out extends Shape, Fields> {
   idempotent: boolean;
   /** Whether it can reach a package index or an allowed host. */
   openWorld?: boolean;
-  offered?: (settings: Settings) => boolean;
+  offered?: (settings: Settings, profile: Profile) => boolean;
   input: In;
   /** The fields beside those of every result. Each may be absent, as it is from a failure. */
   output: Out;

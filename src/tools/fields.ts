@@ -36,7 +36,9 @@ export const changes = z
     deleted: paths,
     counts: z.object({ created: count, modified: count, deleted: count }),
   })
-  .describe('Workspace-relative paths, the first 100 of each kind, and how many there are in all.');
+  .describe(
+    'Workspace-relative paths, the first 100 of each kind, and how many there are in all. `.git`, a cache or an environment is listed as one.',
+  );
 
 export const distributions = z.array(z.object({ name: z.string(), version: z.string() }));
 

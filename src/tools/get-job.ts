@@ -3,6 +3,7 @@ import { getJob } from '../core/jobs/get-job.ts';
 import { defineTool } from './define.ts';
 import { jobId, waitSecs } from './fields.ts';
 import { forkFields } from './fork-session.ts';
+import { importFields } from './import-files.ts';
 import { installFields } from './install-packages.ts';
 import { jobKind } from './job-summary.ts';
 import { executionFields } from './run-options.ts';
@@ -21,6 +22,6 @@ export const getJobTool = defineTool({
     wait_secs: waitSecs('0'),
     cursor: z.string().max(100).optional().describe('The last `next_cursor`, to get only later output.'),
   },
-  output: { kind: jobKind, ...installFields, ...undoFields, ...forkFields, ...executionFields },
+  output: { kind: jobKind, ...installFields, ...undoFields, ...forkFields, ...importFields, ...executionFields },
   operation: getJob,
 });

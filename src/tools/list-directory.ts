@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { listDirectory } from '../core/files/list-directory.ts';
 import { defineTool } from './define.ts';
-import { bytes, flag, inSession, path, time } from './fields.ts';
+import { bytes, count, flag, inSession, path, time } from './fields.ts';
 import { nextCursor, paged } from './paging.ts';
 
 export const listDirectoryTool = defineTool({
@@ -13,13 +13,19 @@ export const listDirectoryTool = defineTool({
   idempotent: true,
   input: {
     path: path('Default: the workspace.').optional(),
-    recursive: flag('Subfolders too.'),
+    recursive: flag('Subfolders too, but for .git, caches and environments.'),
     ...paged(200),
     ...inSession,
   },
   output: {
     entries: z.array(
-      z.object({ path: z.string(), type: z.enum(['file', 'directory', 'link', 'other']), size: bytes, modified: time }),
+      z.object({
+        path: z.string(),
+        type: z.enum(['file', 'directory', 'link', 'other']),
+        size: bytes,
+        modified: time,
+        count: count.optional().describe('Of a folded folder: all that lies below it.'),
+      }),
     ),
     ...nextCursor,
   },

@@ -10,6 +10,7 @@ from guest.supervisor.core.errors import Refusal
 from guest.supervisor.core.loop import Loop
 from guest.supervisor.history.changes import FILE, PIPE, Entry
 from guest.supervisor.history.journal import Journal
+from guest.supervisor.history.packs import Packs
 from guest.supervisor.history.store import Store, chunks
 from support import finish, scratch
 
@@ -156,3 +157,22 @@ def test_a_damaged_chunk_is_never_given_out():
         (folder / "chunks" / journal.state["a"].content).write_bytes(b"two")
         with pytest.raises(Refusal, match="damaged"):
             files_before(journal, 1)
+
+
+@given(st.lists(st.sets(st.integers(0, 60), max_size=50), min_size=1, max_size=5))
+def test_packs_keep_what_is_wanted_across_restarts_and_waste_at_most_half(rounds):
+    def content(number):
+        return f"{number:>1000}".encode()
+
+    with scratch() as folder:
+        kept = set()
+        for wanted in rounds:
+            store = Store(LOOP, f"{folder}/chunks", lambda _: None, Packs(f"{folder}/packs"))
+            names = {number: hashlib.sha256(content(number)).hexdigest() for number in range(61)}
+            assert all(store.read(names[number]) == content(number) for number in kept)
+            store.keep_only(names[number] for number in wanted)
+            for number in wanted:
+                store.put(names[number], content(number))
+            store.flush()
+            kept = wanted
+            assert sum(file.stat().st_size for file in folder.glob("*/*")) <= 2100 * len(kept)

@@ -30,6 +30,17 @@ test("a download by link is recorded as one, and every line of HTTP has the clie
   expect([...new Set(installation.audit().map(({ address }) => address))]).toEqual(['127.0.0.1']);
 });
 
+test('the secret of a link opens no other route', async () => {
+  await agent.write('private', 'private');
+  const { url } = await agent.must('request_upload');
+  for (const link of [await linkTo('report'), url]) {
+    const secret = /links\/(\w+)/.exec(link)?.[1];
+    const answer = await server.fetch(undefined, `/api/sessions/default/files/links/${secret}/..%2F..%2Fprivate`);
+    expect(answer.status).toBe(401);
+  }
+  expect((await fetch(await linkTo('report'), { method: 'PUT', body: 'x' })).status).toBe(404);
+});
+
 test.each(['d/f', 'd'])('a link to %s serves what was exported, or says that it has changed', async (path) => {
   await agent.write('d/f', 'first');
   const link = await linkTo(path);

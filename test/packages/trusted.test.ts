@@ -25,11 +25,14 @@ test('each import of the list has a call', () => {
 });
 
 test.for(calls)('$module', async ({ module, shared, code }) => {
-  const agent = (shared === 'large' ? large : usual).in(shared ?? module.toLowerCase().replace(/\W|_/g, '-'));
-  const result = await agent.python(`import ${module} as m\n${code}`, {
-    ...patient,
-    ...(shared === 'full' && { environment: 'full' }),
-  });
+  const agent = (shared === 'torch' ? large : usual).in(shared ?? module.toLowerCase().replace(/\W|_/g, '-'));
+  const result = await agent.python(
+    `${module === 'psycopg_binary' ? 'import psycopg; ' : ''}import ${module} as m\n${code}`,
+    {
+      ...patient,
+      ...(shared === 'full' && { environment: 'full' }),
+    },
+  );
   if (!shared) await agent.must('delete_session', { confirm: true });
   expect(result.status, result.text).toBe('ok');
   expect(result.result, result.text).not.toMatch(/^(np\.)?(False|None|'')|^$/);
@@ -38,7 +41,11 @@ test.for(calls)('$module', async ({ module, shared, code }) => {
 test('those that are trusted only by name install together, and import', async () => {
   const { dependencies } = packageJson<{ dependencies: string[] }>('policies/packages.json');
   const agent = usual.in('by-name');
-  await agent.must('install_packages', { packages: dependencies, wait_secs: 590 });
+  await agent.must('install_packages', {
+    packages: [...dependencies, 'beautifulsoup4', 'ipython'],
+    environment: 'full',
+    wait_secs: 590,
+  });
   const result = await agent.python(readFileSync(new URL('import_all.py', import.meta.url), 'utf8'), {
     ...patient,
     globals: { names: dependencies },

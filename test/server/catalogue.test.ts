@@ -1,18 +1,19 @@
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { type Agent, eras, type Fields } from '../support/agent.ts';
+import { folderWith } from '../support/cleanup.ts';
 import { containersOf } from '../support/engine.ts';
 import { Installation, serve } from '../support/installation.ts';
 
 let agent: Agent;
 let tools: Fields[];
 beforeAll(async () => {
-  agent = await serve({ MCP_ALLOW_SYSTEM_ACCESS: 'true' });
+  agent = await serve({ MCP_ALLOW_SYSTEM_ACCESS: 'true', PYMCP_WRITABLE: folderWith() });
   ({ tools } = await agent.client.listTools());
 });
 
 test('every tool has a title, four annotations and two plain schemas', () => {
-  expect(tools).toHaveLength(24);
+  expect(tools).toHaveLength(28);
   for (const { name, title, annotations, inputSchema, outputSchema } of tools) {
     expect(title, name).toBeTruthy();
     expect(Object.keys(annotations).sort()).toEqual([

@@ -1,5 +1,7 @@
 import { execSync } from 'node:child_process';
+import axe from 'axe-core';
 import { type Browser, type BrowserContextOptions, chromium, type Page } from 'playwright-core';
+import { expect } from 'vitest';
 import { atEnd } from './cleanup.ts';
 
 let browser: Promise<Browser> | undefined;
@@ -13,4 +15,10 @@ export async function newPage(options?: BrowserContextOptions): Promise<Page> {
     atEnd(async () => (await browser)?.close());
   }
   return (await (await browser).newContext(options)).newPage();
+}
+
+export async function expectAccessible(page: Page): Promise<void> {
+  await page.evaluate(axe.source);
+  const { violations } = await page.evaluate<axe.AxeResults>('axe.run({ iframes: false })');
+  expect(violations.map(({ id, nodes }) => `${id}: ${nodes.map(({ html }) => html).join(' ')}`)).toEqual([]);
 }

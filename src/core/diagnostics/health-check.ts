@@ -66,6 +66,7 @@ export async function checkHealth(services: Uses<'settings' | 'sessions'>, profi
     );
   }
   checks.push(configuration(services.settings));
+  if (profile.shares.length > 0) checks.push(await shares(profile, services.settings));
   const seccomp = checks.some(({ name, ok }) => name === 'isolation' && ok);
   return {
     healthy: checks.every(({ ok }) => ok),
@@ -173,6 +174,15 @@ function variables({ hello }: Sandbox, { sessions, limits }: Settings): Check {
     detail: 'They are not saved, as the image has no cloudpickle.',
     next_step: 'Run `pymcp setup` for the default image, or add cloudpickle to your own.',
   };
+}
+
+async function shares(profile: Profile, { hide_secrets }: Settings): Promise<Check> {
+  const check = { name: 'shares', ok: true };
+  if (hide_secrets) return { ...check, detail: 'What looks like a credential is hidden.' };
+  const { describeExposed } = await import('../../shares/exposure.ts');
+  const exposed = await describeExposed(profile.shares.map(({ hostPath }) => hostPath));
+  if (!exposed) return { ...check, detail: 'Nothing in them looks like a credential that code can read.' };
+  return { ...check, detail: exposed, next_step: 'Start the server with `--hide-secrets`.' };
 }
 
 function configuration(settings: Settings): Check {

@@ -1,3 +1,4 @@
+import { PymcpError } from '../../base/errors.ts';
 import { shorten } from '../../base/text.ts';
 import { isWithin, WORKSPACE } from '../../fs-guard/path.ts';
 import type { Profile, Share } from '../../policy/profile.ts';
@@ -35,6 +36,8 @@ const NO_PROGRAM = /([\w.+-]{1,40}): (?:command )?not found|FileNotFoundError\n.
 
 export const USE_FULL =
   'Ask the operator to run `pymcp setup --full`, and then use a new session with `environment: "full"`.';
+const USE_IMPORT =
+  'To read a private file of a share, or to change one, bring it into the workspace with import_files.';
 const useApt = (names: string): string => `Ask the operator to run \`pymcp setup --apt ${names}\`.`;
 
 /** What to do instead, for the failures that come of this not being a notebook on the user's own machine. */
@@ -46,11 +49,12 @@ export function hintsFor(said: string, { shares }: Profile): string[] {
   return [
     missingPart(said),
     lost && misplaced(lost, shares),
+    lost && /Permission denied/.test(said) && shares.some((share) => isWithin(lost, share.path)) && USE_IMPORT,
     /externally-managed-environment|No module named pip\b|\b(pip3?|conda): (command )?not found|No matching distribution found/.test(
       said,
     ) && 'pip cannot install from here. Call install_packages, or pass `dependencies`.',
     /nltk\.download\(|\[E050\] Can't find model/.test(said) &&
-      'A data set or model is missing, and only allowed hosts can be reached. Ask the user to copy it in with `pymcp cp`, or the operator to add its host to PYMCP_ALLOW_HOSTS.',
+      'A data set or model is missing, and only allowed hosts can be reached. Ask the user to bring it in by request_upload, or the operator to add its host to PYMCP_ALLOW_HOSTS.',
   ].filter((hint) => typeof hint === 'string');
 }
 
@@ -59,6 +63,19 @@ export function inShare(path: string, shares: Share[]): string | undefined {
   const plain = (each: string): string => each.replaceAll('\\', '/');
   const share = shares.find(({ hostPath }) => isWithin(plain(path), plain(hostPath)));
   return share && share.path + plain(path).slice(share.hostPath.length);
+}
+
+/** A hidden credential is an empty device to the sandbox. */
+export function closedInShare({ code, message }: PymcpError, path: string, hidesSecrets: boolean): PymcpError {
+  if (code === 'permission_denied')
+    return new PymcpError(code, message, `${USE_IMPORT} The user can also use \`pymcp cp\`.`);
+  return hidesSecrets
+    ? new PymcpError(
+        'permission_denied',
+        `${path} is hidden as a credential, or is no regular file.`,
+        'Do without it, or ask the user.',
+      )
+    : new PymcpError(code, message);
 }
 
 function missingPart(said: string): string | undefined {
@@ -79,6 +96,6 @@ function misplaced(path: string, shares: Share[]): string | undefined {
   if (shared) return `That is a path on the host. In the sandbox it is ${shared}.`;
   if (shares.some((share) => isWithin(path, share.path))) return undefined;
   return /^\/(mnt|content|home|Users|root|kaggle|data|app|outputs?)(\/|$)/.test(path)
-    ? `${shorten(path, 200)} is not in this sandbox. Files belong in ${WORKSPACE}, where relative paths start.`
+    ? `${shorten(path, 200)} is not in this sandbox. Files belong in ${WORKSPACE}, where relative paths start. The user can bring theirs by request_upload.`
     : undefined;
 }

@@ -1,12 +1,11 @@
 import { constants } from 'node:os';
 import { type ErrorFields, PymcpError } from '../../base/errors.ts';
-import { asOnScreen, formatBytes, MB } from '../../base/text.ts';
+import { asOnScreen, formatBytes, listed, MB } from '../../base/text.ts';
 import type { Changes, Ran, RunRequest, StopReason } from '../../sandbox/messages.ts';
 import type { Sandbox } from '../../sandbox/sandbox.ts';
 import { type Session, whatRemains } from '../../sessions/session.ts';
 import type { Job, JobFields } from '../jobs/job.ts';
 import { ok, type Outcome, pictureOf } from '../outcome.ts';
-import { listed } from '../previews.ts';
 import { hintsFor } from './hints.ts';
 import { interpreterOf } from './interpreter.ts';
 

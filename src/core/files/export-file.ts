@@ -2,14 +2,14 @@ import { lstatSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import { addAbortSignal } from 'node:stream';
 import { messageOf, PymcpError } from '../../base/errors.ts';
-import { formatBytes, MB } from '../../base/text.ts';
+import { formatBytes, listed, MB } from '../../base/text.ts';
 import { entryComponents } from '../../fs-guard/archive-names.ts';
 import { type GuardedPath, WORKSPACE } from '../../fs-guard/path.ts';
 import type { ReplyTo } from '../../sandbox/messages.ts';
 import type { Events } from '../../telemetry/events.ts';
 import type { Call } from '../call.ts';
 import { Abandoned, ok, type Outcome } from '../outcome.ts';
-import { describeFiles, destruction, listed } from '../previews.ts';
+import { describeFiles, destruction } from '../previews.ts';
 import type { Uses } from '../services.ts';
 
 export interface ExportFields {

@@ -7,6 +7,7 @@ export interface DirectoryEntry {
   type: 'file' | 'directory' | 'link' | 'other';
   size: number;
   modified: string;
+  count?: number;
 }
 
 const LATEST_MS = 8.64e15;
@@ -24,7 +25,8 @@ export async function listDirectory(
     after: cursor,
   });
   const { shares } = call.caller.profile.roots;
-  if (!path && !cursor && shares.length > 0) call.notices.push(`Shared with you, read-only: ${shares.join(', ')}.`);
+  if (!path && !cursor && shares.length > 0)
+    call.notices.push(`Shared with you, read-only: ${shares.join(', ')}. import_files makes a copy to work on.`);
   const iso = (seconds: number): string =>
     new Date(Math.max(-LATEST_MS, Math.min(LATEST_MS, seconds * 1000))).toISOString();
   return ok({ entries: entries.map((entry) => ({ ...entry, modified: iso(entry.modified) })), next_cursor: next });

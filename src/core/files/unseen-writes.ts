@@ -1,16 +1,19 @@
+import { PymcpError } from '../../base/errors.ts';
 import { type GuardedPath, shownPath } from '../../fs-guard/path.ts';
 import type { Proposal } from '../approval/gate.ts';
 import type { Part } from '../approval/question.ts';
 import type { Call } from '../call.ts';
 import { interpreterOf } from '../execution/interpreter.ts';
+import type { Job } from '../jobs/job.ts';
 import { runningIn } from '../jobs/session-jobs.ts';
 import { destruction } from '../previews.ts';
 
 /** Whether approved work is running, which would load a file that is written now before the person has seen it. */
-export function writesUnseen({ gate, dryRun, opened }: Call): boolean {
+export function writesUnseen({ gate, dryRun, opened }: Call, own?: Job): boolean {
   if (!gate.asksPerson || dryRun || !opened) return false;
   return (
-    runningIn(opened).length > 0 || (opened.live !== undefined && interpreterOf(opened).lingeringIn === opened.live)
+    runningIn(opened).some((job) => job !== own) ||
+    (opened.live !== undefined && interpreterOf(opened).lingeringIn === opened.live)
   );
 }
 
@@ -18,4 +21,14 @@ export function writesUnseen({ gate, dryRun, opened }: Call): boolean {
 export function proposeWrite(call: Call, path: GuardedPath, parts: () => Part[]): Proposal {
   const preview = `Would write ${shownPath(path)} while code is running, which could load it.`;
   return { act: destruction(call, writesUnseen(call)), preview, parts };
+}
+
+/** For files that are too many to put to the person first. */
+export function refuseUnseenWrites(call: Call, own?: Job): void {
+  if (writesUnseen(call, own))
+    throw new PymcpError(
+      'session_busy',
+      'Code is running, which could load these files before a person has seen them.',
+      'Wait for the job, or end its threads and processes with reset_session.',
+    );
 }

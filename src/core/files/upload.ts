@@ -1,7 +1,7 @@
-import { PymcpError } from '../../base/errors.ts';
+import { hasCode, PymcpError } from '../../base/errors.ts';
 import { MB } from '../../base/text.ts';
 import { entryComponents } from '../../fs-guard/archive-names.ts';
-import { shownPath } from '../../fs-guard/path.ts';
+import { type GuardedPath, shownPath } from '../../fs-guard/path.ts';
 import type { Entry } from '../../fs-guard/repack.ts';
 import { upload } from '../../sandbox/transfer.ts';
 import type { Call } from '../call.ts';
@@ -9,7 +9,7 @@ import { ok, type Outcome } from '../outcome.ts';
 import type { Uses } from '../services.ts';
 import { isFolder } from './is-folder.ts';
 import { reported } from './transfer.ts';
-import { writesUnseen } from './unseen-writes.ts';
+import { refuseUnseenWrites } from './unseen-writes.ts';
 
 export interface UploadArguments {
   path: string;
@@ -27,20 +27,13 @@ export async function uploadFiles(
   { events }: Uses<'events'>,
 ): Promise<Outcome<{ path: string; files: number; size: number }>> {
   const { shown, files, bytes, notices } = await reported(call, events, 'in', async () => {
-    const asked = call.path(path);
+    call.path(path);
     const { disk_mb } = call.caller.profile.limits;
     if (size > disk_mb * MB)
       throw new PymcpError('disk_limit', `It is larger than the session's ${disk_mb} MB disk limit.`);
     const sandbox = await call.sandbox();
-    const inner = entryComponents(name).join('/');
-    const target =
-      inner && (path.endsWith('/') || (await isFolder(sandbox, asked))) ? call.path(`${asked}/${inner}`) : asked;
-    if (writesUnseen(call))
-      throw new PymcpError(
-        'session_busy',
-        'Code is running, which could load these files before a person has seen them.',
-        'Wait for the job, or end its threads and processes with reset_session.',
-      );
+    const target = await targetOf(call, path, name);
+    refuseUnseenWrites(call);
     // It may replace files.
     call.gate.recordBegun('transfer', { direction: 'in' });
     const shown = shownPath(target);
@@ -51,4 +44,33 @@ export async function uploadFiles(
   });
   call.notices.push(...notices);
   return ok({ path: shown, files, size: bytes });
+}
+
+/** Which files an upload would make, and which it would replace. Their content need not be sent. */
+export async function previewUpload(
+  call: Call,
+  { path, name = '', entries }: UploadArguments,
+): Promise<Outcome<{ created: string[]; modified: string[] }>> {
+  const found = { created: [] as string[], modified: [] as string[] };
+  const session = await call
+    .session({ mustExist: true })
+    .catch((error: unknown) => (hasCode(error, 'unknown_session') ? undefined : Promise.reject(error)));
+  const target = session
+    ? await targetOf(call, path, name)
+    : call.path(/(^|\/)\.?$/.test(path) ? `${path}/${name}` : path);
+  for await (const { header } of entries()) {
+    if (header.type === 'directory') continue;
+    const file = call.path(`${target}/${header.name}`);
+    const read = (await session?.sandbox())?.request('read', { path: file, offset: 0, length: 0 });
+    const exists = await read?.then(Boolean, (error: unknown) => !hasCode(error, 'not_found', 'not_a_directory'));
+    found[exists ? 'modified' : 'created'].push(shownPath(file));
+  }
+  return ok(found);
+}
+
+async function targetOf(call: Call, path: string, name: string): Promise<GuardedPath> {
+  const [asked, inner] = [call.path(path), entryComponents(name).join('/')];
+  return inner && (path.endsWith('/') || (await isFolder(await call.sandbox(), asked)))
+    ? call.path(`${asked}/${inner}`)
+    : asked;
 }

@@ -1,4 +1,5 @@
 import { PymcpError } from '../../base/errors.ts';
+import { listed } from '../../base/text.ts';
 import type { Changes, ReplyTo, VariableNames } from '../../sandbox/messages.ts';
 import type { Session } from '../../sessions/session.ts';
 import type { Call } from '../call.ts';
@@ -9,7 +10,7 @@ import type { JobReport } from '../jobs/report.ts';
 import { runningIn } from '../jobs/session-jobs.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import { packagesOf } from '../packages/session-packages.ts';
-import { describeChanges, destruction, listed } from '../previews.ts';
+import { describeChanges, destruction } from '../previews.ts';
 
 export interface UndoFields extends JobFields {
   changes: Changes;

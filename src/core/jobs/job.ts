@@ -2,7 +2,7 @@ import { deferred, ignore } from '../../base/waiting.ts';
 import type { Outcome, Picture } from '../outcome.ts';
 import { OutputLog } from './output-log.ts';
 
-export type JobKind = 'python' | 'shell' | 'install' | 'undo' | 'fork';
+export type JobKind = 'python' | 'shell' | 'install' | 'undo' | 'fork' | 'import' | 'apply';
 
 /** What the outcome of any job may have. Its output is kept apart, as it is read by cursor. */
 export interface JobFields {

@@ -50,7 +50,8 @@ export function reportOf<Fields extends JobFields>(
   if (!job.outcome)
     call.notices.push('It goes on as a job. Call get_job for more output and the outcome, or cancel_job.');
   const streams = { stdout: stdout.text, stderr: stderr.text };
-  const output = { python: streams, shell: streams, install: { log: stdout.text }, undo: {}, fork: {} }[job.kind];
+  const output =
+    job.kind === 'python' || job.kind === 'shell' ? streams : job.kind === 'install' ? { log: stdout.text } : {};
   return Object.assign(output, outcome, {
     truncated: truncated || undefined,
     output_path: truncated ? outcome.output_path : undefined,

@@ -196,7 +196,7 @@ class Install {
 
   #propose(plan: InstallPlan): Proposal & { plan: InstallPlan } {
     const { rules, parts } = this.#context;
-    // To trust a package is to trust what it depends on, also where that is another version than the image's.
+    // To trust a package is to trust its build and what it depends on, also where that is another version than the image's.
     const vouched = this.#isTrusted && this.#isPlain;
     const strangers = vouched ? [] : plan.installed.map(({ name }) => name).filter((name) => !rules.isTrusted(name));
     const replaced = plan.removed.filter(
@@ -204,7 +204,7 @@ class Install {
     );
     const direct = this.#request.requirements.filter(({ kind }) => kind !== 'named').map(({ text }) => text);
     const outside = plan.installed.length + plan.unresolved.length > 0 ? [...direct, ...strangers] : [];
-    const destructive = !this.#cleared && outside.length + replaced.length + plan.unresolved.length > 0;
+    const destructive = !this.#cleared && outside.length + replaced.length + (vouched ? 0 : plan.unresolved.length) > 0;
     const untrusted = outside.length > 0 ? ` Not on the trusted list: ${outside.join(', ')}.` : '';
     return { plan, act: { ...DESTRUCTIVE, destructive }, preview: describeInstallPlan(plan) + untrusted, parts };
   }

@@ -1,9 +1,10 @@
 import { PymcpError } from '../../base/errors.ts';
+import { listed } from '../../base/text.ts';
 import type { Distribution } from '../../sandbox/messages.ts';
 import type { Call } from '../call.ts';
 import { Job } from '../jobs/job.ts';
 import { ok, type Outcome } from '../outcome.ts';
-import { destruction, listed } from '../previews.ts';
+import { destruction } from '../previews.ts';
 import type { Uses } from '../services.ts';
 import { parseRequirement } from './requirement.ts';
 import { packagesOf } from './session-packages.ts';

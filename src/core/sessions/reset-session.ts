@@ -1,9 +1,10 @@
 import { PymcpError } from '../../base/errors.ts';
+import { listed } from '../../base/text.ts';
 import type { Call } from '../call.ts';
 import { interpreterOf } from '../execution/interpreter.ts';
 import { runningIn } from '../jobs/session-jobs.ts';
 import { ok, type Outcome } from '../outcome.ts';
-import { destruction, listed } from '../previews.ts';
+import { destruction } from '../previews.ts';
 
 export async function resetSession(
   call: Call,

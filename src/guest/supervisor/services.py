@@ -33,7 +33,7 @@ class Services:
         self, loop: Loop, channel: Channel, config: Config, children: Children, ownership: Ownership, workers: Workers
     ) -> None:
         self.loop, self.channel, self.config = loop, channel, config
-        self.ownership, self.workers, self._children = ownership, workers, children
+        self.ownership, self.workers, self.children = ownership, workers, children
         self.guard = PathGuard(WORKSPACE, config.shares, system_access=config.system_access)
         self.disk = Disk(loop, config, WORKSPACE)
         self.own_files = OwnFiles(self.guard, config.disk_mb)
@@ -62,7 +62,7 @@ class Services:
             from .install.installs import Installs
             from .install.staging import Staging
 
-            installer = Installer(self.config, self._children, self.workers)
+            installer = Installer(self.config, self.children, self.workers)
             self._installs = Installs(self.loop, Staging(self.loop), installer)
         return self._installs
 

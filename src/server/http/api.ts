@@ -4,6 +4,7 @@ import { LOCAL } from '../../policy/profile.ts';
 import { NAME } from '../../policy/schema.ts';
 import type { RequestContext } from './context.ts';
 import { getArchive, getFile, putArchive, putFile } from './file-routes.ts';
+import { getDiff, postApply } from './project-routes.ts';
 import { createRouter, handle, listenerOf, noSuchRoute, type Router } from './router.ts';
 import { Runs } from './run-routes.ts';
 import { getSessions, postStop, removeSession } from './session-routes.ts';
@@ -21,6 +22,8 @@ export function addApiRoutes(router: Router): void {
     .put(`${SESSION}/files/:path{.+}`, inSession(putFile))
     .get(`${SESSION}/archive`, inSession(getArchive))
     .put(`${SESSION}/archive`, inSession(putArchive))
+    .get(`${SESSION}/diff`, inSession(getDiff))
+    .post(`${SESSION}/apply`, inSession(postApply))
     .post(
       '/api/runs',
       handle((context) => runs.start(context)),

@@ -2,7 +2,7 @@ import type { RequestListener } from 'node:http';
 import { within } from '../../base/waiting.ts';
 import type { Core } from '../../core/core.ts';
 import { addApiRoutes } from './api.ts';
-import { getLink } from './file-routes.ts';
+import { serveLink } from './link-routes.ts';
 import { McpOverHttp } from './mcp-routes.ts';
 import { authentication, originCheck, rateLimit } from './middleware.ts';
 import { Prometheus } from './prometheus.ts';
@@ -35,7 +35,7 @@ export function createApp(core: Core, options: AppOptions): RequestListener {
       ['/mcp', '/mcp/'],
       handle((context) => mcp.streamable(context)),
     )
-    .get('/links/*', handle(getLink))
+    .all('/links/*', handle(serveLink))
     .get(
       '/metrics',
       handle((context) => prometheus.serve(context)),

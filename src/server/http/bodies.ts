@@ -40,6 +40,12 @@ export function bodyOf({ request, core }: RequestContext, maxBytes = Infinity): 
   return body.once('close', () => request.resume());
 }
 
+export function lengthOf({ request }: RequestContext): number {
+  const size = Number(request.headers['content-length']);
+  if (Number.isSafeInteger(size)) return size;
+  throw new PymcpError('invalid_argument', 'An upload needs a Content-Length.', 'Send a file, not a stream.');
+}
+
 /** The bytes of bodies that are still arriving, by principal. */
 const arriving = new Map<string, number>();
 

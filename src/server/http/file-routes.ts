@@ -1,19 +1,17 @@
-import { readFile } from 'node:fs/promises';
 import type { Readable, Writable } from 'node:stream';
 import { create as contentDisposition } from 'content-disposition';
-import { PymcpError } from '../../base/errors.ts';
 import { type Download, type DownloadArguments, downloadFiles } from '../../core/files/download.ts';
-import { uploadFiles } from '../../core/files/upload.ts';
+import { previewUpload, type UploadArguments, uploadFiles } from '../../core/files/upload.ts';
 import { failureOf } from '../../core/outcome.ts';
+import type { Operation } from '../../core/pipeline.ts';
 import { checkedEntries, type Entry } from '../../fs-guard/repack.ts';
 import { unescapePart } from '../../telemetry/secrets.ts';
-import { bodyOf } from './bodies.ts';
+import { bodyOf, lengthOf } from './bodies.ts';
 import { callerOf, type RequestContext } from './context.ts';
 import { sendFailure, sendResult } from './responses.ts';
-import { noSuchRoute } from './router.ts';
 
 // What comes out of a sandbox must never be shown as a page of this server.
-const DOWNLOAD_HEADERS = {
+export const DOWNLOAD_HEADERS = {
   'x-content-type-options': 'nosniff',
   'content-security-policy': 'sandbox',
   'cache-control': 'no-store',
@@ -28,23 +26,8 @@ export function getArchive(context: RequestContext, session: string): Promise<vo
   return send(context, { session, path: context.url.searchParams.get('path') || '.', asArchive: true });
 }
 
-export async function getLink(context: RequestContext): Promise<void> {
-  const { link, response } = context;
-  if (!link) throw noSuchRoute();
-  if ('path' in link) return send(context, { session: link.session, path: link.path, digest: link.digest });
-  const text = await readFile(link.question).catch(() => {
-    throw new PymcpError(
-      'not_found',
-      'Later questions have taken its place.',
-      'Answer no, and have the call made again.',
-    );
-  });
-  response.writeHead(200, { ...DOWNLOAD_HEADERS, 'content-type': 'text/plain; charset=utf-8' }).end(text);
-}
-
 export function putFile(context: RequestContext, session: string): Promise<void> {
-  const size = Number(context.request.headers['content-length']);
-  if (!Number.isSafeInteger(size)) throw new PymcpError('invalid_argument', 'An upload needs a Content-Length.');
+  const size = lengthOf(context);
   return receive(context, session, filePathOf(context), (body) => [
     { header: { name: '.', type: 'file', size, mode: 0o644, mtime: new Date() }, content: body },
   ]);
@@ -59,7 +42,7 @@ function filePathOf({ url }: RequestContext): string {
   return unescapePart(url.pathname.split('/').slice(5).join('/'));
 }
 
-async function send(
+export async function send(
   context: RequestContext,
   wanted: Omit<DownloadArguments, 'open'> & { session: string },
 ): Promise<void> {
@@ -100,6 +83,13 @@ async function receive(
     size: Number(request.headers['content-length'] ?? 0),
     entries: () => entriesOf(bodyOf(context)),
   };
-  const { result } = await core.run({ caller: callerOf(context), name: 'upload', operation: uploadFiles, args });
+  const dry_run = url.searchParams.has('dry_run');
+  const operation: Operation<UploadArguments, object> = dry_run ? previewUpload : uploadFiles;
+  const { result } = await core.run({
+    caller: callerOf(context),
+    name: 'upload',
+    operation,
+    args: { ...args, dry_run },
+  });
   sendResult(response, { ...result, notices: result.notices ?? [] });
 }

@@ -17,7 +17,8 @@ export interface Authenticator {
   has(principal: string): boolean;
 }
 
-export const LINK_PATH = /\/links\/(\w+)(?:\/[^/]*)?$/;
+/** The secret, and what follows it. Only a mounted handler has something before. */
+export const LINK_PATH = /\/links\/(\w+)(?:\/(.*))?$/;
 const OPEN_FOR_EACH = 1024;
 // More would let a stranger push everything else out of the audit trail.
 const REPORTED_LOGINS_A_MINUTE = 60;
@@ -31,8 +32,8 @@ export function originCheck({ settings }: Core): Middleware {
   };
 }
 
-/** By a token, or by the secret of a link. */
-export function authentication(core: Core, authenticator: Authenticator): Middleware {
+/** By a token, or by the secret of a link. That opens no other route, so it may stand `anywhere` only if there is none. */
+export function authentication(core: Core, authenticator: Authenticator, anywhere = false): Middleware {
   const logins = new RateLimiter(REPORTED_LOGINS_A_MINUTE);
   let unreported = 0;
   const refuse = (request: IncomingMessage, byLink: boolean): PymcpError => {
@@ -41,14 +42,14 @@ export function authentication(core: Core, authenticator: Authenticator): Middle
     core.events.emit('loginRefused', { reason, ...peerOf(request), repeats: unreported || undefined }, reported);
     unreported = reported ? 0 : unreported + 1;
     return byLink
-      ? new PymcpError('unauthorized', 'This link has expired.', 'Export the file again.')
+      ? new PymcpError('unauthorized', 'This link has expired.', 'Ask for a new one.')
       : new PymcpError('unauthorized', 'The request has no valid token.');
   };
   return async (c, next) => {
     const { incoming: request, outgoing: response } = c.env;
     const { url, origin } = c.var;
-    const secret = LINK_PATH.exec(url.pathname)?.[1];
-    const link = secret === undefined || request.method !== 'GET' ? undefined : core.links.find(secret);
+    const secret = anywhere || url.pathname.startsWith('/links/') ? LINK_PATH.exec(url.pathname)?.[1] : undefined;
+    const link = secret === undefined ? undefined : core.links.find(secret);
     const principal =
       link && request.headers.authorization === undefined && authenticator.has(link.principal)
         ? link.principal

@@ -2,7 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Core } from '../../core/core.ts';
 import { PRINCIPAL } from '../../policy/schema.ts';
 import type { RequestContext } from './context.ts';
-import { getLink } from './file-routes.ts';
+import { serveLink } from './link-routes.ts';
 import { McpOverHttp } from './mcp-routes.ts';
 import { authentication, type Authenticator, LINK_PATH, originCheck, rateLimit } from './middleware.ts';
 import { createRouter, handle, listenerOf, urlOf } from './router.ts';
@@ -27,13 +27,13 @@ export function mount(core: Core, { authenticate }: McpHandlerOptions): Mounted 
     : new Tokens(core);
   const mcp = new McpOverHttp(core);
   const serve = (context: RequestContext): Promise<void> => {
-    if (LINK_PATH.test(context.url.pathname)) return getLink(context);
+    if (LINK_PATH.test(context.url.pathname)) return serveLink(context);
     // Express takes the prefix that it has matched out of `url`.
     const { originalUrl = context.url.pathname } = context.request as { originalUrl?: string };
     const below = core.settings.http.public_url ? '' : urlOf(originalUrl).pathname.replace(/\/$/, '');
     return mcp.streamable({ ...context, origin: `${context.origin}${below}` });
   };
-  const router = createRouter(core).use(originCheck(core), authentication(core, authenticator), rateLimit(core));
+  const router = createRouter(core).use(originCheck(core), authentication(core, authenticator, true), rateLimit(core));
   return { handler: listenerOf(router.all('*', handle(serve))), close: () => mcp.close() };
 }
 

@@ -27,7 +27,7 @@ export function checkOrigin(
   }
   const listedPage = rules.allowed_origins.some((each) => new URL(each).origin === origin);
   const local = /^https?:\/\/(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$/.test(origin ?? '');
-  if (origin !== undefined && !listedPage && !local && origin !== published?.origin) {
+  if (origin !== undefined && !listedPage && !local && origin !== published?.origin && origin !== `http://${host}`) {
     throw new PymcpError(
       'forbidden',
       'Pages of that origin may not call this server.',

@@ -13,6 +13,7 @@ const STATUSES: Record<string, number> = {
   unknown_job: 404,
   transfer_aborted: 408,
   file_changed: 409,
+  conflict: 409,
   session_held: 409,
   session_busy: 409,
   too_large: 413,

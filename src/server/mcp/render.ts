@@ -39,6 +39,10 @@ const SECTIONS: Record<string, Section> = {
   diffs: (diffs: { diff: string }[]) => diffs.map(({ diff }) => diff).join('\n'),
   diff: plain,
   log: block('log'),
+  matches: (matches: { path: string; line?: number; text?: string; context?: boolean }[]) =>
+    matches
+      .map(({ path, line, text, context }) => (line ? [path, line, text].join(context ? '-' : ':') : path))
+      .join('\n') || 'Nothing matches.',
   content: plain,
 };
 
@@ -67,7 +71,8 @@ function saysNothing(key: string, value: unknown): boolean {
 function describeChanges(changes: Changes): string {
   const lines = (['created', 'modified', 'deleted'] as const).flatMap((kind) => {
     const more = changes.counts[kind] - changes[kind].length;
-    return changes.counts[kind] > 0 ? `${kind}: ${changes[kind].join(', ')}${more > 0 ? ` and ${more} more` : ''}` : [];
+    const rest = changes[kind].length < 100 ? ` (${changes.counts[kind]} in all)` : ` and ${more} more`;
+    return changes.counts[kind] > 0 ? `${kind}: ${changes[kind].join(', ')}${more > 0 ? rest : ''}` : [];
   });
   return lines.join('\n');
 }

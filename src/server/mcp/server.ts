@@ -16,8 +16,9 @@ import type { Approver } from '../../core/approval/approver.ts';
 import type { Caller } from '../../core/caller.ts';
 import type { Core } from '../../core/core.ts';
 import type { Answer } from '../../core/outcome.ts';
+import type { Profile } from '../../policy/profile.ts';
 import type { Settings } from '../../policy/settings.ts';
-import { listingOf, offeredTools } from '../../tools/catalogue.ts';
+import { allTools, listingOf, offeredTools } from '../../tools/catalogue.ts';
 import type { Tool } from '../../tools/define.ts';
 import { elicit, WaitingCalls } from './elicitation.ts';
 import { withProgress } from './progress.ts';
@@ -34,26 +35,24 @@ export interface Connection extends Pick<Caller, 'profile' | 'via' | 'origin'> {
 const INSTRUCTIONS =
   'Runs Python in a gVisor sandbox. At the start of each conversation pass `session: "new"`, and from then on the session name ' +
   'that came back, so that conversations do not mix. Files are in /workspace and last for weeks. So do variables, ' +
-  "unless a notice says otherwise. The user's own disk is out of reach, but for the folders that list_directory names as shared. " +
+  "unless a notice says otherwise. The user's own disk is out of reach, but for the folders that list_directory names as shared; request_upload lets them bring more. " +
   'Before a risky step use `dry_run`; after a bad one, undo. Pass `confirm` only for what the user wants destroyed. Hand results over with export_file.';
 
-/** What all of a core's connections share. */
-interface Shared {
-  tools: Map<string, Tool>;
-  waiting: WaitingCalls;
-  listed?: ListToolsResult;
-}
+const OFFERED_IF = new Map([
+  ['execute_shell', 'It is offered only when the server has MCP_ALLOW_SYSTEM_ACCESS=true.'],
+  ['import_files', 'It is offered only when a folder is shared. Call request_upload.'],
+  ['apply_changes', 'It is offered only with a `--writable` folder. The user can run `pymcp diff` and `pymcp apply`.'],
+]);
 
-const sharedByCore = new WeakMap<Core, Shared>();
+const waitingByCore = new WeakMap<Core, WaitingCalls>();
+const listings = new WeakMap<Profile, ListToolsResult>();
 
 /** One for each connection, and on HTTP for each request. */
 export function createServer(core: Core, connection: Connection): Server {
   const { settings } = core;
-  const shared = sharedByCore.get(core) ?? {
-    tools: new Map(offeredTools(settings).map((tool) => [tool.name, tool])),
-    waiting: new WaitingCalls(),
-  };
-  sharedByCore.set(core, shared);
+  const { profile } = connection;
+  const waiting = waitingByCore.get(core) ?? new WaitingCalls();
+  waitingByCore.set(core, waiting);
   const server = new Server(
     { name: 'pymcp', version },
     { capabilities: { tools: {}, resources: {}, prompts: {} }, instructions: INSTRUCTIONS },
@@ -62,7 +61,7 @@ export function createServer(core: Core, connection: Connection): Server {
     (context.mcpReq.envelope as Record<string, T> | undefined)?.[key];
   const callerOf = (context: ServerContext): Caller => {
     const client = told<Implementation>(context, CLIENT_INFO_META_KEY) ?? server.getClientVersion();
-    const { profile, via, origin } = connection;
+    const { via, origin } = connection;
     return {
       profile,
       via,
@@ -76,12 +75,15 @@ export function createServer(core: Core, connection: Connection): Server {
   server.setRequestHandler('tools/list', () => {
     // Not before, since a client may start a throw-away server only to learn its protocol. Nor in this turn.
     setTimeout(() => core.warm(), 20).unref();
-    shared.listed ??= { tools: [...shared.tools.values()].map((tool) => listed(tool, settings)) };
-    return shared.listed;
+    const listing = listings.get(profile) ?? {
+      tools: offeredTools(settings, profile).map((tool) => listed(tool, settings)),
+    };
+    listings.set(profile, listing);
+    return listing;
   });
   server.setRequestHandler('tools/call', async ({ params: { name, arguments: given = {} } }, context) => {
-    const tool = shared.tools.get(name);
-    if (!tool) throw unknownTool(name);
+    const tool = allTools.find((each) => each.name === name);
+    if (!tool || tool.offered?.(settings, profile) === false) throw unknownTool(name);
     core.warm();
     const start = (approver?: Approver, signal = context.mcpReq.signal, current = () => context): Promise<Answer> =>
       withProgress(core.events, { ...callerOf(context), approver, signal }, current, (caller) =>
@@ -92,10 +94,10 @@ export function createServer(core: Core, connection: Connection): Server {
     const request = {
       context,
       waitMs: settings.elicitation_secs * 1000,
-      principal: connection.profile.principal,
+      principal: profile.principal,
       subject: [name, given],
     };
-    const answer = await (connection.era === 'modern' ? shared.waiting.serve(request, start) : start(elicit(request)));
+    const answer = await (connection.era === 'modern' ? waiting.serve(request, start) : start(elicit(request)));
     return isInputRequiredResult(answer) ? answer : toolResult(answer, settings);
   });
   server.setRequestHandler('resources/list', ({ params }, context) =>
@@ -117,10 +119,7 @@ function listed(tool: Tool, settings: Settings): ListToolsResult['tools'][number
 }
 
 function unknownTool(name: string): ProtocolError {
-  const why =
-    name === 'execute_shell'
-      ? 'It is offered only when the server has MCP_ALLOW_SYSTEM_ACCESS=true.'
-      : 'tools/list names those that exist.';
+  const why = OFFERED_IF.get(name) ?? 'tools/list names those that exist.';
   return new ProtocolError(
     ProtocolErrorCode.InvalidParams,
     `There is no tool ${JSON.stringify(shorten(name, 80))}. ${why}`,

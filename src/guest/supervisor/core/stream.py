@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 
+from ...shared import codec
 from ...shared.cpython import deque
-from ...shared.typing_lite import Callable
+from ...shared.typing_lite import Callable, Json
 from .errors import Refusal
 from .frames import ABORT, CHUNK, CREDIT, DATA, END, HEADER, LENGTH, frame
 from .loop import Future, Loop
@@ -128,6 +129,12 @@ class Reader:
         while len(data) < size:
             data += await self.some(size - len(data))
         return bytes(data)
+
+    async def record(self) -> Json:
+        """A length, and so many bytes of JSON."""
+        length = LENGTH.unpack(await self.exactly(LENGTH.size))[0]
+        fields: Json = codec.decode(await self.exactly(min(length, 64 << 20)))
+        return fields
 
     async def copy_to(self, fd: int, size: int) -> None:
         while size:

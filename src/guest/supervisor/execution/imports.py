@@ -29,14 +29,14 @@ def missing_helpers(tree: ast.Module, arriving: list[str], search_path: list[str
         folders = [*search_path, f"{ENVIRONMENT}/{SITE}", *environment.image_sites()]
         used = [each for each in helpers if not words.isdisjoint(each["words"])]
         wanted = {each["needs"] for each in used if each["with"] in arriving or _exists(each["with"], folders)}
-        return sorted(name for name in wanted if not _exists(name, folders))
+        return sorted(name for name in wanted - sys.stdlib_module_names if not _exists(name, folders))
 
 
 def _words(node: ast.AST) -> list[str]:
     if isinstance(node, ast.Constant) and isinstance(node.value, str) and len(node.value) < 4096:
         return [node.value, os.path.splitext(node.value)[1].lower()]
     names = (getattr(node, field, None) for field in ("attr", "arg", "name", "module"))
-    return [name for name in names if isinstance(name, str)]
+    return [part for name in names if isinstance(name, str) for part in name.split(".")]
 
 
 def _known(name: str, installable: frozenset[str]) -> str | None:

@@ -6,7 +6,7 @@ import errno
 import os
 import stat
 
-from ...shared.typing_lite import Iterator
+from ...shared.typing_lite import Callable, Iterator
 from ..core.loop import Loop
 from ..core.users import AsUser
 
@@ -55,12 +55,20 @@ class Item:
         self.folder, self.name, self.path, self.stat = folder, name, path, found
 
 
-def walk(parent: int, name: str, *, depth: int = MAX_DEPTH, after: str = "", as_user: bool = True) -> Iterator[Item]:
+def walk(
+    parent: int,
+    name: str,
+    *,
+    depth: int = MAX_DEPTH,
+    after: str = "",
+    as_user: bool = True,
+    enters: Callable[[str], bool] = bool,
+) -> Iterator[Item]:
     """Everything below a folder, in order of name, parents first. `after` resumes behind a path.
 
-    A subfolder that goes meanwhile, or that the user may not list, is given without its content.
+    A subfolder that goes meanwhile, that the user may not list or that `enters` refuses, is given without its content.
     """
-    yield from _walk(_open(parent, name, as_user), "", depth, after.split("/") if after else [], as_user)
+    yield from _walk(_open(parent, name, as_user), "", depth, after.split("/") if after else [], as_user, enters)
 
 
 def _open(parent: int, name: str, as_user: bool) -> int:
@@ -70,7 +78,9 @@ def _open(parent: int, name: str, as_user: bool) -> int:
         return os.open(name, FOLDER, dir_fd=parent)
 
 
-def _walk(folder: int, path: str, depth: int, after: list[str], as_user: bool) -> Iterator[Item]:
+def _walk(
+    folder: int, path: str, depth: int, after: list[str], as_user: bool, enters: Callable[[str], bool]
+) -> Iterator[Item]:
     try:
         for name in sorted(os.listdir(folder)):
             found = None if after and name < after[0] else lstat(folder, name)
@@ -79,12 +89,12 @@ def _walk(folder: int, path: str, depth: int, after: list[str], as_user: bool) -
             resuming = bool(after) and name == after[0]
             if not resuming:
                 yield Item(folder, name, join(path, name), found)
-            if stat.S_ISDIR(found.st_mode) and depth > 1:
+            if stat.S_ISDIR(found.st_mode) and depth > 1 and enters(join(path, name)):
                 try:
                     below = _open(folder, name, as_user)
                 except OSError:
                     continue
-                yield from _walk(below, join(path, name), depth - 1, after[1:] if resuming else [], as_user)
+                yield from _walk(below, join(path, name), depth - 1, after[1:] if resuming else [], as_user, enters)
     finally:
         os.close(folder)
 
@@ -142,8 +152,8 @@ async def remove_path(loop: Loop, path: str) -> None:
 class Replacement:
     """A file that takes the place of `name` in one step when the block ends well, and leaves no trace when not."""
 
-    def __init__(self, folder: int, name: str, mode: int) -> None:
-        self._folder, self._name, self._mode = folder, name, mode
+    def __init__(self, folder: int, name: str, mode: int, *, only_new: bool = False) -> None:
+        self._folder, self._name, self._mode, self._only_new = folder, name, mode, only_new
         self._temporary = temporary_name()
         self.modified_ns: int | None = None
 
@@ -161,8 +171,9 @@ class Replacement:
                         os.fchmod(self.fd, self._mode)
                     if self.modified_ns is not None:
                         os.utime(self.fd, ns=(self.modified_ns, self.modified_ns))
-                    os.rename(self._temporary, self._name, src_dir_fd=self._folder, dst_dir_fd=self._folder)
-                placed = True
+                    place = os.link if self._only_new else os.rename
+                    place(self._temporary, self._name, src_dir_fd=self._folder, dst_dir_fd=self._folder)
+                placed = not self._only_new
         finally:
             os.close(self.fd)
             if not placed and lstat(self._folder, self._temporary):

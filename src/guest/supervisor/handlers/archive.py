@@ -6,14 +6,16 @@ import os
 import stat
 import tarfile
 
+from ...shared.layout import OWN_FOLDER
 from ...shared.typing_lite import Json
 from ..core.channel import Request
 from ..core.errors import Refusal, refusal_for
 from ..core.stream import Reader, Stream
 from ..files import tree
-from ..files.guard import ResolvedPath, shown, spelt
+from ..files.guard import ResolvedPath, is_within, shown, spelt
 from ..history.recorder import Activity
 from ..services import Services
+from .baseline import note_upload
 from .reading import is_own
 from .writing import ensure_folder
 
@@ -96,6 +98,8 @@ async def unpack(services: Services, request: Request) -> Json:
     try:
         # An upload can take long, so it does not hold the lock that other calls need.
         async with Activity(services.recorder, request.args["label"]) as activity:
+            if not is_within(top := shown(request.args["path"]), OWN_FOLDER):
+                activity.after = lambda: note_upload(services, "" if top == "." else top, activity.written)
             while header := await reader.header():
                 path = os.path.normpath(f"{request.args['path']}/{header.name}")
                 await services.disk.admit(header.size)

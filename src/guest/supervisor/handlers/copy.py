@@ -23,6 +23,8 @@ from ..core.text_files import write_text
 from ..core.users import AsUser
 from ..core.volume import UNFINISHED_FORK
 from ..files import tool_writes, tree
+from ..history.changes import same
+from ..history.store import chunks
 from ..services import Services
 from ..variables import wording
 
@@ -48,11 +50,26 @@ async def send(services: Services, request: Request) -> Json:
             for name in keeper.snapshots.chunks(state["snapshot"]) if keeper.enabled else ():
                 chunk = keeper.snapshots.store.read(name)
                 await stream.write(_header({"chunk": True, "size": len(chunk)}) + chunk)
-            await stream.write(_header({"state": state, "steps": keeper.timeline.steps}))
+            await _send_baseline_chunks(services, stream)
+            baselines = services.recorder.baselines
+            imports = {"entries": baselines.entries, "origins": baselines.origins}
+            await stream.write(_header({"state": state, "steps": keeper.timeline.steps, **imports}))
         stream.end()
     finally:
         stream.close()
     return {}
+
+
+async def _send_baseline_chunks(services: Services, stream: Stream) -> None:
+    """Those of files that are unchanged come with the files."""
+    journal = services.recorder.journal
+    for path, entry in services.recorder.baselines.entries.items():
+        for name, _ in () if same(entry, journal.state.get(path)) else chunks(entry):
+            try:
+                chunk = journal.store.read(name)
+            except Refusal:
+                continue
+            await stream.write(_header({"chunk": "history", "size": len(chunk)}) + chunk)
 
 
 def _header(fields: Json) -> bytes:
@@ -90,6 +107,7 @@ async def receive(services: Services, request: Request) -> Json:
                     await tree.remove_path(services.loop, f"{root}/{name}")
             last = await _receive_all(services, Reader(stream))
             await recorder.settle("forked", None, everything=True, trim=False)
+            recorder.baselines.update(recorder.journal, last["entries"], last["origins"])
             recorder.journal.forget_checkpoints()
             state = last["state"]
             keeper.timeline.steps = [{**step, "files": [0, 0]} for step in last["steps"]]
@@ -117,14 +135,14 @@ async def _receive_all(services: Services, reader: Reader) -> Json:
     """Returns the last record."""
     folders: list[Json] = []
     while True:
-        length = LENGTH.unpack(await reader.exactly(LENGTH.size))[0]
-        header: Json = codec.decode(await reader.exactly(min(length, 16 * MB)))
+        header = await reader.record()
         if "state" in header:
             break
         if "chunk" in header:
             await services.disk.admit(0)
             chunk = await reader.exactly(min(header["size"], 32 * MB))
-            services.variables.snapshots.store.put(digest(chunk), chunk)
+            owner = services.recorder.journal if header["chunk"] == "history" else services.variables.snapshots
+            owner.store.put(digest(chunk), chunk)
         else:
             await services.disk.admit(header.get("size", 0))
             await _place(reader, header)

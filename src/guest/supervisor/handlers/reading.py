@@ -8,7 +8,7 @@ import stat
 from ...shared.layout import OWN_FOLDER, WORKSPACE
 from ...shared.typing_lite import Json
 from ..core.channel import Request
-from ..files import tree
+from ..files import folding, tree
 from ..files.guard import ResolvedPath, is_within, shown
 from ..history import changes
 from ..services import Services
@@ -49,7 +49,11 @@ async def list_folder(services: Services, request: Request) -> Json:
     # The cursor is a name's own bytes, which need not be text.
     last = os.fsdecode(bytes.fromhex(request.args["after"]))
     with services.guard.resolve(request.args["path"]) as resolved:
-        for item in tree.walk(resolved.folder, resolved.name, depth=depth, after=last):
+
+        def enters(path: str) -> bool:
+            return not folding.is_folded(f"{resolved.path}/{path}")
+
+        for item in tree.walk(resolved.folder, resolved.name, depth=depth, after=last, enters=enters):
             if is_own(resolved, item):
                 continue
             if len(entries) == request.args["limit"]:
@@ -58,8 +62,21 @@ async def list_folder(services: Services, request: Request) -> Json:
             size = item.stat.st_size if stat.S_ISREG(item.stat.st_mode) else 0
             path = shown(f"{resolved.path.rstrip('/')}/{item.path}")
             entries.append({"path": path, "type": kind(item.stat), "size": size, "modified": item.stat.st_mtime})
+            if depth > 1 and stat.S_ISDIR(item.stat.st_mode) and not enters(item.path):
+                entries[-1]["count"] = await _count_below(services, item)
             await services.loop.yield_if_due()
     return {"entries": entries}
+
+
+async def _count_below(services: Services, folder: tree.Item) -> int:
+    count = 0
+    try:
+        for _ in tree.walk(folder.folder, folder.name):
+            count += 1
+            await services.loop.yield_if_due()
+    except OSError:
+        pass
+    return count
 
 
 async def scan_path(services: Services, request: Request) -> Json:

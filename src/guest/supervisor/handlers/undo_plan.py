@@ -18,7 +18,7 @@ _COMPANIONS = ("-wal", "-shm", "-journal", ".wal", "-lock")
 class UndoPlan:
     def __init__(self, services: Services, checkpoint: int, name: int | None = None) -> None:
         """The way back to before a checkpoint, which may be the next. `name` is what the caller knows it by."""
-        self._services = services
+        self._services, self._checkpoint = services, checkpoint
         journal = self._services.recorder.journal
         self._label = f"undo to checkpoint {name or checkpoint}"
         self._moves: list[Move] = []
@@ -79,6 +79,7 @@ class UndoPlan:
             notices.append("Code had changed the packages' folder itself, so they are only partly restored.")
         if done:
             notices += await self._services.workers.packages_changed(moves.top_level_names(done))
+        self._services.recorder.baselines.go_back(journal, self._checkpoint)
         fields: Json = {"moves": done, "packages": self.packages, "attic_bytes": self._trash_bytes}
         return await self._services.recorder.settle(
             self._label, self._services.recorder.new_call(), everything=True, **fields

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ...shared.typing_lite import Json, NamedTuple
+from ...shared.typing_lite import Any, Json, NamedTuple
+from ..files.folding import Folding
 
 FILE, FOLDER, LINK, PIPE = "f", "d", "l", "p"
 _LISTED = 100
@@ -15,6 +16,14 @@ class Entry(NamedTuple):
     # A file's chunk digests, joined; a link's target; None for a file that is too large to keep.
     content: str | None
     modified_ns: int
+
+
+def entry_of(fields: Any) -> Entry | None:
+    """From its form in JSON."""
+    if not fields:
+        return None
+    kind, mode, size, content, modified_ns = fields
+    return Entry(kind, mode, size, content, modified_ns)
 
 
 # By workspace-relative path: before and after. None is absence.
@@ -53,7 +62,9 @@ def summary(changes: Changes) -> Json:
 def listing(created: list[str], modified: list[str], deleted: list[str]) -> Json:
     groups = {"created": created, "modified": modified, "deleted": deleted}
     counts = {name: len(paths) for name, paths in groups.items()}
-    return {**{name: sorted(paths)[:_LISTED] for name, paths in groups.items()}, "counts": counts}
+    folding = Folding(created + deleted)
+    listed = {name: sorted(set(map(folding.folded, paths)))[:_LISTED] for name, paths in groups.items()}
+    return {**listed, "counts": counts}
 
 
 def unkept(changes: Changes, side: int) -> list[str]:

@@ -12,11 +12,11 @@ from ...shared import codec
 from ...shared.typing_lite import Any, Json
 from ..core import pipes
 from ..core.errors import Refusal
-from .changes import PIPE, Changes, Entry
+from .changes import PIPE, Changes, Entry, entry_of
 from .store import Store, chunks
 
-# Format 2 adds named pipes. A journal stays at 1, which earlier releases read, until it has one.
-FORMATS = (1, 2)
+# Format 2 adds named pipes, and 3 packs. A journal has the lowest that it can, which earlier releases may read.
+FORMATS = (1, 2, 3)
 # Stands for the memory and the journal space that one changed path takes.
 _PATH_BYTES = 512
 
@@ -31,7 +31,7 @@ class Checkpoint:
         self.id: int = fields["id"]
         # One call can leave several checkpoints, when other calls come between. Work between calls has none.
         self.call: int | None = fields["call"]
-        self.changes: Changes = {path: (_entry(old), _entry(new)) for path, (old, new) in fields["changes"].items()}
+        self.changes: Changes = {path: (entry_of(old), entry_of(new)) for path, (old, new) in fields["changes"].items()}
         self.moves: list[Move] = [(source, target) for source, target in fields["moves"]]
         fields["changes"] = self.changes
 
@@ -40,16 +40,10 @@ class Checkpoint:
         return int(self.fields["attic_bytes"]) + _PATH_BYTES * (1 + len(self.changes) + len(self.moves))
 
 
-def _entry(fields: Any) -> Entry | None:
-    if not fields:
-        return None
-    kind, mode, size, content, modified_ns = fields
-    return Entry(kind, mode, size, content, modified_ns)
-
-
 class Journal:
-    def __init__(self, path: str, store: Store) -> None:
-        self.store = store
+    def __init__(self, path: str, store: Store, pinned: set[str] | None = None) -> None:
+        """`pinned` has the chunks that another needs, and may change."""
+        self.store, self._pinned = store, set() if pinned is None else pinned
         self.state: dict[str, Entry] = {}
         self.checkpoints: list[Checkpoint] = []
         # Steps that began and have no checkpoint yet. After a crash they say what to finish or take back.
@@ -75,7 +69,10 @@ class Journal:
             self._append(self._header())
         for line in whole.splitlines():
             self._apply(codec.decode(line))
-        self.store.keep_only(self._in_state.keys() | self._in_checkpoints.keys())
+        self.remove_unneeded()
+
+    def remove_unneeded(self) -> None:
+        self.store.keep_only(self._in_state.keys() | self._in_checkpoints.keys() | self._pinned)
 
     def _header(self) -> Json:
         return {"format": self._format, "next_id": self.next_id}
@@ -93,7 +90,7 @@ class Journal:
             self.next_id = line["next_id"]
         elif "state" in line:
             for path, fields in line["state"].items():
-                self._set(path, _entry(fields))
+                self._set(path, entry_of(fields))
         elif "intent" in line:
             self.intents = [*self.intents, line["intent"]] if line["intent"] else []
         elif "drop" in line:
@@ -143,7 +140,7 @@ class Journal:
         self._append(line)
         for entry in self._apply(line):
             for name, _ in chunks(entry):
-                if name not in self._in_state and name not in self._in_checkpoints:
+                if name not in self._in_state and name not in self._in_checkpoints and name not in self._pinned:
                     self.store.remove(name)
 
     def intend(self, intent: Json | None) -> None:
@@ -151,7 +148,10 @@ class Journal:
         self._commit({"intent": intent})
 
     def record(self, label: str, call: int | None, changes: Changes, **packages: Any) -> None:
-        if self._format == 1 and any(after and after.kind == PIPE for _, after in changes.values()):
+        self.store.flush()
+        if self._format < 3 and self.store.packs and self.store.packs.places:
+            self._commit({**self._header(), "format": 3})
+        elif self._format == 1 and any(after and after.kind == PIPE for _, after in changes.values()):
             self._commit({**self._header(), "format": 2})
         fields = {"id": self.next_id, "time": time.time(), "label": label, "call": call, "changes": changes}
         self._commit({**fields, "moves": [], "attic_bytes": 0, "packages": [], **packages})

@@ -13,18 +13,24 @@ from ..files.disk import Disk
 from ..files.guard import is_within
 from . import changes as changed
 from . import trash
+from .baselines import Baselines
 from .changes import PIPE, Changes
 from .journal import Journal
+from .packs import Packs
 from .scanner import Scanner
 from .store import Store
 
 _JOURNAL = f"{VOLUME}/history/journal"
 _CHUNKS = f"{VOLUME}/history/chunks"
+_PACKS = f"{VOLUME}/history/packs"
+_BASELINES = f"{VOLUME}/history/baselines"
+_DAMAGE = (ValueError, KeyError, TypeError, IndexError, AttributeError)
 BACKGROUND = "background work between calls"
 
 
 class Recorder:
-    # Both exist once `loaded` is done, unless it failed.
+    # These exist once `loaded` is done, unless it failed.
+    baselines: Baselines
     journal: Journal
     scanner: Scanner
 
@@ -42,6 +48,7 @@ class Recorder:
         """`recover` deals with the steps that a crash left open."""
         async with self.lock:
             try:
+                self.baselines = self._open_baselines()
                 self.journal = self._open_journal()
                 self.scanner = Scanner(self.loop, self._config, self._disk, self.journal, WORKSPACE)
                 self._last_call = max((point.call or 0 for point in self.journal.checkpoints), default=0)
@@ -52,14 +59,22 @@ class Recorder:
                 self.loaded.fail(error)
             self.loaded.set(None)
 
-    def _open_journal(self) -> Journal:
-        store = Store(self.loop, _CHUNKS, self._disk.account_for)
+    def _open_baselines(self) -> Baselines:
         try:
-            return Journal(_JOURNAL, store)
-        except (ValueError, KeyError, TypeError, IndexError, AttributeError):
+            return Baselines(_BASELINES, self._disk.limit)
+        except _DAMAGE:
+            os.rename(_BASELINES, f"{_BASELINES}.damaged")
+            self.notify("The record of imports was damaged. Import again before you apply changes.")
+            return Baselines(_BASELINES, self._disk.limit)
+
+    def _open_journal(self) -> Journal:
+        store = Store(self.loop, _CHUNKS, self._disk.account_for, Packs(_PACKS))
+        try:
+            return Journal(_JOURNAL, store, self.baselines.pinned)
+        except _DAMAGE:
             os.rename(_JOURNAL, f"{_JOURNAL}.damaged")
             self.notify("The history was damaged and starts anew. The files are as they were.")
-            return Journal(_JOURNAL, store)
+            return Journal(_JOURNAL, store, self.baselines.pinned)
 
     def new_call(self) -> int:
         self._last_call += 1
@@ -152,6 +167,8 @@ class Activity:
         self.written: set[str] = set()
         # Lets the call answer first. The next one waits for the checkpoint, and a crash before it loses nothing.
         self.record_in_background = False
+        # Called, with the lock held, once its checkpoint is made.
+        self.after: Callable[[], None] | None = None
 
     def mark_written(self, path: str) -> None:
         """The folders on the way count too."""
@@ -169,7 +186,7 @@ class Activity:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if self._recorder.is_settled():
+        if self._recorder.is_settled() and not self.after:
             self._recorder.activities.remove(self)
             return
         await self._recorder.lock.acquire()
@@ -182,6 +199,8 @@ class Activity:
             if self.record_in_background:
                 await self._recorder.loop.sleep(0)
             self._recorder.credit(await self._recorder.settle(self.label, self.call))
+            if self.after:
+                self.after()
         finally:
             self._recorder.activities.remove(self)
             self._recorder.lock.release()

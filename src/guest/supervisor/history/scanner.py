@@ -16,7 +16,7 @@ from .journal import Journal
 from .watcher import DESCEND, LOOK, READ, Watcher, is_ignored
 
 # Up to this many entries, a full scan is cheap enough to run on a mere suspicion.
-_SMALL_workspace = 1000
+_SMALL_WORKSPACE = 1000
 _RACES = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL, errno.ENXIO)
 
 
@@ -35,6 +35,8 @@ class Scanner:
         self._seen: set[str] = set()
         self._suspects: dict[str, int] = {}
         self._first_scan = True
+        # Files that the supervisor has just written and stored. The next scan need not read them.
+        self.written: dict[str, Entry] = {}
         for path in journal.state:
             self._list(path, present=True)
 
@@ -80,7 +82,7 @@ class Scanner:
             if not (everything or flooded):
                 for path in sorted(self._suspects):
                     await self._visit_path(path, self._suspects[path])
-                everything = self._saw_passing_name() and len(self._journal.state) <= _SMALL_workspace
+                everything = self._saw_passing_name() and len(self._journal.state) <= _SMALL_WORKSPACE
             if everything or flooded:
                 self._seen.clear()
                 await self._visit_content(self.root, ".", "")
@@ -88,6 +90,8 @@ class Scanner:
         except Exception:
             self.doubt()
             raise
+        finally:
+            self.written = {}
         self._first_scan = False
         return self._found
 
@@ -192,6 +196,9 @@ class Scanner:
             self._forget_stamp(path)
             self._stamps[path] = stamp
             self._names_of_inode.setdefault(found.st_ino, set()).add(path)
+        own = self.written.get(path)
+        if own and own == (FILE, stat.S_IMODE(found.st_mode), found.st_size, own.content, found.st_mtime_ns):
+            return own
         if unchanged and not closeness & READ:
             return known
         entry = await self.describe(folder, name, found, keep=True)

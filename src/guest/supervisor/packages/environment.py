@@ -107,6 +107,12 @@ def variables(config: Config) -> dict[str, str]:
         "PYTHONUNBUFFERED": "1",
         "MPLBACKEND": "Agg",
         "POLARS_FMT_MAX_COLS": "60",
+        # A share belongs to another user, which git would take for a reason to refuse it.
+        **(
+            {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": "*"}
+            if config.shares
+            else {}
+        ),
         **network_variables(config, _CA_BUNDLE),
         **config.env,
     }

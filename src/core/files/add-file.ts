@@ -1,0 +1,42 @@
+import type { Readable } from 'node:stream';
+import { PymcpError } from '../../base/errors.ts';
+import { shorten } from '../../base/text.ts';
+import { sendTo } from '../../sandbox/transfer.ts';
+import type { Call } from '../call.ts';
+import type { UploadTarget } from '../links.ts';
+import { ok, type Outcome } from '../outcome.ts';
+import type { Uses } from '../services.ts';
+import { reported } from './transfer.ts';
+import { refuseUnseenWrites } from './unseen-writes.ts';
+
+export interface AddArguments extends UploadTarget {
+  /** Below the folder. */
+  name: string;
+  size: number;
+  body: () => Readable;
+}
+
+/** A new file from a person. It replaces nothing, and the model's next result names it. */
+export async function addFile(
+  call: Call,
+  { session, folder, label, name, size, body }: AddArguments,
+  { events, arrivals }: Uses<'events' | 'arrivals'>,
+): Promise<Outcome<{ path: string; size: number }>> {
+  const { path } = await reported(call, events, 'in', async () => {
+    if (name.split('/').some((part) => /^\.{0,2}$/.test(part)) || name.split('/').length > 100)
+      throw new PymcpError(
+        'invalid_path',
+        `"${shorten(name, 200)}" is not the name of a file below the link's folder.`,
+        'Put a name after the link.',
+      );
+    call.path(`${folder}/${name}`);
+    const sandbox = await (await call.session({ mustExist: true })).sandbox();
+    refuseUnseenWrites(call);
+    return {
+      bytes: size,
+      ...(await sendTo(sandbox, 'add', { path: folder, name, size, label }, body(), call.caller.signal)),
+    };
+  });
+  arrivals.add(call.caller.profile.principal, session, path);
+  return ok({ path, size });
+}

@@ -1,0 +1,137 @@
+import { messageOf, PymcpError } from '../../base/errors.ts';
+import { MB, shorten } from '../../base/text.ts';
+import type { GuardedPath } from '../../fs-guard/path.ts';
+import { takeIn } from '../../sandbox/baseline.ts';
+import type { Changes } from '../../sandbox/messages.ts';
+import { HostTree } from '../../shares/host-tree.ts';
+import { notShown, readablePatch } from '../../shares/patch.ts';
+import { joined, parentOf } from '../../shares/paths.ts';
+import type { Skipped } from '../../shares/selection.ts';
+import { partsOf } from '../approval/parts.ts';
+import type { Part } from '../approval/question.ts';
+import type { Call } from '../call.ts';
+import { type JobServices, runAsJob } from '../jobs/as-job.ts';
+import type { Job, JobFields } from '../jobs/job.ts';
+import type { JobReport } from '../jobs/report.ts';
+import { ok, type Outcome } from '../outcome.ts';
+import { describeChanges, destruction, labelOf } from '../previews.ts';
+import type { Uses } from '../services.ts';
+import { type ApplyPlan, planApply } from './apply-plan.ts';
+import { changesOf, conflictIn, fromHost, originOf, requireWritable } from './destination.ts';
+import { SessionChanges } from './session-changes.ts';
+
+export interface ApplyFields extends JobFields {
+  changes: Changes;
+  diffs?: { path: string; diff: string }[];
+  skipped?: Skipped[];
+  conflicts?: string[];
+  preview?: string;
+}
+
+type ApplyServices = JobServices & Uses<'writeBacks'>;
+
+/** Characters of diffs, for a model and for a person's question. */
+const [SHOWN, ASKED] = [16_000, 8 * MB];
+
+export async function applyChanges(
+  call: Call,
+  args: { path: string },
+  services: ApplyServices,
+): Promise<Outcome<ApplyFields & JobReport>> {
+  const path = call.path(args.path);
+  await call.session({ mustExist: true });
+  const run = (job: Job): Promise<Outcome<ApplyFields>> =>
+    writeBack(call, job, path, services).catch((error: unknown) => {
+      throw error instanceof Error && 'syscall' in error
+        ? new PymcpError(
+            'io_error',
+            `The host's folder cannot be changed, and is as it was: ${messageOf(error).replace(/,.*/s, '')}.`,
+            'Ask the user to check that folder.',
+          )
+        : error;
+    });
+  return runAsJob(
+    call,
+    { kind: 'apply', summary: args.path, waitSecs: call.caller.direct ? Infinity : undefined, run },
+    services,
+  );
+}
+
+async function writeBack(
+  call: Call,
+  job: Job,
+  path: GuardedPath,
+  services: ApplyServices,
+): Promise<Outcome<ApplyFields>> {
+  const writeBacks = await services.writeBacks();
+  const { sandbox, all, share, source, plan, changes, preview } = await call.gate.pass(async () => {
+    const sandbox = await call.sandbox();
+    const all = await SessionChanges.under(sandbox, path);
+    const { share, source } = originOf(call, all, services.settings.stateDir);
+    if (!call.dryRun) requireWritable(call, share, all.found.top);
+    using tree = new HostTree(share);
+    const plan = await planApply(tree, source, all);
+    const changes = changesOf(plan.steps, source);
+    const what = describeChanges(changes, 'create').join('; ') || 'change no file';
+    const preview = [`Would, in the host's ${joined(share, source)}, ${what}.`, ...all.notices].join(' ');
+    const parts = async (): Promise<Part[]> =>
+      partsOf({ Changes: (await diffsOf(all, plan, ASKED)).map(({ diff }) => diff).join('\n') });
+    const acts = plan.steps.length > 0 && plan.conflicts.length === 0;
+    return { act: destruction(call, acts), preview, parts, sandbox, all, share, source, plan, changes };
+  });
+  const skipped = all.skipped.length > 0 ? all.skipped.slice(0, 100) : undefined;
+  if (plan.conflicts.length > 0) {
+    const error = conflictIn(
+      plan.conflicts,
+      'The host has changed these too, or has something of that name that was not imported',
+    );
+    return { status: 'failed', error: error.fields, conflicts: plan.conflicts.slice(0, 100), skipped };
+  }
+  if (call.dryRun) return ok({ changes, preview, skipped, diffs: (await diffsOf(all, plan, SHOWN)).slice(0, 100) });
+  job.markUnderWay();
+  using tree = new HostTree(share);
+  const [{ principal }, session = ''] = [call.caller.profile, call.opened?.name];
+  if (plan.steps.length > 0) {
+    const near = tree.stat(source)?.isDirectory() ? source : parentOf(source);
+    const applied = { principal, session, root: all.root, source, share, near, steps: plan.steps };
+    await writeBacks.apply(applied, (step) => all.content(plan.changes.get(step.path) ?? { path: '', name: '' }));
+    services.events.emit(
+      'transfer',
+      { ...call.record, destination: joined(share, source) },
+      { direction: 'out', outcome: 'ok' },
+    );
+    job.notices.push(
+      ...all.notices,
+      `Applied to ${joined(share, source)}. The user can take it back with \`pymcp apply --revert ${session}:${all.root}\`.`,
+    );
+  } else job.notices.push('The host has all that the session has changed.', ...all.notices);
+  const arrivals = [...plan.changes].map(([onHost, { path, asWritten }]) =>
+    fromHost(tree, onHost, path, asWritten && { now: asWritten }),
+  );
+  // Without this the two sides are merely alike, which the next call sees.
+  await takeIn(sandbox, { top: all.root, dry: false, label: labelOf(call, path) }, arrivals).catch(() => {});
+  return ok({ changes, skipped });
+}
+
+async function diffsOf(
+  all: SessionChanges,
+  plan: ApplyPlan,
+  characters: number,
+): Promise<{ path: string; diff: string }[]> {
+  const diffs = [];
+  let room = characters;
+  for (const change of new Set(plan.steps.flatMap(({ path }) => plan.changes.get(path) ?? []))) {
+    if ([change.base, change.now].every((side) => !side || side.kind === 'd')) continue;
+    const sides = room > 0 ? await all.sides(change, 2 * MB) : undefined;
+    const whole = sides && readablePatch(change.name, ...sides);
+    const rest = `${notShown(change.now, 'too large')}. \`pymcp diff\` has all of it.`;
+    const diff = !whole
+      ? `+++ ${change.name}\n${rest}`
+      : whole.length > room
+        ? `${shorten(whole, Math.max(room, 200))}\n${rest}`
+        : whole;
+    room -= diff.length;
+    diffs.push({ path: change.name, diff });
+  }
+  return diffs;
+}

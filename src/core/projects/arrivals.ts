@@ -1,0 +1,41 @@
+import { asPymcpError, PymcpError } from '../../base/errors.ts';
+import type { Arrival } from '../../sandbox/baseline.ts';
+import { changedMeanwhile, type HostTree } from '../../shares/host-tree.ts';
+import type { HostEntry } from '../../shares/selection.ts';
+import type { Version } from '../../shares/version.ts';
+
+/** What the host has, or lacks, for a path of the workspace. With `over`, it takes the place of that version there too. */
+export function arrivalOf(
+  tree: HostTree,
+  path: string,
+  entry: HostEntry | undefined,
+  over?: { now?: Version },
+): Arrival {
+  const common = { path, place: over !== undefined, expect: over?.now?.content ?? null };
+  if (!entry) return { ...common, kind: null };
+  const { kind, mode, size, modifiedMs: modified, target } = entry;
+  return {
+    ...common,
+    kind,
+    mode,
+    size,
+    modified,
+    target,
+    content: kind === 'f' ? () => bytesOf(tree, entry) : undefined,
+  };
+}
+
+function* bytesOf(tree: HostTree, { path, size, bytes }: HostEntry): Generator<Buffer> {
+  let left = size;
+  try {
+    for (const chunk of bytes ? [bytes] : tree.read(path)) {
+      if ((left -= chunk.length) < 0) break;
+      yield chunk;
+    }
+  } catch (error) {
+    throw error instanceof PymcpError
+      ? error
+      : new PymcpError('file_changed', `${path} could not be read: ${asPymcpError(error).message}`);
+  }
+  if (left !== 0) throw changedMeanwhile(path);
+}

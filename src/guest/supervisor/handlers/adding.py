@@ -1,0 +1,67 @@
+"""One new file from an upload link, whose holder may add below one folder and do nothing else."""
+
+from __future__ import annotations
+
+import errno
+import os
+
+from ...shared.layout import MB, WORKSPACE
+from ...shared.typing_lite import Json
+from ..core.channel import Request
+from ..core.errors import Refusal, refusal_for
+from ..core.stream import Reader
+from ..core.users import AsUser
+from ..files import tree
+from ..history.recorder import Activity
+from ..services import Services
+from .baseline import in_workspace
+
+_STEP = 32 * MB
+
+
+async def add(services: Services, request: Request) -> Json:
+    args, recorder = request.args, services.recorder
+    stream = services.channel.stream(args["stream"])
+    services.tool_writes.uploads += 1
+    path = args["name"]
+    try:
+        async with Activity(recorder, args["label"]) as activity:
+            # One undo takes back all that came by one link in a row.
+            last = recorder.journal.last_call()
+            activity.call = last.call if last and last.fields["label"] == args["label"] else activity.call
+            path = tree.join(in_workspace(services, args["path"]), args["name"])
+            if in_workspace(services, f"{WORKSPACE}/{path}") != path or tree.is_temporary(os.path.basename(path)):
+                raise Refusal("invalid_path", f"{args['name']} leads through a link.")
+            await services.disk.admit(args["size"])
+            activity.mark_written(path)
+            activity.record_in_background = True
+            await _place(services, path, Reader(stream), args["size"])
+        stream.end()
+    except OSError as error:
+        raise refusal_for(error, args["name"]) from None
+    finally:
+        services.tool_writes.uploads -= 1
+        stream.close()
+    return {"path": path}
+
+
+async def _place(services: Services, path: str, reader: Reader, size: int) -> None:
+    *parents, name = path.split("/")
+    folder = os.dup(services.recorder.scanner.root)
+    try:
+        for parent in parents:
+            if not tree.lstat(folder, parent):
+                with AsUser():
+                    os.mkdir(parent, dir_fd=folder)
+            above, folder = folder, tree.open_folder(folder, parent)
+            os.close(above)
+        if tree.lstat(folder, name):
+            raise FileExistsError(errno.EEXIST, "exists")
+        services.tool_writes.note(f"{WORKSPACE}/{path}")
+        with tree.Replacement(folder, name, 0o644, only_new=True) as file:
+            for offset in range(0, size, _STEP):
+                # Other uploads may be filling the disk too.
+                await services.disk.admit(min(_STEP, size - offset))
+                await reader.copy_to(file.fd, min(_STEP, size - offset))
+    finally:
+        os.close(folder)

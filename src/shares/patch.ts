@@ -1,0 +1,110 @@
+import { createHash } from 'node:crypto';
+import { promisify } from 'node:util';
+import { deflate } from 'node:zlib';
+import { type StructuredPatchHunk, structuredPatch } from 'diff';
+import { decodeText, detectEncoding } from '../base/encodings.ts';
+import { timeSlices } from '../base/time-slices.ts';
+import { isExecutable, type Version } from './version.ts';
+
+/** A file with its bytes, or a link with its target. */
+export type Side = (Version & { bytes: Buffer }) | undefined;
+
+const BASE_85 = '0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~';
+const MAX_EDITS = 600;
+const CONTEXT = 3;
+
+/** What `git apply` takes, byte for byte. */
+export async function gitPatch(path: string, old: Side, now: Side): Promise<Buffer> {
+  if (old && now && old.kind !== now.kind)
+    return Buffer.concat([await gitPatch(path, old, undefined), await gitPatch(path, undefined, now)]);
+  const [a, b] = ['a', 'b'].map((side) => quoted(`${side}/${path}`));
+  const lines = [`diff --git ${a} ${b}`, ...modeLines(old, now)];
+  const [before, after] = [old?.bytes ?? Buffer.alloc(0), now?.bytes ?? Buffer.alloc(0)];
+  if (before.includes(0) || after.includes(0)) {
+    if (!before.equals(after))
+      lines.push(`index ${blobId(old)}..${blobId(now)}`, 'GIT binary patch', await literal(after));
+  } else if (!before.equals(after)) {
+    // git reads a name with a space up to a tab.
+    const end = path.includes(' ') ? '\t' : '';
+    lines.push(`--- ${old ? a + end : '/dev/null'}`, `+++ ${now ? b + end : '/dev/null'}`);
+    lines.push(hunks(before.toString('latin1'), after.toString('latin1')));
+  }
+  return Buffer.from(`${lines.join('\n')}\n`, 'latin1');
+}
+
+/** For a reader: in the file's own encoding, and with a binary file only named. */
+export function readablePatch(path: string, old: Side, now: Side): string {
+  const lines = [`--- ${old ? path : '/dev/null'}`, `+++ ${now ? path : '/dev/null'}`, ...modeLines(old, now)];
+  if ([old, now].some((side) => side && !detectEncoding(side.bytes)))
+    return [...lines, notShown(now, 'binary')].join('\n');
+  const [before = '', after = ''] = [old, now].map((side) => side && decodeText(side.bytes).replaceAll('\r\n', '\n'));
+  return [...lines, ...(before === after ? [] : [hunks(before, after)])].join('\n');
+}
+
+export function notShown(now: Version | undefined, why: string): string {
+  const id = now && createHash('sha256').update(now.content).digest('hex').slice(0, 32);
+  return `NOT SHOWN, being ${why}${now ? `: ${now.size} bytes, content ${id}` : ''}`;
+}
+
+function modeLines(old: Side, now: Side): string[] {
+  const [from, to] = [old, now].map(
+    (side) => side && (side.kind === 'l' ? 120000 : isExecutable(side) ? 100755 : 100644),
+  );
+  if (!from || !to) return [from ? `deleted file mode ${from}` : `new file mode ${to}`];
+  return from === to ? [] : [`old mode ${from}`, `new mode ${to}`];
+}
+
+function hunks(before: string, after: string): string {
+  const options = { context: CONTEXT, maxEditLength: MAX_EDITS };
+  const found = structuredPatch('', '', before, after, undefined, undefined, options)?.hunks ?? [whole(before, after)];
+  const range = (start: number, count: number): string => `${count === 0 ? start - 1 : start},${count}`;
+  return found
+    .map(
+      (hunk) =>
+        `@@ -${range(hunk.oldStart, hunk.oldLines)} +${range(hunk.newStart, hunk.newLines)} @@\n${hunk.lines.join('\n')}`,
+    )
+    .join('\n');
+}
+
+/** Finding the shortest way is quadratic, so past a bound every line is replaced. */
+function whole(before: string, after: string): StructuredPatchHunk {
+  const side = (text: string, sign: string): [count: number, lines: string[]] => {
+    const lines =
+      text === ''
+        ? []
+        : text
+            .replace(/\n$/, '')
+            .split('\n')
+            .map((line) => sign + line);
+    return [lines.length, text === '' || text.endsWith('\n') ? lines : [...lines, '\\ No newline at end of file']];
+  };
+  const [[oldLines, gone], [newLines, come]] = [side(before, '-'), side(after, '+')];
+  return { oldStart: 1, oldLines, newStart: 1, newLines, lines: gone.concat(come) };
+}
+
+function quoted(path: string): string {
+  const bytes = Buffer.from(path).toString('latin1');
+  const escaped = bytes.replace(/[^ -~]|["\\]/g, (char) => `\\${char.charCodeAt(0).toString(8).padStart(3, '0')}`);
+  return escaped === bytes ? bytes : `"${escaped}"`;
+}
+
+function blobId(side: Side): string {
+  return side
+    ? createHash('sha1').update(`blob ${side.bytes.length}\0`).update(side.bytes).digest('hex')
+    : '0'.repeat(40);
+}
+
+/** Lines of up to 52 deflated bytes in base 85, each after a letter for its length. */
+async function literal(bytes: Buffer): Promise<string> {
+  const [packed, pause] = [await promisify(deflate)(bytes), timeSlices()];
+  let text = `literal ${bytes.length}\n`;
+  for (let start = 0; start < packed.length; start += 52, await pause()) {
+    const part = packed.subarray(start, start + 52);
+    const padded = Buffer.concat([part], Math.ceil(part.length / 4) * 4);
+    text += BASE_85[9 + part.length];
+    for (let at = 0; at < padded.length; at += 4)
+      for (let power = 4; power >= 0; power--) text += BASE_85[Math.floor(padded.readUInt32BE(at) / 85 ** power) % 85];
+    text += '\n';
+  }
+  return text;
+}
