@@ -42,8 +42,9 @@ test('a link only adds, below its folder and within the disk limit', async () =>
     "import os; os.makedirs('box'); open('box/there', 'w').write('mine'); os.symlink('..', 'box/up'); os.symlink('../new', 'box/dangling')",
   );
   const { url } = await agent.must('request_upload', { path: 'box' });
-  for (const name of ['there', '../f', '..%2Ff', 'up/f', 'dangling', 'there/f', '', 'a%00'])
+  for (const name of ['there', '..%2Ff', 'up/f', 'dangling', 'there/f', '', 'a%00'])
     expect(await put(url, name), name).toBe(400);
+  expect(await put(url, '../f')).toBe(401);
   expect(await put(url, 'large', 'x', 65 << 20)).toBe(507);
   expect(await put(url.replace(/\w\/$/, 'x/'), 'f')).toBe(401);
   expect(await (await fetch(`${url}there`)).text()).not.toContain('mine');
