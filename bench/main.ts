@@ -6,6 +6,7 @@ import { cleanUp } from '../test/support/cleanup.ts';
 import { copy, install, large, small } from './files.ts';
 import { crowd, growth } from './growth.ts';
 import { type Row, watchStolenTime } from './measure.ts';
+import { projects } from './projects.ts';
 import { chart, line, table } from './report.ts';
 import { stalls } from './stalls.ts';
 import { memory, server, sessions } from './starts.ts';
@@ -23,6 +24,7 @@ const parts: Record<string, () => Promise<Row[]>> = {
   small,
   large,
   copy,
+  projects,
   install,
   crowd,
   growth,

@@ -1,4 +1,4 @@
-import { cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { packagePath } from '../../src/base/package.ts';
@@ -22,6 +22,7 @@ async function stored(then = 'true'): Promise<Installation> {
     `${SAMPLE}/volume:/sample:ro`,
     `${packagePath('test/fixtures/format-2')}:/later:ro`,
     `${packagePath('test/fixtures/variables-1')}:/variables:ro`,
+    `${packagePath('test/fixtures/format-3/volume')}:/packed:ro`,
   ]);
   return installation;
 }
@@ -62,4 +63,18 @@ test('saved variables of format 1 load, and rewind', async () => {
   const { executions } = await agent.must('inspect_session', { include: ['executions'] });
   await agent.must('undo', { variables: true, checkpoint: executions[1].checkpoint, confirm: true });
   expect(await agent.value('rows')).toEqual([1, 2]);
+});
+
+test('a history of format 3 has its packs, an import its baseline, and a write-back what it replaced', async () => {
+  const installation = await stored('rm -r history workspace; cp -r /packed/. .; chown -R 1000:1000 workspace');
+  const share = join(installation.folder, 'project');
+  cpSync(packagePath('test/fixtures/format-3/state'), installation.stateDir, { recursive: true });
+  const applied = join(installation.stateDir, 'applied');
+  const record = join(applied, readdirSync(applied)[0] ?? '', 'record.json');
+  writeFileSync(record, readFileSync(record, 'utf8').replace('/srv/project', share));
+  mkdirSync(share);
+  writeFileSync(join(share, '0'), 'applied\n');
+  expect((await installation.pymcp(['diff', 'sample:project'])).stdout).toMatch(/-file 1\n\+edited/);
+  expect(await installation.pymcp(['apply', '--revert', 'sample:project'])).toMatchObject({ code: 0 });
+  expect(readFileSync(join(share, '0'), 'utf8')).toBe('file 0\n');
 });
