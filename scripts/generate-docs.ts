@@ -63,8 +63,8 @@ function settingRows({ properties = {} }: Schema, prefix = ''): string[][] {
       fallback,
       schema.description ?? 'As above, for this principal.',
     ];
-    return key === 'principals'
-      ? [own, ...settingRows(schema.additionalProperties as Schema, 'principals.NAME.')]
+    return ['principals', 'secrets', 'mcp_servers'].includes(key)
+      ? [own, ...settingRows(schema.additionalProperties as Schema, `${key}.NAME.`)]
       : [own];
   });
 }

@@ -56,3 +56,13 @@ export function listed(names: string[], total = names.length): string {
   const shown = names.slice(0, NAMED).map((name) => shorten(name, 200));
   return shown.join(', ') + (total > shown.length ? ` and ${total - shown.length} more` : '');
 }
+
+/** `*` matches any text. It never backtracks. */
+export function matchesWildcard(pattern: string, text: string): boolean {
+  const [first = '', ...middle] = pattern.split('*');
+  const last = middle.pop();
+  if (last === undefined) return text === first;
+  let at = text.startsWith(first) ? first.length : Infinity;
+  for (const part of middle) at = at <= text.length && text.includes(part, at) ? text.indexOf(part, at) + part.length : Infinity;
+  return at <= text.length - last.length && text.endsWith(last);
+}

@@ -9,7 +9,7 @@ import { say } from '../setup/terminal.ts';
 import { throughWsl } from '../setup/windows.ts';
 
 // They can hold a secret, which does not belong in a file that people share.
-const LEFT_OUT = /TOKEN|INDEX_URL|RUNSC_URL|DEBIAN_MIRROR|PASS_ENV/;
+const LEFT_OUT = /TOKEN|INDEX_URL|RUNSC_URL|DEBIAN_MIRROR|PASS_ENV|PYMCP_PROXY/;
 const PATHS = /^PYMCP_(STATE_DIR|CA_FILE)$/;
 
 export async function main(

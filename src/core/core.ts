@@ -1,15 +1,19 @@
 import { setMaxListeners } from 'node:events';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import type { Duplex } from 'node:stream';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { messageOf, PymcpError } from '../base/errors.ts';
 import { randomName } from '../base/files.ts';
 import { ignore, once } from '../base/waiting.ts';
+import type { McpServers } from '../gateway/mcp-servers.ts';
+import { valueOfSecret } from '../policy/credentials.ts';
 import { PackageRules } from '../policy/package-rules.ts';
 import { LOCAL, type Profile, profileFor } from '../policy/profile.ts';
 import type { Settings } from '../policy/settings.ts';
 import type { Backend } from '../sandbox/backend.ts';
 import { isAlive } from '../sessions/control-socket.ts';
+import type { Session } from '../sessions/session.ts';
 import type { Sessions } from '../sessions/sessions.ts';
 import type { WriteBacks } from '../shares/write-back.ts';
 import { Audit } from '../telemetry/audit.ts';
@@ -42,24 +46,27 @@ export class Core {
   readonly log: Log;
   readonly events = new Events();
   readonly links = new Links();
-  /** What code can read, and results must not repeat. */
-  readonly passedSecrets = new Secrets();
-  /** Those, and every credential: for the log and the audit trail. */
+  /** Every credential: for the log, the audit trail and errors that are no call's. */
   readonly secrets = new Secrets();
   readonly sessions: () => Promise<Sessions>;
   readonly #context: CallContext & Services;
   readonly #profiles = new Map<string, Profile>();
+  readonly #contexts = new WeakMap<Profile, CallContext & Services>();
   readonly #closing = new AbortController();
   #draining = false;
   #opening: Promise<Sessions> | undefined;
+  #mcpServers: Promise<McpServers> | undefined;
   #stopListening: (() => void) | undefined;
 
   constructor(settings: Settings, ports: Ports) {
-    const { events, links, secrets, passedSecrets } = this;
-    for (const value of Object.values(settings.passedEnv)) {
-      passedSecrets.add(value);
-      secrets.add(value);
-    }
+    const { events, links, secrets } = this;
+    for (const value of [
+      ...Object.values(settings.passedEnv),
+      ...Object.entries(settings.secrets).map(([name, secret]) => valueOfSecret(name, secret, settings.env)),
+      ...Object.values(settings.mcp_servers).flatMap(({ credentials }) => credentials),
+    ])
+      secrets.addWhole(value);
+    secrets.addFromUrl(settings.network.proxy);
     this.settings = settings;
     this.log = createLog(settings.logLevel, secrets);
     this.sessions = once(() => (this.#opening = this.#open(ports)));
@@ -67,7 +74,7 @@ export class Core {
       settings,
       events,
       links,
-      passedSecrets,
+      passedSecrets: new Secrets(),
       log: this.log,
       sessions: this.sessions,
       index: once(async () => new (await import('../gateway/package-index.ts')).PackageIndex(settings, secrets)),
@@ -89,7 +96,7 @@ export class Core {
   }
 
   run<Args, Fields>(invocation: Invocation<Args, Fields>): Promise<Answer<Fields>> {
-    return runPipeline(this.#context, invocation);
+    return runPipeline(this.#contextOf(invocation.caller.profile), invocation);
   }
 
   profile(principal: string): Profile {
@@ -122,10 +129,29 @@ export class Core {
     this.#closing.abort();
     this.#context.questions.clear();
     await (await this.#opening?.catch(ignore))?.close();
+    await (await this.#mcpServers)?.close();
     this.#stopListening?.();
     // The last calls' lines are written a turn after their answers.
     await nextTurn();
     this.#context.audit.close();
+  }
+
+  /** Results are masked only of the principal's own variables, or a guess at another's could be checked. */
+  #contextOf(profile: Profile): CallContext & Services {
+    const known = this.#contexts.get(profile);
+    if (known) return known;
+    const context = { ...this.#context, passedSecrets: new Secrets() };
+    for (const value of Object.values(profile.passedEnv)) context.passedSecrets.add(value);
+    this.#contexts.set(profile, context);
+    return context;
+  }
+
+  async #serveTools(session: Session, connection: Duplex): Promise<void> {
+    this.#mcpServers ??= import('../gateway/mcp-servers.ts').then(
+      ({ McpServers }) => new McpServers(this.settings, this.log),
+    );
+    const [{ serveTools }, servers] = await Promise.all([import('./execution/tool-calls.ts'), this.#mcpServers]);
+    return serveTools(session, connection, { ...this.#context, servers });
   }
 
   async #writeBacks(): Promise<WriteBacks> {
@@ -155,6 +181,8 @@ export class Core {
       await this.#writeBacks().catch((error: unknown) =>
         log.error('Interrupted changes could not be taken back.', { reason: messageOf(error) }),
       );
-    return new Sessions({ settings, server: this.id, backend, rules, events, log });
+    const gateway = once(async () => new (await import('../gateway/gateway.ts')).Gateway(settings, this.secrets));
+    const serveTools = this.#serveTools.bind(this);
+    return new Sessions({ settings, server: this.id, backend, rules, events, log, gateway, serveTools });
   }
 }

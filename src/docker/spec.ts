@@ -55,7 +55,7 @@ export function containerSpec(spec: SandboxSpec, place: Placement): Docker.Conta
       DnsSearch: ['.'],
       ReadonlyRootfs: true,
       CapDrop: ['ALL'],
-      CapAdd: CAPABILITIES,
+      CapAdd: spec.addsAddresses ? [...CAPABILITIES, 'NET_ADMIN'] : CAPABILITIES,
       SecurityOpt: [
         'no-new-privileges',
         `seccomp=${place.seccompProfile}`,

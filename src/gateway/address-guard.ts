@@ -14,6 +14,10 @@ export function parseTarget(authority: string): Target | undefined {
   return host && Number(port) >= 1 && Number(port) <= 65_535 ? { host, port: Number(port) } : undefined;
 }
 
+export function authorityOf({ host, port }: Target): string {
+  return `${isIP(host) === 6 ? `[${host}]` : host}:${port}`;
+}
+
 /** Decided on the name alone: looking up a name that is not allowed would itself carry data out. */
 export function rulesFor(rules: HostRule[], { host, port }: Target): HostRule[] {
   return rules.filter((rule) => {

@@ -1,193 +1,134 @@
-import { lookup } from 'node:dns/promises';
-import { createServer, type IncomingMessage, type OutgoingHttpHeaders, request, type ServerResponse } from 'node:http';
-import { connect, isIP, type Socket } from 'node:net';
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { messageOf } from '../base/errors.ts';
-import { MB, shorten } from '../base/text.ts';
+import { type SecureContext, TLSSocket } from 'node:tls';
 import { ignore } from '../base/waiting.ts';
-import type { HostRule } from '../policy/host-rules.ts';
-import type { Policy } from '../policy/schema.ts';
-import { mayConnect, parseTarget, rulesFor, type Target } from './address-guard.ts';
+import { normalHost } from '../policy/host-rules.ts';
+import { authorityOf, parseTarget, type Target } from './address-guard.ts';
+import type { Authority } from './authority.ts';
+import type { Broker } from './broker.ts';
+import { Dialer, type DialerOptions, Refused } from './dialer.ts';
+import { Forwarder, refuse } from './forwarder.ts';
+import { join } from './sockets.ts';
 
-export interface EgressOptions {
-  rules: HostRule[];
-  limits: Pick<Policy['network'], 'max_connections' | 'max_mb'>;
-  /** `refusal` is a sentence for the model. */
-  onDecision: (target: string, refusal: string | undefined) => void;
+export interface EgressOptions extends DialerOptions {
+  /** For a principal that has secrets. `trust` verifies their hosts. */
+  secrets?: { broker: Broker; authority: Authority; trust: SecureContext };
 }
 
-const CONNECT_MS = 15_000;
-const IDLE_MS = 300_000;
-const HOP_BY_HOP = /^(connection|keep-alive|proxy-.*|te|trailer|upgrade|host|expect)$/;
+const TLS_HANDSHAKE = 0x16;
+const USAGE = 'The proxy takes an absolute http URL, or CONNECT with host:port.';
 
-class Refused extends Error {
-  readonly status: number;
-
-  constructor(status: number, message: string) {
-    super(message);
-    this.status = status;
-  }
-}
-
-/** One sandbox's HTTP proxy. It listens nowhere: connections come over the channel. */
+/** One sandbox's way out: an HTTP proxy, and plain connections. It listens nowhere, as they come over the channel. */
 export class Egress {
-  readonly #options: EgressOptions;
-  readonly #server = createServer({ requireHostHeader: false });
-  #open = 0;
-  #bytes = 0;
+  readonly #secrets: EgressOptions['secrets'];
+  readonly #dialer: Dialer;
+  readonly #server = createServer({ requireHostHeader: false, keepAliveTimeout: 0 });
+  /** By the client's connection. One that was `opened` leads to its target alone. */
+  readonly #forwarders = new WeakMap<Duplex, Forwarder>();
+  readonly #opened = new WeakSet<Duplex>();
 
   constructor(options: EgressOptions) {
-    this.#options = options;
-    this.#server.on('connect', (message, client, head) => void this.#tunnel(message, client, head));
-    this.#server.on('request', (message, response) => void this.#forward(message, response));
+    this.#secrets = options.secrets;
+    this.#dialer = new Dialer(options);
+    this.#server.on('request', (message, response) => this.#forward(message, response));
+    this.#server.on('connect', (message, client, head) => {
+      client.on('error', ignore).unshift(head);
+      const target = this.#opened.has(client) ? undefined : parseTarget(message.url ?? '');
+      this.#carry(client, target, 'HTTP/1.1 200 Connection established\r\n\r\n').catch((error: unknown) =>
+        refuse(answerOn(client, message), error),
+      );
+    });
+    this.#server.on('upgrade', (message, client, head) => {
+      const { upgrade, 'content-length': length, 'transfer-encoding': coding } = message.headers;
+      client.on('error', ignore).unshift(head);
+      if (upgrade?.toLowerCase() === 'websocket' && !length && !coding)
+        this.#forward(message, answerOn(client, message), client);
+      else refuse(answerOn(client, message), new Refused(400, 'The only upgrade that is passed on is to a WebSocket.'));
+    });
   }
 
+  /** A client of the proxy. */
   accept(connection: Duplex): void {
     this.#server.emit('connection', connection);
   }
 
-  async #tunnel(message: IncomingMessage, client: Duplex, head: Buffer): Promise<void> {
-    try {
-      const upstream = await this.#dial(parseTarget(message.url ?? ''), client);
-      client.write('HTTP/1.1 200 Connection established\r\n\r\n');
-      client.unshift(head);
-      // A client's stream closes only once it is read to its end, and an unpiped one is paused.
-      upstream.on('error', () => client.destroy()).on('close', () => client.unpipe(upstream).resume().end());
-      client
-        .on('data', (chunk: Buffer) => this.#spend(chunk.length, upstream))
-        .pipe(upstream)
-        .pipe(client);
-    } catch (error) {
-      const body = `${messageOf(error)}\n`;
-      const status = error instanceof Refused ? error.status : 502;
-      client
-        .resume()
-        .end(`HTTP/1.1 ${status} Refused by pymcp\r\nContent-Length: ${Buffer.byteLength(body)}\r\n\r\n${body}`);
-    }
+  /** A client that takes the connection for one to `host:port` itself. */
+  acceptFor(authority: string, connection: Duplex): void {
+    this.#carry(connection, parseTarget(authority), '').catch(() => connection.destroy());
   }
 
-  async #forward(message: IncomingMessage, response: ServerResponse): Promise<void> {
-    const fail = (error: unknown): void => {
-      if (response.headersSent) return void response.destroy();
-      response.writeHead(error instanceof Refused ? error.status : 502, {
-        'content-type': 'text/plain',
-        connection: 'close',
-      });
-      response.end(`${messageOf(error)}\n`);
-    };
-    try {
-      const url = URL.canParse(message.url ?? '') ? new URL(message.url ?? '') : undefined;
-      const upstream = await this.#dial(
-        url?.protocol === 'http:' ? parseTarget(`${url.hostname}:${url.port || 80}`) : undefined,
-        response,
-      );
-      // The Host header is the one that was checked, or it could pick another site at the same address.
-      const headers = { ...endToEnd(message), host: url?.host, connection: 'close' };
-      const onward = request({
-        createConnection: () => upstream,
-        method: message.method,
-        path: `${url?.pathname}${url?.search}`,
-        headers,
-      });
-      onward.on('error', fail).on('response', (answer) => {
-        try {
-          response.writeHead(answer.statusCode ?? 502, endToEnd(answer));
-          answer.on('error', fail).pipe(response);
-        } catch (error) {
-          fail(error);
-        }
-      });
-      onward.once('close', () => message.unpipe(onward).resume());
-      this.#spend((message.url ?? '').length + message.rawHeaders.join('').length, upstream);
-      message.on('data', (chunk: Buffer) => this.#spend(chunk.length, upstream)).pipe(onward);
-    } catch (error) {
-      fail(error);
+  async #carry(client: Duplex, target: Target | undefined, greeting: string): Promise<void> {
+    if (!target) throw new Refused(400, USAGE);
+    if (this.#secrets?.broker.bindingsFor(target).length) {
+      if (greeting) client.write(greeting);
+      return this.#open(client, target, this.#secrets).catch(() => void client.destroy());
     }
-  }
-
-  async #dial(target: Target | undefined, client: Duplex | ServerResponse): Promise<Socket> {
-    if (!target) throw new Refused(400, 'The proxy takes an absolute http URL, or CONNECT with host:port.');
-    const name = `${isIP(target.host) === 6 ? `[${target.host}]` : target.host}:${target.port}`;
-    this.#open++;
-    let socket: Socket;
-    try {
-      socket = await connectToAny(await this.#addresses(target, name), target.port);
-    } catch (error) {
-      this.#open--;
-      const why =
-        error instanceof Refused
-          ? error.message
-          : `${name} is allowed, but the host could not reach it: ${messageOf(error)}.`;
-      this.#options.onDecision(name, why);
-      throw new Refused(error instanceof Refused ? error.status : 502, why);
-    }
-    this.#options.onDecision(name, undefined);
-    socket.once('close', () => this.#open--).setTimeout(IDLE_MS, () => socket.destroy());
-    socket.pause().on('data', (chunk) => this.#spend(chunk.length, socket));
-    socket.resume();
-    client.once('close', () => socket.destroy());
-    if (client.destroyed) socket.destroy();
-    return socket;
-  }
-
-  /** The addresses that were checked are the ones connected to, so a second answer from DNS changes nothing. */
-  async #addresses(target: Target, name: string): Promise<string[]> {
-    const { rules, limits } = this.#options;
-    const matching = rulesFor(rules, target);
-    if (matching.length === 0) {
-      throw new Refused(
-        403,
-        `The sandbox may not reach ${shorten(name, 200)}. The operator can allow it in PYMCP_ALLOW_HOSTS.`,
-      );
-    }
-    if (this.#open > limits.max_connections) {
-      throw new Refused(
-        429,
-        `${name} was refused: a session may have ${limits.max_connections} connections open (network.max_connections).`,
-      );
-    }
-    if (this.#bytes > limits.max_mb * MB) throw new Refused(429, this.#spent());
-    const found = isIP(target.host)
-      ? [target.host]
-      : (await lookup(target.host, { all: true })).map(({ address }) => address);
-    const allowed = found.filter((address) => mayConnect(matching, address));
-    if (allowed.length > 0) return allowed;
-    throw new Refused(
-      403,
-      `${name} resolves to an address that is not public. The operator can allow its range in PYMCP_ALLOW_HOSTS, as ${name}@CIDR.`,
+    const upstream = await this.#dialer.dial(target);
+    const stop = (): void => void upstream.destroy(new Error('No traffic is left.'));
+    if (greeting) client.write(greeting);
+    join(
+      client.on('data', this.#dialer.meter(target, 'out', stop)),
+      upstream.on('data', this.#dialer.meter(target, 'in', stop)),
     );
   }
 
-  #spend(bytes: number, socket: Socket): void {
-    this.#bytes += bytes;
-    if (this.#bytes <= this.#options.limits.max_mb * MB || socket.destroyed) return;
-    this.#options.onDecision(`${socket.remoteAddress}:${socket.remotePort}`, this.#spent());
-    socket.destroy(new Error(this.#spent()));
+  /** Reads the requests of a connection to a host that has a secret. No byte of it is ever passed on unread. */
+  async #open(
+    client: Duplex,
+    target: Target,
+    { broker, authority, trust }: NonNullable<EgressOptions['secrets']>,
+  ): Promise<void> {
+    if (client.readableLength === 0) await once(client, 'readable');
+    const first = client.read() as Buffer | null;
+    if (!first) return void client.end();
+    client.unshift(first);
+    const isTls = first[0] === TLS_HANDSHAKE;
+    const secureContext = isTls ? await authority.contextFor(target.host) : undefined;
+    if (client.destroyed) return;
+    const inner = isTls
+      ? new TLSSocket(client as Socket, { isServer: true, secureContext, ALPNProtocols: ['http/1.1'] })
+      : client;
+    const forwarder = new Forwarder({ target, trust: isTls ? trust : undefined, dialer: this.#dialer, broker });
+    this.#forwarders.set(inner, forwarder);
+    this.#opened.add(inner);
+    client.once('close', () => (forwarder.close(), inner.destroy()));
+    this.accept(inner.on('error', ignore));
+    inner.resume();
   }
 
-  #spent(): string {
-    return `The sandbox has used its ${this.#options.limits.max_mb} MB of network traffic (network.max_mb).`;
+  #forward(message: IncomingMessage, response: ServerResponse, upgraded?: Duplex): void {
+    const { socket: client, url: asked = '' } = message;
+    const earlier = this.#forwarders.get(client);
+    if (earlier && this.#opened.has(client)) {
+      if (asked.startsWith('/') && namesOnly(message, earlier.target))
+        return earlier.forward(message, asked, response, upgraded);
+      const why = `A request to ${authorityOf(earlier.target)} was refused, as it names another host.`;
+      return refuse(response, this.#dialer.refusal(earlier.target, new Refused(421, why)));
+    }
+    const url = URL.canParse(asked) ? new URL(asked) : undefined;
+    const target = url?.protocol === 'http:' ? parseTarget(`${url.hostname}:${url.port || 80}`) : undefined;
+    if (!url || !target) return refuse(response, new Refused(400, USAGE));
+    // A client keeps one connection to a proxy for all hosts, so nothing is kept for it.
+    const forwarder = new Forwarder({ target, dialer: this.#dialer, broker: this.#secrets?.broker });
+    response.once('close', () => forwarder.close());
+    forwarder.forward(message, url.pathname + url.search, response, upgraded);
   }
 }
 
-function endToEnd(message: IncomingMessage): OutgoingHttpHeaders {
-  return Object.fromEntries(Object.entries(message.headers).filter(([name]) => !HOP_BY_HOP.test(name)));
+/** Whether the name that TLS asked for and the Host header are the target's. */
+function namesOnly({ socket, headers: { host } }: IncomingMessage, target: Target): boolean {
+  const { servername } = socket as { servername?: string | false };
+  const [, name = '', port = target.port] = /^(.*?)(?::(\d+))?$/.exec(host ?? authorityOf(target)) ?? [];
+  return Number(port) === target.port && [name, servername || name].every((each) => normalHost(each) === target.host);
 }
 
-async function connectToAny([host, ...others]: string[], port: number): Promise<Socket> {
-  try {
-    return await new Promise<Socket>((resolve, reject) => {
-      const socket = connect({ host, port, noDelay: true }).on('error', ignore).once('error', reject);
-      const timer = setTimeout(() => socket.destroy(new Error('no answer in time')), CONNECT_MS);
-      socket
-        .once('close', () => clearTimeout(timer))
-        .once('connect', () => {
-          clearTimeout(timer);
-          resolve(socket);
-        });
-    });
-  } catch (error) {
-    if (others.length === 0) throw error;
-    return connectToAny(others, port);
-  }
+/** For a connection that the server has let go of. It closes after the answer. */
+function answerOn(client: Duplex, message: IncomingMessage): ServerResponse {
+  const response = new ServerResponse(message);
+  response.shouldKeepAlive = false;
+  response.assignSocket(client as Socket);
+  client.on('drain', () => response.emit('drain'));
+  return response.once('finish', () => client.resume().end());
 }

@@ -20,6 +20,7 @@ _WAIT_SECS = 60
 _NEW_USER, _NEW_PIDS, _NEW_MOUNTS, _NEW_NETWORK = 0x10000000, 0x20000000, 0x00020000, 0x40000000
 # CHOWN, DAC_OVERRIDE, KILL, SETGID, SETUID and SYS_PTRACE, as in src/docker/spec.ts.
 _CAPABILITIES = (0, 1, 5, 6, 7, 19)
+_NET_ADMIN = 12
 
 
 def keep() -> None:
@@ -86,9 +87,10 @@ def _shut_in(libc: Any, settings: dict[str, Any]) -> None:
         hard = resource.getrlimit(getattr(resource, name))[1]
         resource.setrlimit(getattr(resource, name), (value if hard < 0 else min(value, hard),) * 2)
     drop_bound, no_new_privileges, set_seccomp, mode_filter, version_3 = 24, 38, 22, 2, 0x20080522
-    for capability in set(range(64)) - set(_CAPABILITIES):
+    capabilities = {*_CAPABILITIES, *([_NET_ADMIN] if settings.get("adds_addresses") else [])}
+    for capability in set(range(64)) - capabilities:
         libc.prctl(drop_bound, capability, 0, 0, 0)
-    kept = sum(1 << capability for capability in _CAPABILITIES)
+    kept = sum(1 << capability for capability in capabilities)
     _checked(libc.capset(struct.pack("Ii", version_3, 0), struct.pack("6I", kept, kept, 0, 0, 0, 0)), "capset")
     _checked(libc.prctl(no_new_privileges, 1, 0, 0, 0), "no_new_privs")
     code = binascii.a2b_base64(settings["filters"][os.uname().machine])

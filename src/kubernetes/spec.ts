@@ -76,8 +76,9 @@ export function podSpec(
 }
 
 /** What the server runs in the pod, by exec. */
-export function enclosedCommand({ command, limits }: SandboxSpec): string[] {
+export function enclosedCommand({ command, limits, addsAddresses }: SandboxSpec): string[] {
   const settings = {
+    adds_addresses: addsAddresses,
     filters: FILTERS,
     tmpfs: { '/tmp': `mode=1777,size=${limits.tmp_mb * MB}`, '/dev/shm': `mode=1777,size=${limits.shm_mb * MB}` },
     limits: {

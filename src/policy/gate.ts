@@ -2,7 +2,8 @@ import type { Settings } from './settings.ts';
 
 /** What a call is about to do, as far as confirmation is concerned. */
 export interface Act {
-  kind: 'execution' | 'install' | 'files';
+  /** A `tool` is another MCP server's. */
+  kind: 'execution' | 'install' | 'files' | 'tool';
   destructive: boolean;
   dryRun: boolean;
 }
@@ -14,5 +15,5 @@ export function confirmationFor(mode: Settings['confirmation'], act: Act): Confi
   if (mode === 'ask' && act.kind === 'execution') return 'person';
   if (act.dryRun || !act.destructive) return 'nothing';
   if (mode === 'ask') return 'person';
-  return mode === 'files' && act.kind !== 'files' ? 'nothing' : 'confirm';
+  return mode === 'files' && (act.kind === 'execution' || act.kind === 'install') ? 'nothing' : 'confirm';
 }

@@ -37,3 +37,13 @@ function parseRange(text: string): HostRule['range'] {
   if (!isIP(address) || address.includes('%') || rest.length > 0 || !/^\d{1,3}$/.test(prefix ?? '0')) return undefined;
   return Number(prefix ?? bits) <= bits ? { address, prefix: Number(prefix ?? bits) } : undefined;
 }
+
+export function isLoopback(host: string): boolean {
+  return host === '::1' || (isIP(host) === 4 && host.startsWith('127.'));
+}
+
+/** `target` is `host:port`, or a name alone if a client only looked it up. */
+export function notAllowed(target: string): string {
+  const entry = /:\d+$/.test(target) ? `\`${target}\`` : `\`${target}:PORT\`, with the port that is needed`;
+  return `The sandbox may not reach ${target}. The operator can allow it in PYMCP_ALLOW_HOSTS, as ${entry}.`;
+}

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { isCollection, isMap, isNode, isScalar, LineCounter, parseDocument, visit } from 'yaml';
 import { decodeFile } from '../base/encodings.ts';
 import { messageOf, PymcpError } from '../base/errors.ts';
@@ -12,6 +13,18 @@ export interface PolicyFile {
   /** `file:line` of a key, or of the nearest one above it. */
   locate: (path: PropertyKey[]) => string;
 }
+
+const ALLOWLISTS = [
+  'allow',
+  'allow_hosts',
+  'shares',
+  'methods',
+  'paths',
+  'tools',
+  'pass_env',
+  'secrets',
+  'mcp_servers',
+];
 
 export function readPolicyFile(path: string, origin: string): PolicyFile {
   let text: string;
@@ -50,7 +63,11 @@ export function readPolicyFile(path: string, origin: string): PolicyFile {
   });
   // A heading with all its keys commented out means nothing. But an allowlist with no entry left allows nothing.
   const reviver = (key: unknown, value: unknown): unknown =>
-    value ?? (key === 'allow' || key === 'allow_hosts' || key === 'shares' ? [] : undefined);
+    value ?? (ALLOWLISTS.includes(String(key)) ? [] : undefined);
   const values: unknown = document.toJS({ reviver });
-  return { values: (values ?? {}) as Record<string, unknown>, folder: dirname(resolve(path)), locate };
+  // At the top, these two are headings.
+  const given = Object.entries(values ?? {}).filter(
+    ([key, value]) => !/^(secrets|mcp_servers)$/.test(key) || !isDeepStrictEqual(value, []),
+  );
+  return { values: Object.fromEntries(given), folder: dirname(resolve(path)), locate };
 }

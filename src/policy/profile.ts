@@ -1,7 +1,9 @@
 import { basename } from 'node:path';
 import { PymcpError } from '../base/errors.ts';
+import { sha256 } from '../base/text.ts';
 import type { Roots } from '../fs-guard/path.ts';
 import { type HostRule, parseHostRule } from './host-rules.ts';
+import type { SecretPolicy } from './outside.ts';
 import type { Limits } from './schema.ts';
 import type { Settings } from './settings.ts';
 
@@ -21,6 +23,14 @@ export interface Share {
   path: string;
 }
 
+/** A secret as code knows it. It has no value. */
+export interface Binding extends SecretPolicy {
+  name: string;
+  variable: string;
+  placeholder: string;
+  rules: HostRule[];
+}
+
 /** The policy as it applies to one principal. */
 export interface Profile {
   principal: string;
@@ -28,7 +38,12 @@ export interface Profile {
   maxLive: number;
   maxSessions: number;
   limits: Limits;
+  confirmation: Settings['confirmation'];
+  /** Those of its secrets too. */
   hosts: HostRule[];
+  passedEnv: Record<string, string>;
+  secrets: Binding[];
+  mcpServers: string[];
   shares: Share[];
   /** The host's paths of those to which changes may be applied. */
   writable: string[];
@@ -41,17 +56,38 @@ export function profileFor(settings: Settings, principal: string, multiTenant = 
   const own = { ...all, ...named };
   const shares = (own.shares ?? settings.shares).map((hostPath) => ({ hostPath, path: `/mnt/${basename(hostPath)}` }));
   const { max } = settings.sessions;
+  const granted = (kind: 'secrets' | 'mcp_servers'): string[] => {
+    const reserved = Object.values(settings.principals).flatMap((each) => each[kind] ?? []);
+    return own[kind] ?? Object.keys(settings[kind]).filter((name) => !reserved.includes(name));
+  };
+  const secrets = granted('secrets').flatMap((name) => bindingOf(name, settings.secrets[name]));
+  const passed = own.pass_env ?? settings.network.pass_env;
   return {
     principal,
     operator: own.operator ?? principal === LOCAL,
     maxLive: own.max_live ?? (multiTenant ? Math.ceil(max / 2) : max),
     maxSessions: own.max_sessions ?? (multiTenant ? 200 : Infinity),
     limits: { ...settings.limits, ...all?.limits, ...named?.limits },
-    hosts: (own.allow_hosts ?? settings.network.allow_hosts).flatMap((text) => parseHostRule(text) ?? []),
+    confirmation: own.confirmation ?? settings.confirmation,
+    hosts: [...rulesOf(own.allow_hosts ?? settings.network.allow_hosts), ...secrets.flatMap(({ rules }) => rules)],
+    passedEnv: Object.fromEntries(Object.entries(settings.passedEnv).filter(([name]) => passed.includes(name))),
+    secrets,
+    mcpServers: granted('mcp_servers'),
     shares,
     writable: own.writable ?? settings.writable,
     roots: { shares: shares.map((share) => share.path), systemAccess: settings.system_access },
   };
+}
+
+function rulesOf(entries: string[]): HostRule[] {
+  return entries.flatMap((text) => parseHostRule(text) ?? []);
+}
+
+/** The placeholder is no secret, and never changes, so one in a saved variable or a file stays good. */
+function bindingOf(name: string, secret: SecretPolicy | undefined): Binding[] {
+  if (!secret) return [];
+  const placeholder = `pymcp-placeholder-${name}-${sha256(name).slice(0, 12)}`;
+  return [{ ...secret, name, variable: secret.variable ?? name, placeholder, rules: rulesOf(secret.hosts) }];
 }
 
 export function environmentsOf(settings: Settings): Map<string, { image: string; description?: string }> {

@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { parseHostRule } from './host-rules.ts';
+import { hostRule, list, text, url, variable, whole } from './fields.ts';
+import { mcpServerSchema, secretSchema } from './outside.ts';
 
 export const presets = ['default', 'strict', 'trusted'] as const;
 export const NAME = /^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$/;
@@ -7,17 +8,14 @@ export const PRINCIPAL = /^[A-Za-z0-9][\w.@-]{0,63}$/;
 export const NAME_RULE = 'use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit';
 
 const name = z.string().regex(NAME, NAME_RULE);
-const text = z.string().min(1);
-const whole = (min: number, max: number, about: string) => z.int().min(min).max(max).describe(about);
-const list = (about: string, item: z.ZodString = text) => z.array(item).describe(about);
-const url = z
-  .string()
-  .refine((value) => /^https?:\/\//i.test(value) && URL.canParse(value), 'give an http or https URL');
-const hostRule = z
-  .string()
-  .refine(parseHostRule, 'write `host`, `host:port`, `*.domain` or `host@CIDR`, with no scheme or path');
 const shares = list('Host folders that code can read, each at /mnt/<its name>.');
 const writable = list('Shares to which apply_changes may write. Each is a share too.');
+const passEnv = list('Host variables that code may read.', variable);
+const confirmation = z
+  .enum(['destructive', 'ask', 'files'])
+  .describe(
+    'What is gated: destructive calls; those and all executions, by asking the person; or only file and session tools.',
+  );
 const allowHosts = list('Hosts that code may reach.', hostRule);
 
 const limits = {
@@ -41,16 +39,25 @@ function limitFields<T>(wrap: (schema: z.ZodNumber, fallback: number) => T): Rec
   return Object.fromEntries(entries) as Record<LimitName, T>;
 }
 
+const principalSchema = z.strictObject({
+  operator: z.boolean().optional().describe("May list, stop and delete anyone's sessions, and read all metrics."),
+  max_live: whole(1, 100_000, 'Live sandboxes. By default half of `sessions.max` on HTTP.').optional(),
+  max_sessions: whole(1, 1_000_000, 'Stored sessions. By default 200 on HTTP.').optional(),
+  limits: z.strictObject(limitFields((schema) => schema.optional())).optional(),
+  confirmation: confirmation.optional(),
+  allow_hosts: allowHosts.optional(),
+  pass_env: passEnv.optional(),
+  secrets: list('Those that it may use. By default those that no principal or group lists.').optional(),
+  mcp_servers: list('The same for MCP servers.').optional(),
+  shares: shares.optional(),
+  writable: writable.optional(),
+});
+
 /** A policy file, and the shape into which the environment and the flags are merged. */
 export const policySchema = z.strictObject({
   version: z.literal(1).default(1).describe('The format of this file.'),
   preset: z.enum(presets).default('default').describe('What this file starts from.'),
-  confirmation: z
-    .enum(['destructive', 'ask', 'files'])
-    .describe(
-      'What is gated: destructive calls; those and all executions, by asking the person; or only file and session tools.',
-    )
-    .optional(),
+  confirmation: confirmation.optional(),
   system_access: z
     .boolean()
     .default(false)
@@ -124,14 +131,28 @@ export const policySchema = z.strictObject({
     .strictObject({
       allow_hosts: allowHosts.default([]),
       ca_file: text.optional().describe('Extra root certificates, as PEM, for the host and for code.'),
-      pass_env: list(
-        'Host variables that code may read.',
-        z.string().regex(/^[A-Za-z_]\w*$/, 'give a variable name'),
-      ).default([]),
+      pass_env: passEnv.default([]),
+      proxy: url.optional().describe("The company's HTTP proxy, through which connections leave. It may have a login."),
+      no_proxy: list('Hosts, with their subdomains, that are reached without it.').default([]),
+      max_secret_paths: whole(
+        1,
+        10_000_000,
+        'Different requests for which a sandbox may use secrets in an hour.',
+      ).default(10_000),
       max_connections: whole(1, 100, 'Connections that a session may have open.').default(32),
       max_mb: whole(1, 1 << 24, 'What a sandbox may send and receive in all, in MB.').default(4096),
     })
     .prefault({}),
+  secrets: z.record(variable, secretSchema).default({}).describe('Keys that code can use and not read, by name.'),
+  mcp_servers: z
+    .record(
+      z
+        .string()
+        .regex(/^(?!search$|ToolError$)[A-Za-z][\w-]{0,63}$/, 'use letters, digits, `_` and `-`, and not `search`'),
+      mcpServerSchema,
+    )
+    .default({})
+    .describe('Other MCP servers that code can call, by name.'),
   elicitation_secs: whole(1, 3600, 'How long a question to the person waits for its answer, in seconds.').default(50),
   http: z
     .strictObject({
@@ -163,15 +184,7 @@ export const policySchema = z.strictObject({
   principals: z
     .record(
       z.string().regex(/^(\*|[A-Za-z0-9][\w.@-]{0,63})$/, "give a principal's name, or * for all"),
-      z.strictObject({
-        operator: z.boolean().optional().describe("May list, stop and delete anyone's sessions, and read all metrics."),
-        max_live: whole(1, 100_000, 'Live sandboxes. By default half of `sessions.max` on HTTP.').optional(),
-        max_sessions: whole(1, 1_000_000, 'Stored sessions. By default 200 on HTTP.').optional(),
-        limits: z.strictObject(limitFields((schema) => schema.optional())).optional(),
-        allow_hosts: allowHosts.optional(),
-        shares: shares.optional(),
-        writable: writable.optional(),
-      }),
+      principalSchema,
     )
     .default({})
     .describe('What differs for each principal, by name. `*` stands for all.'),
@@ -179,3 +192,4 @@ export const policySchema = z.strictObject({
 
 export type Policy = z.output<typeof policySchema>;
 export type Limits = Policy['limits'];
+export type PrincipalPolicy = z.output<typeof principalSchema>;

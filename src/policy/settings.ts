@@ -6,6 +6,7 @@ import { decodeFile } from '../base/encodings.ts';
 import { messageOf, PymcpError } from '../base/errors.ts';
 import { packageJson } from '../base/package.ts';
 import { MB, sha256 } from '../base/text.ts';
+import { checkCredentials, completeServer, type McpServer } from './credentials.ts';
 import type { PolicyFile } from './policy-file.ts';
 import { NAME, NAME_RULE, type Policy, policySchema, presets } from './schema.ts';
 import { parseVariable, policyVariables } from './variables.ts';
@@ -27,13 +28,14 @@ export interface Flags {
 export interface Settings extends Policy {
   confirmation: NonNullable<Policy['confirmation']>;
   sessions: Policy['sessions'] & { max: number; pool_size: number };
+  mcp_servers: Record<string, McpServer>;
   backend: 'docker' | 'kubernetes';
   multiTenant: boolean;
   stateDir: string;
   installation: string;
   logLevel: string;
   caCertificates: string;
-  /** The values of `network.pass_env`. */
+  /** The values of every `pass_env`. */
   passedEnv: Record<string, string>;
   /** For the few readers of other tools' settings: proxies, pip, Docker, tokens. */
   env: Environment;
@@ -134,9 +136,17 @@ function complete(
     const read = (own.shares ?? inherited) ? located('principals', own.shares ?? inherited) : shares;
     return [name, { ...own, shares: sharedFolders([...read, ...granted]), writable: granted }];
   });
-  const { ca_file: caFile, pass_env: passed } = policy.network;
-  return {
+  const { ca_file: caFile } = policy.network;
+  const passed = [policy.network, ...Object.values(policy.principals)].flatMap(({ pass_env }) => pass_env ?? []);
+  const settings: Settings = {
     ...policy,
+    secrets: mapValues(policy.secrets, (secret) => ({
+      ...secret,
+      from_file: secret.from_file && locate('secrets', secret.from_file),
+    })),
+    mcp_servers: mapValues(policy.mcp_servers, (server, name) =>
+      completeServer(name, server, locate('mcp_servers', '.'), env),
+    ),
     confirmation: policy.confirmation ?? 'destructive',
     shares,
     writable,
@@ -156,6 +166,12 @@ function complete(
     passedEnv: Object.fromEntries(passed.map((name) => [name, requireVariable(env, name)])),
     env,
   };
+  checkCredentials(settings, env);
+  return settings;
+}
+
+function mapValues<T, U>(record: Record<string, T>, change: (value: T, key: string) => U): Record<string, U> {
+  return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value, key)]));
 }
 
 function oneOf<T extends string>(env: Environment, variable: string, allowed: [T, ...T[]]): T {

@@ -25,6 +25,8 @@ export const policyVariables: Record<string, [key: string, kind: Kind]> = {
   PYMCP_ALLOW_HOSTS: ['network.allow_hosts', 'list'],
   PYMCP_CA_FILE: ['network.ca_file', 'text'],
   PYMCP_PASS_ENV: ['network.pass_env', 'list'],
+  PYMCP_PROXY: ['network.proxy', 'text'],
+  PYMCP_NO_PROXY: ['network.no_proxy', 'list'],
   PYMCP_PUBLIC_URL: ['http.public_url', 'text'],
   PYMCP_AUDIT_STDERR: ['audit.stderr', 'boolean'],
 };

@@ -38,6 +38,8 @@ export interface SandboxSpec {
   command: string[];
   limits: Limits;
   shares: Share[];
+  /** The supervisor has to put allowed addresses on its loopback device. */
+  addsAddresses?: boolean;
   /** Paths in the shares over which something empty is mounted. */
   hidden?: { path: string; isFolder: boolean }[];
 }

@@ -10,7 +10,9 @@ import {
 } from './frames.ts';
 import { ChannelStream } from './stream.ts';
 
-export type Service = 'proxy' | 'mirror';
+/** `tcp` is a connection to a target, and `refused` only says that code has wanted one. */
+const SERVICES = ['proxy', 'mirror', 'tools', 'tcp', 'refused'] as const;
+export type Service = (typeof SERVICES)[number];
 export type OutputListener = (stream: 0 | 1, offset: number, data: Buffer) => void;
 
 export interface Reply {
@@ -28,7 +30,7 @@ const MAX_STREAMS = 256;
 
 /** Requests and streams over one pair of pipes. Everything that arrives is checked before it is acted on. */
 export class Channel {
-  onConnection: (service: Service, stream: ChannelStream) => void = (_, stream) => stream.destroy();
+  onConnection: (service: Service, stream: ChannelStream, target: string) => void = (_, stream) => stream.destroy();
   readonly #write: (parts: Buffer[]) => void;
   readonly #decoder = new FrameDecoder();
   readonly #pending = new Map<number, Pending>();
@@ -77,7 +79,7 @@ export class Channel {
   #dispatch(frame: Frame): void {
     const { kind, id, payload } = frame;
     if (kind === Kind.Request) throw new Violation('the guest sent a request');
-    if (kind === Kind.Open) return this.#accept(id, payload.toString('latin1', 0, 16));
+    if (kind === Kind.Open) return this.#accept(id, payload.toString('latin1', 0, 300));
     // A stream that this side has closed may still have frames on their way.
     if (kind !== Kind.Reply && kind !== Kind.Output) return this.#streams.get(id)?.receive(frame);
     const pending = this.#pending.get(id);
@@ -93,13 +95,15 @@ export class Channel {
     pending.onOutput(stream, Number(payload.readBigUInt64BE(1)), payload.subarray(9));
   }
 
-  #accept(id: number, service: string): void {
+  #accept(id: number, wanted: string): void {
+    const [name, target = ''] = wanted.split(' ');
+    const service = SERVICES.find((each) => each === name);
     if (id % 2 !== 0 || id <= this.#lastGuestStream) throw new Violation('a stream has a wrong number');
-    if (service !== 'proxy' && service !== 'mirror') throw new Violation('a stream asks for an unknown service');
+    if (!service || !/^[\w.:[\]-]*$/.test(target)) throw new Violation('a stream asks for an unknown service');
     this.#lastGuestStream = id;
     const stream = this.#stream(id);
     if (this.#streams.size > MAX_STREAMS) stream.destroy();
-    else this.onConnection(service, stream);
+    else this.onConnection(service, stream, target);
   }
 
   #stream(id: number): ChannelStream {

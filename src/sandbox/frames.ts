@@ -5,7 +5,7 @@
  * | Request | host  | request | a message: JSON length u32, JSON, then a binary body |
  * | Reply   | guest | request | a message                                            |
  * | Output  | guest | request | stream u8, offset u64, bytes                         |
- * | Open    | guest | stream  | the name of a service                                |
+ * | Open    | guest | stream  | the name of a service, and for some a target         |
  * | Data    | both  | stream  | bytes, within the credit that the receiver has given |
  * | Credit  | both  | stream  | u32                                                  |
  * | End     | both  | stream  | nothing: no more data in this direction              |

@@ -57,6 +57,8 @@ const ran = z.object({
   exit: z.int().optional(),
   stopped,
   disk: text(500).optional(),
+  /** Its number in the session's timeline. */
+  step: size.optional(),
   state_lost: z.boolean().optional(),
   crowded: z.boolean().optional(),
   lingering: z.boolean().optional(),
@@ -98,6 +100,8 @@ export const replies = {
   unreviewed: z.object({ files: size, count: size }),
   claim: nothing,
   touch: nothing,
+  grant: nothing,
+  reached: nothing,
   /** With `load_first`, nothing ran, as the saved variables are not loaded yet. */
   run: z.object({ held: held.optional(), ran: ran.optional(), load_first: z.boolean().optional() }),
   stop: nothing,
@@ -251,6 +255,8 @@ export interface RunRequest {
   /** More folders to import from. */
   path?: GuardedPath[];
   dry?: boolean;
+  /** By this, code's calls of other MCP servers are known as this run's. */
+  ticket?: string;
   /** The sandbox ends after this run. */
   last?: boolean;
   /** The command line's own. With `output`, the code behaves as under `python`: no value, and tracebacks on stderr. */
@@ -288,6 +294,9 @@ export interface Requests {
   unreviewed: Empty;
   claim: { claim: Claim };
   touch: Empty;
+  /** The body is the source of `mcp_tools`, if there are servers. */
+  grant: { hosts: object[]; env: Record<string, string>; authority: string };
+  reached: { step: number; names: string[] };
   run: RunRequest;
   stop: { run: number; reason: StopReason | 'interrupt' };
   reset: { keep_variables?: boolean };

@@ -1,10 +1,24 @@
+import { readFileSync } from 'node:fs';
 import type { Duplex } from 'node:stream';
+import { packagePath } from '../base/package.ts';
 import { once } from '../base/waiting.ts';
+import type { Gateway } from '../gateway/gateway.ts';
+import { notAllowed } from '../policy/host-rules.ts';
+import type { Profile } from '../policy/profile.ts';
 import type { Settings } from '../policy/settings.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import { EgressTrail } from '../telemetry/egress-trail.ts';
 import type { Events } from '../telemetry/events.ts';
+import { SecretTrail } from '../telemetry/secret-trail.ts';
 import type { Session } from './session.ts';
+
+export interface ConnectionsContext {
+  settings: Settings;
+  events: Events;
+  gateway: () => Promise<Gateway>;
+  /** Answers one request of `mcp_tools`. */
+  serveTools: (session: Session, connection: Duplex) => Promise<void>;
+}
 
 interface Mirror {
   accept(connection: Duplex): void;
@@ -22,22 +36,51 @@ export async function withMirror<T>(sandbox: Sandbox, mirror: Mirror, step: () =
   }
 }
 
-/** Decides what answers the connections that a sandbox relays. */
-export function serveConnections(sandbox: Sandbox, session: Session, settings: Settings, events: Events): void {
-  const trail = new EgressTrail(events, { principal: session.profile.principal, session: session.name });
-  void sandbox.ended.then(() => trail.flush());
+/** Decides what answers the connections that a sandbox relays, and tells it what it may reach. */
+export async function serveConnections(sandbox: Sandbox, session: Session, context: ConnectionsContext): Promise<void> {
+  const { settings, events } = context;
+  const who = { principal: session.profile.principal, session: session.name };
+  const [trail, uses] = [new EgressTrail(events, who), new SecretTrail(events, who, settings.network.max_secret_paths)];
+  void sandbox.ended.then(() => (trail.flush(), uses.flush()));
   const onDecision = (target: string, refusal: string | undefined): void => {
     if (refusal !== undefined) session.notify(refusal);
     trail.add(target, refusal);
   };
-  const egress = once(async () => {
-    const { Egress } = await import('../gateway/egress.ts');
-    return new Egress({ rules: session.profile.hosts, limits: settings.network, onDecision });
-  });
-  sandbox.channel.onConnection = (service, connection: Duplex) => {
-    const mirror = mirrors.get(sandbox);
-    if (service === 'proxy') void egress().then((proxy) => proxy.accept(connection));
-    else if (mirror) mirror.accept(connection);
-    else connection.destroy();
+  const egress = once(async () =>
+    (await context.gateway()).egressFor(session.profile, {
+      onDecision,
+      onReached: (target) => session.reach.note('hosts', target),
+      onUse: (use, refusal) => uses.add(use, refusal),
+    }),
+  );
+  sandbox.channel.onConnection = (service, connection: Duplex, target) => {
+    const [mirror, drop] = [mirrors.get(sandbox), (): void => void connection.destroy()];
+    const ownPort = /^(?:127\.0\.0\.1|localhost|\[::1\]):(\d+)$/.exec(target)?.[1];
+    if (service === 'proxy') egress().then((way) => way.accept(connection), drop);
+    else if (service === 'tcp') egress().then((way) => way.acceptFor(target, connection), drop);
+    else if (service === 'tools') context.serveTools(session, connection).catch(drop);
+    else if (service === 'mirror' && mirror) mirror.accept(connection);
+    else drop();
+    if (service === 'refused' && ownPort) session.notify(nothingListens(ownPort));
+    else if (service === 'refused') onDecision(target, notAllowed(target));
   };
+  await grant(sandbox, session.profile, context);
+}
+
+/** Code may just as well be waiting for a server of its own. */
+function nothingListens(port: string): string {
+  return `A connection to the sandbox's own port ${port} was refused. If the host's is meant, the operator can allow it in PYMCP_ALLOW_HOSTS, as \`127.0.0.1:${port}\`.`;
+}
+
+async function grant(
+  sandbox: Sandbox,
+  { hosts, secrets, mcpServers }: Profile,
+  { gateway }: ConnectionsContext,
+): Promise<void> {
+  if (hosts.length + mcpServers.length === 0) return;
+  const env = Object.fromEntries(secrets.toReversed().map(({ variable, placeholder }) => [variable, placeholder]));
+  if (mcpServers.length > 0) env.PYMCP_MCP_SERVERS = mcpServers.join(' ');
+  const authority = secrets.length > 0 ? (await (await gateway()).authority()).certificate : '';
+  const body = mcpServers.length > 0 ? readFileSync(packagePath('src/guest/mcp_tools.py')) : undefined;
+  await sandbox.request('grant', { hosts: hosts.filter(({ host }) => host), env, authority }, { body });
 }

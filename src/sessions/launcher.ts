@@ -1,7 +1,9 @@
+import { isIP } from 'node:net';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { randomName } from '../base/files.ts';
 import { KeyedMutex } from '../base/keyed-mutex.ts';
 import { ignore } from '../base/waiting.ts';
+import { isLoopback } from '../policy/host-rules.ts';
 import type { PackageRules } from '../policy/package-rules.ts';
 import type { Profile } from '../policy/profile.ts';
 import type { Settings } from '../policy/settings.ts';
@@ -14,7 +16,17 @@ import { SHOWN_BYTES } from '../sandbox/shown-bytes.ts';
 import { HiddenSecrets } from './hidden-secrets.ts';
 
 /** All that is fixed when a sandbox starts. */
-export type Shape = Pick<Profile, 'limits' | 'shares'> & { image: string };
+export type Shape = Pick<Profile, 'limits' | 'shares'> & {
+  image: string;
+  passedEnv?: Profile['passedEnv'];
+  approvals?: boolean;
+  addsAddresses?: boolean;
+};
+
+export function shapeOf({ limits, shares, passedEnv, confirmation, hosts }: Profile, image: string): Shape {
+  const addsAddresses = hosts.some(({ host = '' }) => isIP(host) && !isLoopback(host));
+  return { image, limits, shares, passedEnv, approvals: confirmation === 'ask', addsAddresses };
+}
 
 /** The owner of the pool's starts, and the sweep's. */
 export const NOBODY = '';
@@ -126,12 +138,13 @@ export class Launcher {
   }
 
   #options(volume: string, shape: Shape, preload: string[]): SandboxOptions {
-    const { system_access, confirmation, passedEnv, caCertificates } = this.#settings;
+    const { system_access, caCertificates } = this.#settings;
+    const { passedEnv = {}, approvals = false, ...spec } = shape;
     const config = {
       ...shape.limits,
       system_access,
       keep_variables: this.#settings.sessions.keep_variables,
-      approvals: confirmation === 'ask',
+      approvals,
       env: passedEnv,
       shares: shape.shares.map((share) => share.path),
       shown_bytes: SHOWN_BYTES,
@@ -141,6 +154,6 @@ export class Launcher {
       // The libraries would take too large a share of a small session.
       preload: shape.limits.memory_mb >= 1024 ? preload : [],
     };
-    return { volume, ...shape, config };
+    return { volume, ...spec, config };
   }
 }

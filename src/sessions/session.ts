@@ -3,6 +3,7 @@ import { ignore, within } from '../base/waiting.ts';
 import type { Profile } from '../policy/profile.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Capacity, Occupant } from './capacity.ts';
+import { Reach } from './reach.ts';
 
 /** What a session needs from those who manage it. */
 export interface SessionHost {
@@ -30,6 +31,7 @@ export class Session implements Occupant {
   /** Undefined for an ephemeral run. */
   readonly name: string | undefined;
   readonly environment: string;
+  readonly reach = new Reach();
   lastUsed = Date.now();
   /** This server no longer holds it, and the next call opens it anew. */
   released = false;

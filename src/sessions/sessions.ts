@@ -2,29 +2,25 @@ import { messageOf, PymcpError } from '../base/errors.ts';
 import { KeyedMutex } from '../base/keyed-mutex.ts';
 import { ignore, once } from '../base/waiting.ts';
 import type { PackageRules } from '../policy/package-rules.ts';
-import { DEFAULT_ENVIRONMENT, imageOf, type Profile, profileFor } from '../policy/profile.ts';
-import type { Settings } from '../policy/settings.ts';
+import { DEFAULT_ENVIRONMENT, imageOf, LOCAL, type Profile, profileFor } from '../policy/profile.ts';
 import type { Backend } from '../sandbox/backend.ts';
 import { type Registry, sessionKey, type SessionRecord } from '../sandbox/registry.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import { describeExposed } from '../shares/exposure.ts';
-import type { Events } from '../telemetry/events.ts';
 import type { Log } from '../telemetry/log.ts';
 import { Capacity } from './capacity.ts';
-import { serveConnections } from './connections.ts';
+import { type ConnectionsContext, serveConnections } from './connections.ts';
 import { FolderRegistry } from './folder-registry.ts';
-import { Launcher } from './launcher.ts';
+import { Launcher, shapeOf } from './launcher.ts';
 import { Pool } from './pool.ts';
 import { Session, type SessionHost } from './session.ts';
 import { Sweep } from './sweep.ts';
 import { Volumes } from './volumes.ts';
 
-export interface SessionsContext {
-  settings: Settings;
+export interface SessionsContext extends ConnectionsContext {
   server: string;
   backend: Backend;
   rules: PackageRules;
-  events: Events;
   log: Log;
 }
 
@@ -70,13 +66,12 @@ export class Sessions {
   constructor(context: SessionsContext) {
     const { settings, backend, log } = context;
     const { pool_size: size, preload, max, idle_secs, retention_days } = settings.sessions;
-    const { limits, shares } = profileFor(settings, '*');
     this.#context = context;
     this.#registry = backend.registry ?? new FolderRegistry(settings.stateDir, context.server);
     this.capacity = new Capacity(settings.sessions);
     this.launcher = new Launcher(settings, backend, this.#registry, context.rules);
     this.pool = new Pool(this.launcher, {
-      shape: { image: settings.image, limits, shares },
+      shape: shapeOf(profileFor(settings, settings.multiTenant ? '*' : LOCAL), settings.image),
       size,
       preload,
       room: () => max - this.capacity.size,
@@ -255,14 +250,12 @@ export class Sessions {
   }
 
   async #start(session: Session): ReturnType<SessionHost['start']> {
-    const { settings, events } = this.#context;
-    const { limits, shares } = session.profile;
-    const started = await this.#volumes.start(session, {
-      image: imageOf(settings, session.environment),
-      limits,
-      shares,
+    const shape = shapeOf(session.profile, imageOf(this.#context.settings, session.environment));
+    const started = await this.#volumes.start(session, shape);
+    await serveConnections(started.sandbox, session, this.#context).catch(async (error: unknown) => {
+      await started.sandbox.close();
+      throw error;
     });
-    serveConnections(started.sandbox, session, settings, events);
     return started;
   }
 

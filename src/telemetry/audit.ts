@@ -8,7 +8,7 @@ import type { Events } from './events.ts';
 import type { Log } from './log.ts';
 import { mapStrings, type Secrets, withoutCredentials, withoutPasswords } from './secrets.ts';
 
-export const auditEvents = ['call', 'confirmation', 'install', 'transfer', 'login', 'egress'] as const;
+export const auditEvents = ['call', 'confirmation', 'install', 'transfer', 'login', 'egress', 'secret', 'mcp'] as const;
 
 export interface AuditEntry {
   event: (typeof auditEvents)[number];
@@ -60,6 +60,8 @@ export class Audit {
       .on('install', (call, end) => this.#note({ event: 'install', ...call, ...end }))
       .on('transfer', (call, end) => this.#note({ event: 'transfer', ...call, ...end }))
       .on('egress', (decision) => this.#note({ event: 'egress', ...decision }))
+      .on('secretUsed', (use) => this.#note({ event: 'secret', ...use }))
+      .on('toolCalled', (call, end) => this.#note({ event: 'mcp', ...call, ...end }))
       .on(
         'loginRefused',
         (attempt, recorded) => recorded && this.#note({ event: 'login', outcome: 'refused', ...attempt }),

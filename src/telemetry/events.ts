@@ -34,6 +34,14 @@ export interface EgressDecision {
   repeats?: number;
 }
 
+export interface SecretUse {
+  secret: string;
+  host: string;
+  method: string;
+  /** Without the query. */
+  path: string;
+}
+
 type Versions = { name: string; version: string }[];
 
 interface EventMap {
@@ -48,6 +56,9 @@ interface EventMap {
   ];
   transfer: [call: CallRecord, end: { outcome: string; direction: 'in' | 'out'; bytes?: number; error?: string }];
   egress: [decision: EgressDecision];
+  secretUsed: [use: SecretUse & Pick<EgressDecision, 'principal' | 'session' | 'outcome' | 'reason' | 'repeats'>];
+  /** Of another MCP server's tool. */
+  toolCalled: [call: CallRecord, end: { outcome: string; ms?: number; reason?: string }];
   /** One that is not to be `recorded` is counted in the `repeats` of a later one. */
   loginRefused: [attempt: Peer & { reason: string; repeats: number | undefined }, recorded: boolean];
   /** New output, for the caller who waits for it. */

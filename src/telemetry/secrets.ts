@@ -10,13 +10,21 @@ const BEFORE_CUT = /(?:^|…\]\n|…|\.\.\.)$/;
 /** Values that must not appear in a result, a log or the audit trail. */
 export class Secrets {
   #values: string[] = [];
+  #inParts: string[] = [];
 
+  /** For a value that whoever chooses the text may know anyway. */
   add(value: string | undefined): void {
-    if (!value || value.length < MIN_LENGTH) return;
+    this.#inParts = [...new Set([...this.#inParts, ...this.addWhole(value)])].sort((a, b) => b.length - a.length);
+  }
+
+  /** No part of it is masked, since that would tell a guesser how much is right. Returns its spellings. */
+  addWhole(value: string | undefined): string[] {
+    if (!value || value.length < MIN_LENGTH) return [];
     // A diff, a table or an error can show the lines of a key apart.
     const lines = value.split(/\r?\n/).map((line) => line.trim());
     const forms = [value, ...lines.filter((line) => line.length >= 2 * MIN_PART)].flatMap(spellingsOf);
     this.#values = [...new Set([...this.#values, ...forms])].sort((a, b) => b.length - a.length);
+    return forms;
   }
 
   /** The password of a URL, or its user where that is all it has. */
@@ -28,7 +36,7 @@ export class Secrets {
   /** Also the part of a secret that a cut has left. */
   mask(text: string): string {
     const whole = this.#values.reduce((masked, value) => masked.replaceAll(value, MASK), text);
-    return this.#values.reduce((masked, value) => maskEnds(maskBeginnings(masked, value), value), whole);
+    return this.#inParts.reduce((masked, value) => maskEnds(maskBeginnings(masked, value), value), whole);
   }
 
   /** For data whose keys are ours. */
@@ -72,7 +80,7 @@ export class Secrets {
 }
 
 /** As it is, and as URLs, JSON and Python's `repr` of text and of bytes spell it. */
-function spellingsOf(value: string): string[] {
+export function spellingsOf(value: string): string[] {
   const hex = (char: string, digits: number): string => char.charCodeAt(0).toString(16).padStart(digits, '0');
   const json = JSON.stringify(value).slice(1, -1);
   const repr = json.replaceAll('\\"', '"');

@@ -21,6 +21,8 @@ export interface Definition<In extends Shape, Out extends Shape, Fields> {
   /** Whether it can reach a package index or an allowed host. */
   openWorld?: boolean;
   offered?: (settings: Settings, profile: Profile) => boolean;
+  /** What the description adds for one principal. */
+  remarks?: (profile: Profile) => string[];
   input: In;
   /** The fields beside those of every result. Each may be absent, as it is from a failure. */
   output: Out;

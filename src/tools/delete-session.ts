@@ -7,7 +7,7 @@ export const deleteSessionTool = defineTool({
   name: 'delete_session',
   title: 'Delete a session',
   description:
-    'Deletes a session that is no longer needed: its container, workspace, packages and history. This is final, so export what the user wants first. ' +
+    'Deletes a session: its container, workspace, packages and history. This is final, so export what the user wants first. ' +
     'It needs `confirm`. If the name is unknown, call list_sessions.',
   effect: 'destroys',
   idempotent: true,

@@ -9,7 +9,7 @@ export const executeShellTool = defineTool({
   name: 'execute_shell',
   title: 'Run a shell command',
   description:
-    "Runs a shell command in the session's sandbox, never on the host: for programs that are awkward to call from Python. " +
+    "Runs a shell command in the session's sandbox, never on the host. " +
     'It can delete files, so it needs `confirm`, or `dry_run` to see its effect without keeping it. ' +
     'After `raised`, read `stderr` and `exit_code`. After `running`, call get_job.',
   effect: 'destroys',

@@ -7,8 +7,8 @@ export const exportFileTool = defineTool({
   name: 'export_file',
   title: 'Hand a file to the user',
   description:
-    'Hands a finished file or folder to the user without spending tokens: into their outbox, or as a short-lived link. Tell them `location`. ' +
-    'Replacing an earlier export needs `confirm`, and undo does not reverse it. If there is no outbox, the error says what to ask for.',
+    'Hands a finished file or folder to the user: into their outbox, or as a short-lived link. Tell them `location`. ' +
+    'Replacing an earlier export needs `confirm`, and undo does not reverse it. If it fails, follow `next_step`.',
   effect: 'destroys',
   idempotent: true,
   input: { path: path('A file or folder.'), ...inSession, ...gated },

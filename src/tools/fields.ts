@@ -13,19 +13,24 @@ export const milliseconds = z.number().min(0).describe('In milliseconds.');
 export const megabytes = z.number().min(0).describe('In MB.');
 
 export const inSession = {
-  session: sessionName.optional().describe('`new` makes one. Default: your own.'),
-  environment: sessionName.optional().describe('For a new session.'),
+  session: sessionName.optional().describe('`new` makes one. Default: yours.'),
+  // Not as a pattern, which every tool's listing would repeat.
+  environment: z
+    .string()
+    .refine((name) => NAME.test(name), NAME_RULE)
+    .optional()
+    .describe('For a new session.'),
 };
 
 export const gated = {
-  dry_run: flag('Only say what would happen.'),
-  confirm: flag('Go ahead with what destroys.'),
+  dry_run: flag('Only preview it.'),
+  confirm: flag('Allow what destroys.'),
 };
 
 export const jobId = z.string().max(100).describe('From a result with the status `running`.');
 
 export const waitSecs = (fallback: string) =>
-  z.number().min(0).max(3600).optional().describe(`Seconds to wait before answering \`running\`. Default ${fallback}.`);
+  z.number().min(0).max(3600).optional().describe(`Seconds until it answers \`running\`. Default ${fallback}.`);
 
 const paths = z.array(z.string());
 

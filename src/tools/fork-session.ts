@@ -15,7 +15,7 @@ export const forkSessionTool = defineTool({
   idempotent: false,
   input: {
     name: sessionName.optional().describe('For the new session. Default: a fresh one.'),
-    wait_secs: waitSecs("is the server's, usually 45"),
+    wait_secs: waitSecs('usually 45'),
     ...inSession,
   },
   output: { ...forkFields, ...asJob },

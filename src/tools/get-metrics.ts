@@ -21,8 +21,8 @@ export const getMetricsTool = defineTool({
   name: 'get_metrics',
   title: 'Get metrics',
   description:
-    'Gives counts, rates, and time and memory percentiles of your own calls since the server started, and your latest executions. ' +
-    'Call it to see what has been slow or failing. It changes nothing, and works without an engine.',
+    'Gives counts, times and memory of your calls since the server started. ' +
+    'Call it to see what has been slow or failing. It changes nothing.',
   effect: 'reads',
   idempotent: true,
   input: paged(20),

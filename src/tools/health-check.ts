@@ -6,7 +6,7 @@ export const healthCheckTool = defineTool({
   name: 'health_check',
   title: 'Check the server',
   description:
-    'Checks the engine, the image, the isolation, Python, packages, disk, memory and configuration, in a fresh sandbox. ' +
+    'Checks the engine, isolation, packages, limits and settings, in a fresh sandbox. ' +
     "Call it when other calls fail for no fault of theirs. It changes nothing. Tell the user each failed check's `next_step`.",
   effect: 'reads',
   idempotent: true,

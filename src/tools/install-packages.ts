@@ -29,7 +29,7 @@ export const installPackagesTool = defineTool({
     requirements_path: path('A requirements file.').optional(),
     upgrade: flag('Take the latest versions.'),
     editable: flag('Install project folders in place.'),
-    wait_secs: waitSecs("is the server's, usually 45"),
+    wait_secs: waitSecs('usually 45'),
     ...inSession,
     ...gated,
   },

@@ -8,7 +8,7 @@ export const listDirectoryTool = defineTool({
   name: 'list_directory',
   title: 'List a folder',
   description:
-    'Lists a folder by name, with sizes and times: for finding files. It follows no link and changes nothing. If the path is refused, the error names the folders that can be read.',
+    'Lists a folder by name, with sizes and times. It follows no link and changes nothing. If the path is refused, the error names the folders that can be read.',
   effect: 'reads',
   idempotent: true,
   input: {

@@ -15,7 +15,7 @@ export const listEnvironmentsTool = defineTool({
   name: 'list_environments',
   title: 'List environments',
   description:
-    'Lists the environments that a new session can use, with their Python and packages. It takes up to a second for each, and changes nothing. ' +
+    'Lists the environments that a new session can use, with their Python and packages. It changes nothing. ' +
     'One with a `problem` needs the operator.',
   effect: 'reads',
   idempotent: true,

@@ -27,18 +27,18 @@ export const runOptions = {
   env: z
     .record(z.string().regex(/^[A-Za-z_]\w*$/, 'is not a variable name'), processText)
     .optional()
-    .describe('Environment variables, for this call.'),
+    .describe('Variables, for this call.'),
   timeout_secs: z
     .number()
     .min(1)
     .max(86_400)
     .optional()
     .describe('Seconds until it is stopped. Default 300, or 3600 in the background.'),
-  wait_secs: waitSecs("is the server's, usually 45"),
+  wait_secs: waitSecs('usually 45'),
   background: flag('Answer at once, with a job.'),
   ephemeral: flag('Run in an empty sandbox of its own, and keep nothing.'),
   ...inSession,
-  dry_run: flag('Really run it, on a private copy of variables and files, and report the changes.'),
+  dry_run: flag('Run it on a private copy, and report the changes.'),
   confirm: gated.confirm,
 };
 
@@ -59,6 +59,9 @@ export const executionFields = {
     .array(z.object({ path: z.string(), mime_type: z.string() }))
     .describe('Pages and other files that the code showed, for the user.'),
   changes,
+  reached: z
+    .object({ hosts: z.array(z.string()), tools: z.array(z.string()) })
+    .describe('Where the code sent something. Undo cannot take that back.'),
   diffs: z.array(z.object({ path: z.string(), diff: z.string() })).describe('Of text files that a dry run changed.'),
   earlier_output: z.string().describe('What threads and background processes printed between calls.'),
   state_lost: z.boolean().describe('The interpreter was lost. Notices say which variables came back.'),

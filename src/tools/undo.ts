@@ -17,13 +17,13 @@ export const undoTool = defineTool({
   description:
     'Puts files and packages back as they were before the last call that changed them, or before any checkpoint of inspect_session. ' +
     'With `variables` it rewinds those too, by default to before the last execution. ' +
-    'It needs `confirm`, and a second undo reverses the first. If a job is running, wait for it or cancel it. After `running`, call get_job.',
+    'It needs `confirm`, and a second undo reverses the first. If a job runs, wait for it. After `running`, call get_job.',
   effect: 'destroys',
   idempotent: false,
   input: {
     checkpoint: z.int().min(1).optional().describe('Its number. Default: the last change.'),
     variables: flag('Take variables back too.'),
-    wait_secs: waitSecs("is the server's, usually 45"),
+    wait_secs: waitSecs('usually 45'),
     ...inSession,
     ...gated,
   },

@@ -145,10 +145,10 @@ def test_the_format_rises_only_with_the_first_pipe():
 
 def test_a_later_format_is_refused_and_left_as_it_is():
     with scratch() as folder:
-        (folder / "journal").write_text('{"format":3,"next_id":1}\n')
-        with pytest.raises(Refusal, match="has format 3"):
+        (folder / "journal").write_text('{"format":99,"next_id":1}\n')
+        with pytest.raises(Refusal, match="has format 99"):
             opened(folder)
-        assert (folder / "journal").read_text() == '{"format":3,"next_id":1}\n'
+        assert (folder / "journal").read_text() == '{"format":99,"next_id":1}\n'
 
 
 def test_a_damaged_chunk_is_never_given_out():

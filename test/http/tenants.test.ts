@@ -79,6 +79,8 @@ test("no tool gives a second principal anything of the first's", async () => {
     edit_file: { path, old_text: ' = ', new_text: '' },
     export_file: { path },
     list_directory: {},
+    search_files: { pattern: '.' },
+    request_upload: {},
     undo: { confirm },
     delete_file: { path, confirm },
     write_file: { path, content: '', confirm },

@@ -8,7 +8,11 @@ import { Installation, serve } from '../support/installation.ts';
 let agent: Agent;
 let tools: Fields[];
 beforeAll(async () => {
-  agent = await serve({ MCP_ALLOW_SYSTEM_ACCESS: 'true', PYMCP_WRITABLE: folderWith() });
+  const outside = {
+    secrets: { GITHUB_TOKEN: { from_env: 'KEY', hosts: ['api.github.com'] } },
+    mcp_servers: { tickets: { command: ['true'], tools: ['*'] } },
+  };
+  agent = await serve({ MCP_ALLOW_SYSTEM_ACCESS: 'true', PYMCP_WRITABLE: folderWith(), KEY: 'a-key-12345' }, outside);
   ({ tools } = await agent.client.listTools());
 });
 

@@ -68,7 +68,7 @@ describe('import', () => {
     expect(await sh(`grep -rlE '${TOKEN}|fsmonitor' first; git -C first remote get-url origin`)).toBe(
       'https://git.example.com/a.git\n',
     );
-    await agent.must('undo', { checkpoint: result.checkpoint, confirm: true });
+    await agent.must('undo', { checkpoint: 1, confirm: true });
     expect((await agent.must('list_directory')).entries).toEqual([]);
   });
 

@@ -16,7 +16,9 @@ function narrowings(then: Fields, now: Fields | undefined, at: string): string[]
   const tighter = [
     ...bounds(['maximum', 'maxLength', 'maxItems', 'maxProperties'], (old, present) => present < old),
     ...bounds(['minimum', 'exclusiveMinimum', 'minLength', 'minItems'], (old, present) => present > old),
-    ...['type', 'pattern', 'const', 'default'].filter((key) => JSON.stringify(now[key]) !== JSON.stringify(then[key])),
+    ...['type', ...(now.pattern ? ['pattern'] : []), 'const', 'default'].filter(
+      (key) => JSON.stringify(now[key]) !== JSON.stringify(then[key]),
+    ),
     ...(now.enum ? (then.enum ?? ['any value']).filter((value: unknown) => !now.enum.includes(value)) : []),
     ...(now.required ?? [])
       .filter((name: string) => !then.required?.includes(name))

@@ -53,7 +53,7 @@ class Total(unittest.TestCase):
   shop.write({ '.env': 'KEY=1' });
   for await (const result of follow('fix-a-bug', installation)) steps.push({ ...result, onHost: shop.read('cart.py') });
   expect(steps).toMatchObject([
-    { skipped: [{ path: '.env' }] },
+    { skipped: [{ path: '.env' }, { path: '.git/hooks/' }] },
     { matches: [{ path: 'shop/cart.py', line: 1 }] },
     { onHost: broken },
     { stderr: expect.stringContaining('Ran 1 test') },

@@ -65,7 +65,7 @@ test('git applies the patch between any two contents', async () => {
   const piece = fc.constantFrom('a', 'b\n', '\n', '\r\n', '\r', '-- ', '\\', '\xff', '@@');
   const content = fc.oneof(
     fc.array(piece).map((all) => Buffer.from(all.join(''), 'latin1')),
-    fc.uint8Array({ maxLength: 200, size: 'max' }).map(Buffer.from),
+    fc.uint8Array({ maxLength: 200, size: 'max' }).map((bytes) => Buffer.from(bytes)),
   );
   const side = (bytes: Buffer) => ({ kind: 'f' as const, mode: 0o644, size: bytes.length, content: '', bytes });
   await fc.assert(

@@ -1,4 +1,5 @@
 import { asPymcpError, PymcpError } from '../../base/errors.ts';
+import { ignore } from '../../base/waiting.ts';
 import { type Act, type Confirmation, confirmationFor } from '../../policy/gate.ts';
 import type { Audit } from '../../telemetry/audit.ts';
 import type { CallRecord } from '../../telemetry/events.ts';
@@ -41,6 +42,8 @@ export class Gate {
   readonly #call: Gated;
   readonly #confirmed: boolean;
   readonly #approved: string[] = [];
+  /** The last question of running code. A caller can have only one open. */
+  #asking: Promise<unknown> | undefined;
 
   constructor(context: GateContext, call: Gated, confirmed: boolean) {
     this.#context = context;
@@ -49,7 +52,7 @@ export class Gate {
   }
 
   get asksPerson(): boolean {
-    return this.#context.settings.confirmation === 'ask';
+    return this.#call.caller.profile.confirmation === 'ask';
   }
 
   /** Whether the act would pass whatever its preview. */
@@ -82,8 +85,23 @@ export class Gate {
       await withdraw?.();
       const ask = (): Promise<void> => this.#requireYes(question, digest);
       await (this.#call.job?.suspend(ask) ?? ask());
+      this.#approved.push(digest);
     }
     throw new PymcpError('file_changed', 'What the call would do changed after each yes. Nothing was done.');
+  }
+
+  /** For an act of code that is running, and waits. A yes is for this once. `ended` says that the code has gone. */
+  async passWhileRunning(proposal: Proposal, details: object, ended: AbortSignal): Promise<void> {
+    const needed = this.#needed(proposal.act);
+    if (needed === 'confirm' && !this.#confirmed) throw new NeedsConfirmation(proposal.preview);
+    if (needed !== 'person') return this.#recordAllowed('confirm', undefined, details);
+    const question = await this.#questionOf(proposal);
+    const digest = digestOf(question);
+    const ask = (): Promise<void> => this.#requireYes(question, digest, ended);
+    const asking = Promise.resolve(this.#asking).then(() => this.#call.job?.awaitAnswer(ask) ?? ask());
+    this.#asking = asking.catch(ignore);
+    await asking;
+    this.#recordAllowed('person', digest, details);
   }
 
   /** For a write that needs no confirmation, and may go ahead only if this returns. */
@@ -91,12 +109,19 @@ export class Gate {
     this.#context.audit.require({ event, ...this.#call.record, ...details, outcome: 'begun' });
   }
 
-  #recordAllowed(by: string, question?: string): void {
-    this.#context.audit.require({ event: 'confirmation', ...this.#call.record, by, question, outcome: 'allowed' });
+  #recordAllowed(by: string, question?: string, details?: object): void {
+    this.#context.audit.require({
+      event: 'confirmation',
+      ...this.#call.record,
+      ...details,
+      by,
+      question,
+      outcome: 'allowed',
+    });
   }
 
   #needed(act: Act): Confirmation {
-    const needed = confirmationFor(this.#context.settings.confirmation, act);
+    const needed = confirmationFor(this.#call.caller.profile.confirmation, act);
     return needed === 'person' && act.kind === 'files' && this.#call.caller.direct ? 'confirm' : needed;
   }
 
@@ -113,11 +138,10 @@ export class Gate {
     };
   }
 
-  async #requireYes(question: Question, digest: string): Promise<void> {
+  async #requireYes(question: Question, digest: string, ended?: AbortSignal): Promise<void> {
     try {
-      if ((await this.#ask(question, digest)) !== true)
+      if ((await this.#ask(question, digest, ended)) !== true)
         throw new PymcpError('confirmation_declined', 'The person declined. Nothing was done.');
-      this.#approved.push(digest);
     } catch (error) {
       const outcome = /^confirmation_(.+)/.exec(asPymcpError(error).code)?.[1] ?? 'unanswered';
       this.#context.events.emit('approvalRefused', this.#call.record, { question: digest, outcome });
@@ -125,7 +149,7 @@ export class Gate {
     }
   }
 
-  async #ask({ heading, parts }: Question, digest: string): Promise<boolean> {
+  async #ask({ heading, parts }: Question, digest: string, ended?: AbortSignal): Promise<boolean> {
     const { caller, job, record } = this.#call;
     if (job?.detached) {
       const late = 'The person has to be asked, and the call had by then become a job. Nothing was done.';
@@ -142,11 +166,11 @@ export class Gate {
     const text = inDialog(masked) ?? outline(masked, await this.#publish(masked));
     const unwanted = new AbortController();
     const giveUp = (): void => unwanted.abort();
-    const ends = [caller.signal, this.#context.closing];
+    const ends = [caller.signal, this.#context.closing, ...(ended ? [ended] : [])];
     for (const signal of ends) signal.addEventListener('abort', giveUp);
-    if (job) job.onCancel = giveUp;
+    if (job && !ended) job.onCancel = giveUp;
     try {
-      if (this.#abandoned || this.#context.closing.aborted) throw new Abandoned();
+      if (this.#abandoned || ends.some(({ aborted }) => aborted)) throw new Abandoned();
       const { principal, session, tool } = record;
       const { signal } = unwanted;
       const givenUp = new Promise<never>((_, reject) =>
@@ -158,7 +182,7 @@ export class Gate {
       ]);
     } finally {
       for (const signal of ends) signal.removeEventListener('abort', giveUp);
-      if (job) job.onCancel = undefined;
+      if (job && !ended) job.onCancel = undefined;
     }
   }
 

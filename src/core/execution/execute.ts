@@ -2,10 +2,12 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { hasCode, PymcpError } from '../../base/errors.ts';
 import { encodeJson } from '../../base/json.ts';
 import { shorten } from '../../base/text.ts';
+import { ignore } from '../../base/waiting.ts';
 import { shownPath } from '../../fs-guard/path.ts';
 import type { Act } from '../../policy/gate.ts';
 import type { Held, HoldReason, ReplyTo, RunRequest } from '../../sandbox/messages.ts';
 import type { Sandbox } from '../../sandbox/sandbox.ts';
+import type { Reached } from '../../sessions/reach.ts';
 import type { Session } from '../../sessions/session.ts';
 import type { Proposal } from '../approval/gate.ts';
 import { inputsOf, partsOf, unreviewedFiles } from '../approval/parts.ts';
@@ -21,9 +23,10 @@ import type { RequirementSet } from '../packages/requirements-file.ts';
 import { interpreterOf } from './interpreter.ts';
 import { loadVariables, LostInLoading } from './load-variables.ts';
 import { type Ending, outcomeOfLoss, outcomeOfRun, type RunFields } from './run-outcome.ts';
+import { issueTicket } from './tickets.ts';
 
 export interface Execution {
-  request: Omit<RunRequest, 'label' | 'hold' | 'dry' | 'last' | 'digest' | 'reviewed' | 'streams'>;
+  request: Omit<RunRequest, 'label' | 'hold' | 'dry' | 'last' | 'digest' | 'reviewed' | 'streams' | 'ticket'>;
   /** To install first. */
   dependencies?: RequirementSet;
   timeoutSecs: number;
@@ -53,7 +56,8 @@ export async function execute(
     const { mutex } = interpreterOf(session);
     try {
       if (kind === 'inline') await mutex.take(job);
-      const outcome = await new Steps({ call, session, job, services }, execution).run();
+      using ticket = session.profile.mcpServers.length > 0 ? issueTicket(call, session) : undefined;
+      const outcome = await new Steps({ call, session, job, services }, execution, ticket?.id).run();
       const { status, duration_ms, peak_memory_mb } = outcome;
       if (duration_ms !== undefined) {
         const sample = { tool: call.tool, session: session.name, status, duration_ms, peak_memory_mb };
@@ -87,6 +91,9 @@ class Steps {
   readonly #session: Session;
   readonly #job: Job;
   readonly #execution: Execution;
+  readonly #ticket: string | undefined;
+  /** Ends the watch that begins when the code is sent. */
+  #takeReached: (() => Reached | undefined) | undefined;
   #running: Supervised<'run'> | undefined;
   #sandbox: Sandbox | undefined;
   #began = Date.now();
@@ -94,7 +101,8 @@ class Steps {
   /** The request, if it may be large. It is then encoded once, ahead, and goes as the message's body. */
   #encoded: Buffer[] | undefined;
 
-  constructor(scope: JobScope, execution: Execution) {
+  constructor(scope: JobScope, execution: Execution, ticket: string | undefined) {
+    this.#ticket = ticket;
     this.#scope = scope;
     this.#call = scope.call;
     this.#session = scope.session;
@@ -123,13 +131,26 @@ class Steps {
       const { ran } = await (this.#execution.request.kind === 'shell' ? this.#runShell() : this.#runPython());
       if (!ran || !this.#sandbox)
         throw new PymcpError('internal_error', 'The sandbox neither ran the code nor said why.');
-      return await outcomeOfRun(ran, this.#ending(this.#sandbox));
+      return await outcomeOfRun(ran, { ...this.#ending(this.#sandbox), reached: this.#noteReached(ran.step) });
     } catch (error) {
       if (error instanceof DependenciesFailed) return error.outcome;
       if (error instanceof LostInLoading) throw error;
       if (!this.#sandbox || !(error instanceof PymcpError) || error.code !== 'sandbox_lost') throw error;
-      return outcomeOfLoss(error, this.#running?.stopReason, this.#ending(this.#sandbox));
+      const ending = { ...this.#ending(this.#sandbox), reached: this.#noteReached() };
+      return await outcomeOfLoss(error, this.#running?.stopReason, ending);
+    } finally {
+      // What no result has listed is left for the next.
+      for (const host of this.#noteReached()?.hosts ?? []) this.#session.reach.note('hosts', host);
     }
+  }
+
+  /** The sandbox keeps it with the step, for undo's preview. */
+  #noteReached(step?: number): Reached | undefined {
+    const reached = this.#takeReached?.();
+    this.#takeReached = undefined;
+    if (reached && step)
+      this.#sandbox?.request('reached', { step, names: [...reached.hosts, ...reached.tools] }).catch(ignore);
+    return reached;
   }
 
   async #runShell(): Promise<ReplyTo<'run'>> {
@@ -240,6 +261,7 @@ class Steps {
     const dry = this.#call.dryRun || undefined;
     const last = this.#session.name === undefined || undefined;
     this.#began = Date.now();
+    if (willRun && !dry) this.#takeReached ??= this.#session.reach.watch();
     this.#running = supervise(
       sandbox,
       this.#job,
@@ -251,6 +273,7 @@ class Steps {
         reviewed: this.#reviewed,
         dry,
         last,
+        ticket: willRun ? this.#ticket : undefined,
         streams: attached?.streams,
         ...(this.#encoded ? { kind: request.kind } : request),
       },

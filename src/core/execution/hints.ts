@@ -1,6 +1,7 @@
 import { PymcpError } from '../../base/errors.ts';
 import { shorten } from '../../base/text.ts';
 import { isWithin, WORKSPACE } from '../../fs-guard/path.ts';
+import { notAllowed } from '../../policy/host-rules.ts';
 import type { Profile, Share } from '../../policy/profile.ts';
 
 /** The Debian packages behind programs and libraries that Python packages look for. Those of `full` are marked. */
@@ -41,13 +42,14 @@ const USE_IMPORT =
 const useApt = (names: string): string => `Ask the operator to run \`pymcp setup --apt ${names}\`.`;
 
 /** What to do instead, for the failures that come of this not being a notebook on the user's own machine. */
-export function hintsFor(said: string, { shares }: Profile): string[] {
+export function hintsFor(said: string, { shares, hosts }: Profile): string[] {
   const lost =
     /(?:No such file or directory|Permission denied|Read-only file system|non-existent directory): '(\/[^'\n]*)'/.exec(
       said,
     )?.[1];
   return [
     missingPart(said),
+    refusedByLibpq(said, hosts),
     lost && misplaced(lost, shares),
     lost && /Permission denied/.test(said) && shares.some((share) => isWithin(lost, share.path)) && USE_IMPORT,
     /externally-managed-environment|No module named pip\b|\b(pip3?|conda): (command )?not found|No matching distribution found/.test(
@@ -76,6 +78,18 @@ export function closedInShare({ code, message }: PymcpError, path: string, hides
         'Do without it, or ask the user.',
       )
     : new PymcpError(code, message);
+}
+
+/** It connects in C, where the worker does not see the port. */
+function refusedByLibpq(said: string, rules: Profile['hosts']): string | undefined {
+  const [, name, port] =
+    /connection to server at "([\w.-]{1,253})"(?: \([^)]*\))?, port (\d+) failed: (?:Connection refused|Network is unr)/.exec(
+      said,
+    ) ?? [];
+  const host = name === 'localhost' ? '127.0.0.1' : name;
+  const allowed = rules.some((rule) => rule.host === host && rule.ports.includes(Number(port)));
+  // The sandbox's own addresses for allowed names tell the model nothing.
+  return host && !allowed && !host.startsWith('127.77.') ? notAllowed(`${host}:${port}`) : undefined;
 }
 
 function missingPart(said: string): string | undefined {

@@ -3,6 +3,7 @@ import { type ErrorFields, PymcpError } from '../../base/errors.ts';
 import { asOnScreen, formatBytes, listed, MB } from '../../base/text.ts';
 import type { Changes, Ran, RunRequest, StopReason } from '../../sandbox/messages.ts';
 import type { Sandbox } from '../../sandbox/sandbox.ts';
+import type { Reached } from '../../sessions/reach.ts';
 import { type Session, whatRemains } from '../../sessions/session.ts';
 import type { Job, JobFields } from '../jobs/job.ts';
 import { ok, type Outcome, pictureOf } from '../outcome.ts';
@@ -20,6 +21,7 @@ export interface Ending {
   plain: boolean;
   timeoutSecs: number;
   began: number;
+  reached?: Reached;
 }
 
 export interface RunFields extends JobFields {
@@ -30,6 +32,7 @@ export interface RunFields extends JobFields {
   images: string[];
   outputs?: { path: string; mime_type: string }[];
   changes: Changes;
+  reached?: Reached;
   diffs?: { path: string; diff: string }[];
   earlier_output?: string;
   state_lost: boolean;
@@ -67,6 +70,7 @@ export async function outcomeOfRun(ran: Ran, ending: Ending): Promise<Outcome<Ru
         ? ran.outputs?.flatMap(({ path, mime_type }) => (path ? { path, mime_type } : []))
         : undefined,
     changes: ran.changes ?? NO_CHANGES,
+    reached: ending.reached,
     diffs: ran.diffs,
     earlier_output: ran.earlier && asOnScreen(ran.earlier),
     state_lost: lasting && (ran.state_lost === true || lostBefore),
@@ -96,7 +100,7 @@ export async function outcomeOfLoss(
         : `The sandbox ended. ${whatRemains(ending.sandbox)}`,
     );
   const status: Status = stopped ? statusOf(stopped, undefined) : { status: 'failed', error: error.fields };
-  return { ...status, state_lost: true, duration_ms: Date.now() - ending.began };
+  return { ...status, state_lost: true, reached: ending.reached, duration_ms: Date.now() - ending.began };
 }
 
 /** Nobody need collect a job's result, and a cancelled call has none. So the next call is told of a loss too. */

@@ -74,6 +74,6 @@ async function waitFor(job: Job, waitSecs: number, usualSecs: number): Promise<v
     const left = (ms: number): number => Math.max(0, since + ms - performance.now());
     if (await within(left(waitSecs * 1000), job.done)) return;
     await within(left(usualSecs * 1000), job.underWay);
-    await job.suspension;
+    await job.question;
   }
 }

@@ -42,7 +42,9 @@ export class Job<Fields extends JobFields = JobFields> {
   /** Those that it has or waits for. */
   readonly locks = new Set<Lock>();
   /** While a person is being asked. */
-  suspension: Promise<void> | undefined;
+  question: Promise<void> | undefined;
+  /** It waits for a yes to begin, and has no locks. */
+  suspended = false;
   /** When it began or, after a question, went on. */
   resumed = performance.now();
   outcome: Outcome<Fields> | undefined;
@@ -87,13 +89,19 @@ export class Job<Fields extends JobFields = JobFields> {
   async suspend(wait: () => Promise<void>): Promise<void> {
     const locks = [...this.locks];
     for (const lock of locks) lock.leave(this);
+    this.suspended = true;
+    await this.awaitAnswer(wait).finally(() => (this.suspended = false));
+    for (const lock of locks) await lock.take(this);
+  }
+
+  /** Meanwhile its call does not become a job. */
+  awaitAnswer(wait: () => Promise<void>): Promise<void> {
     const waiting = wait().finally(() => {
-      this.suspension = undefined;
+      this.question = undefined;
       this.resumed = performance.now();
     });
-    this.suspension = waiting.catch(ignore);
-    await waiting;
-    for (const lock of locks) await lock.take(this);
+    this.question = waiting.catch(ignore);
+    return waiting;
   }
 
   cancel(): void {

@@ -72,7 +72,7 @@ export function watchOutput(
   const seen = [...from];
   let quiet = 0;
   const timer = setInterval(() => {
-    if (job.suspension) return;
+    if (job.question) return;
     const parts = job.output.map((log, stream) => {
       const { text, end } = log.read(seen[stream] ?? 0, 2000, {
         final: false,

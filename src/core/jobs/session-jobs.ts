@@ -12,5 +12,5 @@ export const jobsOf = perSession((session) => {
 });
 
 export function runningIn(session: Session): Job[] {
-  return [...jobsOf(session)].filter((job) => !job.suspension);
+  return [...jobsOf(session)].filter((job) => !job.suspended);
 }

@@ -15,8 +15,8 @@ from .core.children import Children
 from .core.config import Config
 from .core.errors import Refusal, refusal_for
 from .core.loop import Loop
-from .core.relay import Relay
 from .core.users import AsUser
+from .network.loopback import Loopback
 from .packages import environment
 
 TYPE_CHECKING = False
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 _HANDLERS = {
     "claim": "ownership.take",
     "touch": "ownership.touch",
+    "grant": "access.grant",
+    "reached": "access.reached",
     "run": "execute.execute",
     "stop": "execute.stop",
     "variables": "state.variables",
@@ -147,13 +149,15 @@ class Supervisor:
         loop = self._loop
         # fallocate would take gigabytes between two looks of the disk watchdog. With this errno, libc writes instead.
         linux.refuse_calls(["fallocate"], errno.EOPNOTSUPP)
-        Relay(loop, self._channel).listen()
+        loopback = Loopback(loop, self._channel)
         workers = Workers(loop, config, self._children, self._bundle)
 
         # The rest is imported while the worker starts.
         from .services import Services
 
-        services = self._services = Services(loop, self._channel, config, self._children, self._ownership, workers)
+        services = self._services = Services(
+            loop, self._channel, config, self._children, self._ownership, workers, loopback
+        )
         loop.spawn(services.recorder.load(lambda: _recover(services)))
         services.watchdog.start()
         if os.path.exists(volume.UNFINISHED_FORK):

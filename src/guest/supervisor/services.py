@@ -18,6 +18,7 @@ from .files.guard import PathGuard
 from .files.own_files import OwnFiles
 from .files.tool_writes import ToolWrites
 from .history.recorder import Recorder
+from .network.loopback import Loopback
 from .variables.keeper import Keeper
 
 TYPE_CHECKING = False
@@ -30,9 +31,16 @@ class Services:
     """What most sessions never need is imported and built at first use."""
 
     def __init__(
-        self, loop: Loop, channel: Channel, config: Config, children: Children, ownership: Ownership, workers: Workers
+        self,
+        loop: Loop,
+        channel: Channel,
+        config: Config,
+        children: Children,
+        ownership: Ownership,
+        workers: Workers,
+        loopback: Loopback,
     ) -> None:
-        self.loop, self.channel, self.config = loop, channel, config
+        self.loop, self.channel, self.config, self.loopback = loop, channel, config, loopback
         self.ownership, self.workers, self.children = ownership, workers, children
         self.guard = PathGuard(WORKSPACE, config.shares, system_access=config.system_access)
         self.disk = Disk(loop, config, WORKSPACE)

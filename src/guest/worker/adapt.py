@@ -53,6 +53,12 @@ def _send_definitions_along(_: object) -> None:
     spawning.send_definitions_along()
 
 
+def _announce_connections(socket: Any) -> None:
+    from . import sockets
+
+    sockets.announce_connections(socket)
+
+
 def _no_debugger(*_: object, **__: object) -> None:
     print("breakpoint() is ignored: there is no terminal to debug from.", file=sys.stderr)
 
@@ -88,6 +94,7 @@ def install(output: Display) -> None:
         "multiprocessing.context": cpython.fork_by_default,
         "multiprocessing.popen_spawn_posix": _send_definitions_along,
         "multiprocessing.popen_forkserver": _send_definitions_along,
+        "socket": _announce_connections,
         "pandas": _keep_columns,
         "matplotlib.font_manager": _add_fallback_fonts,
         # Each of these would look for a browser or a notebook.

@@ -45,6 +45,14 @@ class Introspection:
                 continue
         return {}
 
+    def adopt(self, request: Json) -> Json:
+        """What the process would have had, if it had started after the session's grant."""
+        os.environ.update(request["env"])
+        sys.path[:0] = request["path"]
+        if self._cells.initial[0]:
+            self._cells.initial = sys.path[:], dict(os.environ)
+        return {}
+
     def preload(self, request: Json) -> Json:
         self._preloaded.load(request["modules"], self._stdlib)
         return {}

@@ -34,10 +34,10 @@ export function sendResult(response: ServerResponse, result: Result): void {
 }
 
 /** For what fails before it has become a call of the core. */
-export function sendError(response: ServerResponse, error: unknown, { log, passedSecrets }: Core): void {
+export function sendError(response: ServerResponse, error: unknown, { log, secrets }: Core): void {
   const failure = asPymcpError(error);
   if (failure !== error && !response.destroyed) log.error('A request failed.', { reason: failure.message });
-  sendFailure(response, passedSecrets.maskAll({ ...failure.fields, message: speltOut(failure.message) }));
+  sendFailure(response, secrets.maskAll({ ...failure.fields, message: speltOut(failure.message) }));
 }
 
 export function sendFailure(response: ServerResponse, fields: ErrorFields): void {

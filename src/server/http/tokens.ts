@@ -80,7 +80,7 @@ export class Tokens implements Authenticator {
     const shared = pairs.filter(({ principal, token }) =>
       pairs.some((other) => other.token === token && other.principal !== principal),
     );
-    for (const { token } of pairs) this.#core.secrets.add(token);
+    for (const { token } of pairs) this.#core.secrets.addWhole(token);
     const weak = pairs.filter(({ token }) => token.length < SHORT).map(({ principal }) => principal);
     if (weak.length > 0)
       this.#core.log.warn(`A token of fewer than ${SHORT} characters can be guessed.`, { principals: weak });

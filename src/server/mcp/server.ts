@@ -76,7 +76,7 @@ export function createServer(core: Core, connection: Connection): Server {
     // Not before, since a client may start a throw-away server only to learn its protocol. Nor in this turn.
     setTimeout(() => core.warm(), 20).unref();
     const listing = listings.get(profile) ?? {
-      tools: offeredTools(settings, profile).map((tool) => listed(tool, settings)),
+      tools: offeredTools(settings, profile).map((tool) => listed(tool, settings, profile)),
     };
     listings.set(profile, listing);
     return listing;
@@ -90,7 +90,7 @@ export function createServer(core: Core, connection: Connection): Server {
         tool.call(core, caller, given),
       );
     const abilities = told<ClientCapabilities>(context, CLIENT_CAPABILITIES_META_KEY) ?? server.getClientCapabilities();
-    if (settings.confirmation !== 'ask' || !canAsk(abilities)) return toolResult(await start(), settings);
+    if (profile.confirmation !== 'ask' || !canAsk(abilities)) return toolResult(await start(), settings);
     const request = {
       context,
       waitMs: settings.elicitation_secs * 1000,
@@ -113,8 +113,9 @@ export function createServer(core: Core, connection: Connection): Server {
 }
 
 /** A client that sees an output schema demands structured content. */
-function listed(tool: Tool, settings: Settings): ListToolsResult['tools'][number] {
-  const { outputSchema, ...rest } = listingOf(tool);
+function listed(tool: Tool, settings: Settings, profile: Profile): ListToolsResult['tools'][number] {
+  const description = [tool.description, ...(tool.remarks?.(profile) ?? [])].join(' ');
+  const { outputSchema, ...rest } = { ...listingOf(tool), description };
   return (settings.structured_output ? { ...rest, outputSchema } : rest) as ListToolsResult['tools'][number];
 }
 

@@ -74,6 +74,8 @@ async def _run(services: Services, run: Run, request: Request, stdin: Input | No
         raise Refusal("disk_limit", f"No code runs until files are deleted. {disk.describe()}")
     cell: Json = {key: args[key] for key in args.keys() & _FOR_THE_WORKER}
     cell["cwd"] = _folder(services, args["cwd"]) if "cwd" in args else None
+    if "ticket" in args:
+        cell["env"] = {**cell.get("env", {}), "PYMCP_EXECUTION": args["ticket"]}
     cell["plain"] = "output" in args.get("streams", ())
     if args["kind"] == "shell":
         cell["code"] = args["code"]
@@ -171,6 +173,7 @@ def _outcome(services: Services, run: Run, result: Json, seconds: float) -> Json
         notices.append(f"{services.disk.describe()} Delete files: code that writes more is stopped.")
     optional = {
         "stopped": run.stop_reason,
+        "step": run.step and run.step["number"],
         # Tells the host that a plain exit code may be the work of the kernel's memory killer.
         "crowded": run.memory_share > 0.4 or None,
         "images": run.images,

@@ -10,6 +10,7 @@ from ..history.journal import Move
 from ..history.restore import Restorer
 from ..packages import moves
 from ..services import Services
+from ..variables.timeline import STEP_CHECKPOINTS
 
 # SQLite's, DuckDB's and LMDB's. Closing the database plays such a file into it.
 _COMPANIONS = ("-wal", "-shm", "-journal", ".wal", "-lock")
@@ -21,6 +22,8 @@ class UndoPlan:
         self._services, self._checkpoint = services, checkpoint
         journal = self._services.recorder.journal
         self._label = f"undo to checkpoint {name or checkpoint}"
+        step = name - STEP_CHECKPOINTS if name and name > STEP_CHECKPOINTS else None
+        self._reached = services.variables.timeline.reached_since(checkpoint, step)
         self._moves: list[Move] = []
         self._trash_bytes = 0
         wanted: dict[str, Entry | None] = {}
@@ -56,6 +59,8 @@ class UndoPlan:
             notices.append(f"Too large to have been kept, so not restored: {changes.names(self._lost)}.")
         if destroyed := [path for path in changes.unkept(self.changes, 0) if path not in self._renames.values()]:
             notices.append(f"Too large to keep, so this undo destroys for good: {changes.names(destroyed)}.")
+        if self._reached:
+            notices.append(f"Undo cannot take back what was sent to: {changes.names(self._reached)}.")
         return notices
 
     async def carry_out(self, notices: list[str], held: list[str]) -> Changes:

@@ -81,6 +81,11 @@ def _furnish_home(config: Config) -> None:
             except OSError:
                 continue
     if config.ca_certificates:
+        write_roots(config)
+
+
+def write_roots(config: Config) -> None:
+    with AsUser():
         write_text(_CA_BUNDLE, trusted_roots(config))
 
 

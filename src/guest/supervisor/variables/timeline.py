@@ -62,6 +62,16 @@ class Timeline:
         step["status"], step["files"][1] = status, next_checkpoint
         self._note("step", step)
 
+    def note_reached(self, number: int, names: list[str]) -> None:
+        for step in (step for step in self.steps if step["number"] == number):
+            step["reached"] = names
+            self._note("step", step)
+
+    def reached_since(self, checkpoint: int, number: int | None = None) -> list[str]:
+        """By the steps that going back to a checkpoint of files takes back, or if it is known, to that step."""
+        steps = (s for s in self.steps if (s["number"] >= number if number else s["files"][1] > checkpoint))
+        return list(dict.fromkeys(name for step in steps for name in step.get("reached", ())))
+
     def add_state(self, after: int, snapshot: str | None, origin: Json | None, until: list[int] | None = None) -> None:
         """`origin` describes the execution after which the snapshot was taken. It is on the disk when this returns."""
         self.states = [state for state in self.states if state["after"] < after]

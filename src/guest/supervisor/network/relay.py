@@ -6,11 +6,10 @@ import os
 
 from ...shared import cpython
 from ...shared.cpython import socket
-from ...shared.layout import MIRROR_PORT, PROXY_PORT
-from . import pipes
-from .channel import Channel
-from .loop import Loop
-from .stream import Stream
+from ..core import pipes
+from ..core.channel import Channel
+from ..core.loop import Loop
+from ..core.stream import Stream
 
 _MAX_CONNECTIONS = 128
 
@@ -19,17 +18,20 @@ class Relay:
     def __init__(self, loop: Loop, channel: Channel) -> None:
         self._loop, self._channel = loop, channel
         self._count = 0
+        self._servers: dict[int, socket.socket] = {}
 
-    def listen(self) -> None:
-        """Both ports are taken before any user code runs, so that it cannot pose as either service."""
-        for service, port in (("proxy", PROXY_PORT), ("mirror", MIRROR_PORT)):
-            self._listen(service, port)
-
-    def _listen(self, service: str, port: int) -> None:
-        server = socket.socket()
-        server.bind(("127.0.0.1", port))
-        server.listen(_MAX_CONNECTIONS)
-        server.setblocking(False)
+    def listen(self, service: str, port: int, address: str = "127.0.0.1") -> int:
+        """Returns the descriptor, for `stop_listening`."""
+        server = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+        try:
+            server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            server.bind((address, port))
+            server.listen(_MAX_CONNECTIONS)
+            server.setblocking(False)
+        except OSError:
+            server.close()
+            raise
+        listening = server.fileno()
 
         def accept() -> None:
             try:
@@ -41,7 +43,16 @@ class Relay:
             else:
                 os.close(fd)
 
-        self._loop.on_readable(server.fileno(), accept)
+        self._servers[listening] = server
+        self._loop.on_readable(listening, accept)
+        return listening
+
+    def stop_listening(self, fd: int) -> None:
+        self._loop.forget(fd)
+        self._servers.pop(fd).close()
+
+    def report_refusal(self, target: str) -> None:
+        self._channel.open_stream(f"refused {target}").close()
 
     async def _carry(self, connection: socket.socket, stream: Stream) -> None:
         self._count += 1

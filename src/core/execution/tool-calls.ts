@@ -1,0 +1,157 @@
+import type { Duplex } from 'node:stream';
+import pLimit from 'p-limit';
+import { z } from 'zod';
+import { asPymcpError, PymcpError } from '../../base/errors.ts';
+import { encodeJson, JsonText } from '../../base/json.ts';
+import { MB, sha256 } from '../../base/text.ts';
+import type { ToolResult } from '../../gateway/mcp-connection.ts';
+import { isAllowed, isReadOnly, type McpServers, type ServerHandle } from '../../gateway/mcp-servers.ts';
+import type { Session } from '../../sessions/session.ts';
+import { partsOf } from '../approval/parts.ts';
+import { NeedsConfirmation } from '../outcome.ts';
+import { perSession } from '../per-session.ts';
+import type { Uses } from '../services.ts';
+import { type Ticket, ticketsOf } from './tickets.ts';
+
+/** What src/guest/mcp_tools.py sends. Without a tool, it asks for the list. */
+const requestSchema = z.object({
+  server: z.string().max(100),
+  tool: z.string().max(200).optional(),
+  arguments: z.record(z.string(), z.unknown()).default({}),
+  ticket: z.string().max(100),
+});
+
+type Request = z.output<typeof requestSchema> & { bytes: number };
+type ToolServices = Uses<'settings' | 'events'> & { servers: McpServers };
+
+/** Further requests are not read meanwhile, which bounds the memory. */
+const turnsOf = perSession(() => pLimit(8));
+
+/** Answers one request of code's, with `value` or `error`. */
+export function serveTools(session: Session, connection: Duplex, services: ToolServices): Promise<void> {
+  const largest = Math.max(
+    0,
+    ...session.profile.mcpServers.map((name) => services.settings.mcp_servers[name]?.max_mb ?? 0),
+  );
+  return turnsOf(session)(async () => {
+    const gone = new AbortController();
+    connection.once('close', () => gone.abort());
+    const answer = await readRequest(connection, largest * MB)
+      .then((request) => answerTo(request, session, gone.signal, services))
+      .then(
+        (value) => ({ value: services.servers.masks.maskData(value) }),
+        (error: unknown) => ({ error: services.servers.masks.mask(asPymcpError(error).message) }),
+      );
+    for (const part of await encodeJson(answer)) connection.write(part);
+    await new Promise((resolve) =>
+      connection.destroyed ? resolve(undefined) : connection.once('close', resolve).resume().end(),
+    );
+  });
+}
+
+export async function readRequest(connection: Duplex, maxBytes: number): Promise<Request> {
+  const json = new JsonText();
+  let bytes = 0;
+  for await (const chunk of connection.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
+    if ((bytes += chunk.length) > maxBytes) throw tooLarge(maxBytes / MB);
+    json.add(chunk);
+  }
+  try {
+    return { ...requestSchema.parse(JSON.parse(json.take())), bytes };
+  } catch {
+    throw new PymcpError('invalid_argument', 'That is not a request of mcp_tools.');
+  }
+}
+
+function tooLarge(mb: number): PymcpError {
+  return new PymcpError('too_large', `The arguments are larger than ${mb} MB (max_mb).`);
+}
+
+async function answerTo(
+  request: Request,
+  session: Session,
+  gone: AbortSignal,
+  services: ToolServices,
+): Promise<unknown> {
+  const { principal, mcpServers } = session.profile;
+  const policy = mcpServers.includes(request.server) ? services.settings.mcp_servers[request.server] : undefined;
+  if (!policy) throw new PymcpError('forbidden', `There is no MCP server ${request.server}.`);
+  const server = { name: request.server, policy, principal };
+  if (request.tool === undefined)
+    return (await services.servers.tools(server)).map((tool) => ({
+      ...tool,
+      read_only: isReadOnly(policy, tool.name),
+    }));
+  const ticket = ticketsOf(session).get(request.ticket);
+  if (!ticket) throw new PymcpError('forbidden', 'A tool can be called only while the execution that calls it runs.');
+  const count = (ticket.calls.get(server.name) ?? 0) + 1;
+  ticket.calls.set(server.name, count);
+  const tooMany = new PymcpError(
+    'quota_exceeded',
+    `An execution may call ${server.name} ${policy.max_calls} times (max_calls).`,
+  );
+  // Only the first call past the bound is in the trail.
+  if (count > policy.max_calls + 1) throw tooMany;
+  const details = {
+    server: server.name,
+    mcp_tool: request.tool,
+    arguments_sha256: sha256(JSON.stringify(request.arguments)),
+  };
+  const record = { ...ticket.call.record, code: undefined, ...details };
+  const began = performance.now();
+  let outcome = 'refused';
+  try {
+    if (count > policy.max_calls) throw tooMany;
+    await authorise({ ...request, tool: request.tool }, server, ticket, details);
+    outcome = 'failed';
+    session.reach.note('tools', `${server.name}.${request.tool}`);
+    const result = await services.servers.call(
+      server,
+      request.tool,
+      request.arguments,
+      AbortSignal.any([gone, ticket.signal]),
+    );
+    const value = valueOf(result);
+    if (result.isError)
+      throw new PymcpError('invalid_argument', typeof value === 'string' ? value : JSON.stringify(value));
+    outcome = 'ok';
+    return value;
+  } catch (error) {
+    if (outcome === 'refused') session.notify(asPymcpError(error).message);
+    throw error;
+  } finally {
+    services.events.emit('toolCalled', record, { outcome, ms: Math.round(performance.now() - began) });
+  }
+}
+
+async function authorise(
+  request: Request & { tool: string },
+  { name, policy }: ServerHandle,
+  { call, signal }: Ticket,
+  details: object,
+): Promise<void> {
+  const whole = `${name}.${request.tool}`;
+  if (call.dryRun) throw new PymcpError('forbidden', 'A dry run makes no call to an MCP server.');
+  if (!isAllowed(policy, request.tool)) throw new PymcpError('forbidden', `The policy does not allow ${whole}.`);
+  if (request.bytes > policy.max_mb * MB) throw tooLarge(policy.max_mb);
+  if (isReadOnly(policy, request.tool)) return;
+  const proposal = {
+    act: { kind: 'tool' as const, destructive: true, dryRun: false },
+    preview: `The running code would call ${whole}, a tool of another MCP server. Undo cannot take that back.`,
+    parts: () => partsOf({ Arguments: JSON.stringify(request.arguments, undefined, 2) }),
+  };
+  await call.gate.passWhileRunning(proposal, details, signal).catch((error: unknown) => {
+    throw error instanceof NeedsConfirmation
+      ? new PymcpError(
+          'forbidden',
+          `${whole} is not listed as read-only, and was not called. It needs an execution with \`confirm: true\`.`,
+        )
+      : error;
+  });
+}
+
+function valueOf({ structuredContent, content, isError }: ToolResult): unknown {
+  if (structuredContent !== undefined && !(isError && content.length > 0)) return structuredContent;
+  const texts = content.flatMap((block) => (block.type === 'text' ? block.text : []));
+  return texts.length === content.length ? texts.join('\n') : content;
+}

@@ -1,0 +1,40 @@
+import type { SecureContext } from 'node:tls';
+import { once } from '../base/waiting.ts';
+import type { Profile } from '../policy/profile.ts';
+import type { Settings } from '../policy/settings.ts';
+import type { Secrets } from '../telemetry/secrets.ts';
+import { Broker, type BrokerOptions } from './broker.ts';
+import { CompanyProxy } from './company-proxy.ts';
+import type { DialerOptions } from './dialer.ts';
+import { Egress } from './egress.ts';
+import { trustOf } from './sockets.ts';
+import { Vault } from './vault.ts';
+
+export type Listeners = Pick<DialerOptions, 'onDecision' | 'onReached'> & Pick<BrokerOptions, 'onUse'>;
+
+/** What the ways out of all sandboxes have in common. */
+export class Gateway {
+  readonly authority = once(async () => (await import('./authority.ts')).Authority.create(this.#settings.installation));
+  readonly #settings: Settings;
+  readonly #vault: Vault;
+  readonly #proxy: CompanyProxy | undefined;
+  #trust: SecureContext | undefined;
+
+  constructor(settings: Settings, masks: Secrets) {
+    const { proxy, no_proxy } = settings.network;
+    this.#settings = settings;
+    this.#vault = new Vault(settings.env, masks);
+    this.#proxy = proxy === undefined ? undefined : new CompanyProxy(proxy, no_proxy, () => this.#trusted());
+  }
+
+  async egressFor({ hosts: rules, secrets: bindings }: Profile, { onUse, ...listeners }: Listeners): Promise<Egress> {
+    const broker = new Broker({ bindings, vault: this.#vault, onUse });
+    const secrets =
+      bindings.length > 0 ? { broker, authority: await this.authority(), trust: this.#trusted() } : undefined;
+    return new Egress({ rules, limits: this.#settings.network, proxy: this.#proxy, secrets, ...listeners });
+  }
+
+  #trusted(): SecureContext {
+    return (this.#trust ??= trustOf(this.#settings.caCertificates));
+  }
+}

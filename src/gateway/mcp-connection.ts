@@ -1,0 +1,102 @@
+import {
+  Client,
+  ProtocolError,
+  StreamableHTTPClientTransport,
+  type Tool,
+  type Transport,
+} from '@modelcontextprotocol/client';
+import { getDefaultEnvironment, StdioClientTransport } from '@modelcontextprotocol/client/stdio';
+import { version } from '../base/package.ts';
+import { formatBytes, MB } from '../base/text.ts';
+import { ignore, once } from '../base/waiting.ts';
+import type { McpServer } from '../policy/credentials.ts';
+import type { Fetch } from './fetch.ts';
+
+export type ToolResult = Awaited<ReturnType<Client['callTool']>>;
+
+/** One run of a stdio server, or one session with an HTTP server. Once it has failed, it takes no new request. */
+export class McpConnection {
+  readonly tools = once(() =>
+    this.#request(async (options) => (await this.#client.listTools(undefined, options)).tools),
+  );
+  failed = false;
+  /** The end of what it wrote to stderr. */
+  stderr = '';
+  readonly #server: McpServer;
+  readonly #client = new Client({ name: 'pymcp', version }, { versionNegotiation: { mode: 'auto' } });
+  readonly #connected: Promise<void>;
+  readonly #transport: Transport;
+  readonly #idle: NodeJS.Timeout;
+  #requests = 0;
+  #tooLarge = false;
+
+  constructor(server: McpServer, fetch: Fetch, idleMs: number) {
+    this.#server = server;
+    this.#transport = server.url ? this.#overHttp(server.url, fetch) : this.#overStdio();
+    this.#client.onclose = () => (this.failed = true);
+    this.#client.onerror = ({ message }) => (this.#tooLarge ||= /buffer/i.test(message));
+    this.#connected = this.#client.connect(this.#transport, { timeout: Math.max(30, server.timeout_secs) * 1000 });
+    this.#connected.catch(() => this.close());
+    this.#idle = setTimeout(() => void (this.#requests === 0 && this.close()), idleMs).unref();
+  }
+
+  call(tool: Tool, args: Record<string, unknown>, signal: AbortSignal): Promise<ToolResult> {
+    return this.#request((options) => this.#client.callTool({ name: tool.name, arguments: args }, options), signal);
+  }
+
+  async close(): Promise<void> {
+    this.failed = true;
+    clearTimeout(this.#idle);
+    await Promise.all([this.#client.close(), this.#transport.close()]).catch(ignore);
+  }
+
+  /** A failure that is not the server's own answer ends the connection, once its other requests have ended. */
+  async #request<T>(
+    send: (options: { timeout: number; signal?: AbortSignal }) => Promise<T>,
+    signal?: AbortSignal,
+  ): Promise<T> {
+    this.#requests++;
+    try {
+      await this.#connected;
+      return await send({ timeout: this.#server.timeout_secs * 1000, signal });
+    } catch (error) {
+      this.failed ||= !(error instanceof ProtocolError) && !signal?.aborted;
+      throw this.#tooLarge
+        ? new Error(`its answer is larger than ${formatBytes(this.#server.max_mb * MB)} (max_mb)`)
+        : error;
+    } finally {
+      this.#idle.refresh();
+      if (--this.#requests === 0 && this.failed) void this.close();
+    }
+  }
+
+  #overStdio(): Transport {
+    const { command: [command = '', ...args] = [], env, folder: cwd, max_mb } = this.#server;
+    const options = { command, args, cwd, env: { ...getDefaultEnvironment(), ...env }, maxBufferSize: max_mb * MB };
+    const transport = new StdioClientTransport({ ...options, stderr: 'pipe' });
+    transport.stderr?.on('data', (chunk: Buffer) => (this.stderr = (this.stderr + chunk.toString()).slice(-2000)));
+    return transport;
+  }
+
+  #overHttp(url: string, fetch: Fetch): Transport {
+    const { headers, max_mb } = this.#server;
+    const bounded: Fetch = async (address, init) => {
+      // A redirect would take the operator's headers elsewhere.
+      const response = await fetch(address, { ...init, redirect: 'manual' });
+      let left = max_mb * MB;
+      const counting = new TransformStream<Uint8Array, Uint8Array>({
+        transform: (chunk, next) => {
+          if ((left -= chunk.length) >= 0) return next.enqueue(chunk);
+          this.#tooLarge = true;
+          void this.close();
+          next.terminate();
+        },
+      });
+      return new Response(response.body?.pipeThrough(counting), {
+        status: response.status,
+        headers: [...response.headers],
+      });
+    };
+    return new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers }, fetch: bounded });
+  }
+}

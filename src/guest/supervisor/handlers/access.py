@@ -1,0 +1,44 @@
+"""What a session's code may reach, and what it has."""
+
+from __future__ import annotations
+
+import os
+
+from ...shared.typing_lite import Json
+from ..core.channel import Request
+from ..core.text_files import write_text
+from ..packages import environment
+from ..services import Services
+
+# Not in /tmp, whose modules count as the user's own. It is root's, so no tool or code can change it.
+_LIBRARY = "/dev/shm/.pymcp"
+# src/guest/mcp_tools.py has the same.
+_TOOLS_PORT = 3129
+
+
+async def grant(services: Services, request: Request) -> Json:
+    """Comes before any code. A sandbox of the pool did not know its principal at its start."""
+    args, config = request.args, services.config
+    before, path = environment.variables(config), []
+    config.env = {**config.env, **args["env"]}
+    if args["authority"]:
+        config.ca_certificates += f"\n{args['authority']}"
+        environment.write_roots(config)
+    if request.body:
+        os.mkdir(_LIBRARY, 0o755)
+        write_text(f"{_LIBRARY}/mcp_tools.py", request.body.decode())
+        path.append(_LIBRARY)
+        config.env["PYTHONPATH"] = ":".join(filter(None, [before.get("PYTHONPATH"), _LIBRARY]))
+        services.loopback.relay.listen("tools", _TOOLS_PORT)
+    if args["hosts"]:
+        services.loopback.routes.allow(args["hosts"])
+    if added := {name: value for name, value in environment.variables(config).items() if before.get(name) != value}:
+        services.workers.persistent.connection.send({"do": "adopt", "env": added, "path": path})
+    return {}
+
+
+async def reached(services: Services, request: Request) -> Json:
+    """For undo's preview."""
+    services.variables.timeline.note_reached(request.args["step"], request.args["names"])
+    services.variables.flush_timeline()
+    return {}

@@ -1,0 +1,1 @@
+"""The sandbox's loopback, which stands in for the hosts that it may reach."""

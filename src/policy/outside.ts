@@ -1,0 +1,51 @@
+import { z } from 'zod';
+import { hostRule, list, text, url, variable, whole } from './fields.ts';
+
+// The systems outside that code may use through the host.
+
+const headerName = z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/, "give a header's name");
+const scalar = z.union([z.string(), z.number(), z.boolean()]).transform(String);
+
+export const secretSchema = z
+  .strictObject({
+    from_env: variable.optional().describe("The server's variable that has the value."),
+    from_file: text.optional().describe('A file that has it. It is read again when it changes.'),
+    variable: variable.optional().describe('Where code finds the placeholder. By default NAME.'),
+    hosts: list('Where it may be sent, as in `allow_hosts`. This allows them.', hostRule).min(1),
+    header: headerName.default('Authorization').describe('The one header in which the placeholder is replaced.'),
+    methods: list('By default all.', z.string().regex(/^[A-Za-z]+$/, "give a method's name")).optional(),
+    paths: list(
+      'By default all. `*` matches any text.',
+      z.string().regex(/^[/*][^?#]*$/, 'begin with / and give no query'),
+    ).optional(),
+    plain_http: z.boolean().default(false).describe('Whether it may be sent without TLS.'),
+  })
+  .refine((secret) => !secret.from_env !== !secret.from_file, 'give one of `from_env` and `from_file`');
+
+export const mcpServerSchema = z
+  .strictObject({
+    command: z
+      .array(scalar)
+      .min(1)
+      .optional()
+      .describe("A stdio server's program and arguments. It starts in the policy's folder."),
+    env: z
+      .record(variable, scalar)
+      .default({})
+      .describe("Its variables. Here and in the next two, `${NAME}` is the server's own."),
+    url: text.optional().describe('A Streamable HTTP server, in place of `command`.'),
+    headers: z.record(headerName, scalar).default({}).describe('Sent to it.'),
+    tools: list('Those that code may call. `*` matches any text.'),
+    read_only: list("Those of them that need no `confirm`. The server's own hints do not count.").default([]),
+    timeout_secs: whole(1, 3600, 'For one call, in seconds.').default(60),
+    max_mb: whole(1, 64, "For one call's arguments, and for its result, in MB.").default(16),
+    max_calls: whole(1, 1_000_000, 'In one execution.').default(1000),
+  })
+  .refine((server) => !server.command !== !server.url, 'give one of `command` and `url`')
+  .refine(
+    (server) => !server.url || server.url.includes('${') || url.safeParse(server.url).success,
+    '`url` must be an http or https URL',
+  );
+
+export type SecretPolicy = z.output<typeof secretSchema>;
+export type McpServerPolicy = z.output<typeof mcpServerSchema>;

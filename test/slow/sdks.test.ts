@@ -1,0 +1,44 @@
+import { expect, test } from 'vitest';
+import { carelessApi } from '../support/api.ts';
+import { serve } from '../support/installation.ts';
+import { certificate } from '../support/servers.ts';
+
+test('aiohttp, with a WebSocket, and the OpenAI and Anthropic SDKs work unchanged', async () => {
+  const tls = certificate();
+  const api = await carelessApi(tls, ({ url }, response) => {
+    if (url === '/chat/completions')
+      response
+        .writeHead(200, { 'content-type': 'text/event-stream' })
+        .end('data: {"choices":[{"delta":{"content":"streamed"}}]}\n\ndata: [DONE]\n\n');
+    else
+      response
+        .writeHead(200, { 'content-type': 'application/json' })
+        .end('{"content":[{"type":"text","text":"said"}]}');
+  });
+  const agent = await serve(
+    { PYMCP_CA_FILE: tls.caFile, A: 'openai-key-0123', B: 'anthropic-key-0123' },
+    {
+      secrets: {
+        OPENAI_API_KEY: { from_env: 'A', hosts: [api.host] },
+        ANTHROPIC_API_KEY: { from_env: 'B', hosts: [api.host], header: 'x-api-key' },
+      },
+    },
+  );
+  await agent.must('install_packages', { packages: ['aiohttp', 'openai', 'anthropic'], confirm: true });
+  const seen = await agent.value(`
+import aiohttp, anthropic, openai, os
+ask = dict(model='m', messages=[])
+async with aiohttp.ClientSession(headers={'authorization': os.environ['OPENAI_API_KEY']}) as web:
+    status = (await web.get('${api.url}')).status
+    socket = await web.ws_connect('${api.url}', compress=15)
+    await socket.send_str('hello')
+    echoed = await socket.receive_str()
+[status, echoed, [each.choices[0].delta.content for each in openai.OpenAI(base_url='${api.url}').chat.completions.create(**ask, stream=True)],
+ anthropic.Anthropic(base_url='${api.url}').messages.create(**ask, max_tokens=1).content[0].text]`);
+  expect(seen).toEqual([200, '*'.repeat(15), ['streamed'], 'said']);
+  expect(api.seen.map(({ headers }) => headers.authorization ?? headers['x-api-key'])).toEqual([
+    'openai-key-0123',
+    'Bearer openai-key-0123',
+    'anthropic-key-0123',
+  ]);
+});
