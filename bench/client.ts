@@ -13,11 +13,13 @@ export interface Peer {
   /** Has to succeed. Gives the structured result, with the text in `text`. */
   call: (name: string, args?: Fields) => Promise<Fields>;
   close: () => Promise<void>;
+  pid: number;
 }
 
 /** Every server is driven by the same client: the SDK's older line, which is all that the other products speak. */
 export async function connect(command: string, args: string[], env: Env, listOnly = false): Promise<Peer> {
-  const { client } = await Agent.over(new StdioClientTransport({ command, args, env, stderr: 'ignore' }), {
+  const transport = new StdioClientTransport({ command, args, env, stderr: 'ignore' });
+  const { client } = await Agent.over(transport, {
     era: 'older',
   });
   // `listTools` also compiles a validator for each result, which is the client's time and not the server's.
@@ -30,6 +32,7 @@ export async function connect(command: string, args: string[], env: Env, listOnl
       return Object.assign(result.structuredContent ?? {}, { text: result.content[0].text });
     },
     close: () => client.close(),
+    pid: transport.pid ?? 0,
   };
 }
 

@@ -6,6 +6,7 @@ import { cleanUp } from '../test/support/cleanup.ts';
 import { copy, install, large, small } from './files.ts';
 import { crowd, growth } from './growth.ts';
 import { type Row, watchStolenTime } from './measure.ts';
+import { broker, tools } from './outside.ts';
 import { projects } from './projects.ts';
 import { chart, line, table } from './report.ts';
 import { stalls } from './stalls.ts';
@@ -25,6 +26,8 @@ const parts: Record<string, () => Promise<Row[]>> = {
   large,
   copy,
   projects,
+  broker,
+  tools,
   install,
   crowd,
   growth,

@@ -5,7 +5,7 @@ export interface Row {
   beside: string;
   ours: number;
   theirs: number;
-  unit: 'ms' | 'MB' | 'MB/s' | 'ms/s';
+  unit: 'ms' | 'KB' | 'MB' | 'MB/s' | 'ms/s';
   /** `times` bounds ours over theirs from above, `share` from below, and `faster` theirs over ours from below. */
   target: { times: number } | { share: number } | { faster: number } | undefined;
 }

@@ -4,7 +4,12 @@ const figure = (value: number) => Number(value.toPrecision(value < 10 ? 2 : 3)).
 
 /** `margin` is 1 at the target, and more where it is beaten. */
 function judge({ ours, theirs, target }: Row): { result: string; target: string; margin: number } {
-  if (!target) return { result: `${(ours / theirs).toFixed(2)}×`, target: '', margin: 1 };
+  if (!target)
+    return {
+      result: `${ours < theirs / 10 ? (ours / theirs).toPrecision(2) : (ours / theirs).toFixed(2)}×`,
+      target: '',
+      margin: 1,
+    };
   if ('faster' in target) {
     return {
       result: `${figure(theirs / ours)}× faster`,

@@ -17,8 +17,10 @@ RUN . /host/settings.sh \
       --root-user-action ignore --ignore-installed --quiet -r /usr/share/pymcp/requirements.txt
 COPY images/python/matplotlibrc /usr/share/pymcp/home/.config/matplotlib/matplotlibrc
 # The root is read-only at run time, so bytecode and the font list are made now. Each sandbox's home links to the latter.
+# From a session's environment, `python -m ruff` looks for its program beside the packages.
 RUN python3 -m compileall -q -j 0 -x '/tests?/' /usr/lib/python3* /usr/local/lib \
  && HOME=/usr/share/pymcp/home python3 -c 'import matplotlib.pyplot' \
+ && ln -s /usr/local/bin "$(echo /usr/local/lib/python3*/dist-packages)/bin" \
  && chmod -R a+rX /usr/share/pymcp \
  && echo 'sandbox:x:1000:1000::/tmp/home:/bin/bash' >>/etc/passwd && echo 'sandbox:x:1000:' >>/etc/group \
  && od -An -N16 -tx8 /dev/urandom | tr -d ' ' >/usr/share/pymcp/build \

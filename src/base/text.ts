@@ -63,6 +63,7 @@ export function matchesWildcard(pattern: string, text: string): boolean {
   const last = middle.pop();
   if (last === undefined) return text === first;
   let at = text.startsWith(first) ? first.length : Infinity;
-  for (const part of middle) at = at <= text.length && text.includes(part, at) ? text.indexOf(part, at) + part.length : Infinity;
+  for (const part of middle)
+    at = at <= text.length && text.includes(part, at) ? text.indexOf(part, at) + part.length : Infinity;
   return at <= text.length - last.length && text.endsWith(last);
 }

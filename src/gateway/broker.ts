@@ -24,6 +24,7 @@ export interface BrokerOptions {
   vault: Vault;
   /** Returns false if the trail has no room for it. */
   onUse: (use: SecretUse, refusal?: string) => boolean;
+  onNotice: (notice: string) => void;
 }
 
 /** By these, frameworks let a request stand for one with another method or path. */
@@ -52,6 +53,11 @@ export class Broker {
     const used = this.bindingsFor(request.target).filter((binding) =>
       request.headers.some((header) => withValue(header, binding, '') !== header),
     );
+    for (const { name, header, placeholder } of used.length === 0 ? this.bindingsFor(request.target) : [])
+      for (const [key] of request.headers.filter(([, text]) => text.includes(placeholder)))
+        this.#options.onNotice(
+          `The secret ${name} was not sent: the policy puts it in ${[header].flat().join(' or ')}, and the request has it in ${shorten(key, 60)}.`,
+        );
     const useOf = ({ name }: Binding): SecretUse => {
       const { target, method, path } = request;
       return { secret: name, host: authorityOf(target), method, path: shorten(path.split('?')[0] ?? '', 500) };
@@ -95,7 +101,7 @@ function requireFit({ name, methods, paths, plain_http }: Binding, { isTls, meth
 /** The very same header if it has no placeholder of that secret. Basic authentication has it in base64. */
 function withValue(header: Header, { header: wanted, placeholder }: Binding, value: string): Header {
   const [name, text] = header;
-  if (name.toLowerCase() !== wanted.toLowerCase()) return header;
+  if (![wanted].flat().some((each) => each.toLowerCase() === name.toLowerCase())) return header;
   if (text.includes(placeholder)) return [name, text.replace(placeholder, () => value)];
   const login = Buffer.from(/^Basic +(\S+)$/i.exec(text)?.[1] ?? '', 'base64').toString('latin1');
   if (!login.includes(placeholder)) return header;

@@ -10,7 +10,7 @@ import { Egress } from './egress.ts';
 import { trustOf } from './sockets.ts';
 import { Vault } from './vault.ts';
 
-export type Listeners = Pick<DialerOptions, 'onDecision' | 'onReached'> & Pick<BrokerOptions, 'onUse'>;
+export type Listeners = Pick<DialerOptions, 'onDecision' | 'onReached'> & Pick<BrokerOptions, 'onUse' | 'onNotice'>;
 
 /** What the ways out of all sandboxes have in common. */
 export class Gateway {
@@ -27,8 +27,11 @@ export class Gateway {
     this.#proxy = proxy === undefined ? undefined : new CompanyProxy(proxy, no_proxy, () => this.#trusted());
   }
 
-  async egressFor({ hosts: rules, secrets: bindings }: Profile, { onUse, ...listeners }: Listeners): Promise<Egress> {
-    const broker = new Broker({ bindings, vault: this.#vault, onUse });
+  async egressFor(
+    { hosts: rules, secrets: bindings }: Profile,
+    { onUse, onNotice, ...listeners }: Listeners,
+  ): Promise<Egress> {
+    const broker = new Broker({ bindings, vault: this.#vault, onUse, onNotice });
     const secrets =
       bindings.length > 0 ? { broker, authority: await this.authority(), trust: this.#trusted() } : undefined;
     return new Egress({ rules, limits: this.#settings.network, proxy: this.#proxy, secrets, ...listeners });

@@ -12,7 +12,10 @@ export const secretSchema = z
     from_file: text.optional().describe('A file that has it. It is read again when it changes.'),
     variable: variable.optional().describe('Where code finds the placeholder. By default NAME.'),
     hosts: list('Where it may be sent, as in `allow_hosts`. This allows them.', hostRule).min(1),
-    header: headerName.default('Authorization').describe('The one header in which the placeholder is replaced.'),
+    header: z
+      .union([headerName, z.array(headerName).min(1)])
+      .default('Authorization')
+      .describe('The header in which the placeholder is replaced, or a list of such.'),
     methods: list('By default all.', z.string().regex(/^[A-Za-z]+$/, "give a method's name")).optional(),
     paths: list(
       'By default all. `*` matches any text.',

@@ -44,8 +44,13 @@ export class PackageRules {
     this.#deny = policy.deny.map(pattern);
   }
 
+  /** An entry of our own list, which may name an extra. */
+  isListed(requirement: string): boolean {
+    return this.#listed.has(normalName(requirement));
+  }
+
   isTrusted(name: string): boolean {
-    return this.#listed.has(normalName(name)) || matches(this.#trusted, name);
+    return this.isListed(name) || matches(this.#trusted, name);
   }
 
   isAllowed(name: string): boolean {

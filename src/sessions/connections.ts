@@ -50,6 +50,7 @@ export async function serveConnections(sandbox: Sandbox, session: Session, conte
     (await context.gateway()).egressFor(session.profile, {
       onDecision,
       onReached: (target) => session.reach.note('hosts', target),
+      onNotice: (notice) => session.notify(notice),
       onUse: (use, refusal) => uses.add(use, refusal),
     }),
   );

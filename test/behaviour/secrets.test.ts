@@ -87,6 +87,9 @@ def issuer(url):
     host, port = url[8:].split(':')
     with ssl.create_default_context().wrap_socket(socket.create_connection((host, port)), server_hostname=host) as s: return s.getpeercert()['issuer'][0][0][1]
 [issuer(api)[:5], issuer(other)]`);
+  expect(
+    (await agent.python("requests.get(api, headers={'x-key': p}); requests.post(f'{api}/{p}', data=p)")).notices,
+  ).toEqual([expect.stringContaining('has it in x-key')]);
   expect(issuers).toEqual(['pymcp', 'ca']);
   expect(JSON.stringify([api.seen.at(-1), other.seen])).toMatch(/placeholder/);
   expect(JSON.stringify([api.seen.at(-1), other.seen])).not.toContain('sk-real');

@@ -20,7 +20,7 @@ test('aiohttp, with a WebSocket, and the OpenAI and Anthropic SDKs work unchange
     {
       secrets: {
         OPENAI_API_KEY: { from_env: 'A', hosts: [api.host] },
-        ANTHROPIC_API_KEY: { from_env: 'B', hosts: [api.host], header: 'x-api-key' },
+        ANTHROPIC_API_KEY: { from_env: 'B', hosts: [api.host], header: ['x-api-key', 'authorization'] },
       },
     },
   );
@@ -39,6 +39,6 @@ async with aiohttp.ClientSession(headers={'authorization': os.environ['OPENAI_AP
   expect(api.seen.map(({ headers }) => headers.authorization ?? headers['x-api-key'])).toEqual([
     'openai-key-0123',
     'Bearer openai-key-0123',
-    'anthropic-key-0123',
+    expect.stringMatching(/^(Bearer )?anthropic-key-0123$/),
   ]);
 });

@@ -1,7 +1,8 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
+import { carelessApi } from '../support/api.ts';
 import { atEnd, folderWith } from '../support/cleanup.ts';
 import { wheel } from '../support/distributions.ts';
 import { connectTo } from '../support/http.ts';
@@ -9,6 +10,7 @@ import { composeProgram } from '../support/images.ts';
 import { TestIndex } from '../support/index-server.ts';
 import { run } from '../support/programs.ts';
 import { PROPER_FLAGS, SecondEngine } from '../support/second-engine.ts';
+import { certificate } from '../support/servers.ts';
 import { copyOfCheckout, newerDockerd } from '../support/tools.ts';
 
 // The default bridge of this test's own engine, in its own network namespace.
@@ -92,6 +94,32 @@ test('with .env it offers the shell and a share and installs a package, and all 
   await compose('down');
   await compose('up', '--wait');
   expect(await (await connect()).value("import lib; [lib.VERSION, open('f').read()]")).toEqual(['1.0', 'kept']);
+  await compose('down', '--volumes');
+});
+
+test('a secret from .env is brokered to a host outside the stack, and a stdio server runs in it', async () => {
+  const tls = certificate(undefined, BRIDGE);
+  const api = await carelessApi(tls, undefined, BRIDGE);
+  const policy = {
+    network: { ca_file: 'ca.pem' },
+    secrets: { KEY: { from_env: 'REAL_KEY', hosts: [api.host] } },
+    mcp_servers: {
+      inner: {
+        command: ['pymcp', 'serve'],
+        env: { PYMCP_STATE_DIR: '/state/inner' },
+        tools: ['list_jobs'],
+        read_only: ['*'],
+      },
+    },
+  };
+  mkdirSync(join(cwd, 'config'), { recursive: true });
+  writeFileSync(join(cwd, 'config/policy.yaml'), JSON.stringify(policy));
+  writeFileSync(join(cwd, 'config/ca.pem'), readFileSync(tls.caFile));
+  writeFileSync(join(cwd, '.env'), 'PYMCP_POLICY=/config/policy.yaml\nREAL_KEY=real-key-0123\n');
+  await compose('up', '--wait');
+  const code = `import mcp_tools, os, urllib.request as u
+[u.urlopen(u.Request('${api.url}', headers={'authorization': os.environ['KEY']})).status, mcp_tools.inner.list_jobs()['jobs']]`;
+  expect([await (await connect()).value(code), api.seen[0]?.authorization]).toEqual([[200, []], 'real-key-0123']);
   await compose('down', '--volumes');
 });
 

@@ -9,7 +9,7 @@ shift 2
   ip address add 198.51.100.7/32 dev lo
   printf '127.0.0.1 localhost\n198.51.100.7 db.corp.example a.cache.corp.example\n' >"$folder/hosts"
   mount --bind "$folder/hosts" /etc/hosts
-  as_postgres() { unshare --user --map-user=999 --map-group=999 "$@"; }
+  as_postgres() { unshare --user --map-user=nobody --map-group=65534 "$@"; }
   as_postgres "$bin/initdb" -D "$folder/data" -U ann -A trust --no-sync
   echo 'hostssl all all all trust' >"$folder/data/pg_hba.conf"
   as_postgres "$bin/pg_ctl" start -w -D "$folder/data" \

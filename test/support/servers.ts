@@ -19,7 +19,7 @@ export interface Certificate {
 /** Clients in a sandbox pass the proxy by for 127.0.0.1, so servers that are to be reached through it are here. */
 export const OTHER_LOOPBACK = '127.0.0.2';
 
-export function certificate(name = 'localhost'): Certificate {
+export function certificate(name = 'localhost', address = OTHER_LOOPBACK): Certificate {
   const cwd = folderWith();
   const make = (name: string, ...more: string[]) => {
     const common = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN=${name}`.split(
@@ -30,7 +30,7 @@ export function certificate(name = 'localhost'): Certificate {
       stdio: 'pipe',
     });
   };
-  const names = `subjectAltName=DNS:${name},IP:127.0.0.1,IP:${OTHER_LOOPBACK}`;
+  const names = `subjectAltName=DNS:${name},IP:127.0.0.1,IP:${address}`;
   make('ca', '-addext', 'keyUsage=keyCertSign');
   make('leaf', '-CA', 'ca.pem', '-CAkey', 'ca.key', '-addext', 'basicConstraints=CA:FALSE', '-addext', names);
   const [file, keyFile] = [join(cwd, 'leaf.pem'), join(cwd, 'leaf.key')];

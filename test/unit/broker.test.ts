@@ -87,9 +87,7 @@ test('a stream is scrubbed wherever it is cut, and nothing else of it changes', 
           scrub(Buffer.from(text), forms),
         ];
         expect(streamed).toHaveLength(text.length);
-        expect(
-          forms.filter((form) => streamed.includes(form)),
-        ).toEqual([]);
+        expect(forms.filter((form) => streamed.includes(form))).toEqual([]);
         expect(
           [...streamed].every((byte, at) => byte === whole[at] || byte === text.charCodeAt(at) || byte === 0x2a),
         ).toBe(true);

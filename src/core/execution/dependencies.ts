@@ -43,9 +43,9 @@ export async function provide(
   const failure = await installQuietly(scope, sandbox, declared, given?.constraints ?? []);
   if (failure) return failure;
   const imports = declared.length > 0 && held.imports.length > 0 ? await review() : held.imports;
-  return (
-    (await installQuietly(scope, sandbox, behind(imports), [])) ?? tryHelpers(scope, sandbox, behind(held.helpers))
-  );
+  // A helper may need an older version of what the library would bring.
+  await tryHelpers(scope, sandbox, behind(held.helpers));
+  return installQuietly(scope, sandbox, behind(imports), []);
 }
 
 /** They are only a guess from the code's words, so it runs even if they cannot be had. */

@@ -157,7 +157,8 @@ class Install {
   /** An extra, an old version or a constraint can bring in what the package as it is does not need. */
   get #isPlain(): boolean {
     return (
-      this.#request.constraints.length === 0 && this.#request.requirements.every(({ text }) => /^[\w.-]+$/.test(text))
+      this.#request.constraints.length === 0 &&
+      this.#request.requirements.every(({ text }) => /^[\w.-]+$/.test(text) || this.#context.rules.isListed(text))
     );
   }
 
