@@ -28,7 +28,7 @@ for (const [entry, outdir] of [
 }
 
 await build({
-  entryPoints: ['src/web/upload.tsx'],
+  entryPoints: ['src/web/upload.tsx', 'src/web/console.tsx'],
   outdir: 'dist/web',
   format: 'esm',
   target: ['chrome111', 'firefox115', 'safari16.4'],

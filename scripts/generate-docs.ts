@@ -61,7 +61,7 @@ function settingRows({ properties = {} }: Schema, prefix = ''): string[][] {
       code(key),
       variable ? code(variable) : '',
       fallback,
-      schema.description ?? 'As above, for this principal.',
+      schema.description ?? (prefix ? 'As above, for this principal.' : ''),
     ];
     return ['principals', 'secrets', 'mcp_servers'].includes(key)
       ? [own, ...settingRows(schema.additionalProperties as Schema, `${key}.NAME.`)]

@@ -60,6 +60,8 @@ export const errorCodes = {
   unknown_format: ['Use the newer release of pymcp that wrote it. Nothing was changed.', false],
   audit_unavailable: ['Ask the operator to make the state folder writable, or to free space there.', true],
   unauthorized: ['Send a valid token as `Authorization: Bearer …`; the command line reads PYMCP_TOKEN.', false],
+  issuer_unavailable: ['Try again when the sign-in provider answers.', true],
+  damaged_backup: ['Use another copy of the backup. Nothing was changed.', false],
   forbidden: ['Ask the operator.', false],
   rate_limited: ['Wait a moment and call again.', true],
   shutting_down: ['Call again when the server is back.', true],

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
-import { open } from 'node:fs/promises';
-import { join } from 'node:path';
 import { PymcpError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
-import { auditEvents, auditFiles, auditFolder } from '../telemetry/audit.ts';
+import { auditEvents, auditFolder } from '../telemetry/audit.ts';
+import { verifyTrails } from '../telemetry/trail-check.ts';
+import { searchTrail } from '../telemetry/trail-search.ts';
 import { loadSettings } from '../policy/settings.ts';
 import { say } from '../setup/terminal.ts';
 
@@ -15,43 +15,49 @@ interface Options {
   outcome?: string;
   since?: string;
   limit?: number;
+  verify?: boolean;
+  head?: string;
 }
 
-export async function main(text: string | undefined, { since, limit, ...wanted }: Options): Promise<undefined> {
+export async function main(
+  text: string | undefined,
+  { since, limit, verify, head, ...wanted }: Options,
+): Promise<number | undefined> {
+  const folder = auditFolder((await loadSettings(process.env)).stateDir);
+  if (verify || head !== undefined) return report(folder, head?.toLowerCase());
   if (wanted.event !== undefined && !(auditEvents as readonly string[]).includes(wanted.event)) {
     throw new PymcpError('invalid_argument', `--event must be one of: ${auditEvents.join(', ')}.`);
   }
   const from = since === undefined ? '' : startOf(since);
   let latest: string[] = [];
   process.stdout.on('error', () => process.exit(0));
-  for await (const { line, entry } of entriesIn(auditFolder((await loadSettings(process.env)).stateDir))) {
-    const matches =
-      String(entry.time) >= from &&
-      line.includes(text ?? '') &&
-      Object.entries(wanted).every(([key, value]) => entry[key] === value);
-    if (!matches) continue;
+  const onDamaged = (at: string): void => say(`${at} is not a whole entry, and is left out`);
+  for await (const { line } of searchTrail(folder, { text, since: from, fields: wanted, onDamaged })) {
     if (limit === undefined) await print(line);
     else if (latest.push(line) > 2 * limit) latest = latest.slice(-limit);
   }
   for (const line of latest.slice(-(limit ?? 0))) await print(line);
+  return 0;
 }
 
 async function print(line: string): Promise<void> {
   if (!process.stdout.write(`${printable(line)}\n`)) await once(process.stdout, 'drain');
 }
 
-async function* entriesIn(folder: string): AsyncGenerator<{ line: string; entry: Record<string, unknown> }> {
-  for (const name of auditFiles(folder)) {
-    let number = 0;
-    for await (const line of (await open(join(folder, name))).readLines()) {
-      number++;
-      try {
-        if (line) yield { line, entry: { ...(JSON.parse(line) as object) } };
-      } catch {
-        say(`${name}:${number} is not a whole entry, and is left out`);
-      }
-    }
+async function report(folder: string, wanted: string | undefined): Promise<number> {
+  const verdicts = await verifyTrails(folder, wanted);
+  for (const { trail, lines, unchained, head, problem } of verdicts) {
+    const name = trail ? `The trail ${trail}` : 'The trail';
+    if (unchained > 0)
+      await print(`${name} begins with ${unchained} unchained line(s) of format 1, which cannot be verified.`);
+    if (problem) await print(`${name} is broken at ${problem}.`);
+    else await print(head ? `${name} verifies: ${lines} chained line(s).` : `${name} has no chained line.`);
+    if (head) await print(`${problem ? 'Last good line' : 'Head'}: seq ${head.seq}, hash ${head.hash}`);
   }
+  const lacks = wanted !== undefined && !verdicts.some(({ hasWanted }) => hasWanted);
+  if (lacks)
+    await print('No line has the hash of --head: the trail was cut or rewritten, or has been rotated past it.');
+  return lacks || verdicts.some(({ problem }) => problem) ? 1 : 0;
 }
 
 function startOf(since: string): string {

@@ -3,6 +3,7 @@ import type { RequestOptions } from 'node:https';
 import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { type ErrorFields, isErrorCode, messageOf, PymcpError } from '../base/errors.ts';
+import type { Core } from '../core/core.ts';
 import { LOCAL } from '../policy/profile.ts';
 import { loadSettings, type Settings } from '../policy/settings.ts';
 import { sessionKey } from '../sandbox/registry.ts';
@@ -112,4 +113,21 @@ async function remote({ url, port = 3001 }: ServerOptions, settings: Settings): 
   const [{ request }, { rootCertificates }] = await Promise.all([import('node:https'), import('node:tls')]);
   const ca = settings.caCertificates ? [...rootCertificates, settings.caCertificates] : undefined;
   return new Client(base, { headers, ca }, false, request);
+}
+
+export function clientOn(socketPath: string): Client {
+  return new Client(new URL('http://control/'), { socketPath });
+}
+
+/** The one that holds the session. If none does, any that is running: a lease of the command's own would turn its calls away. */
+export async function clientFor(core: Core, owner: string, session: string): Promise<Client> {
+  const sockets = await core.controlSockets();
+  const holder = await (await core.sessions()).holderOf(owner, session);
+  const socket = sockets.get(holder ?? [...sockets.keys()].find((id) => id !== core.id) ?? core.id);
+  if (socket) return clientOn(socket);
+  throw new PymcpError(
+    'session_held',
+    `A server elsewhere holds the session ${session}.`,
+    "Run this in that server's container.",
+  );
 }

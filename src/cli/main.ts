@@ -2,6 +2,7 @@ import { type Command, CommanderError, InvalidArgumentError, Option, program } f
 import { asPymcpError, PymcpError } from '../base/errors.ts';
 import { version } from '../base/package.ts';
 import { printableLines } from '../base/text.ts';
+import { DESKTOP_CONSOLE_PORT } from '../policy/people.ts';
 import { NAME, NAME_RULE } from '../policy/schema.ts';
 import { say } from '../setup/terminal.ts';
 
@@ -144,10 +145,35 @@ program
   .option('--outcome <word>', 'such as ok, failed or refused')
   .option('--since <time>', 'ISO 8601, or a span such as 30m, 12h or 7d')
   .option('--limit <count>', 'only the latest', between(1, 1e9))
+  .option('--verify', 'check the hash chain in place of searching, and print its head')
+  .option('--head <hash>', 'with --verify: a hash from the copy on stderr, which the trail must still have')
   .action(loading(() => import('./audit.ts')));
+
+program
+  .command('console')
+  .description("serve the console for this machine's sessions, and print a link that signs in")
+  .option('--port <port>', 'the port on loopback', between(0, 65_535), DESKTOP_CONSOLE_PORT)
+  .option('--link <principal>', "only print such a link to the running HTTP server's console")
+  .action(loading(() => import('./console.ts')));
+
+program
+  .command('backup')
+  .description('write every session and the audit trail to one archive')
+  .argument('<file>', 'the archive, or - for stdout')
+  .action(loading(() => import('./backup.ts')));
+
+program
+  .command('restore')
+  .description('bring sessions and the audit trail back from a backup')
+  .argument('<file>', 'the archive, or - for stdin')
+  .option('--session <name>', 'only sessions of this name', name)
+  .option('--principal <name>', "only this principal's")
+  .option('--overwrite', 'replace sessions that exist')
+  .action(loading(() => import('./restore.ts')));
 program
   .command('token')
   .description("print the local HTTP server's token")
+  .option('--new <principal>', 'make one instead, and print the line with its hash for the token file')
   .action(loading(() => import('./token.ts')));
 
 try {

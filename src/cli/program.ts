@@ -98,6 +98,7 @@ async function follow(client: Client, order: RunBody, bundle: Bundle): Promise<F
       if (event.stderr) await write(process.stderr, event.stderr, leaving.signal);
       run = event.run ?? run;
       if (event.run && order.upload) await post('files', packArchive(bundle.entries));
+      if (event.waiting) say(printableLines(event.waiting));
       if (event.question)
         await post(
           'answer',

@@ -1,12 +1,14 @@
 import { asPymcpError, hasCode, messageOf, PymcpError } from '../base/errors.ts';
 import { randomName } from '../base/files.ts';
 import { sha256, shorten } from '../base/text.ts';
+import { type Deferred, deferred } from '../base/waiting.ts';
 import { type GuardedPath, guardPath, isWithin, outside } from '../fs-guard/path.ts';
 import type { Profile } from '../policy/profile.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Session } from '../sessions/session.ts';
 import type { CallRecord } from '../telemetry/events.ts';
 import type { Log } from '../telemetry/log.ts';
+import type { Asker } from './approval/asking.ts';
 import { Gate, type GateContext } from './approval/gate.ts';
 import { type Caller, type CommonArguments, newSessionName } from './caller.ts';
 import { closedInShare, inShare } from './execution/hints.ts';
@@ -15,13 +17,19 @@ import { Abandoned, errorCodeOf, NeedsConfirmation, type Outcome, outcomeOf, typ
 import type { Uses } from './services.ts';
 
 export interface CallContext extends GateContext, Uses<'sessions' | 'arrivals'> {
+  server: string;
+  timelines: { add(call: Call): void };
   log: Log;
   isDraining: () => boolean;
   profileOf: (principal: string) => Profile;
 }
 
+let count = 0;
+
 /** One call of an operation: its session, its gate, and what the audit trail says of it. */
 export class Call {
+  /** Unique in this installation. It begins with the server's. */
+  readonly id: string;
   readonly caller: Caller;
   readonly tool: string;
   readonly gate: Gate;
@@ -31,14 +39,27 @@ export class Call {
   readonly details: Record<string, unknown> = {};
   /** Its work, if that takes locks or may outlast it. */
   job: Job | undefined;
+  /** The job that a call without one has become, by waiting for the console. */
+  standIn: Job | undefined;
+  /** While it waits for the console: where. */
+  waiting: string | undefined;
+  /** Runs it again as a dry run, for an approver. */
+  tryOut: Asker['tryOut'];
+  /** Whether it may have left a checkpoint. `step` is its number among the session's executions. */
+  labelled = false;
+  step: number | undefined;
+  /** For the console's timeline. */
+  code: string | undefined;
   /** Once the session is open. */
   opened: Session | undefined;
   readonly #context: CallContext;
   readonly #args: CommonArguments;
   #release: (() => void) | undefined;
+  #parked: Deferred<undefined> | undefined;
 
   constructor(context: CallContext, caller: Caller, tool: string, args: CommonArguments) {
     this.#context = context;
+    this.id = `${context.server}-${++count}`;
     this.caller = caller;
     this.tool = tool;
     this.#args = args;
@@ -59,6 +80,7 @@ export class Call {
       owner: this.#args.owner,
       tool: this.tool,
       dry_run: this.dryRun || undefined,
+      approver: this.caller.triedBy,
       ...this.details,
     };
   }
@@ -68,7 +90,40 @@ export class Call {
     return guardPath(text, this.caller.profile.roots);
   }
 
+  /** Names a checkpoint. The guest keeps what follows the NUL apart, and finds a call's checkpoints by it. */
+  label(text: string): string {
+    this.labelled = true;
+    return `${text}\0${this.id}`;
+  }
+
+  get parkedWithoutJob(): Promise<undefined> {
+    return (this.#parked ??= deferred()).promise;
+  }
+
+  park(notice: string): () => void {
+    const job = this.job ?? this.standIn;
+    const note = (waiting: string | undefined): void => {
+      for (const each of [this, this.job ?? this.standIn]) if (each) each.waiting = waiting;
+    };
+    note(notice);
+    this.caller.onWaiting?.(notice);
+    if (job) job.park();
+    else this.#parked?.resolve(undefined);
+    return () => note(undefined);
+  }
+
+  /** Keeps the session until the work is done, and gives its outcome to the job that stands in. */
+  async finishAs(job: Job, work: Promise<Outcome>): Promise<void> {
+    const release = this.opened?.retain();
+    const outcome = await work;
+    job.notices.push(...this.takeSessionNotices(outcome), ...this.notices);
+    job.finish(outcome);
+    this.#context.events.emit('jobEnded', this.record, outcome.status);
+    release?.();
+  }
+
   noteCode(code: string): void {
+    this.code = code;
     this.details.code_sha256 = sha256(code);
     if (this.#context.settings.audit.code === 'text') this.details.code = code;
   }
@@ -81,6 +136,7 @@ export class Call {
       if (found.released) found = await this.#open(options.mustExist ?? false);
       this.opened = found;
       this.#release = this.opened.retain();
+      this.#context.timelines.add(this);
     }
     return this.opened;
   }
@@ -145,7 +201,9 @@ export class Call {
     }
     const name = asked === 'new' && !mustExist ? newSessionName() : (asked ?? defaultSession.name);
     try {
-      return await sessions.open(profile, name, { environment, mustExist });
+      // Only a token of the owner's own says what their groups are now.
+      const current = this.caller.via === 'http' && profile === this.caller.profile;
+      return await sessions.open(profile, name, { environment, mustExist, current });
     } catch (error) {
       if (asked !== undefined || !hasCode(error, 'session_held')) throw error;
       if (defaultSession.name === name) defaultSession.name = `${name.slice(0, 53)}-${randomName(5)}`;

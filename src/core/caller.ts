@@ -6,7 +6,7 @@ import type { Approver } from './approval/approver.ts';
 /** Who is calling, and what the way they came by can do. */
 export interface Caller {
   profile: Profile;
-  via: 'stdio' | 'http' | 'cli' | 'link' | 'library';
+  via: 'stdio' | 'http' | 'cli' | 'link' | 'library' | 'console';
   /** Shared by the caller's calls. It is renamed if another server holds it. */
   defaultSession: { name: string };
   /** Aborted when the caller has gone. */
@@ -21,7 +21,13 @@ export interface Caller {
   direct?: boolean;
   /** The session's notices are meant for a model, and wait for its next call. */
   leavesNotices?: boolean;
+  /** At the console, but signed in with a token. */
+  byToken?: boolean;
   wantsProgress?: boolean;
+  /** For a direct caller, who waits for the outcome: says that the call waits for the console. */
+  onWaiting?: (notice: string) => void;
+  /** This is that approver's dry run of a request, and so asks nobody. */
+  triedBy?: string;
 }
 
 /** The arguments that mean the same for every operation. */

@@ -6,13 +6,15 @@ import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promi
 import { messageOf, PymcpError } from '../base/errors.ts';
 import { randomName } from '../base/files.ts';
 import { ignore, once } from '../base/waiting.ts';
+import type { Fetch } from '../gateway/fetch.ts';
 import type { McpServers } from '../gateway/mcp-servers.ts';
 import { valueOfSecret } from '../policy/credentials.ts';
 import { PackageRules } from '../policy/package-rules.ts';
+import { SIGNED_IN } from '../policy/people.ts';
 import { LOCAL, type Profile, profileFor } from '../policy/profile.ts';
 import type { Settings } from '../policy/settings.ts';
 import type { Backend } from '../sandbox/backend.ts';
-import { isAlive } from '../sessions/control-socket.ts';
+import { controlSocket, isAlive, liveServers } from '../sessions/control-socket.ts';
 import type { Session } from '../sessions/session.ts';
 import type { Sessions } from '../sessions/sessions.ts';
 import type { WriteBacks } from '../shares/write-back.ts';
@@ -21,14 +23,14 @@ import { Events } from '../telemetry/events.ts';
 import { createLog, type Log } from '../telemetry/log.ts';
 import { Metrics } from '../telemetry/metrics.ts';
 import { Secrets } from '../telemetry/secrets.ts';
+import { Approvals } from './approval/approvals.ts';
 import { LongQuestions } from './approval/long-questions.ts';
-import type { CallContext } from './call.ts';
 import { Arrivals } from './files/arrivals.ts';
 import { Jobs } from './jobs/jobs.ts';
 import { Links } from './links.ts';
 import type { Answer } from './outcome.ts';
-import { type Invocation, runPipeline } from './pipeline.ts';
-import type { Services } from './services.ts';
+import { type Invocation, type PipelineContext, runPipeline } from './pipeline.ts';
+import { Timelines } from './timeline/timelines.ts';
 
 /** What the core needs from the layers that it does not know. */
 export interface Ports {
@@ -48,10 +50,16 @@ export class Core {
   readonly links = new Links();
   /** Every credential: for the log, the audit trail and errors that are no call's. */
   readonly secrets = new Secrets();
+  readonly approvals: Approvals;
+  readonly timelines = new Timelines((profile) => this.#contextOf(profile).passedSecrets);
+  /** For an address of the operator's. */
+  readonly fetch: Fetch = async (url, init) => (await this.#fetch())(url, init);
+  readonly #fetch = once(async () => (await import('../gateway/fetch.ts')).fetchOf(this.settings));
   readonly sessions: () => Promise<Sessions>;
-  readonly #context: CallContext & Services;
+  readonly #context: PipelineContext;
   readonly #profiles = new Map<string, Profile>();
-  readonly #contexts = new WeakMap<Profile, CallContext & Services>();
+  readonly #byGroups = new Map<string, Profile>();
+  readonly #contexts = new WeakMap<Profile, PipelineContext>();
   readonly #closing = new AbortController();
   #draining = false;
   #opening: Promise<Sessions> | undefined;
@@ -67,10 +75,19 @@ export class Core {
     ])
       secrets.addWhole(value);
     secrets.addFromUrl(settings.network.proxy);
+    secrets.addWhole(settings.env[settings.oidc?.client_secret_env ?? '']);
     this.settings = settings;
+    const { webhook } = settings.approvals;
+    this.approvals = new Approvals(settings, this.id, (pending) => {
+      if (webhook)
+        void import('./approval/webhook.ts').then(({ announce }) => announce(webhook, pending, this.fetch, this.log));
+    });
     this.log = createLog(settings.logLevel, secrets);
     this.sessions = once(() => (this.#opening = this.#open(ports)));
     this.#context = {
+      server: this.id,
+      approvals: this.approvals,
+      timelines: this.timelines,
       settings,
       events,
       links,
@@ -107,6 +124,29 @@ export class Core {
     return profile;
   }
 
+  /** With a token's groups. Links and operators then get this profile too, as the latest that is known. */
+  signedIn(principal: string, groups: string[]): Profile {
+    const profile = this.profileIn(principal, groups);
+    this.#profiles.set(principal, profile);
+    return profile;
+  }
+
+  profileIn(principal: string, groups: string[]): Profile {
+    if (!principal.startsWith(SIGNED_IN)) return this.profile(principal);
+    const known = [...new Set(groups)].filter((name) => Object.hasOwn(this.settings.groups, name)).sort();
+    const key = [principal, ...known].join('\n');
+    const profile = this.#byGroups.get(key) ?? profileFor(this.settings, principal, true, known);
+    this.#byGroups.set(key, profile);
+    return profile;
+  }
+
+  /** The control sockets of the servers that share the state folder, by their ids. This one is among them. */
+  async controlSockets(): Promise<Map<string, string>> {
+    const { stateDir } = this.settings;
+    await this.sessions();
+    return new Map((await liveServers(stateDir)).map((server) => [server, controlSocket(stateDir, server)]));
+  }
+
   /** Running work may finish, and none may begin. */
   get draining(): boolean {
     return this.#draining;
@@ -137,7 +177,7 @@ export class Core {
   }
 
   /** Results are masked only of the principal's own variables, or a guess at another's could be checked. */
-  #contextOf(profile: Profile): CallContext & Services {
+  #contextOf(profile: Profile): PipelineContext {
     const known = this.#contexts.get(profile);
     if (known) return known;
     const context = { ...this.#context, passedSecrets: new Secrets() };

@@ -2,10 +2,12 @@ import { PymcpError } from '../base/errors.ts';
 import { speltOut } from '../base/text.ts';
 import type { Profile } from '../policy/profile.ts';
 import type { Secrets } from '../telemetry/secrets.ts';
+import { withParking } from './approval/parking.ts';
 import { Call, type CallContext } from './call.ts';
 import type { Caller, CommonArguments } from './caller.ts';
 import { type Answer, errorCodeOf, type Outcome, type Result } from './outcome.ts';
 import type { Services } from './services.ts';
+import type { Timelines } from './timeline/timelines.ts';
 
 /** One thing that pymcp does. It throws to fail. */
 export type Operation<Args, Fields> = (call: Call, args: Args, services: Services) => Promise<Outcome<Fields>>;
@@ -18,26 +20,56 @@ export interface Invocation<Args, Fields> {
   args: Args & CommonArguments;
 }
 
+export type PipelineContext = CallContext & Services & { timelines: Timelines };
+
+const TRIAL_MS = 120_000;
+
 /** All that happens around every operation, whichever way the call came in. It never throws. */
 export async function runPipeline<Args, Fields>(
-  context: CallContext & Services,
+  context: PipelineContext,
   { caller, name, operation, args }: Invocation<Args, Fields>,
 ): Promise<Answer<Fields>> {
   const began = performance.now();
   const call = new Call(context, caller, name, args);
-  let outcome: Outcome<Fields>;
-  try {
-    authorise(caller.profile, args);
-    outcome = await operation(call, args, context);
-  } catch (error) {
-    outcome = call.outcomeOf(error);
-  } finally {
-    call.end();
-  }
+  const run = async (): Promise<Outcome<Fields>> => {
+    try {
+      authorise(caller.profile, args);
+      return await operation(call, args, context);
+    } catch (error) {
+      return call.outcomeOf(error);
+    }
+  };
+  const mayPark =
+    context.settings.approvals.by === 'console' && call.gate.asksPerson && !caller.direct && !caller.triedBy;
+  if (mayPark)
+    call.tryOut = (by) => runPipeline(context, trialOf({ caller, name, operation, args }, call, by.principal));
+  const outcome = await (mayPark ? withParking(call, run, context) : run());
+  call.end();
   const end = { status: outcome.status, error: errorCodeOf(outcome), ms: performance.now() - began };
   // After the answer is on its way. What destroys is in the trail already, by the gate.
-  setImmediate(() => context.events.emit('callEnded', call.record, end));
-  return { result: masked(resultOf(call, outcome), context.passedSecrets), pictures: call.pictures };
+  const answer = { result: masked(resultOf(call, outcome), context.passedSecrets), pictures: call.pictures };
+  // What a parked call says from here on is for its job.
+  call.notices.length = 0;
+  setImmediate(() => {
+    context.events.emit('callEnded', call.record, end);
+    context.timelines.answered(call, answer);
+  });
+  return answer;
+}
+
+/** It never becomes a job, whose output the requester could read without any approval. */
+function trialOf<Args, Fields>(
+  { caller, args, ...rest }: Invocation<Args, Fields>,
+  call: Call,
+  triedBy: string,
+): Invocation<Args, Fields> {
+  const { profile, defaultSession } = caller;
+  const signal = AbortSignal.timeout(TRIAL_MS);
+  return {
+    ...rest,
+    caller: { profile, defaultSession, signal, triedBy, via: 'console', leavesNotices: true },
+    args: { ...args, session: call.opened?.name, dry_run: true, background: false, wait_secs: 3600 },
+  };
 }
 
 function authorise({ principal, operator }: Profile, { owner = principal }: CommonArguments): void {

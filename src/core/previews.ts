@@ -6,7 +6,7 @@ import type { Call } from './call.ts';
 
 /** Names the checkpoint that a call leaves. */
 export function labelOf(call: Call, path: GuardedPath): string {
-  return `${call.tool}: ${shorten(shownPath(path), 200)}`;
+  return call.label(`${call.tool}: ${shorten(shownPath(path), 200)}`);
 }
 
 /** The act of a call that destroys files, packages or a session. */

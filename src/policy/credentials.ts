@@ -41,7 +41,7 @@ export function valueOfSecret(
 
 /** Refuses a secret that is missing, or that code could read by another way, and a name that stands for nothing. */
 export function checkCredentials(policy: Policy, env: Environment): void {
-  const everyone = Object.entries(policy.principals);
+  const everyone = [...Object.entries(policy.principals), ...Object.entries(policy.groups)];
   const passed = [policy.network, ...everyone.map(([, own]) => own)].flatMap(({ pass_env }) => pass_env ?? []);
   const shares = [policy, ...everyone.map(([, own]) => own)].flatMap((each) => each.shares ?? []);
   for (const [name, secret] of Object.entries(policy.secrets)) {

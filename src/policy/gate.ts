@@ -2,8 +2,8 @@ import type { Settings } from './settings.ts';
 
 /** What a call is about to do, as far as confirmation is concerned. */
 export interface Act {
-  /** A `tool` is another MCP server's. */
-  kind: 'execution' | 'install' | 'files' | 'tool';
+  /** A `tool` is another MCP server's. To `stop` a session never waits for a person. */
+  kind: 'execution' | 'install' | 'files' | 'tool' | 'stop';
   destructive: boolean;
   dryRun: boolean;
 }
@@ -14,6 +14,6 @@ export type Confirmation = 'nothing' | 'confirm' | 'person';
 export function confirmationFor(mode: Settings['confirmation'], act: Act): Confirmation {
   if (mode === 'ask' && act.kind === 'execution') return 'person';
   if (act.dryRun || !act.destructive) return 'nothing';
-  if (mode === 'ask') return 'person';
+  if (mode === 'ask' && act.kind !== 'stop') return 'person';
   return mode === 'files' && (act.kind === 'execution' || act.kind === 'install') ? 'nothing' : 'confirm';
 }

@@ -21,6 +21,7 @@ const ALLOWLISTS = [
   'methods',
   'paths',
   'tools',
+  'allow_groups',
   'pass_env',
   'secrets',
   'mcp_servers',

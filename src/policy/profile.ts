@@ -2,9 +2,10 @@ import { basename } from 'node:path';
 import { PymcpError } from '../base/errors.ts';
 import { sha256 } from '../base/text.ts';
 import type { Roots } from '../fs-guard/path.ts';
+import { joinGroups } from './groups.ts';
 import { type HostRule, parseHostRule } from './host-rules.ts';
 import type { SecretPolicy } from './outside.ts';
-import type { Limits } from './schema.ts';
+import { grantsOf, type Limits } from './schema.ts';
 import type { Settings } from './settings.ts';
 
 /** The principal of stdio and of the command line. */
@@ -34,7 +35,10 @@ export interface Binding extends SecretPolicy {
 /** The policy as it applies to one principal. */
 export interface Profile {
   principal: string;
+  /** Those of a signed-in person that the policy has. */
+  groups: string[];
   operator: boolean;
+  approver: boolean;
   maxLive: number;
   maxSessions: number;
   limits: Limits;
@@ -50,24 +54,32 @@ export interface Profile {
   roots: Roots;
 }
 
-export function profileFor(settings: Settings, principal: string, multiTenant = settings.multiTenant): Profile {
+export function profileFor(
+  settings: Settings,
+  principal: string,
+  multiTenant = settings.multiTenant,
+  groups: string[] = [],
+): Profile {
   const all = settings.principals['*'];
+  const ofGroups = joinGroups(groups.flatMap((name) => settings.groups[name] ?? []));
   const named = Object.hasOwn(settings.principals, principal) ? settings.principals[principal] : undefined;
-  const own = { ...all, ...named };
+  const own = { ...all, ...ofGroups, ...named };
   const shares = (own.shares ?? settings.shares).map((hostPath) => ({ hostPath, path: `/mnt/${basename(hostPath)}` }));
   const { max } = settings.sessions;
   const granted = (kind: 'secrets' | 'mcp_servers'): string[] => {
-    const reserved = Object.values(settings.principals).flatMap((each) => each[kind] ?? []);
+    const reserved = grantsOf(settings).flatMap((each) => each[kind] ?? []);
     return own[kind] ?? Object.keys(settings[kind]).filter((name) => !reserved.includes(name));
   };
   const secrets = granted('secrets').flatMap((name) => bindingOf(name, settings.secrets[name]));
   const passed = own.pass_env ?? settings.network.pass_env;
   return {
     principal,
+    groups,
     operator: own.operator ?? principal === LOCAL,
+    approver: own.approver ?? principal === LOCAL,
     maxLive: own.max_live ?? (multiTenant ? Math.ceil(max / 2) : max),
     maxSessions: own.max_sessions ?? (multiTenant ? 200 : Infinity),
-    limits: { ...settings.limits, ...all?.limits, ...named?.limits },
+    limits: { ...settings.limits, ...all?.limits, ...ofGroups.limits, ...named?.limits },
     confirmation: own.confirmation ?? settings.confirmation,
     hosts: [...rulesOf(own.allow_hosts ?? settings.network.allow_hosts), ...secrets.flatMap(({ rules }) => rules)],
     passedEnv: Object.fromEntries(Object.entries(settings.passedEnv).filter(([name]) => passed.includes(name))),

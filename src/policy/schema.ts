@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { hostRule, list, text, url, variable, whole } from './fields.ts';
 import { mcpServerSchema, secretSchema } from './outside.ts';
+import { approvalsSchema, oidcSchema } from './people.ts';
 
 export const presets = ['default', 'strict', 'trusted'] as const;
 export const NAME = /^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$/;
@@ -41,6 +42,7 @@ function limitFields<T>(wrap: (schema: z.ZodNumber, fallback: number) => T): Rec
 
 const principalSchema = z.strictObject({
   operator: z.boolean().optional().describe("May list, stop and delete anyone's sessions, and read all metrics."),
+  approver: z.boolean().optional().describe("May decide anyone's requests in the console."),
   max_live: whole(1, 100_000, 'Live sandboxes. By default half of `sessions.max` on HTTP.').optional(),
   max_sessions: whole(1, 1_000_000, 'Stored sessions. By default 200 on HTTP.').optional(),
   limits: z.strictObject(limitFields((schema) => schema.optional())).optional(),
@@ -183,13 +185,26 @@ export const policySchema = z.strictObject({
     .prefault({}),
   principals: z
     .record(
-      z.string().regex(/^(\*|[A-Za-z0-9][\w.@-]{0,63})$/, "give a principal's name, or * for all"),
+      z.string().regex(/^(\*|[A-Za-z0-9][\w.@-]{0,63}|oidc:\S{1,90})$/, "give a principal's name, or * for all"),
       principalSchema,
     )
     .default({})
     .describe('What differs for each principal, by name. `*` stands for all.'),
+  groups: z.record(text, principalSchema).default({}).describe("The same keys, for the members of a token's groups."),
+  oidc: oidcSchema.optional(),
+  approvals: approvalsSchema
+    .refine(
+      ({ by, second_person, webhook }) => by === 'console' || !(second_person || webhook),
+      '`second_person` and `webhook` need `by: console`',
+    )
+    .prefault({}),
 });
 
 export type Policy = z.output<typeof policySchema>;
 export type Limits = Policy['limits'];
 export type PrincipalPolicy = z.output<typeof principalSchema>;
+
+/** The sections of every principal and group. */
+export function grantsOf({ principals, groups }: Pick<Policy, 'principals' | 'groups'>): PrincipalPolicy[] {
+  return [...Object.values(principals), ...Object.values(groups)];
+}

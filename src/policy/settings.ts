@@ -8,7 +8,7 @@ import { packageJson } from '../base/package.ts';
 import { MB, sha256 } from '../base/text.ts';
 import { checkCredentials, completeServer, type McpServer } from './credentials.ts';
 import type { PolicyFile } from './policy-file.ts';
-import { NAME, NAME_RULE, type Policy, policySchema, presets } from './schema.ts';
+import { grantsOf, NAME, NAME_RULE, type Policy, policySchema, presets, type PrincipalPolicy } from './schema.ts';
 import { parseVariable, policyVariables } from './variables.ts';
 
 export type Environment = Record<string, string | undefined>;
@@ -117,7 +117,7 @@ function complete(
   const backend = oneOf(env, 'PYMCP_BACKEND', ['docker', 'kubernetes']);
   if (
     backend === 'kubernetes' &&
-    [policy, ...Object.values(policy.principals)].some(({ shares, writable }) => shares?.length || writable?.length)
+    [policy, ...grantsOf(policy)].some(({ shares, writable }) => shares?.length || writable?.length)
   ) {
     throw new PymcpError(
       'invalid_setting',
@@ -128,16 +128,19 @@ function complete(
   const located = (key: string, paths: string[] = []): string[] => paths.map((path) => locate(key, path));
   const writable = located('writable', policy.writable);
   const shares = sharedFolders([...located('shares', policy.shares), ...writable]);
-  const principals = Object.entries(policy.principals).map(([name, own]) => {
-    if (!own.shares && !own.writable) return [name, own];
+  const withFolders = (own: PrincipalPolicy): PrincipalPolicy => {
+    if (!own.shares && !own.writable) return own;
     // Its own shares are not writable by the grant for everyone's.
     const granted = located('principals', own.writable);
     const inherited = policy.principals['*']?.shares;
     const read = (own.shares ?? inherited) ? located('principals', own.shares ?? inherited) : shares;
-    return [name, { ...own, shares: sharedFolders([...read, ...granted]), writable: granted }];
-  });
+    return { ...own, shares: sharedFolders([...read, ...granted]), writable: granted };
+  };
+  const { client_secret_env: clientSecret } = policy.oidc ?? {};
+  if (clientSecret && !env[clientSecret])
+    throw new PymcpError('invalid_setting', `\`oidc.client_secret_env\` names ${clientSecret}, which is not set.`);
   const { ca_file: caFile } = policy.network;
-  const passed = [policy.network, ...Object.values(policy.principals)].flatMap(({ pass_env }) => pass_env ?? []);
+  const passed = [policy.network, ...grantsOf(policy)].flatMap(({ pass_env }) => pass_env ?? []);
   const settings: Settings = {
     ...policy,
     secrets: mapValues(policy.secrets, (secret) => ({
@@ -151,7 +154,8 @@ function complete(
     shares,
     writable,
     outbox: policy.outbox && locate('outbox', policy.outbox),
-    principals: Object.fromEntries(principals),
+    principals: mapValues(policy.principals, withFolders),
+    groups: mapValues(policy.groups, withFolders),
     sessions: {
       ...policy.sessions,
       max: policy.sessions.max ?? Math.max(2, Math.floor(totalmem() / (512 * MB))),

@@ -190,6 +190,9 @@ export const replies = {
     checkpoints: list(z.object({ id: size, time: size, label: text(1000), counts }), 200),
     total: size,
   }),
+  call_history: z.object({ checkpoint: size.optional(), diffs: list(z.object({ path, diff: text(4000) }), 10) }),
+  send_volume: nothing,
+  receive_volume: nothing,
   undo: undone,
   rewind: undone.extend({ variables: variableNames }),
   load_variables: z.object({ notices, stopped }),
@@ -326,6 +329,9 @@ export interface Requests {
     stream: number;
   };
   checkpoints: { limit: number };
+  call_history: { ref: string; step?: number; checkpoint?: number };
+  send_volume: { stream: number };
+  receive_volume: { stream: number; claim: Claim };
   undo: { checkpoint?: number; preview: boolean };
   rewind: Requests['undo'];
   load_variables: { reviewed?: number };

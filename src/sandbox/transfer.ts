@@ -26,7 +26,7 @@ export function upload(
 }
 
 /** A request that reads a stream. If the source fails in our own words, so does this. */
-export async function sendTo<O extends 'unpack' | 'add' | 'take_in'>(
+export async function sendTo<O extends 'unpack' | 'add' | 'take_in' | 'receive_volume'>(
   sandbox: Sandbox,
   op: O,
   request: Omit<Requests[O], 'stream'>,
@@ -56,15 +56,28 @@ export async function download<T>(
   path: GuardedPath,
   consume: (archive: Readable) => Promise<T>,
 ): Promise<{ result: T; skipped: string[] }> {
+  const { result, reply } = await receiveFrom(sandbox, 'pack', { path }, consume);
+  return { result, skipped: reply.skipped };
+}
+
+/** A request that writes a stream. */
+export async function receiveFrom<O extends 'pack' | 'send_volume', T>(
+  sandbox: Sandbox,
+  op: O,
+  request: Omit<Requests[O], 'stream'>,
+  consume: (data: Readable) => Promise<T>,
+): Promise<{ result: T; reply: ReplyTo<O> }> {
   const stream = sandbox.channel.openStream();
-  const reply = watched(sandbox, sandbox.request('pack', { path, stream: stream.id }, { deadlineMs: TRANSFER_MS }));
-  const archive = stream.pipe(new PassThrough({ highWaterMark: 256 << 10 }));
+  const reply = watched(
+    sandbox,
+    sandbox.request(op, { ...request, stream: stream.id } as Requests[O], { deadlineMs: TRANSFER_MS }),
+  );
+  const data = stream.pipe(new PassThrough({ highWaterMark: 256 << 10 }));
   // It can fail after `consume` has stopped listening.
-  archive.on('error', ignore);
-  reply.catch((error: unknown) => archive.destroy(error as Error));
+  data.on('error', ignore);
+  reply.catch((error: unknown) => data.destroy(error as Error));
   try {
-    const result = await consume(archive);
-    return { result, skipped: (await reply).skipped };
+    return { result: await consume(data), reply: await reply };
   } finally {
     stream.destroy();
   }

@@ -2,6 +2,7 @@ import { lstatSync, mkdirSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { hasCode, PymcpError } from '../base/errors.ts';
+import { namesIn } from '../base/files.ts';
 import { sha256 } from '../base/text.ts';
 
 // The limit of a socket's path is 104 bytes on macOS, and 108 on Linux.
@@ -42,4 +43,12 @@ export function isAlive(stateDir: string, server: string): Promise<boolean> {
       resolve(true);
     });
   });
+}
+
+/** The ids of those that answer. */
+export async function liveServers(stateDir: string): Promise<string[]> {
+  const pipes = (): string[] => namesIn('\\\\.\\pipe\\').flatMap((name) => /^pymcp-(\w+)$/.exec(name)?.[1] ?? []);
+  const servers = process.platform === 'win32' ? pipes() : namesIn(socketFolder(stateDir));
+  const alive = await Promise.all(servers.map((server) => isAlive(stateDir, server)));
+  return servers.filter((_, at) => alive[at]);
 }

@@ -90,15 +90,17 @@ export class Launcher {
 
   /** What a volume says of itself. */
   inspect(volume: string): Promise<Hello> {
-    const shape = { image: this.#settings.image, limits: this.#settings.limits, shares: [] };
-    return this.#limited(NOBODY, async () => {
-      const sandbox = await Sandbox.start(this.backend, this.#guest, {
-        ...this.#options(volume, shape, []),
-        inspectOnly: true,
-      });
-      await sandbox.close();
-      return sandbox.hello;
-    });
+    return this.onVolume(volume, async ({ hello }) => hello);
+  }
+
+  /** With a sandbox that runs nothing of the volume's, and does not count as its use. */
+  async onVolume<T>(volume: string, use: (sandbox: Sandbox) => Promise<T>, limits = this.#settings.limits): Promise<T> {
+    const options = {
+      ...this.#options(volume, { image: this.#settings.image, limits, shares: [] }, []),
+      inspectOnly: true,
+    };
+    const sandbox = await this.#limited(NOBODY, () => Sandbox.start(this.backend, this.#guest, options));
+    return use(sandbox).finally(() => sandbox.close());
   }
 
   async discard(sandbox: Sandbox): Promise<void> {

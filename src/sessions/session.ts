@@ -41,6 +41,7 @@ export class Session implements Occupant {
   #sandbox: Sandbox | undefined;
   #starting: Promise<Sandbox> | undefined;
   #stopping: Promise<void> | undefined;
+  #held: Promise<void> | undefined;
   #users = 0;
   #touched = Date.now();
   #idleTimer: NodeJS.Timeout | undefined;
@@ -61,7 +62,7 @@ export class Session implements Occupant {
   }
 
   get idleSince(): number | undefined {
-    return this.#users === 0 ? this.lastUsed : undefined;
+    return this.#users === 0 && !this.#held ? this.lastUsed : undefined;
   }
 
   /** Keeps the session from being idle until the result is called. */
@@ -86,6 +87,16 @@ export class Session implements Occupant {
       this.#starting = undefined;
     });
     return this.#starting;
+  }
+
+  /** Meanwhile its sandbox is not evicted, and if it has none, none is started. */
+  async holding(work: (live: Sandbox | undefined) => Promise<void>): Promise<void> {
+    await Promise.allSettled([this.#starting, this.#stopping]);
+    this.#held = work(this.live).finally(() => {
+      this.#held = undefined;
+      this.#host.capacity.wake();
+    });
+    await this.#held;
   }
 
   /** For the next result of this session. */
@@ -127,6 +138,7 @@ export class Session implements Occupant {
   }
 
   async #start(): Promise<Sandbox> {
+    await this.#held?.catch(ignore);
     await this.#stop().catch(ignore);
     await this.#host.capacity.admit(this);
     try {

@@ -3,6 +3,7 @@ import { KeyedMutex } from '../base/keyed-mutex.ts';
 import { ignore, once } from '../base/waiting.ts';
 import type { PackageRules } from '../policy/package-rules.ts';
 import { DEFAULT_ENVIRONMENT, imageOf, LOCAL, type Profile, profileFor } from '../policy/profile.ts';
+import { grantsOf } from '../policy/schema.ts';
 import type { Backend } from '../sandbox/backend.ts';
 import { type Registry, sessionKey, type SessionRecord } from '../sandbox/registry.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
@@ -37,6 +38,8 @@ export interface OpenOptions {
   environment?: string;
   mustExist?: boolean;
   mustBeNew?: boolean;
+  /** The profile is what the owner may do now. A session that has another is stopped, and opened anew with this. */
+  current?: boolean;
 }
 
 const DAY_MS = 86_400_000;
@@ -112,6 +115,9 @@ export class Sessions {
   async open(profile: Profile, name: string, options: OpenOptions = {}): Promise<Session> {
     if (this.#closed) throw this.#closed;
     const key = sessionKey(profile.principal, name);
+    const earlier = this.#leased.get(key);
+    if (options.current && earlier && earlier.profile.groups.join('\n') !== profile.groups.join('\n'))
+      await this.stop(earlier);
     const leased = (): Session | undefined => {
       if (options.mustBeNew && (this.#leased.has(key) || this.#registry.read(key))) throw nameTaken(name);
       return this.#leased.get(key);
@@ -140,6 +146,40 @@ export class Sessions {
   /** For a look that is not to count as use. */
   liveSandbox(owner: string, name: string): Sandbox | undefined {
     return this.#leased.get(sessionKey(owner, name))?.live;
+  }
+
+  /** Those that have a sandbox here. Without an owner, everyone's. */
+  running(owner?: string): { summary: Promise<SessionSummary>; sandbox: Sandbox; limits: Profile['limits'] }[] {
+    return [...this.#leased].flatMap(([key, session]) => {
+      const [record, { live: sandbox, profile }] = [this.#volumes.recordOf(session), session];
+      if (!record || !sandbox || (owner ?? record.owner) !== record.owner) return [];
+      return {
+        summary: this.#summary(key, { ...record, last_used: session.lastUsed }),
+        sandbox,
+        limits: profile.limits,
+      };
+    });
+  }
+
+  /** The other server that holds the session, if one does. */
+  holderOf(owner: string, name: string): Promise<string | undefined> {
+    return this.#registry.holderOf(sessionKey(owner, name));
+  }
+
+  get stores(): { launcher: Launcher; registry: Registry } {
+    return { launcher: this.launcher, registry: this.#registry };
+  }
+
+  /** Keeps the session as it is, running or not, without that counting as use. Its calls wait meanwhile. */
+  holding(owner: string, name: string, work: (live: Sandbox | undefined) => Promise<void>): Promise<void> {
+    const key = sessionKey(owner, name);
+    return this.#changing.run(key, async () => {
+      const session = this.#leased.get(key);
+      if (session) return session.holding(work);
+      if (!(await this.#registry.lease(key)))
+        throw new PymcpError('session_held', `Another pymcp server holds the session ${name}.`);
+      await work(undefined).finally(() => this.#registry.release(key));
+    });
   }
 
   /** Most recently used first. Without an owner, everyone's. */
@@ -201,7 +241,7 @@ export class Sessions {
 
   async #warnOfExposure(): Promise<void> {
     const { settings, log } = this.#context;
-    const shares = new Set([settings, ...Object.values(settings.principals)].flatMap((each) => each.shares ?? []));
+    const shares = new Set([settings, ...grantsOf(settings)].flatMap((each) => each.shares ?? []));
     const exposed = settings.hide_secrets ? undefined : await describeExposed([...shares]);
     if (exposed) log.warn(`${exposed} \`--hide-secrets\` hides what looks like a credential.`);
   }

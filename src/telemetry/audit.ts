@@ -1,12 +1,12 @@
-import { closeSync, fstatSync, mkdirSync, openSync, rmSync, writeSync } from 'node:fs';
-import { join } from 'node:path';
 import { messageOf, PymcpError } from '../base/errors.ts';
-import { namesIn } from '../base/files.ts';
-import { MB } from '../base/text.ts';
 import type { Settings } from '../policy/settings.ts';
 import type { Events } from './events.ts';
 import type { Log } from './log.ts';
 import { mapStrings, type Secrets, withoutCredentials, withoutPasswords } from './secrets.ts';
+import { auditFolder } from './trail-files.ts';
+import { TrailWriter } from './trail-writer.ts';
+
+export { auditFiles, auditFolder } from './trail-files.ts';
 
 export const auditEvents = ['call', 'confirmation', 'install', 'transfer', 'login', 'egress', 'secret', 'mcp'] as const;
 
@@ -19,35 +19,21 @@ export interface AuditEntry {
   [detail: string]: unknown;
 }
 
-const FORMAT = 1;
+const FORMAT = 2;
 
-export function auditFolder(stateDir: string): string {
-  return join(stateDir, 'audit');
-}
-
-/** Oldest first. */
-export function auditFiles(folder: string): string[] {
-  return namesIn(folder)
-    .filter((name) => /^\d{8}\.jsonl$/.test(name))
-    .sort();
-}
-
-/**
- * One JSON line for each event. Several servers can share the folder with no lock: a line is one appending write, and
- * a full file is never renamed. Each server moves on to the next number by itself.
- */
+/** One JSON line for each event. */
 export class Audit {
   readonly #settings: Settings;
   readonly #secrets: Secrets;
   readonly #log: Log;
-  #fd: number | undefined;
-  #torn = false;
+  readonly #writer: TrailWriter;
   #failing = false;
 
   constructor(settings: Settings, secrets: Secrets, log: Log) {
     this.#settings = settings;
     this.#secrets = secrets;
     this.#log = log;
+    this.#writer = new TrailWriter(auditFolder(settings.stateDir), settings.audit);
   }
 
   subscribe(events: Events): void {
@@ -57,6 +43,10 @@ export class Audit {
       )
       .on('jobEnded', (call, status) => this.#note({ event: 'call', ...call, outcome: status }))
       .on('approvalRefused', (call, refusal) => this.#note({ event: 'confirmation', ...call, ...refusal }))
+      .on('approvalAsked', (call, question) =>
+        this.#note({ event: 'confirmation', ...call, question, outcome: 'asked' }),
+      )
+      .on('signedIn', (who) => this.#note({ event: 'login', ...who, outcome: 'allowed' }))
       .on('install', (call, end) => this.#note({ event: 'install', ...call, ...end }))
       .on('transfer', (call, end) => this.#note({ event: 'transfer', ...call, ...end }))
       .on('egress', (decision) => this.#note({ event: 'egress', ...decision }))
@@ -83,43 +73,22 @@ export class Audit {
     const fields = mapStrings(entry, (text, key) =>
       (key === 'code' ? withoutPasswords : withoutCredentials)(this.#secrets.mask(text)),
     );
-    const line = `${JSON.stringify({ format: FORMAT, time: new Date().toISOString(), ...fields })}\n`;
-    if (this.#settings.audit.stderr) process.stderr.write(line);
+    const dated = { format: FORMAT, time: new Date().toISOString(), ...fields };
+    let line: string | undefined;
     try {
-      const bytes = Buffer.from(this.#torn ? `\n${line}` : line);
-      this.#torn = writeSync(this.#file(), bytes) < bytes.length;
-      if (this.#torn) throw new Error('the disk is full');
+      line = this.#writer.append(dated);
       this.#failing = false;
     } catch (error) {
-      this.close();
       throw new PymcpError(
         'audit_unavailable',
         `The audit trail cannot be written, so nothing was done: ${messageOf(error)}`,
       );
+    } finally {
+      if (this.#settings.audit.stderr) process.stderr.write(line ?? `${JSON.stringify(dated)}\n`);
     }
   }
 
-  #file(): number {
-    const isUsable = (fd: number): boolean => {
-      const { size, nlink } = fstatSync(fd);
-      return nlink > 0 && size < this.#settings.audit.file_mb * MB;
-    };
-    if (this.#fd !== undefined && isUsable(this.#fd)) return this.#fd;
-    const folder = auditFolder(this.#settings.stateDir);
-    mkdirSync(folder, { recursive: true, mode: 0o700 });
-    for (let number = Number.parseInt(auditFiles(folder).at(-1) ?? '1', 10); ; number++) {
-      this.close();
-      this.#fd = openSync(join(folder, `${String(number).padStart(8, '0')}.jsonl`), 'a', 0o600);
-      if (!isUsable(this.#fd)) continue;
-      for (const old of auditFiles(folder).slice(0, -this.#settings.audit.files))
-        rmSync(join(folder, old), { force: true });
-      return this.#fd;
-    }
-  }
-
-  /** The next line opens it again. */
   close(): void {
-    if (this.#fd !== undefined) closeSync(this.#fd);
-    this.#fd = undefined;
+    this.#writer.close();
   }
 }

@@ -49,7 +49,14 @@ interface EventMap {
   /** Of work that went on after its call had answered. */
   jobEnded: [call: CallRecord, status: string];
   executionEnded: [principal: string, sample: ExecutionSample];
-  approvalRefused: [call: CallRecord, refusal: { outcome: string; question: string }];
+  /** In the console. `question` is its digest. */
+  approvalAsked: [call: CallRecord, question: string];
+  approvalRefused: [
+    call: CallRecord,
+    refusal: { outcome: string; question: string; approver?: string; reason?: string },
+  ];
+  /** To the console. */
+  signedIn: [who: Peer & { principal: string; name?: string; by: string }];
   install: [
     call: CallRecord,
     end: { outcome: string; asked?: string[]; installed?: Versions; removed?: Versions; error?: string },

@@ -65,4 +65,5 @@ export const everyResult = {
   error: z.object({ code: z.string(), message: z.string(), next_step: z.string(), retryable: z.boolean() }),
   preview: z.string().describe('What would be done.'),
   dry_run: z.boolean(),
+  job_id: asJob.job_id,
 };

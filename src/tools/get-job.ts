@@ -1,13 +1,28 @@
 import { z } from 'zod';
 import { getJob } from '../core/jobs/get-job.ts';
 import { defineTool } from './define.ts';
-import { jobId, waitSecs } from './fields.ts';
+import { resetSessionTool } from './reset-session.ts';
+import { jobId, variableNames, waitSecs } from './fields.ts';
 import { forkFields } from './fork-session.ts';
 import { importFields } from './import-files.ts';
 import { installFields } from './install-packages.ts';
 import { jobKind } from './job-summary.ts';
 import { executionFields } from './run-options.ts';
 import { undoFields } from './undo.ts';
+import { deleteSessionTool } from './delete-session.ts';
+import { editFileTool } from './edit-file.ts';
+import { exportFileTool } from './export-file.ts';
+import { uninstallPackagesTool } from './uninstall-packages.ts';
+import { writeFileTool } from './write-file.ts';
+
+const variables = z.union([variableNames, resetSessionTool.output.variables as z.ZodArray]);
+/** Of the tools that become jobs only by waiting for the console. */
+const parkedFields: object = Object.assign(
+  {},
+  ...[writeFileTool, editFileTool, exportFileTool, uninstallPackagesTool, deleteSessionTool].map(
+    ({ output }) => output,
+  ),
+);
 
 export const getJobTool = defineTool({
   name: 'get_job',
@@ -22,6 +37,15 @@ export const getJobTool = defineTool({
     wait_secs: waitSecs('0'),
     cursor: z.string().max(100).optional().describe('The last `next_cursor`, to get only later output.'),
   },
-  output: { kind: jobKind, ...installFields, ...undoFields, ...forkFields, ...importFields, ...executionFields },
+  output: {
+    kind: jobKind,
+    ...parkedFields,
+    ...installFields,
+    ...undoFields,
+    ...forkFields,
+    ...importFields,
+    ...executionFields,
+    variables,
+  },
   operation: getJob,
 });

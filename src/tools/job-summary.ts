@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { milliseconds, time } from './fields.ts';
 
-export const jobKind = z.enum(['python', 'shell', 'install', 'undo', 'fork', 'import', 'apply']);
+export const jobKind = z.enum(['python', 'shell', 'install', 'undo', 'fork', 'import', 'apply', 'approval']);
 
 export const jobSummary = z.object({
   job_id: z.string(),

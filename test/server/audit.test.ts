@@ -14,7 +14,7 @@ test('each call, confirmation, install and transfer has a line, and `pymcp audit
   await installation.pymcp(['cp', `s:${filename}`, '.']);
   const code = "import os, time; print('private'); os.remove('absent') if time.sleep(99) else 0";
   await agent.python(code, { confirm: true, background: true });
-  const who = { format: 1, principal: 'local', session: 's', time: expect.stringMatching(/Z$/) };
+  const who = { format: 2, principal: 'local', session: 's', time: expect.stringMatching(/Z$/) };
   expect(installation.audit()).toEqual(
     expect.arrayContaining(
       [
@@ -41,10 +41,15 @@ test('each call, confirmation, install and transfer has a line, and `pymcp audit
   expect(JSON.parse(stdout)).toMatchObject({ tool: 'execute_python' });
 });
 
-test("the policy can add the code's text, and a copy on stderr", async () => {
-  const server = await new Installation({}, { audit: { code: 'text', stderr: true } }).start();
+test("the policy can add the code's text, and a copy on stderr, by which a cut tail shows", async () => {
+  const installation = new Installation({}, { audit: { code: 'text', stderr: true } });
+  const server = await installation.start();
   await server.agent.python('"a\\n"\n1');
   await expect.poll(() => server.stderr()).toContain(JSON.stringify('"a\\n"\n1'));
+  const head = ['audit', '--verify', '--head', /"hash":"(\w+)"/.exec(server.stderr())?.[1] ?? ''];
+  expect((await installation.pymcp(head)).code).toBe(0);
+  writeFileSync(join(installation.stateDir, 'audit/00000001.jsonl'), '');
+  expect(await installation.pymcp(head)).toMatchObject({ code: 1, stdout: expect.stringContaining('was cut') });
 });
 
 test('two servers share one trail, which is rotated, and no line is lost or torn', async () => {
@@ -53,6 +58,12 @@ test('two servers share one trail, which is rotated, and no line is lost or torn
   await Promise.all(agents.flatMap((agent) => Array.from({ length: 300 }, () => agent.call('list_jobs'))));
   await expect.poll(() => installation.audit()).toHaveLength(600);
   expect(readdirSync(join(installation.stateDir, 'audit')).length).toBeGreaterThan(5);
+  await installation.pymcp(['exec', 'pass']);
+  const { hash } = installation.audit().at(-1) ?? {};
+  expect(await installation.pymcp(['audit', '--verify'])).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining(`seq 601, hash ${hash}`),
+  });
 });
 
 test('if the trail cannot be written, a destructive call is refused', async () => {

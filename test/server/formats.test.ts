@@ -40,6 +40,10 @@ test('a workspace, its history, its record, the audit trail, the tokens and a po
   await agent.must('undo', { checkpoint: 3, confirm: true });
   expect([await agent.read('notes.txt'), await agent.read('data/a.csv')]).toEqual(['first\n', 'a,b\n']);
   expect((await installation.pymcp(['audit', '--tool', 'edit_file'])).stdout).toContain('notes.txt');
+  expect(await installation.pymcp(['audit', '--verify'])).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/unchained line[^]*verifies/),
+  });
 });
 
 test.each(['claim.json', 'history/journal'])('a later format of %s is refused by name', async (file) => {

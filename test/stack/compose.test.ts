@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { carelessApi } from '../support/api.ts';
 import { atEnd, folderWith } from '../support/cleanup.ts';
+import { consoleApi } from '../support/console.ts';
 import { wheel } from '../support/distributions.ts';
 import { connectTo } from '../support/http.ts';
 import { composeProgram } from '../support/images.ts';
@@ -94,6 +95,26 @@ test('with .env it offers the shell and a share and installs a package, and all 
   await compose('down');
   await compose('up', '--wait');
   expect(await (await connect()).value("import lib; [lib.VERSION, open('f').read()]")).toEqual(['1.0', 'kept']);
+  await compose('down', '--volumes');
+});
+
+test('a backup of the running stack is restored into a fresh one, whose console then shows it', async () => {
+  writeFileSync(join(cwd, '.env'), '');
+  await compose('up', '--wait');
+  await (await connect()).value("open('f', 'w').write('kept'); rows = [1, 2]");
+  const shell = async (line: string) =>
+    run('sh', ['-c', `"$0" exec -T server pymcp ${line}`, await composeProgram()], {
+      cwd,
+      env: { PATH: process.env.PATH, PWD: cwd, DOCKER_HOST: host.address },
+    });
+  await shell('backup - >backup.tar.gz');
+  await compose('down', '--volumes');
+  await compose('up', '--wait');
+  await shell('restore - <backup.tar.gz');
+  expect(await (await connect()).value("[open('f').read(), rows]")).toEqual(['kept', [1, 2]]);
+  expect(await shell('audit --verify')).toMatch(/restored-\d+ verifies/);
+  const api = await consoleApi(ORIGIN, { key: (await shell('console --link local')).trim().split('=')[1] ?? '' });
+  expect((await api('timeline/default')).items).toMatchObject([{ result: "['kept', [1, 2]]" }]);
   await compose('down', '--volumes');
 });
 

@@ -15,8 +15,9 @@ export interface Question {
 const SLICE = 16_384;
 // In Markdown too, which some dialogs render, this sets the text off and keeps it literal.
 const INDENT = '    ';
-/** What draws as nothing, passes for a space, moves the cursor or turns the direction; and what pushes text out of sight. */
-const DECEPTIVE = /[ \t]{65,}|\t{17,}|(?![ \t\n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;
+/** What draws as nothing, passes for a space, moves the cursor or turns the direction; and what pushes text out of sight or piles up over it. */
+const DECEPTIVE =
+  /[ \t]{65,}|\t{17,}|(?<=\p{M}{4})\p{M}|(?![ \t\n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;
 
 export function digestOf({ heading, parts }: Question): string {
   const hash = createHash('sha256');
@@ -30,11 +31,15 @@ export function* render({ heading, parts }: Question): Generator<string> {
   yield heading;
   for (const { title, text } of parts) {
     yield `\n\n${title}:\n\n${INDENT}`;
-    for (let start = 0, end = 0; start < text.length; start = end) {
-      end = Math.min(text.length, start + SLICE);
-      if ((text.codePointAt(end - 1) ?? 0) > 0xffff) end++;
-      yield visible(text.slice(start, end)).replaceAll('\n', `\n${INDENT}`);
-    }
+    for (const piece of visiblePieces(text)) yield piece.replaceAll('\n', `\n${INDENT}`);
+  }
+}
+
+export function* visiblePieces(text: string): Generator<string> {
+  for (let start = 0, end = 0; start < text.length; start = end) {
+    end = Math.min(text.length, start + SLICE);
+    if ((text.codePointAt(end - 1) ?? 0) > 0xffff) end++;
+    yield visible(text.slice(start, end));
   }
 }
 

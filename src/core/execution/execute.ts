@@ -131,6 +131,7 @@ class Steps {
       const { ran } = await (this.#execution.request.kind === 'shell' ? this.#runShell() : this.#runPython());
       if (!ran || !this.#sandbox)
         throw new PymcpError('internal_error', 'The sandbox neither ran the code nor said why.');
+      this.#call.step = ran.step;
       return await outcomeOfRun(ran, { ...this.#ending(this.#sandbox), reached: this.#noteReached(ran.step) });
     } catch (error) {
       if (error instanceof DependenciesFailed) return error.outcome;
@@ -257,7 +258,7 @@ class Steps {
     const { request, timeoutSecs, attach } = this.#execution;
     const willRun = !hold.includes('always');
     const attached = willRun ? attach?.(sandbox) : undefined;
-    const label = `${this.#call.tool}: ${shorten(this.#job.summary, 60)}`;
+    const label = this.#call.label(`${this.#call.tool}: ${shorten(this.#job.summary, 60)}`);
     const dry = this.#call.dryRun || undefined;
     const last = this.#session.name === undefined || undefined;
     this.#began = Date.now();

@@ -39,7 +39,7 @@ export async function uploadFiles(
     const shown = shownPath(target);
     return {
       shown,
-      ...(await upload(sandbox, target, entries(), `upload: ${shown.slice(0, 200)}`, call.caller.signal)),
+      ...(await upload(sandbox, target, entries(), call.label(`upload: ${shown.slice(0, 200)}`), call.caller.signal)),
     };
   });
   call.notices.push(...notices);

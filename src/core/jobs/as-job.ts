@@ -35,7 +35,9 @@ export async function runAsJob<Fields extends JobFields>(
   const stopWatching = watchOutput(call, job, START, services);
   if (work.waitSecs === Infinity) call.details.job_id = services.jobs.add(job);
   begin(call, session, job, work, services.events);
-  await (work.waitSecs === Infinity ? job.done : waitFor(job, work.waitSecs ?? usual, usual));
+  await (work.waitSecs === Infinity
+    ? job.done
+    : Promise.race([job.parked, waitFor(job, work.waitSecs ?? usual, usual)]));
   signal.removeEventListener('abort', cancel);
   stopWatching();
   if (!job.outcome) {
@@ -69,7 +71,7 @@ function begin<Fields extends JobFields>(
 
 /** The wait begins anew after a person's answer. What would be refused is refused now, and not as a job. */
 async function waitFor(job: Job, waitSecs: number, usualSecs: number): Promise<void> {
-  for (let since = -1; !job.outcome && since < job.resumed; ) {
+  for (let since = -1; !job.outcome && !job.detached && since < job.resumed; ) {
     since = job.resumed;
     const left = (ms: number): number => Math.max(0, since + ms - performance.now());
     if (await within(left(waitSecs * 1000), job.done)) return;

@@ -2,7 +2,7 @@ import { deferred, ignore } from '../../base/waiting.ts';
 import type { Outcome, Picture } from '../outcome.ts';
 import { OutputLog } from './output-log.ts';
 
-export type JobKind = 'python' | 'shell' | 'install' | 'undo' | 'fork' | 'import' | 'apply';
+export type JobKind = 'python' | 'shell' | 'install' | 'undo' | 'fork' | 'import' | 'apply' | 'approval';
 
 /** What the outcome of any job may have. Its output is kept apart, as it is read by cursor. */
 export interface JobFields {
@@ -45,6 +45,8 @@ export class Job<Fields extends JobFields = JobFields> {
   question: Promise<void> | undefined;
   /** It waits for a yes to begin, and has no locks. */
   suspended = false;
+  /** While it waits for the console: where. */
+  waiting: string | undefined;
   /** When it began or, after a question, went on. */
   resumed = performance.now();
   outcome: Outcome<Fields> | undefined;
@@ -55,6 +57,7 @@ export class Job<Fields extends JobFields = JobFields> {
   readonly #done = deferred<true>();
   readonly #underWay = deferred();
   readonly #released = deferred();
+  readonly #parked = deferred<true>();
 
   constructor(kind: JobKind, principal: string, summary: string) {
     this.kind = kind;
@@ -74,6 +77,15 @@ export class Job<Fields extends JobFields = JobFields> {
   /** Detached, or done. */
   get released(): Promise<void> {
     return this.#released.promise;
+  }
+
+  /** It has come to wait for the console, so its call need not. */
+  get parked(): Promise<true> {
+    return this.#parked.promise;
+  }
+
+  park(): void {
+    this.#parked.resolve(true);
   }
 
   markUnderWay(): void {

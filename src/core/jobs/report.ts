@@ -47,6 +47,7 @@ export function reportOf<Fields extends JobFields>(
   const truncated = stdout.cut || stderr.cut || outcome.truncated === true;
   call.pictures.push(...job.pictures);
   call.notices.push(...job.notices);
+  if (job.waiting && !job.outcome) call.notices.push(job.waiting);
   if (!job.outcome)
     call.notices.push('It goes on as a job. Call get_job for more output and the outcome, or cancel_job.');
   const streams = { stdout: stdout.text, stderr: stderr.text };

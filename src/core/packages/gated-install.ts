@@ -42,7 +42,18 @@ export async function installFor(
     const imageDefault = (): Promise<string | undefined> =>
       launcher.defaultIndex(imageOf(settings, session.environment));
     const plan = await install(
-      { session, sandbox, job, log, index, imageDefault, rules, gate: call.gate, parts },
+      {
+        session,
+        sandbox,
+        job,
+        log,
+        index,
+        imageDefault,
+        rules,
+        gate: call.gate,
+        label: (text: string) => call.label(text),
+        parts,
+      },
       request,
     );
     events.emit('install', call.record, { asked, installed: plan.installed, removed: plan.removed, outcome: 'ok' });

@@ -29,6 +29,7 @@ export interface InstallContext {
   imageDefault: () => Promise<string | undefined>;
   rules: PackageRules;
   gate: Gate;
+  label: (text: string) => string;
   /** What a person is shown beside the plan. */
   parts: Proposal['parts'];
 }
@@ -106,7 +107,7 @@ class Install {
     this.#context = context;
     this.#request = request;
     this.#mirror = mirror;
-    this.#label = `install ${shorten(request.requirements.map(({ text }) => text).join(' '), 80)}`;
+    this.#label = context.label(`install ${shorten(request.requirements.map(({ text }) => text).join(' '), 80)}`);
   }
 
   requireAllowed(): void {

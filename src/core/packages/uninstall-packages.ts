@@ -29,7 +29,9 @@ export async function uninstallPackages(
     });
     const { removed, notices } = call.dryRun
       ? planned
-      : await sandbox.request('uninstall', { names, label, preview: false }).finally(() => own.changed());
+      : await sandbox
+          .request('uninstall', { names, label: call.label(label), preview: false })
+          .finally(() => own.changed());
     call.notices.push(...notices);
     if (call.dryRun) return ok({ removed, preview });
     events.emit('install', call.record, { removed, outcome: 'ok' });

@@ -11,7 +11,7 @@ export async function stopSession(
 ): Promise<Outcome> {
   const session = await call.session({ mustExist: true });
   await call.gate.pass(() => ({
-    act: destruction(call),
+    act: { ...destruction(call), kind: 'stop' },
     preview: `Would stop the session ${session.name} and its jobs.`,
   }));
   await (await sessions()).stop(session);

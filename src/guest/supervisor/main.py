@@ -61,6 +61,8 @@ _HANDLERS = {
     "chunk": "baseline.chunk",
     "take_in": "importing.take_in",
     "checkpoints": "undo.checkpoints",
+    "call_history": "call_history.call_history",
+    "send_volume": "backup.send_running",
     "undo": "undo.undo",
     "plan": "install.plan",
     "stage": "install.stage",
@@ -89,6 +91,7 @@ class Supervisor:
         self._children = Children(loop)
         self._channel = Channel(loop, 0, 1, lambda request: loop.spawn(self._answer(request)))
         self._ownership = volume.Ownership()
+        self._proved = False
         self._services: Services | None = None
         self._handlers: dict[str, Handler] = {}
 
@@ -113,7 +116,7 @@ class Supervisor:
         if operation == "ping":
             return {}
         if self._services is None:
-            raise Refusal("internal_error", f"The sandbox is not open for work, so it refuses {operation}.")
+            return await self._without_work(operation, request)
         for key in ("path", "script_path", "cwd") if operation != "unpack" else ():
             if isinstance(path := request.args.get(key), str) and not path.isascii():
                 from ..shared.names import as_stored
@@ -121,6 +124,19 @@ class Supervisor:
                 with AsUser():
                     request.args[key] = as_stored(path)
         return await self._handler(operation)(self._services, request)
+
+    async def _without_work(self, operation: str, request: Request) -> Json:
+        """A sandbox that was started only for its volume runs nothing of it."""
+        from .handlers import backup
+
+        if self._proved and operation == "send_volume":
+            return await backup.send_stopped(self._loop, self._channel, request)
+        if self._proved and operation == "receive_volume":
+            return await backup.receive(self._loop, self._channel, self._ownership, request)
+        if self._proved and operation == "claim":
+            self._ownership.take(request.args["claim"])
+            return {}
+        raise Refusal("internal_error", f"The sandbox is not open for work, so it refuses {operation}.")
 
     def _handler(self, operation: str) -> Handler:
         if operation not in self._handlers:
@@ -136,6 +152,7 @@ class Supervisor:
         # Even starting a worker runs user code, from the session's packages.
         if not isolation["gvisor"] or not isolation["seccomp"] or isolation["devices"]:
             return {**reply, "claim": None, "empty": False}
+        self._proved = True
         volume.prepare()
         reply.update(volume.describe())
         if not request.args["inspect_only"]:

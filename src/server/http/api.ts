@@ -2,8 +2,9 @@ import type { RequestListener } from 'node:http';
 import type { Core } from '../../core/core.ts';
 import { LOCAL } from '../../policy/profile.ts';
 import { NAME } from '../../policy/schema.ts';
+import { addConsoleBack } from '../console/back.ts';
 import type { RequestContext } from './context.ts';
-import { getArchive, getFile, putArchive, putFile } from './file-routes.ts';
+import { getArchive, getFile, getVolume, putArchive, putFile } from './file-routes.ts';
 import { getDiff, postApply } from './project-routes.ts';
 import { createRouter, handle, listenerOf, noSuchRoute, type Router } from './router.ts';
 import { Runs } from './run-routes.ts';
@@ -43,6 +44,7 @@ export function controlListener(core: Core): RequestListener {
     return next();
   });
   addApiRoutes(router);
+  addConsoleBack(router.get(`${SESSION}/volume`, inSession(getVolume)), core);
   return listenerOf(router);
 }
 

@@ -1,7 +1,10 @@
 import type { RequestListener } from 'node:http';
 import { within } from '../../base/waiting.ts';
 import type { Core } from '../../core/core.ts';
+import { addConsole } from '../console/front.ts';
+import { METADATA_PATH, SingleSignOn } from '../oidc/single-sign-on.ts';
 import { addApiRoutes } from './api.ts';
+import { authenticatorOf } from './authenticator.ts';
 import { serveLink } from './link-routes.ts';
 import { McpOverHttp } from './mcp-routes.ts';
 import { authentication, originCheck, rateLimit } from './middleware.ts';
@@ -20,6 +23,7 @@ const READY_MS = 1000;
 /** Every route of the HTTP server, behind Host and Origin, then the token, then the principal's limits. */
 export function createApp(core: Core, options: AppOptions): RequestListener {
   const tokens = new Tokens(core);
+  const sso = core.settings.oidc && new SingleSignOn(core, core.settings.oidc);
   const mcp = new McpOverHttp(core, options.session);
   const prometheus = new Prometheus(core.events);
   const isReady = readiness(core);
@@ -28,8 +32,14 @@ export function createApp(core: Core, options: AppOptions): RequestListener {
     .all('/healthz', (c) => c.json({ status: 'ok' }))
     .all('/readyz', async (c) =>
       (await isReady()) ? c.json({ status: 'ok' }) : c.json({ status: 'unavailable' }, 503),
-    )
-    .use(authentication(core, tokens), rateLimit(core))
+    );
+  if (sso)
+    router.get(`${METADATA_PATH}/*`, (c) =>
+      c.json(sso.metadata(c.var.origin), 200, { 'access-control-allow-origin': '*' }),
+    );
+  addConsole(router, core, { tokens, sso });
+  router
+    .use(authentication(core, authenticatorOf(core, tokens, sso)), rateLimit(core))
     .on(
       'ALL',
       ['/mcp', '/mcp/'],

@@ -4,6 +4,7 @@ import { type Download, type DownloadArguments, downloadFiles } from '../../core
 import { previewUpload, type UploadArguments, uploadFiles } from '../../core/files/upload.ts';
 import { failureOf } from '../../core/outcome.ts';
 import type { Operation } from '../../core/pipeline.ts';
+import { backUpSession } from '../../core/sessions/copy-volume.ts';
 import { checkedEntries, type Entry } from '../../fs-guard/repack.ts';
 import { unescapePart } from '../../telemetry/secrets.ts';
 import { bodyOf, lengthOf } from './bodies.ts';
@@ -45,6 +46,7 @@ function filePathOf({ url }: RequestContext): string {
 export async function send(
   context: RequestContext,
   wanted: Omit<DownloadArguments, 'open'> & { session: string },
+  caller = callerOf(context),
 ): Promise<void> {
   const { core, response } = context;
   const { http, sessions } = core.settings;
@@ -61,7 +63,7 @@ export async function send(
     });
   };
   const { result } = await core.run({
-    caller: callerOf(context),
+    caller,
     name: 'download',
     operation: downloadFiles,
     args: { ...wanted, open },
@@ -92,4 +94,13 @@ async function receive(
     args: { ...args, dry_run },
   });
   sendResult(response, { ...result, notices: result.notices ?? [] });
+}
+
+/** For `pymcp backup`, and only on the control socket. */
+export async function getVolume(context: RequestContext, session: string): Promise<void> {
+  const { core, url, response } = context;
+  const open = (): Writable => response.writeHead(200, { 'content-type': 'application/octet-stream' });
+  const args = { session, owner: url.searchParams.get('principal') ?? '', open };
+  const { result } = await core.run({ caller: callerOf(context), name: 'backup', operation: backUpSession, args });
+  if (result.status !== 'ok') sendFailure(response, failureOf(result));
 }

@@ -8,7 +8,7 @@ import { createRouter, handle, listenerOf } from './router.ts';
 
 /** Links, and nothing else, for a server that is not on HTTP. Returns their origin. */
 export async function serveLinks(core: Core, until: AbortSignal): Promise<string> {
-  const byLinkAlone = authentication(core, { principalOf: () => undefined, has: () => true });
+  const byLinkAlone = authentication(core, { profileOf: async () => undefined, has: () => true });
   const router = createRouter(core)
     .use(originCheck(core), byLinkAlone, rateLimit(core))
     .all('/links/*', handle(serveLink));

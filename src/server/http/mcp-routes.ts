@@ -12,6 +12,7 @@ import {
 } from '@modelcontextprotocol/server';
 import { ignore } from '../../base/waiting.ts';
 import type { Core } from '../../core/core.ts';
+import type { Profile } from '../../policy/profile.ts';
 import type { Peer } from '../../telemetry/events.ts';
 import { Backlog, CANCELLED, Replay } from '../mcp/replay.ts';
 import { createServer } from '../mcp/server.ts';
@@ -20,6 +21,8 @@ import { peerOf, type RequestContext } from './context.ts';
 
 interface Conversation<T> {
   principal: string;
+  /** Of its latest request, whose token may have other groups than the first. */
+  profile: Profile;
   transport: T;
   /** Requests and streams that are open on it. */
   open: number;
@@ -28,6 +31,7 @@ interface Conversation<T> {
   peer?: Peer;
 }
 
+type Latest = Pick<Conversation<unknown>, 'profile' | 'peer'>;
 type Resumable = Conversation<NodeStreamableHTTPServerTransport> & { replay: Replay };
 type SseTransport = import('@modelcontextprotocol/sdk/server/sse.js').SSEServerTransport;
 
@@ -52,14 +56,10 @@ export class McpOverHttp {
   constructor(core: Core, defaultSession = 'default') {
     this.#core = core;
     this.#defaultName = defaultSession;
-    const handler = createMcpHandler(({ era, authInfo }) =>
-      this.#server(
-        era,
-        authInfo?.clientId ?? '',
-        authInfo?.extra?.origin as string,
-        () => authInfo?.extra?.peer as Peer,
-      ),
-    );
+    const handler = createMcpHandler(({ era, authInfo }) => {
+      const extra = authInfo?.extra as unknown as Latest & { origin: string };
+      return this.#server(era, extra.origin, extra);
+    });
     // The adapter would serialise a parsed body anew, which stalls the server on a large one. So it is given none.
     this.#stateless = toNodeHandler({
       fetch: (request, options) => handler.fetch(request, { ...options, parsedBody: options?.authInfo?.extra?.body }),
@@ -79,7 +79,7 @@ export class McpOverHttp {
     const id = request.headers['mcp-session-id'];
     const mayBeStateful = typeof id === 'string' || isInitializeRequest(body);
     if (!mayBeStateful || !(await isLegacyRequest(await toWebRequest(request, null), body))) {
-      const extra = { origin: context.origin, peer: peerOf(request), body };
+      const extra = { origin: context.origin, profile, peer: peerOf(request), body };
       const auth = { token: '', clientId: profile.principal, scopes: [], extra };
       return this.#stateless(Object.assign(request, { auth }), response, null);
     }
@@ -89,7 +89,7 @@ export class McpOverHttp {
     // After an empty stream, a client would ask again and again.
     if (seen && !conversation.replay.goesOnAfter(String(seen))) return void response.writeHead(204).end();
     track(conversation, response);
-    conversation.peer = peerOf(request);
+    Object.assign(conversation, { profile, peer: peerOf(request) });
     await conversation.transport.handleRequest(request, response, body);
     if (response.statusCode === 202 && isJSONRPCNotification(body) && body.method === 'notifications/cancelled')
       await releaseStream(conversation, body.params?.requestId as RequestId);
@@ -103,6 +103,7 @@ export class McpOverHttp {
     makeRoom(this.#sse, profile.principal);
     const conversation: Conversation<SseTransport> = {
       principal: profile.principal,
+      profile,
       transport,
       open: 1,
       lastUsed: Date.now(),
@@ -112,38 +113,33 @@ export class McpOverHttp {
       clearInterval(beat);
       this.#sse.delete(transport.sessionId);
     });
-    await this.#server('legacy', profile.principal, origin, () => conversation.peer).connect(
-      transport as unknown as Transport,
-    );
+    await this.#server('legacy', origin, conversation).connect(transport as unknown as Transport);
   }
 
   async postSse(context: RequestContext): Promise<void> {
     const conversation = this.#sse.get(context.url.searchParams.get('sessionId') ?? '');
     if (conversation?.principal !== context.profile.principal) return unknownConversation(context.response);
     conversation.lastUsed = Date.now();
-    conversation.peer = peerOf(context.request);
+    Object.assign(conversation, { profile: context.profile, peer: peerOf(context.request) });
     await conversation.transport.handlePostMessage(context.request, context.response, await readJson(context));
   }
 
-  #server(
-    era: 'legacy' | 'modern',
-    principal: string,
-    origin: string | undefined,
-    peer: () => Peer | undefined,
-  ): Server {
+  #server(era: 'legacy' | 'modern', origin: string | undefined, latest: Latest): Server {
+    const { principal } = latest.profile;
     const own = this.#defaults.get(principal) ?? { name: this.#defaultName };
     this.#defaults.set(principal, own);
     return createServer(this.#core, {
       era,
-      profile: this.#core.profile(principal),
+      profile: () => latest.profile,
       via: 'http',
       origin,
-      peer,
+      peer: () => latest.peer,
       defaultSession: () => own,
     });
   }
 
-  async #begin({ profile: { principal }, origin }: RequestContext): Promise<Resumable> {
+  async #begin({ profile, origin }: RequestContext): Promise<Resumable> {
+    const { principal } = profile;
     const backlog = this.#backlogs.get(principal) ?? new Backlog();
     this.#backlogs.set(principal, backlog);
     const replay = new Replay(backlog);
@@ -155,8 +151,8 @@ export class McpOverHttp {
         this.#streamable.set(id, conversation);
       },
     });
-    const conversation: Resumable = { principal, transport, replay, open: 0, lastUsed: Date.now() };
-    const server = this.#server('legacy', principal, origin, () => conversation.peer);
+    const conversation: Resumable = { principal, profile, transport, replay, open: 0, lastUsed: Date.now() };
+    const server = this.#server('legacy', origin, conversation);
     server.onclose = () => this.#streamable.delete(transport.sessionId ?? '');
     await server.connect(transport);
     return conversation;

@@ -1,21 +1,15 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import type { MiddlewareHandler } from 'hono';
-import { PymcpError } from '../../base/errors.ts';
+import { hasCode, messageOf, PymcpError } from '../../base/errors.ts';
 import type { Core } from '../../core/core.ts';
+import type { Authenticator } from './authenticator.ts';
 import { peerOf } from './context.ts';
 import { checkOrigin } from './origins.ts';
 import { RateLimiter } from './rate-limiter.ts';
 import type { RouterEnv } from './router.ts';
 
 type Middleware = MiddlewareHandler<RouterEnv>;
-
-/** Who may call. */
-export interface Authenticator {
-  principalOf(request: IncomingMessage): string | undefined | Promise<string | undefined>;
-  /** Whether a principal's links are still good. */
-  has(principal: string): boolean;
-}
 
 /** The secret, and what follows it. Only a mounted handler has something before. */
 export const LINK_PATH = /\/links\/(\w+)(?:\/(.*))?$/;
@@ -32,31 +26,49 @@ export function originCheck({ settings }: Core): Middleware {
   };
 }
 
-/** By a token, or by the secret of a link. That opens no other route, so it may stand `anywhere` only if there is none. */
-export function authentication(core: Core, authenticator: Authenticator, anywhere = false): Middleware {
+/** Puts failed logins in the trail. */
+export function refusedLogins(core: Core): (request: IncomingMessage, reason: string) => void {
   const logins = new RateLimiter(REPORTED_LOGINS_A_MINUTE);
   let unreported = 0;
-  const refuse = (request: IncomingMessage, byLink: boolean): PymcpError => {
-    const reason = byLink ? 'unknown link' : request.headers.authorization === undefined ? 'no token' : 'unknown token';
+  return (request, reason) => {
     const reported = logins.allows('');
     core.events.emit('loginRefused', { reason, ...peerOf(request), repeats: unreported || undefined }, reported);
     unreported = reported ? 0 : unreported + 1;
-    return byLink
-      ? new PymcpError('unauthorized', 'This link has expired.', 'Ask for a new one.')
-      : new PymcpError('unauthorized', 'The request has no valid token.');
   };
+}
+
+/** By a token, or by the secret of a link. That opens no other route, so it may stand `anywhere` only if there is none. */
+export function authentication(core: Core, authenticator: Authenticator, anywhere = false): Middleware {
+  const report = refusedLogins(core);
   return async (c, next) => {
     const { incoming: request, outgoing: response } = c.env;
     const { url, origin } = c.var;
     const secret = anywhere || url.pathname.startsWith('/links/') ? LINK_PATH.exec(url.pathname)?.[1] : undefined;
     const link = secret === undefined ? undefined : core.links.find(secret);
-    const principal =
-      link && request.headers.authorization === undefined && authenticator.has(link.principal)
-        ? link.principal
-        : await authenticator.principalOf(request);
-    if (principal === undefined) throw refuse(request, secret !== undefined);
-    const own = link?.principal === principal ? link : undefined;
-    c.set('context', { core, profile: core.profile(principal), request, response, url, origin, link: own });
+    const hasToken = request.headers.authorization !== undefined;
+    const refuse = (reason: string, error: unknown): never => {
+      const lacksScope = error instanceof Error && error.name === 'InsufficientScope';
+      const challenge = authenticator.challenge?.(
+        origin,
+        lacksScope ? 'insufficient_scope' : hasToken ? 'invalid_token' : undefined,
+      );
+      if (challenge && (lacksScope || hasCode(error, 'unauthorized')))
+        response.setHeader('www-authenticate', challenge);
+      if (hasCode(error, 'unauthorized', 'forbidden')) report(request, reason);
+      throw error;
+    };
+    const profile =
+      (link && !hasToken && authenticator.has(link.principal)
+        ? core.profile(link.principal)
+        : await authenticator.profileOf(request).catch((error: unknown) => refuse(messageOf(error), error))) ??
+      (secret === undefined
+        ? refuse(
+            hasToken ? 'unknown token' : 'no token',
+            new PymcpError('unauthorized', 'The request has no valid token.'),
+          )
+        : refuse('unknown link', new PymcpError('unauthorized', 'This link has expired.', 'Ask for a new one.')));
+    const own = link?.principal === profile.principal ? link : undefined;
+    c.set('context', { core, profile, request, response, url, origin, link: own });
     return next();
   };
 }

@@ -1,10 +1,12 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Core } from '../../core/core.ts';
 import { PRINCIPAL } from '../../policy/schema.ts';
+import type { Profile } from '../../policy/profile.ts';
+import { type Authenticator, authenticatorOf } from './authenticator.ts';
 import type { RequestContext } from './context.ts';
 import { serveLink } from './link-routes.ts';
 import { McpOverHttp } from './mcp-routes.ts';
-import { authentication, type Authenticator, LINK_PATH, originCheck, rateLimit } from './middleware.ts';
+import { authentication, LINK_PATH, originCheck, rateLimit } from './middleware.ts';
 import { createRouter, handle, listenerOf, urlOf } from './router.ts';
 import { Tokens } from './tokens.ts';
 
@@ -23,8 +25,8 @@ export interface Mounted {
 /** MCP and its links, in another program's server. The routes of the command line are not served. */
 export function mount(core: Core, { authenticate }: McpHandlerOptions): Mounted {
   const authenticator: Authenticator = authenticate
-    ? { principalOf: async (request) => checked(await authenticate(request)), has: () => true }
-    : new Tokens(core);
+    ? { profileOf: async (request) => checked(core, await authenticate(request)), has: () => true }
+    : authenticatorOf(core, new Tokens(core));
   const mcp = new McpOverHttp(core);
   const serve = (context: RequestContext): Promise<void> => {
     if (LINK_PATH.test(context.url.pathname)) return serveLink(context);
@@ -38,8 +40,8 @@ export function mount(core: Core, { authenticate }: McpHandlerOptions): Mounted 
 }
 
 /** A principal's name is part of its sessions' keys. */
-function checked(principal: unknown): string | undefined {
+function checked(core: Core, principal: unknown): Profile | undefined {
   if (!principal) return undefined;
-  if (typeof principal === 'string' && PRINCIPAL.test(principal)) return principal;
+  if (typeof principal === 'string' && PRINCIPAL.test(principal)) return core.profile(principal);
   throw new Error('`authenticate` must return up to 64 letters, digits and `._@-`, starting with a letter or digit.');
 }

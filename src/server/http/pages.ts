@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import type { ServerResponse } from 'node:http';
 import { packagePath } from '../../base/package.ts';
 
-const TITLES = { upload: 'Upload files' };
+const TITLES = { upload: 'Upload files', console: 'Console' };
 
 /** A page of src/web, in one piece. It can run only its own script and style, and reach only this server. */
 export async function sendPage(response: ServerResponse, name: keyof typeof TITLES, data: object): Promise<void> {
@@ -16,7 +16,9 @@ export async function sendPage(response: ServerResponse, name: keyof typeof TITL
     `script-src ${hashOf(script)}`,
     `style-src ${hashOf(style)}`,
     "connect-src 'self'",
-    'img-src data:',
+    "img-src 'self' data:",
+    "frame-src 'self'",
+    "require-trusted-types-for 'script'",
     "base-uri 'none'",
     "form-action 'none'",
     "frame-ancestors 'none'",

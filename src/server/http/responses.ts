@@ -42,7 +42,8 @@ export function sendError(response: ServerResponse, error: unknown, { log, secre
 
 export function sendFailure(response: ServerResponse, fields: ErrorFields): void {
   if (response.headersSent) return void response.destroy();
-  if (fields.code === 'unauthorized') response.setHeader('www-authenticate', 'Bearer realm="pymcp"');
+  if (fields.code === 'unauthorized' && !response.hasHeader('www-authenticate'))
+    response.setHeader('www-authenticate', 'Bearer realm="pymcp"');
   if (fields.retryable) response.setHeader('retry-after', '1');
   const status = STATUSES[fields.code] ?? (fields.retryable ? 503 : 400);
   const value = { status: 'failed', error: fields };

@@ -33,6 +33,8 @@ export type RunBody = z.input<typeof runBody>;
 export interface RunEvent {
   run?: string;
   question?: string;
+  /** For approval in the console. It says where. */
+  waiting?: string;
   started?: true;
   stdout?: string;
   stderr?: string;

@@ -71,7 +71,12 @@ class Run implements Terminal {
     this.principal = context.profile.principal;
     this.#context = context;
     this.#body = body;
-    this.#caller = { ...callerOf(context), leavesNotices: false, approver: (request) => this.#ask(request) };
+    this.#caller = {
+      ...callerOf(context),
+      leavesNotices: false,
+      approver: (request) => this.#ask(request),
+      onWaiting: (waiting) => this.#send({ waiting }),
+    };
   }
 
   async carryOut(): Promise<void> {

@@ -3,6 +3,7 @@ import type { AddressInfo } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf, PymcpError } from '../../base/errors.ts';
 import type { Core } from '../../core/core.ts';
+import { signInsOf } from '../console/sign-ins.ts';
 import { type AppOptions, createApp } from './app.ts';
 
 export interface HttpOptions extends AppOptions {
@@ -42,6 +43,7 @@ export async function serveOnHttp(core: Core, options: HttpOptions): Promise<() 
     );
   });
   const { port } = server.address() as AddressInfo;
+  signInsOf(core).origin = core.settings.http.public_url?.replace(/\/+$/, '') ?? `http://127.0.0.1:${port}`;
   core.log.info('Listening.', {
     url: `http://${options.host.includes(':') ? `[${options.host}]` : options.host}:${port}/mcp`,
   });

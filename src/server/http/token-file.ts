@@ -11,6 +11,11 @@ export interface Pair {
 
 const PAIR = /^([A-Za-z0-9][\w.@-]{0,63})\s*:\s*([\x21-\x7e]+)$/;
 
+/** The digest, if that is what the file has in place of the token. */
+export function storedDigest(token: string): Buffer | undefined {
+  return /^sha256:[0-9a-f]{64}$/i.test(token) ? Buffer.from(token.slice('sha256:'.length), 'hex') : undefined;
+}
+
 export function tokenFile({ env, stateDir }: Settings): string {
   return env.PYMCP_TOKENS_FILE || join(stateDir, 'tokens');
 }
@@ -36,7 +41,8 @@ export function parsePairs(text: string, source: string): { pairs: Pair[]; probl
 /** What the command line sends: PYMCP_TOKEN, or else the local server's own. */
 export function ownToken(settings: Settings): string {
   const { PYMCP_TOKEN: given, PYMCP_TOKENS: listed = '' } = settings.env;
-  const { pairs } = given ? { pairs: [] } : parsePairs(`${listed}\n${readTextIfThere(tokenFile(settings)) ?? ''}`, '');
+  const all = given ? [] : parsePairs(`${listed}\n${readTextIfThere(tokenFile(settings)) ?? ''}`, '').pairs;
+  const pairs = all.filter(({ token }) => !storedDigest(token));
   const token =
     given?.trim() ||
     (pairs.find(({ principal }) => principal === LOCAL) ?? (pairs.length === 1 ? pairs[0] : undefined))?.token;

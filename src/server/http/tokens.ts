@@ -5,14 +5,17 @@ import { messageOf, PymcpError } from '../../base/errors.ts';
 import { randomName, readTextIfThere, writeWhole } from '../../base/files.ts';
 import type { Core } from '../../core/core.ts';
 import { LOCAL } from '../../policy/profile.ts';
-import type { Authenticator } from './middleware.ts';
-import { type Pair, parsePairs, tokenFile } from './token-file.ts';
+import { type Pair, parsePairs, storedDigest, tokenFile } from './token-file.ts';
 
 const SHORT = 16;
 const digestOf = (token: string): Buffer => createHash('sha256').update(token).digest();
 
-/** Who may call over HTTP. The file is looked at for each request, so a revoked token fails at once. */
-export class Tokens implements Authenticator {
+export function bearerOf(authorization: string | undefined): string | undefined {
+  return /^Bearer +(\S+) *$/i.exec(authorization ?? '')?.[1];
+}
+
+/** The fixed tokens. The file is looked at for each request, so a revoked token fails at once. */
+export class Tokens {
   readonly #core: Core;
   readonly #fixed: Pair[];
   readonly #file: string | undefined;
@@ -34,8 +37,9 @@ export class Tokens implements Authenticator {
   /** Compares with every token, each in constant time. */
   principalOf({ headers: { authorization } }: Pick<IncomingMessage, 'headers'>): string | undefined {
     this.#refresh();
-    const token = /^Bearer +(\S+) *$/i.exec(authorization ?? '')?.[1];
-    const digest = digestOf(token ?? '');
+    const token = bearerOf(authorization);
+    if (token === undefined) return undefined;
+    const digest = digestOf(token);
     return this.#known.reduce<string | undefined>(
       (found, each) => (timingSafeEqual(each.digest, digest) ? each.principal : found),
       undefined,
@@ -76,17 +80,18 @@ export class Tokens implements Authenticator {
       [this.#stamp, this.#failure] = [undefined, messageOf(error)];
       listed = { pairs: [], problems: [`The token file cannot be read: ${messageOf(error)}`] };
     }
-    const pairs = [...this.#fixed, ...listed.pairs];
-    const shared = pairs.filter(({ principal, token }) =>
-      pairs.some((other) => other.token === token && other.principal !== principal),
+    const pairs = [...this.#fixed, ...listed.pairs].map((pair) => ({
+      ...pair,
+      digest: storedDigest(pair.token) ?? digestOf(pair.token),
+    }));
+    const shared = pairs.filter(({ principal, digest }) =>
+      pairs.some((other) => other.digest.equals(digest) && other.principal !== principal),
     );
     for (const { token } of pairs) this.#core.secrets.addWhole(token);
     const weak = pairs.filter(({ token }) => token.length < SHORT).map(({ principal }) => principal);
     if (weak.length > 0)
       this.#core.log.warn(`A token of fewer than ${SHORT} characters can be guessed.`, { principals: weak });
-    this.#known = pairs
-      .filter((pair) => !shared.includes(pair))
-      .map(({ principal, token }) => ({ principal, digest: digestOf(token) }));
+    this.#known = pairs.filter((pair) => !shared.includes(pair));
     return [
       ...listed.problems,
       ...(shared.length > 0 ? [`${shared.map(({ principal }) => principal).join(' and ')} have the same token.`] : []),

@@ -26,7 +26,8 @@ import { getPrompt, prompts } from './prompts.ts';
 import { toolResult } from './render.ts';
 import { listResources, readResource, resourceTemplates } from './resources.ts';
 
-export interface Connection extends Pick<Caller, 'profile' | 'via' | 'origin'> {
+export interface Connection extends Pick<Caller, 'via' | 'origin'> {
+  profile: () => Profile;
   era: 'legacy' | 'modern';
   peer?: () => Caller['peer'];
   defaultSession: (clientName: string | undefined) => Caller['defaultSession'];
@@ -50,7 +51,6 @@ const listings = new WeakMap<Profile, ListToolsResult>();
 /** One for each connection, and on HTTP for each request. */
 export function createServer(core: Core, connection: Connection): Server {
   const { settings } = core;
-  const { profile } = connection;
   const waiting = waitingByCore.get(core) ?? new WaitingCalls();
   waitingByCore.set(core, waiting);
   const server = new Server(
@@ -63,7 +63,7 @@ export function createServer(core: Core, connection: Connection): Server {
     const client = told<Implementation>(context, CLIENT_INFO_META_KEY) ?? server.getClientVersion();
     const { via, origin } = connection;
     return {
-      profile,
+      profile: connection.profile(),
       via,
       origin,
       peer: connection.peer?.(),
@@ -75,6 +75,7 @@ export function createServer(core: Core, connection: Connection): Server {
   server.setRequestHandler('tools/list', () => {
     // Not before, since a client may start a throw-away server only to learn its protocol. Nor in this turn.
     setTimeout(() => core.warm(), 20).unref();
+    const profile = connection.profile();
     const listing = listings.get(profile) ?? {
       tools: offeredTools(settings, profile).map((tool) => listed(tool, settings, profile)),
     };
@@ -82,7 +83,7 @@ export function createServer(core: Core, connection: Connection): Server {
     return listing;
   });
   server.setRequestHandler('tools/call', async ({ params: { name, arguments: given = {} } }, context) => {
-    const tool = allTools.find((each) => each.name === name);
+    const [tool, profile] = [allTools.find((each) => each.name === name), connection.profile()];
     if (!tool || tool.offered?.(settings, profile) === false) throw unknownTool(name);
     core.warm();
     const start = (approver?: Approver, signal = context.mcpReq.signal, current = () => context): Promise<Answer> =>
@@ -90,7 +91,8 @@ export function createServer(core: Core, connection: Connection): Server {
         tool.call(core, caller, given),
       );
     const abilities = told<ClientCapabilities>(context, CLIENT_CAPABILITIES_META_KEY) ?? server.getClientCapabilities();
-    if (profile.confirmation !== 'ask' || !canAsk(abilities)) return toolResult(await start(), settings);
+    if (profile.confirmation !== 'ask' || settings.approvals.by !== 'client' || !canAsk(abilities))
+      return toolResult(await start(), settings);
     const request = {
       context,
       waitMs: settings.elicitation_secs * 1000,

@@ -35,11 +35,14 @@ export function serveOnStdio(core: Core, session: string | undefined): Promise<v
     },
   });
   process.stdin.on('data', read).once('end', () => input.push(null));
-  serveStdio(({ era }) => createServer(core, { era, profile: core.profile(LOCAL), via: 'stdio', defaultSession }), {
-    transport,
-    onerror: (error) =>
-      core.log.warn('A message from the client could not be handled.', { reason: error.message.slice(0, 300) }),
-  });
+  serveStdio(
+    ({ era }) => createServer(core, { era, profile: () => core.profile(LOCAL), via: 'stdio', defaultSession }),
+    {
+      transport,
+      onerror: (error) =>
+        core.log.warn('A message from the client could not be handled.', { reason: error.message.slice(0, 300) }),
+    },
+  );
   return new Promise((resolve) => {
     process.stdin
       .once('end', resolve)

@@ -153,7 +153,9 @@ class Journal:
             self._commit({**self._header(), "format": 3})
         elif self._format == 1 and any(after and after.kind == PIPE for _, after in changes.values()):
             self._commit({**self._header(), "format": 2})
-        fields = {"id": self.next_id, "time": time.time(), "label": label, "call": call, "changes": changes}
+        # What follows a NUL is the host's name for the call.
+        label, _, ref = label.rpartition("\0") if "\0" in label else (label, "", "")
+        fields = {"id": self.next_id, "time": time.time(), "label": label, "ref": ref, "call": call, "changes": changes}
         self._commit({**fields, "moves": [], "attic_bytes": 0, "packages": [], **packages})
 
     def last_call(self) -> Checkpoint | None:

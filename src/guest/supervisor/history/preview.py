@@ -74,13 +74,14 @@ async def _is_mere_copy(recorder: Recorder, merged: int, path: str, before: Entr
     return False
 
 
-def diffs(store: Store, merged: int, changes: Changes) -> list[Json]:
-    """Short diffs of text files: modified ones first, then new ones."""
+def diffs(store: Store, merged: int | None, changes: Changes) -> list[Json]:
+    """Short diffs of text files: modified ones first, then new ones. With no view, both sides are kept ones."""
     result: list[Json] = []
     written = [(path, before) for path, (before, after) in changes.items() if after and after.kind == FILE]
     for path, before in sorted(written, key=lambda pair: (pair[1] is None, pair[0]))[: 10 * _MAX_DIFFS]:
         try:
-            old, new = _kept_text(store, before), _viewed_text(merged, path)
+            old = _kept_text(store, before)
+            new = _kept_text(store, changes[path][1]) if merged is None else _viewed_text(merged, path)
         except (OSError, ValueError, Refusal):
             continue
         if old != new:

@@ -148,9 +148,8 @@ class Recorder:
 
     def require_idle(self, what: str) -> None:
         if self.activities:
-            raise Refusal(
-                "session_busy", f"{what} is refused while other work runs in the session ({self.activities[0].label})."
-            )
+            label = self.activities[0].label.partition("\0")[0]
+            raise Refusal("session_busy", f"{what} is refused while other work runs in the session ({label}).")
 
 
 class Activity:

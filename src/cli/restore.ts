@@ -1,0 +1,137 @@
+import { createWriteStream, existsSync, mkdirSync, renameSync, rmSync, statSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import { type Contents, forEachStream, type StoredSession, verifyArchive } from '../backup/archive.ts';
+import { asPymcpError, PymcpError } from '../base/errors.ts';
+import { randomName } from '../base/files.ts';
+import { formatBytes, listed, printable } from '../base/text.ts';
+import type { Core } from '../core/core.ts';
+import { failureOf } from '../core/outcome.ts';
+import { restoreSession } from '../core/sessions/copy-volume.ts';
+import { environmentsOf, FULL, LOCAL } from '../policy/profile.ts';
+import { loadSettings } from '../policy/settings.ts';
+import { say } from '../setup/terminal.ts';
+import { auditFolder, RESTORED } from '../telemetry/trail-files.ts';
+import { clientFor, errorOf } from './client.ts';
+import { withCore } from './local.ts';
+import { ProgressBar } from './progress-bar.ts';
+
+interface Options {
+  session?: string;
+  principal?: string;
+  overwrite?: boolean;
+}
+
+export async function main(given: string, options: Options): Promise<number> {
+  const settings = await loadSettings(process.env);
+  const scratch = join(settings.stateDir, 'cache', `restore-${randomName(4)}`);
+  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(1));
+  process.once('exit', () => rmSync(scratch, { recursive: true, force: true }));
+  const file = given === '-' ? await spooled(scratch) : given;
+  const found = statSync(file, { throwIfNoEntry: false });
+  if (!found?.isFile())
+    throw new PymcpError('not_found', `${file} is not a file.`, 'Name the archive, or - for stdin.');
+  const bar = new ProgressBar(found.size);
+  say(`checking ${formatBytes(found.size)}`);
+  const contents = await verifyArchive(file, (bytes) => bar.show(bytes)).finally(() => bar.clear());
+  const wanted = chosen(contents, options);
+  const trail = options.session === undefined && options.principal === undefined ? contents.trail : [];
+  return withCore(settings, async (core) => {
+    const store = await core.sessions();
+    await store.launcher.backend.describe(settings.image);
+    const present = new Set((await store.list()).map(({ owner, name }) => `${owner}/${name}`));
+    let restored = 0;
+    const use = async (stream: string, parts: AsyncIterable<Buffer>): Promise<void> => {
+      const [index, lines] = [
+        wanted.findIndex((each) => each.stream === stream),
+        trail.find((each) => each.stream === stream),
+      ];
+      const session = wanted[index];
+      if (lines) await pipeline(parts, createAt(join(scratch, 'audit', placeOf(lines.file, contents))));
+      if (!session) return;
+      const exists = present.has(`${session.owner}/${session.name}`);
+      const said =
+        exists && !options.overwrite
+          ? 'it exists, and is left as it is. --overwrite replaces it'
+          : await restore(core, session, parts, exists).then(
+              (remark) => (restored++, remark),
+              (error: unknown) => `NOT restored: ${asPymcpError(error).message}`,
+            );
+      bar.clear();
+      say(printable(`[${index + 1}/${wanted.length}] ${session.name} of ${session.owner}: ${said}`));
+    };
+    await forEachStream(file, (bytes) => bar.show(bytes), use).finally(() => bar.clear());
+    for (const name of new Set(trail.map(({ file }) => dirname(placeOf(file, contents)))))
+      placeTrail(join(scratch, 'audit', name), auditFolder(settings.stateDir));
+    say(`restored ${restored} of ${wanted.length} session(s)${trail.length > 0 ? ', and the audit trail' : ''}`);
+    return restored === wanted.length ? 0 : 1;
+  });
+}
+
+/** It has to be read twice, as nothing may change before all of it is known to be whole. */
+async function spooled(scratch: string): Promise<string> {
+  await pipeline(process.stdin, createAt(join(scratch, 'archive')));
+  return join(scratch, 'archive');
+}
+
+function createAt(path: string): NodeJS.WritableStream {
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  return createWriteStream(path, { mode: 0o600 });
+}
+
+function chosen({ sessions }: Contents, { session, principal }: Options): StoredSession[] {
+  const wanted = sessions.filter(({ owner, name }) => (session ?? name) === name && (principal ?? owner) === owner);
+  if (wanted.length > 0 || (session === undefined && principal === undefined)) return wanted;
+  const all = listed(sessions.map(({ owner, name }) => `${name} of ${owner}`));
+  throw new PymcpError(
+    'unknown_session',
+    `The backup has no such session. It has: ${all || 'none'}.`,
+    'Name one of those.',
+  );
+}
+
+/** Returns what there is to say of it. */
+async function restore(
+  core: Core,
+  { owner, name, environment, bytes }: StoredSession,
+  parts: AsyncIterable<Buffer>,
+  exists: boolean,
+): Promise<string> {
+  const makeRoom = async (): Promise<void> => {
+    if (exists)
+      await (await clientFor(core, owner, name)).json(
+        'DELETE',
+        `api/sessions/${name}?principal=${encodeURIComponent(owner)}`,
+      );
+  };
+  const caller = {
+    profile: { ...core.profile(LOCAL), operator: true },
+    via: 'cli' as const,
+    direct: true,
+    defaultSession: { name },
+    signal: new AbortController().signal,
+  };
+  const claim = { owner, name, environment, created: Date.now() };
+  const args = {
+    owner,
+    claim,
+    limits: core.profile(owner).limits,
+    source: Readable.from(parts, { objectMode: false }),
+    makeRoom,
+  };
+  const { result } = await core.run({ caller, name: 'restore', operation: restoreSession, args });
+  if (result.status !== 'ok') throw errorOf(failureOf(result));
+  const isKnown = environment === FULL.name || environmentsOf(core.settings).has(environment);
+  return `${formatBytes(bytes)}${isKnown ? '' : `. Add its environment, ${environment}, to the policy before it is used`}`;
+}
+
+/** A restored trail stands beside the installation's own, as each is a chain by itself. */
+function placeOf(file: string, { made }: Contents): string {
+  return file.startsWith(RESTORED) ? file : `${RESTORED}${made.replace(/\D/g, '')}/${file}`;
+}
+
+function placeTrail(folder: string, audit: string): void {
+  mkdirSync(audit, { recursive: true, mode: 0o700 });
+  if (!existsSync(join(audit, basename(folder)))) renameSync(folder, join(audit, basename(folder)));
+}

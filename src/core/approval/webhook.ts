@@ -1,0 +1,35 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf } from '../../base/errors.ts';
+import type { Fetch } from '../../gateway/fetch.ts';
+import type { Log } from '../../telemetry/log.ts';
+import type { Pending } from './approvals.ts';
+
+const PAUSES_MS = [0, 1000, 10_000];
+
+/** Says that a request waits, and nothing of what it holds. Slack and its like show `text`. */
+export async function announce(webhook: string, pending: Pending, fetch: Fetch, log: Log): Promise<void> {
+  const { id, principal, session, tool, link: url, expires, signal } = pending;
+  const text = `\`${principal}\` asks to run \`${tool}\`, which needs approval: ${url}`;
+  const body = JSON.stringify({ text, id, principal, session, tool, url, expires: new Date(expires).toISOString() });
+  let reason = '';
+  for (const pause of PAUSES_MS) {
+    if (pause) await sleep(pause, undefined, { ref: false });
+    if (signal.aborted) return;
+    try {
+      const headers = { 'content-type': 'application/json' };
+      const answer = await fetch(webhook, {
+        method: 'POST',
+        headers,
+        body,
+        redirect: 'manual',
+        signal: AbortSignal.timeout(10_000),
+      });
+      await answer.body?.cancel();
+      if (answer.ok) return;
+      reason = `it answered ${answer.status}`;
+    } catch (error) {
+      reason = messageOf((error as Error).cause ?? error);
+    }
+  }
+  log.warn('The webhook could not be told of a request. It waits in the console all the same.', { reason });
+}

@@ -1,0 +1,37 @@
+import { z } from 'zod';
+import { list, text, url, variable, whole } from './fields.ts';
+
+// How people sign in, and approve.
+
+/** No principal of a fixed token has a colon, so none can pass for a person who has signed in. */
+export const SIGNED_IN = 'oidc:';
+
+/** Where `pymcp console` listens, and so where a stdio server's links to it lead. */
+export const DESKTOP_CONSOLE_PORT = 3002;
+
+export const oidcSchema = z.strictObject({
+  issuer: url
+    .refine((value) => /^(https:|http:\/\/(localhost|127(\.\d+){3}|\[::1\])(:|\/|$))/i.test(value), 'use https')
+    .describe('The provider, exactly as its tokens name it. Setting it turns on single sign-on.'),
+  audience: text.describe('What a token for this server has in `aud`: usually the URL of /mcp.'),
+  client_id: text.optional().describe("The console's client at the provider."),
+  client_secret_env: variable.optional().describe("The variable with that client's secret, if it has one."),
+  scopes: list('Those that a token must have.', z.string().regex(/^[!#-[\]-~]+$/, 'give a scope')).default([]),
+  name_claim: text
+    .default('sub')
+    .describe('The claim that names the principal. It must be one that people cannot change.'),
+  groups_claim: text.default('groups').describe('The claim with the groups. A dot leads into an object.'),
+  allow_groups: list('If set, only members of these are let in.').optional(),
+});
+
+export const approvalsSchema = z.strictObject({
+  by: z
+    .enum(['client', 'console'])
+    .default('client')
+    .describe("Where a question goes: to the caller's client, or to the console."),
+  second_person: z.boolean().default(false).describe('Nobody may approve a request of their own.'),
+  expire_secs: whole(1, 86_400, 'How long a request waits in the console, in seconds.').default(900),
+  webhook: url.optional().describe('Gets a POST for each request in the console.'),
+});
+
+export type OidcPolicy = z.output<typeof oidcSchema>;

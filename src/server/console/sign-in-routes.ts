@@ -1,0 +1,128 @@
+import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
+import type { Context, Handler } from 'hono';
+import { asPymcpError, PymcpError } from '../../base/errors.ts';
+import { randomName } from '../../base/files.ts';
+import type { Core } from '../../core/core.ts';
+import { LOCAL } from '../../policy/profile.ts';
+import { wholeBody } from '../http/bodies.ts';
+import { peerOf } from '../http/context.ts';
+import { refusedLogins } from '../http/middleware.ts';
+import { sendPage } from '../http/pages.ts';
+import { sendJson } from '../http/responses.ts';
+import type { Router, RouterEnv } from '../http/router.ts';
+import type { Tokens } from '../http/tokens.ts';
+import type { SingleSignOn } from '../oidc/single-sign-on.ts';
+import { baseOf, readCookie, writeCookie } from './cookies.ts';
+import { type Attempt, beginSignIn, finishSignIn } from './provider-sign-in.ts';
+import { type SignIn, signInsOf } from './sign-ins.ts';
+import { type Visitor, visitorOf } from './visitor.ts';
+
+/** With neither, as on a desktop, only a link signs in. */
+export interface WaysIn {
+  tokens?: Tokens;
+  sso?: SingleSignOn;
+}
+
+type C = Context<RouterEnv>;
+
+const SIGN_IN_MS = 8 * 3600_000;
+
+export function currentSignIn(core: Core, c: C): SignIn | undefined {
+  const found = signInsOf(core).cookies.find(readCookie(c, 'console'));
+  return found?.isStillGood?.() === false ? undefined : found;
+}
+
+/** Another port of the same host is the same site to a cookie, but not the same origin. */
+export function requireOwnPage(c: C): void {
+  const { origin = baseOf(c).origin } = c.env.incoming.headers;
+  if (origin !== baseOf(c).origin) throw new PymcpError('forbidden', "Only the console's own page may ask that.");
+}
+
+/** The page itself, and the ways to a cookie. */
+export function addSignInRoutes(router: Router, core: Core, { tokens, sso }: WaysIn): void {
+  const { cookies, links } = signInsOf(core);
+  const report = refusedLogins(core);
+  const provider = sso?.policy.client_id ? sso : undefined;
+
+  const begin = (c: C, visitor: Visitor, by: string, isStillGood?: () => boolean): void => {
+    const expires = tokens ? Date.now() + SIGN_IN_MS : Infinity;
+    cookies.take(readCookie(c, 'console'));
+    writeCookie(c, 'console', cookies.add({ visitor, csrf: randomName(16), expires, isStillGood }));
+    core.events.emit('signedIn', { principal: visitor.principal, name: visitor.name, by, ...peerOf(c.env.incoming) });
+  };
+
+  const page = (c: C, problem?: string): Promise<void> => {
+    const { visitor, csrf } = (problem ? undefined : currentSignIn(core, c)) ?? {};
+    const ways = { provider: provider !== undefined, token: tokens !== undefined };
+    return sendPage(c.env.outgoing, 'console', { base: baseOf(c).pathname, visitor, csrf, ways, problem });
+  };
+
+  const byKeyOrToken = async (c: C): Promise<void> => {
+    const { incoming: request, outgoing: response } = c.env;
+    requireOwnPage(c);
+    const stranger = { ...core.profile(LOCAL), principal: '' };
+    const given = new URLSearchParams(
+      String(await wholeBody({ core, profile: stranger, request, response, url: c.var.url }, 4096)),
+    );
+    const credentials = { headers: { authorization: `Bearer ${given.get('token') ?? ''}` } };
+    const [link, principal] = [links.take(given.get('key') ?? ''), tokens?.principalOf(credentials)];
+    if (link) begin(c, link.visitor, 'link');
+    else if (principal)
+      begin(
+        c,
+        visitorOf(core.profile(principal), { byToken: true }),
+        'token',
+        () => tokens?.principalOf(credentials) === principal,
+      );
+    else {
+      report(request, given.has('key') ? 'unknown link' : 'unknown token');
+      throw new PymcpError(
+        'unauthorized',
+        given.has('key') ? 'This link has been used, or has expired.' : 'That is not a token of this server.',
+      );
+    }
+    sendJson(response, 200, { status: 'ok' });
+  };
+
+  router.on('GET', ['/console', '/console/'], sent(page)).post('/console/sign-in', sent(byKeyOrToken));
+  if (!provider) return;
+
+  const redirecting = (to: (c: C, callback: string) => Promise<string>): Handler<RouterEnv> =>
+    sent(async (c) => {
+      try {
+        const location = await to(c, `${baseOf(c).href}/callback`);
+        c.env.outgoing
+          .writeHead(303, { location, 'cache-control': 'no-store', 'referrer-policy': 'no-referrer' })
+          .end();
+      } catch (error) {
+        report(c.env.incoming, asPymcpError(error).message);
+        await page(c, asPymcpError(error).message);
+      }
+    });
+
+  router.get(
+    '/console/sign-in',
+    redirecting(async (c, callback) => {
+      const { url, attempt } = await beginSignIn(provider, callback, c.var.url.searchParams.get('page') ?? '');
+      writeCookie(c, 'login', new URLSearchParams({ ...attempt }).toString());
+      return url;
+    }),
+  );
+  router.get(
+    '/console/callback',
+    redirecting(async (c, callback) => {
+      const attempt = Object.fromEntries(new URLSearchParams(readCookie(c, 'login'))) as unknown as Attempt;
+      const secret = core.settings.env[provider.policy.client_secret_env ?? ''];
+      writeCookie(c, 'login', '');
+      begin(c, await finishSignIn(provider, callback, attempt, c.var.url.searchParams, secret), 'provider');
+      return `${baseOf(c).href}#${encodeURI(attempt.page)}`;
+    }),
+  );
+}
+
+export function sent(handler: (c: C) => Promise<void>): Handler<RouterEnv> {
+  return async (c) => {
+    await handler(c);
+    return RESPONSE_ALREADY_SENT;
+  };
+}

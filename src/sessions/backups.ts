@@ -1,0 +1,68 @@
+import type { Readable } from 'node:stream';
+import { PymcpError } from '../base/errors.ts';
+import { randomName } from '../base/files.ts';
+import { ignore } from '../base/waiting.ts';
+import type { Limits } from '../policy/schema.ts';
+import type { Claim } from '../sandbox/messages.ts';
+import { type Registry, sessionKey } from '../sandbox/registry.ts';
+import type { Sandbox } from '../sandbox/sandbox.ts';
+import { receiveFrom, sendTo } from '../sandbox/transfer.ts';
+import type { Launcher } from './launcher.ts';
+import { EPHEMERAL } from './sweep.ts';
+
+// Volumes as streams, which only a sandbox reads or writes.
+
+export interface Stores {
+  launcher: Launcher;
+  registry: Registry;
+}
+
+/** The caller holds the session. `live` is its sandbox, if it has one. */
+export async function sendVolume(
+  { launcher, registry }: Stores,
+  { owner, name, live }: { owner: string; name: string; live: Sandbox | undefined },
+  consume: (volume: Readable) => Promise<void>,
+): Promise<void> {
+  const send = (sandbox: Sandbox): Promise<void> => receiveFrom(sandbox, 'send_volume', {}, consume).then(ignore);
+  if (live) return send(live);
+  const volume = registry.read(sessionKey(owner, name))?.volume;
+  const gone = new PymcpError('unknown_session', `The session ${name} has no volume any more.`);
+  if (!volume || !(await launcher.backend.hasVolume(volume))) throw gone;
+  await launcher.onVolume(volume, (sandbox) =>
+    sandbox.hello.claim?.owner === owner ? send(sandbox) : Promise.reject(gone),
+  );
+}
+
+/** Fills a new volume. Only once that is whole is `makeRoom` called, and then the name taken. */
+export async function receiveVolume(
+  { launcher, registry }: Stores,
+  claim: Claim,
+  limits: Limits,
+  source: Readable,
+  makeRoom: () => Promise<void>,
+): Promise<void> {
+  const [volume, key] = [`pymcp-${randomName(10)}`, sessionKey(claim.owner, claim.name)];
+  const taken = new PymcpError(
+    'already_exists',
+    `The session ${claim.name} has been made meanwhile, and is left as it is.`,
+    'Restore again with --overwrite.',
+  );
+  const fill = async (sandbox: Sandbox): Promise<void> => {
+    await sendTo(sandbox, 'receive_volume', { claim: { ...claim, name: EPHEMERAL } }, source);
+    await makeRoom();
+    if (!(await registry.lease(key)) || registry.read(key)) throw taken;
+    await sandbox.request('claim', { claim });
+  };
+  registry.markSpare(volume);
+  try {
+    await launcher.backend.createVolume(volume, limits);
+    await launcher.onVolume(volume, fill, limits);
+    await registry.write({ ...claim, volume, last_used: Date.now() });
+    registry.unmarkSpare(volume);
+  } catch (error) {
+    await launcher.abandon(volume).catch(ignore);
+    throw error;
+  } finally {
+    registry.release(key);
+  }
+}

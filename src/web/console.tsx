@@ -1,0 +1,71 @@
+import { type JSX, render } from 'preact';
+import { useEffect, useRef } from 'preact/hooks';
+import type { ApprovalRow } from '../server/console/shapes.ts';
+import { page, post } from './console/api.ts';
+import { Approval } from './console/approval.tsx';
+import { Approvals } from './console/approvals.tsx';
+import { Audit } from './console/audit.tsx';
+import { useLoaded, useRoute } from './console/hooks.ts';
+import { Session } from './console/session.tsx';
+import { Sessions } from './console/sessions.tsx';
+import { SignIn } from './console/sign-in.tsx';
+import './console/console.css';
+
+function Console({ name }: { name: string }): JSX.Element {
+  const [part = 'sessions', id, ...rest] = useRoute();
+  const approvals = useLoaded<{ items: ApprovalRow[] }>('approvals', 2000);
+  const waiting = approvals.value?.items.length ?? 0;
+  const main = useRef<HTMLElement>(null);
+  useEffect(
+    () => void (document.title = `${waiting ? `(${waiting}) ` : ''}${part === 'sessions' && id ? id : part} · pymcp`),
+    [part, id, waiting],
+  );
+  // As after a real navigation, the keyboard starts at the new content.
+  useEffect(() => main.current?.focus({ preventScroll: true }), [part, id]);
+  const tab = (to: string, label: string, badge = 0): JSX.Element => (
+    <a href={`#/${to}`} aria-current={part === to ? 'page' : undefined}>
+      {label} {badge > 0 && <span class="count">{badge}</span>}
+    </a>
+  );
+  return (
+    <>
+      <header class="top">
+        <a class="brand" href="#/sessions">
+          pymcp
+        </a>
+        <nav aria-label="Main">
+          {tab('sessions', 'Sessions')}
+          {tab('approvals', 'Approvals', waiting)}
+          {tab('audit', 'Audit')}
+        </nav>
+        <span class="soft who">{name}</span>
+        <button type="button" class="quiet" onClick={() => void post('sign-out').finally(() => location.reload())}>
+          Sign out
+        </button>
+      </header>
+      <main ref={main} tabIndex={-1}>
+        {part === 'audit' ? (
+          <Audit />
+        ) : part === 'approvals' ? (
+          id ? (
+            <Approval key={id} id={id} />
+          ) : (
+            <Approvals loaded={approvals} />
+          )
+        ) : id ? (
+          <Session key={id} name={id} route={rest} />
+        ) : (
+          <Sessions />
+        )}
+      </main>
+    </>
+  );
+}
+
+const { visitor } = page;
+// A link that is pasted into an open tab changes only the fragment.
+addEventListener('hashchange', () => location.hash.startsWith('#key=') && location.reload());
+render(
+  visitor && !location.hash.startsWith('#key=') ? <Console name={visitor.name ?? visitor.principal} /> : <SignIn />,
+  document.body.appendChild(document.createElement('div')),
+);

@@ -1,0 +1,135 @@
+import type { JSX } from 'preact';
+import { useMemo, useState } from 'preact/hooks';
+import type { TimelineEntry } from '../../core/timeline/entry.ts';
+import { post, urlOf } from './api.ts';
+import { Code, Diff } from './code.tsx';
+import { fileLink } from './files.tsx';
+import { useAction, useAsync } from './hooks.ts';
+import { hasChanges, Outcome } from './outcome.tsx';
+import { Dialog, Loading, Problem, Status, Time } from './parts.tsx';
+
+interface Props {
+  session: string;
+  entry: TimelineEntry;
+}
+
+interface History {
+  checkpoint?: number;
+  diffs: NonNullable<TimelineEntry['diffs']>;
+}
+
+function historyOf({ session, entry: { id: ref, step, checkpoint } }: Props): Promise<History> {
+  return post(`sessions/${session}/history`, { ref, step, checkpoint });
+}
+
+/** One that has ended never changes, and is not drawn again. */
+export function CallCard(props: Props): JSX.Element {
+  return useMemo(() => <Card {...props} />, [props.entry]);
+}
+
+function Card(props: Props): JSX.Element {
+  const { session, entry } = props;
+  const { id, tool, status, time, ms, path, code, dry_run, via, pictures = 0, outputs, undoable } = entry;
+  const [goingBack, setGoingBack] = useState(false);
+  const [showsDiffs, setShowsDiffs] = useState(false);
+  const cancel = useAction();
+  const hasDiffs = undoable && !entry.diffs && (entry.changes ? hasChanges(entry.changes) : tool === 'write_file');
+  return (
+    <li class={`call ${status}`}>
+      <div class="heading">
+        <h2>{tool}</h2>
+        {path && <bdi class="path">{path}</bdi>}
+        <Status value={status} />
+        {dry_run && <span class="status active">dry run</span>}
+        <span class="soft">
+          <Time at={time} />
+          {ms !== undefined && ` · ${ms < 1000 ? `${Math.round(ms)} ms` : `${(ms / 1000).toFixed(1)} s`}`}
+          {via === 'console' && ' · from the console'}
+        </span>
+        <div class="actions">
+          {status === 'waiting' && <a href="#/approvals">See the request</a>}
+          {(status === 'running' || status === 'waiting') && (
+            <button type="button" disabled={cancel.busy} onClick={() => cancel.run(() => post(`calls/${id}/cancel`))}>
+              Cancel
+            </button>
+          )}
+          {hasDiffs && (
+            <button type="button" class="quiet" aria-expanded={showsDiffs} onClick={() => setShowsDiffs(!showsDiffs)}>
+              Diff
+            </button>
+          )}
+          {undoable && (
+            <button type="button" class="quiet" onClick={() => setGoingBack(true)}>
+              Go back to here
+            </button>
+          )}
+        </div>
+      </div>
+      <Problem text={cancel.problem} />
+      {code && <Code text={code} />}
+      <Outcome of={entry} pictures={Array.from({ length: pictures }, (_, at) => urlOf(`calls/${id}/pictures/${at}`))} />
+      {outputs?.map((output) => (
+        <p class="output">
+          <a href={fileLink(session, output.path)}>{output.path}</a>
+        </p>
+      ))}
+      {showsDiffs && <Diffs {...props} />}
+      {goingBack && <GoBack {...props} onClose={() => setGoingBack(false)} />}
+    </li>
+  );
+}
+
+function Diffs(props: Props): JSX.Element {
+  return (
+    <Loading of={useAsync(props.entry.id, () => historyOf(props))}>
+      {({ diffs }) =>
+        diffs.length > 0 ? (
+          diffs.map((each) => <Diff {...each} />)
+        ) : (
+          <p class="output soft">There is no change to a short text file to show.</p>
+        )
+      }
+    </Loading>
+  );
+}
+
+function GoBack({ onClose, ...props }: Props & { onClose: () => void }): JSX.Element {
+  const [variables, setVariables] = useState(props.entry.tool === 'execute_python');
+  const path = `sessions/${props.session}/undo`;
+  const plan = useAsync(String(variables), async () => {
+    const { checkpoint } = await historyOf(props);
+    if (!checkpoint) throw new Error('This call changed nothing, or the history no longer reaches back to it.');
+    return {
+      ...(await post<Pick<TimelineEntry, 'changes'> & { preview: string }>(path, {
+        checkpoint,
+        variables,
+        dry_run: true,
+      })),
+      checkpoint,
+    };
+  });
+  const confirm = (): Promise<unknown> => post(path, { checkpoint: plan.value?.checkpoint, variables, dry_run: false });
+  return (
+    <Dialog
+      title="Go back to before this call?"
+      verb="Go back"
+      ready={plan.value !== undefined}
+      action={useAction()}
+      onConfirm={confirm}
+      onClose={onClose}
+    >
+      <p>This call and all later ones are taken back. That can be undone in its turn.</p>
+      <label class="check">
+        <input type="checkbox" checked={variables} onChange={() => setVariables(!variables)} /> Rewind the variables too
+      </label>
+      <Loading of={plan}>
+        {({ preview, changes }) => (
+          <div class="card">
+            <p class="output">{preview}</p>
+            <Outcome of={{ changes }} />
+          </div>
+        )}
+      </Loading>
+    </Dialog>
+  );
+}

@@ -1,0 +1,73 @@
+import { useEffect, useState } from 'preact/hooks';
+import { type Failure, get } from './api.ts';
+
+export interface Loaded<T> {
+  value?: T;
+  /** Of the last try. An earlier value stays beside it. */
+  failure?: Failure;
+  reload: () => void;
+}
+
+/** The parts of the address after `#/`. */
+export function useRoute(): string[] {
+  const [hash, setHash] = useState(location.hash);
+  useEffect(() => {
+    const changed = (): void => setHash(location.hash);
+    addEventListener('hashchange', changed);
+    return () => removeEventListener('hashchange', changed);
+  }, []);
+  return hash
+    .split('/')
+    .slice(1)
+    .filter(Boolean)
+    .map((part) => new URLSearchParams(`p=${part}`).get('p') ?? '');
+}
+
+/** Loads anew when `key` changes, and with `every` again after so many ms, while the page is in view. */
+export function useAsync<T>(key: string, load: () => Promise<T>, every?: (value: T | undefined) => number): Loaded<T> {
+  const [state, setState] = useState<{ key: string; value?: T; failure?: Failure }>({ key });
+  const [round, setRound] = useState(0);
+  useEffect(() => {
+    let [isWanted, timer] = [true, 0];
+    const run = async (first: boolean): Promise<void> => {
+      const got: { value?: T; failure?: Failure } =
+        first || !document.hidden
+          ? await load().then(
+              (value) => ({ value, failure: undefined }),
+              (failure: Failure) => ({ failure }),
+            )
+          : {};
+      if (!isWanted) return;
+      setState((earlier) => ({ ...(earlier.key === key && earlier), ...got, key }));
+      if (every) timer = setTimeout(() => void run(false), got.failure ? 3000 : every(got.value));
+    };
+    void run(true);
+    return () => {
+      isWanted = false;
+      clearTimeout(timer);
+    };
+  }, [key, round]);
+  return { ...(state.key === key && state), reload: () => setRound((last) => last + 1) };
+}
+
+export function useLoaded<T>(path: string, ms?: number): Loaded<T> {
+  return useAsync(path, () => get<T>(path), ms ? () => ms : undefined);
+}
+
+export interface Action {
+  busy: boolean;
+  problem: string;
+  run: (work: () => Promise<unknown>) => void;
+}
+
+export function useAction(): Action {
+  const [state, setState] = useState({ busy: false, problem: '' });
+  const run = (work: () => Promise<unknown>): void => {
+    setState({ busy: true, problem: '' });
+    work().then(
+      () => setState({ busy: false, problem: '' }),
+      ({ message }: Error) => setState({ busy: false, problem: message }),
+    );
+  };
+  return { ...state, run };
+}

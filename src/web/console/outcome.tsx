@@ -1,0 +1,60 @@
+import type { JSX } from 'preact';
+import type { TimelineEntry } from '../../core/timeline/entry.ts';
+import { Diff } from './code.tsx';
+
+type Shown = Pick<TimelineEntry, 'stdout' | 'stderr' | 'result' | 'problem' | 'diffs' | 'changes' | 'reached'>;
+
+const KINDS = ['created', 'modified', 'deleted'] as const;
+const LISTED = 12;
+
+/** What a call, or a dry run, has put out and changed. */
+export function Outcome({ of, pictures = [] }: { of: Shown; pictures?: string[] }): JSX.Element {
+  const { stdout, stderr, result, problem, diffs, changes, reached } = of;
+  return (
+    <>
+      {[stdout, result].map((text) => text && <pre class="output">{text}</pre>)}
+      {stderr && <pre class="output soft">{stderr}</pre>}
+      {problem && <pre class="output problem">{problem}</pre>}
+      {pictures.map((src, at) => (
+        <img class="plot" src={src} alt={`Figure ${at + 1}`} loading="lazy" />
+      ))}
+      {(hasChanges(changes) || reached) && (
+        <ul class="chips">
+          {KINDS.map((kind) => {
+            const [paths = [], count = 0] = [changes?.[kind].slice(0, LISTED), changes?.counts[kind]];
+            return [...paths, ...(count > paths.length ? [`${count} in all`] : [])].map((path) => (
+              <Chip kind={kind} text={path} />
+            ));
+          })}
+          {[...(reached?.hosts ?? []), ...(reached?.tools ?? [])].map((name) => (
+            <Chip kind="reached" text={name} />
+          ))}
+        </ul>
+      )}
+      {diffs?.map((each) => (
+        <Diff {...each} />
+      ))}
+    </>
+  );
+}
+
+export function hasChanges(changes: Shown['changes']): boolean {
+  return KINDS.some((kind) => changes?.counts[kind]);
+}
+
+function Chip({ kind, text }: { kind: string; text: string }): JSX.Element {
+  return (
+    <li class={kind}>
+      <b>{kind}</b> <bdi>{text}</bdi>
+    </li>
+  );
+}
+
+export interface Picture {
+  mimeType: string;
+  data: string;
+}
+
+export function dataUrlOf({ mimeType, data }: Picture): string {
+  return `data:${mimeType};base64,${data}`;
+}
