@@ -63,7 +63,7 @@ export class TrailWriter {
         else if (!hasCode(error, 'EEXIST') || performance.now() - began > 5 * STALE_MS) throw error;
       }
       const taken = statSync(this.#lock, { throwIfNoEntry: false })?.mtimeMs;
-      if (taken && Math.abs(Date.now() - taken) > STALE_MS) rmSync(this.#lock, { force: true });
+      if (taken !== undefined && Math.abs(Date.now() - taken) > STALE_MS) rmSync(this.#lock, { force: true });
     }
   }
 
