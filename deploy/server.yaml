@@ -23,6 +23,8 @@ spec:
         runAsNonRoot: true
         runAsUser: 10001
         runAsGroup: 10001
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile:
           type: RuntimeDefault
       containers:
@@ -58,11 +60,20 @@ spec:
             - { name: state, mountPath: /state }
             - { name: tokens, mountPath: /tokens, readOnly: true }
       volumes:
-        # Only caches, and a local copy of the audit trail.
         - name: state
-          emptyDir: { sizeLimit: 4Gi }
+          persistentVolumeClaim: { claimName: pymcp-state }
         - name: tokens
           secret: { secretName: pymcp-tokens }
+---
+# Caches, and the audit trail, whose chain is to outlast the pod.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: pymcp-state
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests: { storage: 4Gi }
 ---
 apiVersion: v1
 kind: Service

@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import type { Fields } from '../support/agent.ts';
 import { folderWith } from '../support/cleanup.ts';
 import { clusterFile, deployedServer, kubectl, objects } from '../support/cluster.ts';
+import { consoleApi } from '../support/console.ts';
 import { connectTo, tokenOf } from '../support/http.ts';
 import { Installation, NO_POOL, serve } from '../support/installation.ts';
 import { exists } from '../support/probes.ts';
@@ -36,6 +37,15 @@ test('the deployed server keeps its files when a pod is deleted in mid-call, and
     });
     expect((await next.must('list_sessions')).sessions).toHaveLength(1);
   }
+});
+
+test("the deployed server's trail is one chain through those restarts, and its backup and console work", async () => {
+  const inPod = (line: string) => kubectl('exec', 'deploy/pymcp', '--', 'sh', '-c', line);
+  expect(await inPod('pymcp audit --verify && pymcp audit --limit 999')).toMatch(/verifies.*sandbox_lost/s);
+  await inPod('pymcp backup /state/b && pymcp sessions delete default --principal ann && pymcp restore - </state/b');
+  const key = (await inPod('pymcp console --link ann')).trim().split('=')[1] ?? '';
+  const api = await consoleApi(await deployedServer(), { key });
+  expect(await api('sessions/default/read', { path: 'f' })).toMatchObject({ content: 'kept' });
 });
 
 test("a pod has gVisor, limits and no credentials, and nothing of the user's reaches the node's logs", async () => {

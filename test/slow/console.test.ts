@@ -91,7 +91,7 @@ describe('on a desktop', () => {
   test("files are browsed, uploaded and downloaded, and a sandbox's page reaches nothing", async () => {
     let reached = 0;
     const { url } = await listen((_, response) => (reached++, response.end()));
-    const script = `let seen; try { seen = parent.document.title } catch { seen = 'shut out' }; document.write(seen); fetch('${url}'); setTimeout(() => location = '${url}', 500)`;
+    const script = `let seen; try { seen = parent.document.title } catch { seen = 'shut out' }; document.write(seen); fetch('${url}').catch(() => {}); setTimeout(() => location = '${url}', 500)`;
     await agent.write('a b/page #1.html', `<p>Report</p><img src="${url}"><script>${script}</script>`);
     await click(page, 'Files');
     await page

@@ -12,7 +12,7 @@ import { getSessions, postStop, removeSession } from './session-routes.ts';
 
 const SESSION = '/api/sessions/:session';
 
-/** The same on the control socket and on HTTP. docs/self-hosting.md describes them. */
+/** The same on the control socket and on HTTP. docs/http.md describes them. */
 export function addApiRoutes(router: Router): void {
   const runs = new Runs();
   router

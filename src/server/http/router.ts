@@ -55,9 +55,5 @@ export function urlOf(target: string | undefined): URL {
 }
 
 export function noSuchRoute(): PymcpError {
-  return new PymcpError(
-    'not_found',
-    'There is no such route.',
-    'MCP is at /mcp. docs/self-hosting.md lists the other routes.',
-  );
+  return new PymcpError('not_found', 'There is no such route.', 'MCP is at /mcp. docs/http.md lists the other routes.');
 }

@@ -75,9 +75,9 @@ export class SingleSignOn {
     const granted = [claims.scope, claims.scp]
       .flat()
       .flatMap((each) => (typeof each === 'string' ? each.split(' ') : []));
-    // Entra is asked for api://APP/NAME, and grants NAME.
+    // Entra is asked for URI/NAME, and grants NAME.
     const lacking = this.policy.scopes.find(
-      (each) => !granted.includes(each) && !granted.includes(each.replace(/^api:\/\/.*\//, '')),
+      (each) => !granted.includes(each) && !granted.includes(each.replace(/^\w+:\/\/.*\//, '')),
     );
     if (lacking) throw new InsufficientScope('forbidden', `The token lacks the scope ${lacking}.`, 'Sign in again.');
     return this.profileOf(claims);

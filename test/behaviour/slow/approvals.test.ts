@@ -110,14 +110,13 @@ test('a tool that is no job otherwise gives its own result by get_job, and can b
 
 test('an approver and an operator see nothing else of the session', async () => {
   for (const who of [bob, await consoleAs(installation, 'eve')]) {
+    const trail = [who('audit'), who('audit/export'), who('audit?text=notes')];
+    expect(JSON.stringify(await Promise.all(trail))).not.toMatch(/third|notes/);
     const asked = [
       who('timeline/default?owner=ann'),
       who('sessions/default/read?owner=ann', { path: 'notes' }),
       who('sessions/default/download?owner=ann&path=notes'),
       who('sessions/default/fork?owner=ann', {}),
-      who('audit'),
-      who('audit/export'),
-      who('audit?text=notes'),
     ];
     expect(JSON.stringify(await Promise.all(asked))).not.toMatch(/third|notes/);
   }

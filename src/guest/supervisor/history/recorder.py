@@ -101,9 +101,9 @@ class Recorder:
                 return changes
             # Even a query changes SQLite's shared index, and that must not become what a plain undo goes back to.
             only_read = not packages and all(path.endswith("-shm") and all(sides) for path, sides in changes.items())
-            # Nor must the first sight of pipes that a history of format 1 never listed.
+            # Nor must named pipes that a new sandbox sees for the first time, or has lost: gVisor keeps them in memory.
             only_seen = not self.loaded.done and all(
-                not old and new and new.kind == PIPE for old, new in changes.values()
+                entry.kind == PIPE for sides in changes.values() for entry in sides if entry
             )
             self.journal.record(label, None if only_read or (only_seen and not packages) else call, changes, **packages)
         except OSError as error:
