@@ -10,6 +10,9 @@ import { check } from './measure.ts';
 // The engine's API is called directly. The `docker` command would add its own start to every baseline.
 
 export const IMAGE = 'pymcp-python:latest';
+/** With the font list that the image has ready. */
+export const BARE_ENV = ['MPLCONFIGDIR=/usr/share/pymcp/home/.cache/matplotlib'];
+
 /** Runs each line that comes, and sends what it printed in one write. */
 export const BARE_LOOP = 'import os, sys\nwhile code := os.read(0, 2048): exec(code); sys.stdout.flush()';
 
@@ -19,8 +22,7 @@ export async function createBare(code: string, host: Docker.HostConfig = {}): Pr
   const container = await docker.createContainer({
     Image: IMAGE,
     Cmd: ['python3', '-c', code],
-    // With the font list that the image has ready.
-    Env: ['MPLCONFIGDIR=/usr/share/pymcp/home/.cache/matplotlib'],
+    Env: BARE_ENV,
     OpenStdin: true,
     // Under runsc, Docker's own seccomp profile breaks threads.
     HostConfig: {

@@ -7,8 +7,10 @@ import { copy, install, large, small } from './files.ts';
 import { crowd, growth } from './growth.ts';
 import { type Row, watchStolenTime } from './measure.ts';
 import { broker, tools } from './outside.ts';
+import { ephemeral } from './ephemeral.ts';
+import { dry, undo } from './reversing.ts';
 import { projects } from './projects.ts';
-import { chart, line, table } from './report.ts';
+import { line, table } from './report.ts';
 import { stalls } from './stalls.ts';
 import { memory, server, sessions } from './starts.ts';
 import { variables } from './variables.ts';
@@ -18,6 +20,9 @@ const parts: Record<string, () => Promise<Row[]>> = {
   warm,
   cluttered,
   forks,
+  undo,
+  dry,
+  ephemeral,
   variables,
   sessions,
   server,
@@ -49,5 +54,4 @@ for (const name of asked.length > 0 ? asked : USUAL) {
       `This machine's host kept ${Math.round(stolen() * 100)}% of its CPU time. Measure \`${name}\` again when it is quieter.`,
     );
   writeFileSync(packagePath(PAGE), withSection(PAGE, 'bench', table(measured, sectionOf(PAGE, 'bench'))));
-  if (name === 'warm') writeFileSync(packagePath('docs/performance.svg'), chart(measured));
 }

@@ -1,11 +1,12 @@
 import { existsSync, readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 
 export interface Row {
   work: string;
   beside: string;
   ours: number;
   theirs: number;
-  unit: 'ms' | 'KB' | 'MB' | 'MB/s' | 'ms/s';
+  unit: 'ms' | 'KB' | 'MB' | 'MB/s' | 'ms/s' | 'a minute';
   /** `times` bounds ours over theirs from above, `share` from below, and `faster` theirs over ours from below. */
   target: { times: number } | { share: number } | { faster: number } | undefined;
 }
@@ -40,10 +41,27 @@ export async function interleave<K extends string>(
   return samples as Record<K, number[]>;
 }
 
+/** Hundredths of a second: user, nice, system, idle, waiting, two of interrupts, and stolen. */
+function ticks(): number[] {
+  return existsSync('/proc/stat') ? readFileSync('/proc/stat', 'utf8').split(/\s+/).slice(1, 9).map(Number) : [];
+}
+
+/** Of every process, so that no work can hide in the engine or the background. */
+export function machineCpuMs(): number {
+  return [0, 1, 2, 5, 6].reduce((sum, column) => sum + (ticks()[column] ?? 0) * 10, 0);
+}
+
+/** Until a third of a core is enough for half a second, or for 15 s. */
+export async function untilQuiet(): Promise<void> {
+  for (let look = 0; look < 30; look++) {
+    const before = machineCpuMs();
+    await sleep(500);
+    if (machineCpuMs() - before < 170) return;
+  }
+}
+
 /** The result gives the share of the CPU's time that a virtual machine's host has kept from it since this call. */
 export function watchStolenTime(): () => number {
-  const ticks = (): number[] =>
-    existsSync('/proc/stat') ? readFileSync('/proc/stat', 'utf8').split(/\s+/).slice(1, 9).map(Number) : [];
   const before = ticks();
   return () => {
     const spent = ticks().map((now, column) => now - (before[column] ?? 0));

@@ -5,10 +5,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { packagePath } from '../src/base/package.ts';
 import { atEnd, folderWith } from '../test/support/cleanup.ts';
 import { engine } from '../test/support/engine.ts';
-import { pythonWith } from '../test/support/programs.ts';
 import { dockerExec, IMAGE, idleBare } from './bare.ts';
 import { ADDITION, addition, connect, pymcp } from './client.ts';
 import { check, interleave, percentile, type Row, row, type Trial, timed } from './measure.ts';
+import { peersPython } from './work/sides.ts';
 
 const BURST = 200;
 
@@ -16,7 +16,7 @@ export async function warm(): Promise<Row[]> {
   const env = { ...process.env, DOCKER_HOST: (await engine()).address };
   const [ours, bare] = [await pymcp(), await idleBare()];
   const floor = await connect(process.execPath, [packagePath('bench/peers/floor.js'), bare.id], env);
-  const peers = await pythonWith('peers', ['mcp<2', 'mcp-python-interpreter==1.2.3', 'llm-sandbox[docker]==0.3.46']);
+  const peers = await peersPython();
   const open = await connect(join(peers, 'mcp-python-interpreter'), ['--dir', folderWith()], env);
   const seen = await interleave(15, {
     exec: () => dockerExec(bare, 'python3', '-c', ADDITION),
@@ -31,7 +31,7 @@ export async function warm(): Promise<Row[]> {
   const work = 'Warm `print(1+1)`';
   return [
     row(work, seen.ours, 'An MCP tool with a bare Python loop over attach', seen.floor, { times: 2 }),
-    row(work, seen.ours, 'mcp-python-interpreter 1.2.3, with no sandbox', seen.open, { faster: 2 }),
+    row(work, seen.ours, 'mcp-python-interpreter 1.2.3, with no sandbox', seen.open, { faster: 1.5 }),
     row(work, seen.ours, 'llm-sandbox 0.3.46, in an open session', seen.llm, { faster: 140 }),
     row(work, seen.ours, '`docker exec python3 -c`', seen.exec, { faster: 30 }),
     row(`${work}, 99th percentile`, [percentile(seen.ours, 0.99)], 'Its own median', seen.ours, { times: 5 }),

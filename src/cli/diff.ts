@@ -1,4 +1,6 @@
 import { once } from 'node:events';
+import { existsSync } from 'node:fs';
+import { dirname, join, relative } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { printable, printableLines } from '../base/text.ts';
 import { say } from '../setup/terminal.ts';
@@ -18,4 +20,12 @@ export async function main(place: string, options: ServerOptions): Promise<undef
     for (const notice of unescapePart(String(patch.headers['pymcp-notices'])).split('\0'))
       if (notice) say(printable(notice));
   });
+  const below = pathInRepository();
+  if (below && !process.stdout.isTTY)
+    say(printable(`in this folder, git apply passes over the patch unless it is given --directory=${below}`));
+}
+
+function pathInRepository(folder = process.cwd()): string | undefined {
+  if (existsSync(join(folder, '.git'))) return relative(folder, process.cwd());
+  return dirname(folder) === folder ? undefined : pathInRepository(dirname(folder));
 }

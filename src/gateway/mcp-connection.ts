@@ -14,6 +14,8 @@ import type { Fetch } from './fetch.ts';
 
 export type ToolResult = Awaited<ReturnType<Client['callTool']>>;
 
+const ALIVE_MS = 2000;
+
 /** One run of a stdio server, or one session with an HTTP server. Once it has failed, it takes no new request. */
 export class McpConnection {
   readonly tools = once(() =>
@@ -60,6 +62,7 @@ export class McpConnection {
       await this.#connected;
       return await send({ timeout: this.#server.timeout_secs * 1000, signal });
     } catch (error) {
+      if (signal?.aborted) this.#checkAlive();
       this.failed ||= !(error instanceof ProtocolError) && !signal?.aborted;
       throw this.#tooLarge
         ? new Error(`its answer is larger than ${formatBytes(this.#server.max_mb * MB)} (max_mb)`)
@@ -68,6 +71,11 @@ export class McpConnection {
       this.#idle.refresh();
       if (--this.#requests === 0 && this.failed) void this.close();
     }
+  }
+
+  /** A caller that gives up before the server's time is over may be leaving it hung. */
+  #checkAlive(): void {
+    this.#request(() => this.#client.request({ method: 'tools/list' }, { timeout: ALIVE_MS })).catch(ignore);
   }
 
   #overStdio(): Transport {

@@ -14,7 +14,9 @@ export interface McpServer extends McpServerPolicy {
   credentials: string[];
 }
 
-const CREDENTIAL_NAME = /key|token|secret|pass|auth|cred|cookie/i;
+const CREDENTIAL_NAME = /key|token|secret|pass|auth|cred|cookie|(^|[_-])(pat|pwd?)($|[_-])/i;
+/** A setting under such a name, which as a mask would spoil every result. */
+const PLAIN_VALUE = /^(true|false|yes|no|on|off|none|\d{0,5})$/i;
 
 function invalid(message: string, nextStep?: string): PymcpError {
   return new PymcpError('invalid_setting', message, nextStep);
@@ -80,10 +82,12 @@ export function completeServer(name: string, server: McpServerPolicy, folder: st
         const value = filled(text);
         if (CREDENTIAL_NAME.test(key)) credentials.push(value.replace(/^(Bearer|Basic|token) /i, ''));
         credentials.push(/:\/\/[^:/@]*:([^@/]+)@/.exec(value)?.[1] ?? '');
+        credentials.push(/\b(?:password|pwd)\s*=\s*['"]?([^\s;&'"]+)/i.exec(value)?.[1] ?? '');
         return [key, value];
       }),
     );
   const url = server.url && filled(server.url);
   if (url && !URL.canParse(url)) throw invalid(`The \`url\` of the MCP server ${name} is not a URL.`);
-  return { ...server, url, env: allFilled(server.env), headers: allFilled(server.headers), folder, credentials };
+  const whole = { ...server, url, env: allFilled(server.env), headers: allFilled(server.headers), folder };
+  return { ...whole, credentials: credentials.filter((value) => !PLAIN_VALUE.test(value)) };
 }

@@ -100,6 +100,8 @@ export const replies = {
   unreviewed: z.object({ files: size, count: size }),
   claim: nothing,
   touch: nothing,
+  work_ahead: nothing,
+  give_way: nothing,
   grant: nothing,
   reached: nothing,
   /** With `load_first`, nothing ran, as the saved variables are not loaded yet. */
@@ -297,6 +299,8 @@ export interface Requests {
   unreviewed: Empty;
   claim: { claim: Claim };
   touch: Empty;
+  work_ahead: Empty;
+  give_way: { paused: boolean };
   /** The body is the source of `mcp_tools`, if there are servers. */
   grant: { hosts: object[]; env: Record<string, string>; authority: string };
   reached: { step: number; names: string[] };

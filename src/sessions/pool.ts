@@ -1,4 +1,6 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
+import pLimit from 'p-limit';
 import { ignore } from '../base/waiting.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import { type Launcher, NOBODY, type Shape } from './launcher.ts';
@@ -20,13 +22,21 @@ interface Entry {
 // A replacement would compete for the CPU with the call that emptied its place.
 const REFILL_DELAY_MS = 400;
 const REFILL_DELAYS = 5;
+/** Sandboxes that are taken this close together are a batch, for which the next is started at once. */
+const BATCH_MS = 1500;
+const LOOK_MS = 25;
+/** Work ahead gives way to calls for so long in all, or a server that is always busy would never do it. */
+const PATIENCE_MS = 20_000;
+const WORK_AHEAD_MS = 300_000;
 
 /** Sandboxes that have started and served nobody. One that is taken never comes back. */
 export class Pool {
   readonly #launcher: Launcher;
   readonly #options: PoolOptions;
   readonly #leaving = new Set<Promise<void>>();
+  readonly #oneAtATime = pLimit(1);
   #entries: Entry[] = [];
+  #lastTaken = -Infinity;
   #timer: NodeJS.Timeout | undefined;
   #closed = false;
 
@@ -45,6 +55,8 @@ export class Pool {
     const entry = fits ? (this.#entries.find((each) => each.ready) ?? this.#entries[0]) : undefined;
     this.#entries = this.#entries.filter((each) => each !== entry);
     this.trim();
+    if (fits && performance.now() - this.#lastTaken < BATCH_MS) queueMicrotask(() => this.fill());
+    if (fits) this.#lastTaken = performance.now();
     const pooled = await entry?.starting;
     if (pooled?.lost) this.#leave(Promise.resolve(pooled));
     const sandbox = pooled && !pooled.lost ? pooled : await this.#launcher.fresh(owner, shape);
@@ -61,6 +73,7 @@ export class Pool {
       const watch = async (): Promise<void> => {
         const sandbox = await entry.starting;
         entry.ready = true;
+        if (preload.length > 0) this.#oneAtATime(() => this.#workAhead(entry, sandbox)).catch(ignore);
         await sandbox.ended;
       };
       void watch()
@@ -87,6 +100,20 @@ export class Pool {
     clearTimeout(this.#timer);
     for (const entry of this.#entries) this.#drop(entry);
     await Promise.all(this.#leaving);
+  }
+
+  /** It goes on only while no call runs. The claim of a session ends a pause. */
+  async #workAhead(entry: Entry, sandbox: Sandbox): Promise<void> {
+    const isWaiting = (): boolean => this.#entries.includes(entry);
+    let [patience, paused, done] = [PATIENCE_MS, false, false];
+    const mustWait = (): boolean => this.#options.isBusy() && (patience -= LOOK_MS) > 0;
+    do await sleep(LOOK_MS, undefined, { ref: false });
+    while (isWaiting() && mustWait());
+    if (!isWaiting()) return;
+    const end = (): void => void (done = true);
+    sandbox.request('work_ahead', {}, { deadlineMs: WORK_AHEAD_MS }).then(end, end);
+    for (; isWaiting() && !done; await sleep(LOOK_MS, undefined, { ref: false }))
+      if (paused !== mustWait()) await sandbox.request('give_way', { paused: (paused = !paused) });
   }
 
   #drop(entry: Entry): void {

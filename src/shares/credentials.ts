@@ -21,21 +21,28 @@ const BY_CONTENT: [name: RegExp, sign: RegExp][] = [
     /(^|\/)\.git\/(.*\/)?config(\.worktree)?$/,
     /https?:\/\/[^/\s]*@|^\s*(extraheader|\w*(token|pass)\w*)\s*=|password=/im,
   ],
-  [anyOf(String.raw`[^/.]+|[^/]*\.(pem|json|asc|p8|priv)`), PRIVATE_KEY],
+  [anyOf(String.raw`[^/.]+|[^/]*\.(pem|json|asc|p8|priv)|id_[^/]*|[^/]*key[^/]*\.txt`), PRIVATE_KEY],
 ];
+
+/** What editors, file managers and people add to the name of a copy. */
+const COPY_MARKS =
+  /(?<=^|\/)#(?=[^/]*#$)|(#|~|\.(bak|backup|old|orig|save|swp)\d{0,8}){1,4}$|( -)? (copy|\(\d+\))( \d+)?(?=(\.\w+)?$)/g;
 
 /** A larger file is not read for a sign. */
 export const CREDENTIAL_BYTES = 64 << 10;
 
 export function hasCredentialName(path: string): boolean {
   const plain = path.split('/').slice(-2).map(folded).join('/');
-  return BY_NAME.test(plain) && !EXAMPLE.test(plain.slice(plain.indexOf('/') + 1));
+  return (
+    [plain, plain.replace(COPY_MARKS, '')].some((name) => BY_NAME.test(name)) &&
+    !EXAMPLE.test(plain.slice(plain.indexOf('/') + 1))
+  );
 }
 
 /** `read` gives a file's bytes, or nothing if it has more than CREDENTIAL_BYTES. It is called only if they decide. */
 export function isCredential(path: string, read: () => Buffer | undefined): boolean {
   if (hasCredentialName(path)) return true;
-  const sign = BY_CONTENT.find(([name]) => name.test(path.toLowerCase()))?.[1];
+  const sign = BY_CONTENT.find(([name]) => name.test(path.toLowerCase().replace(COPY_MARKS, '')))?.[1];
   const content = sign && read();
   if (!sign || !content) return false;
   // Only UTF-16 needs decoding for these signs to show.

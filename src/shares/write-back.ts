@@ -4,7 +4,7 @@ import { hasCode } from '../base/errors.ts';
 import { namesIn, randomName, readTextIfThere, writeWhole } from '../base/files.ts';
 import { parseStored } from '../base/stored.ts';
 import { changedMeanwhile, HostTree } from './host-tree.ts';
-import { joined } from './paths.ts';
+import { joined, parentOf } from './paths.ts';
 import { digestsOf, isSame, type Version } from './version.ts';
 
 /** One path of the share. A folder is only made or removed, never put in the place of something. */
@@ -89,39 +89,55 @@ export class WriteBacks {
       });
   }
 
-  revert(applied: Applied & { id: string }): Promise<void> {
+  /** Returns the files that could not be put back, whose copies stay. */
+  revert(applied: Applied & { id: string }): Promise<string[]> {
     writeWhole(this.#path(applied.id, 'pending'), this.#server);
     return this.#takeBack(applied.id, applied);
   }
 
   /** Takes back what a killed server had begun, and returns those. Records from before `oldestMs` go. */
   async recover(isAlive: (server: string) => Promise<boolean>, oldestMs: number): Promise<Applied[]> {
-    const recovered: Applied[] = [];
+    const [recovered, failures] = [[] as Applied[], [] as unknown[]];
     for (const id of namesIn(this.#folder)) {
       const server = readTextIfThere(this.#path(id, 'pending'));
       if (server === undefined ? Number.parseInt(id, 10) > oldestMs : await isAlive(server)) continue;
       const applied = server === undefined ? undefined : this.#record(id);
       if (!applied) this.#remove(id);
-      else await this.revert({ ...applied, id }).then(() => recovered.push(applied));
+      else
+        await this.revert({ ...applied, id }).then(
+          () => recovered.push(applied),
+          (error: unknown) => failures.push(error),
+        );
     }
+    if (failures.length > 0) throw failures[0];
     return recovered;
   }
 
   /** It can be run again. A file that someone has changed since stays as it is. */
-  async #takeBack(id: string, applied: Applied): Promise<void> {
+  async #takeBack(id: string, applied: Applied): Promise<string[]> {
     using tree = new HostTree(applied.share);
-    const staging = stagingOf(applied, id);
-    if (!tree.stat(staging)) fs.mkdirSync(tree.at(staging), 0o700);
+    const [staging, left] = [stagingOf(applied, id), [] as string[]];
+    const isFolder = (path: string): boolean => tree.stat(path)?.isDirectory() ?? false;
+    if (!tree.stat(staging) && isFolder(applied.near)) fs.mkdirSync(tree.at(staging), 0o700);
     for (const [index, { path, before, after }] of [...applied.steps.entries()].reverse()) {
-      if (!isSame(await tree.versionOf(path), after)) continue;
+      const now = await tree.versionOf(path);
+      if (!isSame(now, after) || !isFolder(parentOf(path))) {
+        if (before?.kind === 'f' && !isSame(now, before)) left.push(path);
+        continue;
+      }
       const temporary = `${staging}/old-${randomName(4)}`;
       const kept =
         before?.kind === 'f' ? fs.createReadStream(this.#path(id, `${index}`), { highWaterMark: 1 << 20 }) : [];
       if (before && before.kind !== 'd') await stage(tree, temporary, before, kept, tree.stat(path));
       put(tree, path, after, before, temporary);
     }
-    fs.rmSync(tree.at(staging), { recursive: true });
-    this.#remove(id);
+    if (tree.stat(staging)) fs.rmSync(tree.at(staging), { recursive: true });
+    if (left.length === 0) this.#remove(id);
+    else {
+      fs.renameSync(this.#path(id, 'record.json'), this.#path(id, 'left.json'));
+      fs.rmSync(this.#path(id, 'pending'));
+    }
+    return left;
   }
 
   #record(id: string): Applied | undefined {

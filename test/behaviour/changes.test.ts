@@ -58,3 +58,27 @@ for n in range(150): open(f'f{n}', 'w').close()`;
   expect(changes).toMatchObject({ deleted: ['two'], counts: { created: 152, modified: 0, deleted: 1 } });
   expect(changes.created).toHaveLength(100);
 });
+
+test('to a large file are listed before they are stored, and each call is still undone exactly', async () => {
+  const sum = () => agent.value("import zlib; zlib.crc32(open('large', 'rb').read())");
+  const sums = [];
+  await agent.value("open('large', 'wb').write(os.urandom(40 << 20))");
+  const calls = [
+    "with open('large', 'ab') as f: f.write(b'line')",
+    "with open('large', 'r+b') as f: f.seek(30 << 20); f.write(b'middle')",
+    "with open('large', 'r+b') as f, mmap.mmap(f.fileno(), 0) as m: m[9 << 20] ^= 1",
+  ];
+  for (const code of calls) {
+    const { changes, stdout } = await agent.python(
+      `import zlib; print(zlib.crc32(open('large', 'rb').read()))\n${code}`,
+    );
+    expect(changes.modified).toEqual(['large']);
+    sums.unshift(Number(stdout));
+  }
+  const { executions } = await agent.must('inspect_session', { include: ['history'] });
+  expect(await changesOf("open('large', 'r+b').close()")).toEqual(only({}));
+  for (const [index, before] of sums.entries()) {
+    await agent.must('undo', { confirm: true, checkpoint: executions[index].checkpoint });
+    expect(await sum()).toBe(before);
+  }
+});

@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -22,8 +23,8 @@ MB = 1 << 20
 paths = st.lists(st.sampled_from(["a", "b", "\udce9"]), min_size=1, max_size=3).map("/".join)
 operations = st.one_of(
     st.tuples(st.just("write"), paths, st.sampled_from([b"", b"one", b"two"])),
-    st.tuples(st.sampled_from(["mkdir", "remove", "mkfifo", "chmod"]), paths, st.none()),
-    st.tuples(st.sampled_from(["rename", "symlink"]), paths, paths),
+    st.tuples(st.sampled_from(["mkdir", "remove", "mkfifo", "chmod", "fill", "grow"]), paths, st.none()),
+    st.tuples(st.sampled_from(["rename", "symlink", "link"]), paths, paths),
 )
 
 
@@ -39,8 +40,11 @@ class Workspace:
         self.scanner = Scanner(self.loop, config, disk, self.journal, str(self.root))
         self.at_start = self.scan(everything=True)
 
-    def scan(self, everything=False):
-        changes = finish(self.loop, self.scanner.scan(everything=everything, code_ran=False))
+    def scan(self, everything=False, closely=False, defer=False):
+        scanning = self.scanner.scan(everything=everything, code_ran=False, closely=closely, defer=defer)
+        changes = self.listed = finish(self.loop, scanning)
+        if self.scanner.backlog.paths:
+            changes = finish(self.loop, self.scanner.read_backlog())
         self.journal.record("", None, changes)
         self.scanner.accept(changes)
         return changes
@@ -81,6 +85,14 @@ class Workspace:
                 os.mkfifo(path)
             elif operation == "symlink":
                 path.symlink_to(argument)
+            elif operation == "link":
+                os.link(self.root / argument, path, follow_symlinks=False)
+            elif operation == "fill":
+                path.mkdir(exist_ok=True)
+                for number in range(20):
+                    (path / str(number)).write_bytes(os.urandom(4))
+            elif operation == "grow" and not path.is_fifo():
+                path.write_bytes(os.urandom(2) + bytes(MB))
             elif operation == "chmod":
                 path.chmod(path.stat().st_mode ^ 0o011)
             elif operation == "rename":
@@ -89,17 +101,18 @@ class Workspace:
                 shutil.rmtree(path) if stat.S_ISDIR(path.lstat().st_mode) else path.unlink()
 
 
-@given(st.lists(st.lists(operations, max_size=6), min_size=1, max_size=5))
-def test_events_alone_keep_the_known_state_equal_to_the_folder(calls):
+@given(st.lists(st.lists(operations, max_size=6), min_size=1, max_size=5), st.booleans())
+def test_events_alone_keep_the_known_state_equal_to_the_folder(calls, defer):
     with scratch() as folder:
         workspace = Workspace(folder)
         for call in calls:
             before = workspace.real()
             for operation in call:
                 workspace.apply(*operation)
-            changes, after = workspace.scan(), workspace.real()
+            changes, after = workspace.scan(defer=defer), workspace.real()
             assert workspace.known() == after
             assert changes.keys() == {path for path in before | after if before.get(path) != after.get(path)}
+            assert summary(workspace.listed) == summary(changes)
         assert Workspace(folder).at_start == {}
 
 
@@ -139,6 +152,23 @@ def test_a_write_through_a_hard_link_changes_every_name():
         workspace.scan()
         (workspace.root / "one").write_text("new")
         assert sorted(workspace.scan()) == ["one", "two"]
+
+
+@pytest.mark.parametrize("way", ["passing", "new/passing", "over"])
+def test_a_close_scan_of_a_large_workspace_finds_a_write_through_a_link_that_has_gone(way):
+    with scratch() as folder:
+        workspace = Workspace(folder)
+        for name in (*range(1001), "over"):
+            (workspace.root / str(name)).write_text("old")
+        workspace.scan()
+        link = workspace.root / way
+        link.parent.mkdir(exist_ok=True)
+        link.unlink(missing_ok=True)
+        os.link(workspace.root / "7", link)
+        link.write_text("newer")
+        link.unlink()
+        assert "7" not in workspace.scan()
+        assert list(workspace.scan(closely=True)) == ["7"]
 
 
 def test_a_file_is_kept_up_to_the_limit_and_only_listed_above_it():

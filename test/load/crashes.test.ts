@@ -92,3 +92,24 @@ test('a kill during a save leaves the one before whole', async () => {
     expect(result.text).not.toContain('Did not come back');
   }
 });
+
+test('a crash after the answer, while contents are being stored, keeps the change and the way back', async () => {
+  const installation = new Installation({ ...NO_POOL, PYMCP_POLICY: 'trusted' });
+  const agent = await installation.serve();
+  const fill =
+    "import os\nwith open('large', 'r+b') as f: f.write(os.urandom(150 << 20))\nfor n in range(900): open(str(n), 'wb').write(os.urandom(n))";
+  await agent.value(`open('large', 'w')\n${fill}`);
+  const before = await fingerprint(agent);
+  const labels = [];
+  for (const ms of [0, 100, 400]) {
+    expect((await agent.python(fill)).changes.counts.modified).toBe(900);
+    await sleep(ms);
+    await removeContainersOf(installation.id);
+    await expect.poll(async () => (await agent.call('list_directory')).status).toBe('ok');
+    expect(await fingerprint(agent)).not.toBe(before);
+    labels.push((await agent.must('inspect_session', { include: ['checkpoints'] })).checkpoints[0].label);
+    await agent.must('undo', { confirm: true });
+    expect(await fingerprint(agent)).toBe(before);
+  }
+  expect(labels).toContain('an interrupted call');
+});

@@ -1,9 +1,10 @@
-import { chmodSync, existsSync, lstatSync, readdirSync, rmSync, symlinkSync } from 'node:fs';
+import { spawn } from 'node:child_process';
+import { chmodSync, existsSync, lstatSync, readdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import type { Agent } from '../support/agent.ts';
 import { folderWith } from '../support/cleanup.ts';
-import { Installation } from '../support/installation.ts';
+import { finished, Installation, PYMCP } from '../support/installation.ts';
 import { Repository } from '../support/repository.ts';
 
 const TOKEN = 'ghp_0123456789abcdef';
@@ -187,6 +188,36 @@ describe('write back', () => {
     expect((await installation.pymcp(['apply', '--revert', 's:clash'])).stderr).toContain(
       'changed on the host since: a.',
     );
+  });
+
+  test('a revert that could not bring a file back changes nothing', async () => {
+    const repository = await imported('blocked', { notes: 'only copy', 'd/a': '1', z: '1' });
+    await sh('cd blocked; rm notes d/a; mkdir -p notes/deep; echo 2 | tee z notes/deep/a');
+    expect((await apply('blocked')).status).toBe('ok');
+    repository.write({ 'notes/deep/mine': 'm' });
+    rmSync(repository.path('d'), { recursive: true });
+    const revert = () => installation.pymcp(['apply', '--revert', 's:blocked']);
+    expect([(await revert()).stderr, repository.read('z')]).toEqual([
+      expect.stringMatching(/since: d, notes.deep.mine/),
+      '2\n',
+    ]);
+    rmSync(repository.path('notes/deep/mine'));
+    repository.write({ 'd/b': '' });
+    expect((await revert()).code).toBe(0);
+    expect(['notes', 'd/a', 'z'].map((name) => repository.read(name))).toEqual(['only copy', '1', '1']);
+  });
+
+  test('UTF-16 keeps its line ends, mixed ones are told of, and so is the folder that git apply needs', async () => {
+    const wide = (text: string) => Buffer.from(`\ufeff${text}`, 'utf16le');
+    const repository = await imported('ends', { wide: wide('a\r\nb\r\n'), mixed: 'a\r\nb\n', 'sub/f': '' });
+    await agent.value(`for name, code in ('ends/wide', 'utf-16'), ('ends/mixed', 'utf-8'):
+  text = open(name, encoding=code).read().replace('b', 'c'); open(name, 'w', encoding=code).write(text)`);
+    const inSub = { cwd: repository.path('sub'), env: installation.env };
+    expect((await finished(spawn(process.execPath, [PYMCP, 'diff', 's:ends'], inSub))).stderr).toContain(
+      '--directory=sub',
+    );
+    expect((await apply('ends')).text).toMatch(/Line ends change.*mixed/);
+    expect(readFileSync(repository.path('wide'))).toEqual(wide('a\r\nc\r\n'));
   });
 
   test('it never writes in .git, through a link, outside, or over what was skipped, however that is spelt', async () => {

@@ -123,3 +123,12 @@ test('principals have their own secrets, variables, servers and processes', asyn
   expect(ann[1]).not.toBe(bob[1]);
   expect(eve).toMatchObject({ stdout: 'set() passed-to-m', exception: { type: 'ModuleNotFoundError' } });
 });
+
+test('a server that is left frozen by a caller that gave up is started again, and its login is masked', async () => {
+  const env = { GITHUB_PAT: 'pat-0123456789', DSN: 'host=db password=pw-0123456789', AUTH_ENABLED: 'true' };
+  const agent = await serve({}, { mcp_servers: { flaky: { ...flaky, env, timeout_secs: 60 } } });
+  const pid = await agent.value('from mcp_tools import flaky; flaky.pid()');
+  expect((await agent.python('flaky.freeze()', { timeout_secs: 1 })).status).toBe('timeout');
+  expect(await agent.value('import time; time.sleep(3); flaky.pid()')).not.toBe(pid);
+  expect(await agent.value('flaky.settings()')).toMatch(/^\[masked\] host=db password=\[masked\] true$/);
+});

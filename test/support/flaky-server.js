@@ -7,6 +7,8 @@ const tools = {
   pid: () => process.pid,
   slow: () => new Promise((resolve) => setTimeout(resolve, 2500, 'done')),
   hang: () => new Promise(() => {}),
+  freeze: () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 60_000),
+  settings: () => ['GITHUB_PAT', 'DSN', 'AUTH_ENABLED'].map((name) => process.env[name]).join(' '),
   die: () => process.exit(1),
   flood: () => 'x'.repeat(2 << 20),
 };

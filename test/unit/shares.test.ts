@@ -10,6 +10,12 @@ import { Repository } from '../support/repository.ts';
 test.each([
   ['.env', '', true],
   ['app/.Env.Production', '', true],
+  ...['.env~', '#.env#', '.env copy', 'prod.env.bak', 'secrets (1).yaml', 'id_rsa.old', 'a/server.key.orig'].map(
+    (name): [string, string, boolean] => [name, '', true],
+  ),
+  ['id_ed25519.work', '-----BEGIN OPENSSH PRIVATE KEY-----', true],
+  ['deploy_key.txt', '-----BEGIN OPENSSH PRIVATE KEY-----', true],
+  ['notes.txt.bak', '', false],
   ['.env.example', '', false],
   ['examples/.env', '', true],
   ['id_ed25519.pub', '', false],

@@ -36,7 +36,7 @@ test('the first line that was changed, removed or moved is named', async () => {
   expect(await after(() => {})).toBeUndefined();
   await fc.assert(
     fc.asyncProperty(fc.nat(10), fc.nat(), async (at, where) => {
-      const [line = '', place] = [whole[at], `${FILE}:${at + 1}: `];
+      const [line, place] = [whole[at] as string, `${FILE}:${at + 1}: `];
       const column = where % (line.length - 1);
       const flipped = line.slice(0, column) + (line[column] === 'a' ? 'b' : 'a') + line.slice(column + 1);
       const { hash: _, prev, seq, ...fields } = JSON.parse(line);

@@ -1,11 +1,13 @@
 import { PymcpError } from '../../base/errors.ts';
+import { listed } from '../../base/text.ts';
 import { ignore } from '../../base/waiting.ts';
 import { shownPath } from '../../fs-guard/path.ts';
 import { takeIn } from '../../sandbox/baseline.ts';
 import type { Changes } from '../../sandbox/messages.ts';
 import { HostTree } from '../../shares/host-tree.ts';
-import { isInside, joined, relativeTo } from '../../shares/paths.ts';
+import { isInside, joined, parentOf, relativeTo } from '../../shares/paths.ts';
 import { isSame } from '../../shares/version.ts';
+import type { Step } from '../../shares/write-back.ts';
 import type { Call } from '../call.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import { describeChanges, destruction, labelOf } from '../previews.ts';
@@ -25,17 +27,9 @@ export async function revertChanges(
   const { share, source, root, steps } = applied;
   requireWritable(call, share, top);
   using tree = new HostTree(share);
-  const last = new Map(steps.map((step) => [step.path, step]));
-  const conflicts: string[] = [];
-  for (const [each, { before, after }] of last)
-    if ((after ?? before)?.kind !== 'd' && !isSame(await tree.versionOf(each), after))
-      conflicts.push(relativeTo(source, each) || each);
-  if (conflicts.length > 0)
-    throw conflictIn(
-      conflicts,
-      'These have changed on the host since',
-      `Their earlier versions are in the state folder, in applied/${applied.id}.`,
-    );
+  const kept = `Their earlier versions are in the state folder, in applied/${applied.id}.`;
+  const conflicts = (await conflictsOf(tree, steps)).map((each) => relativeTo(source, each) || each);
+  if (conflicts.length > 0) throw conflictIn(conflicts, 'These have changed on the host since', kept);
   const changes = changesOf(
     steps.map((step) => ({ path: step.path, before: step.after, after: step.before })),
     source,
@@ -43,10 +37,34 @@ export async function revertChanges(
   const preview = `Would, in the host's ${joined(share, source)}, ${describeChanges(changes).join('; ')}.`;
   await call.gate.pass(() => ({ act: destruction(call), preview }));
   if (call.dryRun) return ok({ changes, preview });
-  await writeBacks.revert(applied);
+  const left = await writeBacks.revert(applied);
   tree.forget();
-  const arrivals = [...last.keys()].map((each) => fromHost(tree, each, joined(root, relativeTo(source, each))));
+  const arrivals = [...new Set(steps.map((step) => step.path))].map((each) =>
+    fromHost(tree, each, joined(root, relativeTo(source, each))),
+  );
   const sandbox = await call.session({ mustExist: true }).then((opened) => opened.sandbox(), ignore);
   if (sandbox) await takeIn(sandbox, { top: root, dry: false, label: labelOf(call, path) }, arrivals);
+  if (left.length > 0)
+    throw new PymcpError('conflict', `These changed on the host meanwhile, and stay: ${listed(left)}.`, kept);
   return ok({ changes });
+}
+
+/** What is not as the steps left it, and so would be lost, or be in the way. */
+async function conflictsOf(tree: HostTree, steps: Step[]): Promise<string[]> {
+  const last = new Map(steps.map((step) => [step.path, step]));
+  const comesBack = new Map(steps.flatMap(({ path, before }) => (before ? [[path, before.kind] as const] : [])));
+  const replaced = [...comesBack].flatMap(([path, kind]) =>
+    kind !== 'd' && last.get(path)?.after?.kind === 'd' ? path : [],
+  );
+  const found = new Set<string>();
+  for (const [path, { before, after }] of last) {
+    const [now, parent] = [await tree.versionOf(path), parentOf(path)];
+    const isFine = (after ?? before)?.kind === 'd' ? (now?.kind ?? 'd') === 'd' : isSame(now, after);
+    if (!isFine) found.add(path);
+    if (comesBack.has(path) && comesBack.get(parent) !== 'd' && !tree.stat(parent)?.isDirectory()) found.add(parent);
+    if (now?.kind === 'd' && replaced.some((each) => isInside(path, each)))
+      for (const name of tree.list(path))
+        if (!last.has(`${path}/${name.toString()}`)) found.add(`${path}/${name.toString()}`);
+  }
+  return [...found];
 }

@@ -9,6 +9,7 @@ import type { Sandbox } from '../../sandbox/sandbox.ts';
 import { hasCredentialName } from '../../shares/credentials.ts';
 import { ENVIRONMENT_MARK, GENERATED } from '../../shares/generated.ts';
 import { IGNORE_FILE, IGNORE_FILE_BYTES, IgnoreRules } from '../../shares/ignore-rules.ts';
+import { lineEndsOf, withCrlf } from '../../shares/line-ends.ts';
 import type { Side } from '../../shares/patch.ts';
 import {
   chainOf,
@@ -44,6 +45,7 @@ export class SessionChanges {
   readonly #sandbox: Sandbox;
   readonly #rules = new Map<string, IgnoreRules>();
   readonly #lineEnds: string[] = [];
+  readonly #mixed: string[] = [];
   #hasCommits = false;
 
   private constructor(sandbox: Sandbox, found: Comparison, root: string) {
@@ -74,6 +76,7 @@ export class SessionChanges {
       ],
       [names(({ base, now }) => now && isExecutable(now) && !(base && isExecutable(base))), 'These become executable'],
       [this.#lineEnds, 'The session wrote these with LF, and they keep their CRLF'],
+      [this.#mixed, 'Line ends change from mixed to LF in'],
       [this.found.inner, 'These are imports of their own, and are left out'],
     ];
     return [
@@ -162,9 +165,11 @@ export class SessionChanges {
       now?.kind === 'f' &&
       Math.max(base.size, now.size) <= TEXT_BYTES &&
       (await this.#read(base));
-    if (now && old && old.includes('\r\n') && !old.includes(0) && !/(?<!\r)\n/.test(old.toString('latin1'))) {
+    const before = old ? lineEndsOf(old) : undefined;
+    if (now && (before === 'CRLF' || before === 'mixed')) {
       const written = await buffer(this.content(change));
-      if (written.includes('\n') && !written.includes('\r') && !written.includes(0)) {
+      if (lineEndsOf(written) === 'LF' && before === 'mixed') this.#mixed.push(name);
+      else if (lineEndsOf(written) === 'LF') {
         const bytes = withCrlf(written);
         Object.assign(change, { asWritten: now, now: { ...now, size: bytes.length, content: digestsOf(bytes) } });
         this.#lineEnds.push(name);
@@ -179,8 +184,4 @@ export class SessionChanges {
       hasCode(error, 'history_damaged') ? undefined : Promise.reject(error),
     );
   }
-}
-
-function withCrlf(bytes: Buffer): Buffer {
-  return Buffer.from(bytes.toString('latin1').replaceAll('\n', '\r\n'), 'latin1');
 }

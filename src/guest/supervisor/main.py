@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 # By the name of the request. A module of `handlers` is imported at its first use, as most sessions need few of them.
 _HANDLERS = {
     "claim": "ownership.take",
+    "work_ahead": "pooled.work_ahead",
+    "give_way": "pooled.give_way",
     "touch": "ownership.touch",
     "grant": "access.grant",
     "reached": "access.reached",
@@ -71,8 +73,6 @@ _HANDLERS = {
     "uninstall": "packages.uninstall",
     "packages": "packages.list_packages",
 }
-# The libraries come first, as more sessions need them.
-_POOLED_SECS = 2
 
 
 def main(bundle: Bundle) -> None:
@@ -181,8 +181,6 @@ class Supervisor:
             services.recorder.notify("This fork was interrupted, and is incomplete. Delete it, and fork again.")
         for operation in ("claim", "run"):
             self._handler(operation)
-        if config.preload:
-            loop.spawn(_work_ahead(services))
         self._bundle.forget_imported()
         linux.release_copies()
         gc.freeze()
@@ -196,15 +194,6 @@ async def _recover(services: Services) -> None:
     intents = services.recorder.journal.intents
     await recover(services)
     recover_variables(services, intents)
-
-
-async def _work_ahead(services: Services) -> None:
-    """Only in a sandbox that is still waiting for its session."""
-    await services.loop.sleep(_POOLED_SECS)
-    if not services.ownership.is_taken():
-        from . import pooled
-
-        await pooled.work_ahead(services)
 
 
 def _as_refusal(error: Exception, request: Request) -> Refusal:

@@ -1,6 +1,6 @@
 """A small event loop. asyncio would add a third to the start of a sandbox and megabytes to each idle one.
 
-There is one thread, and that is relied on: the supervisor changes its effective user between two awaits.
+Only one thread outlasts a step, and that is relied on: the supervisor changes its effective user between two awaits.
 """
 
 from __future__ import annotations

@@ -17,8 +17,9 @@ from ..core.loop import Future, Loop
 from ..files import tree
 from ..files.guard import PathGuard
 from ..history import changes, preview
+from ..history.activities import Activity
 from ..history.put_back import put_back
-from ..history.recorder import BACKGROUND, Activity, Recorder
+from ..history.recorder import BACKGROUND, Recorder
 from .launch import Input, shell_program
 from .output_sink import OutputSink
 from .run import Run

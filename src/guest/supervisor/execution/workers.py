@@ -21,6 +21,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ...loader import Bundle
 
+_PRELOAD_SECS = 120
+
 
 class Worker:
     def __init__(self, loop: Loop, process: Process, sink: OutputSink, connection: WorkerConnection) -> None:
@@ -69,8 +71,26 @@ class Workers:
         # The exit code of a persistent worker that died between two calls.
         self._unreported_exit: int | None = None
         self.persistent = self.start()
-        if config.preload:
-            self.persistent.connection.send({"do": "preload", "modules": config.preload})
+        self._preloading = False
+
+    async def preload(self) -> bool:
+        """Says whether it came to its end before any code did."""
+        self._preloading = True
+        await self.persistent.ask({"do": "preload", "modules": self._config.preload}, _PRELOAD_SECS)
+        ended, self._preloading = self._preloading, False
+        return ended
+
+    def pause_preloading(self, *, paused: bool) -> None:
+        if self._preloading and self.persistent.alive:
+            processes.send_signal([self.persistent.process.pid], signal.SIGSTOP if paused else signal.SIGCONT)
+
+    def end_preloading(self, code: str) -> None:
+        """Code that names none of the libraries does not wait for them. An import cannot be left half done."""
+        if self._preloading:
+            self.pause_preloading(paused=False)
+            self._preloading = False
+            if not any(name.partition(".")[0] in code for name in self._config.preload):
+                self.restart()
 
     def in_use(self) -> _InUse:
         """Holds the persistent worker for code of the user's."""

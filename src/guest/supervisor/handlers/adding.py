@@ -12,7 +12,7 @@ from ..core.errors import Refusal, refusal_for
 from ..core.stream import Reader
 from ..core.users import AsUser
 from ..files import tree
-from ..history.recorder import Activity
+from ..history.activities import Activity
 from ..services import Services
 from .baseline import in_workspace
 

@@ -13,7 +13,7 @@ from ..core.errors import Refusal, refusal_for
 from ..core.stream import Reader, Stream
 from ..files import tree
 from ..files.guard import ResolvedPath, is_within, shown, spelt
-from ..history.recorder import Activity
+from ..history.activities import Activity
 from ..services import Services
 from .baseline import note_upload
 from .reading import is_own

@@ -21,7 +21,7 @@ from ..execution.review import review
 from ..execution.run import Run
 from ..files.guard import shown
 from ..history import changes
-from ..history.recorder import Activity
+from ..history.activities import Activity
 from ..services import Services
 
 # Past its limit by this much, a session runs no code, or each call could add another overshoot.
@@ -83,10 +83,13 @@ async def _run(services: Services, run: Run, request: Request, stdin: Input | No
         # For the person and the audit trail, who are to see the very text that runs.
         request.reply_body = cell["code"].encode(errors="replace") if "script_path" in args else b""
         return {"held": held}
+    if args["kind"] == "inline" or cell.get("last"):
+        services.workers.end_preloading(cell["code"])
     services.watchdog.speed_up()
     run.beside_others = run.dry and services.workers.has_background_work()
     try:
         async with Activity(services.recorder, args["label"], dry=run.dry) as activity:
+            activity.has_ended = lambda: not run.dry and not services.workers.has_background_work()
             result = await _carry_out(services, run, cell, stdin, activity, args.get("reviewed"))
             seconds = time.monotonic() - run.began
             if run.stopped:
@@ -99,10 +102,17 @@ async def _run(services: Services, run: Run, request: Request, stdin: Input | No
                 await services.watchdog.check_disk(walk=False)
     finally:
         if run.step:
-            services.variables.end(run.step, run.status)
+            _end_step(services, run.step, run.status, activity)
     if activity.changes and not run.dry:
         result["changes"] = changes.summary(activity.changes)
     return {"ran": _outcome(services, run, result, seconds)}
+
+
+def _end_step(services: Services, step: Json, status: str, activity: Activity) -> None:
+    services.variables.end(step, status)
+    if activity in services.recorder.activities:
+        # Its checkpoint is yet to be made.
+        activity.after = lambda: services.variables.end(step, status)
 
 
 async def _carry_out(

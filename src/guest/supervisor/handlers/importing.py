@@ -20,8 +20,8 @@ from ..core.users import AsUser
 from ..files import tree
 from ..files.guard import is_within
 from ..history import changes
+from ..history.activities import Change
 from ..history.changes import FILE, FOLDER, LINK, Changes, Entry
-from ..history.recorder import Change
 from ..history.store import CHUNK
 from ..services import Services
 

@@ -14,7 +14,7 @@ from ..core.errors import Refusal, refusal_for
 from ..execution.run import Run
 from ..files.guard import is_within, shown
 from ..history import trash
-from ..history.recorder import Activity, Change
+from ..history.activities import Activity, Change
 from ..install import installer, staging
 from ..packages import distributions, environment, moves
 from ..packages.distributions import Distribution

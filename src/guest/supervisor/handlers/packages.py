@@ -7,7 +7,7 @@ from ..core.channel import Request
 from ..core.errors import Refusal
 from ..core.users import AsUser
 from ..history import trash
-from ..history.recorder import Change
+from ..history.activities import Change
 from ..packages import distributions, moves
 from ..services import Services
 

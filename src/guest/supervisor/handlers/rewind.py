@@ -22,7 +22,7 @@ async def rewind(services: Services, request: Request) -> Json:
     await keeper.save_now()
     async with keeper.saver.lock, recorder.lock:
         recorder.require_idle("Undo")
-        await recorder.catch_up(everything=True)
+        await recorder.catch_up(closely=True)
         target = _Target(services, request.args.get("checkpoint"))
         manifest = keeper.snapshots.manifest(target.state["snapshot"])
         if target.state["snapshot"] and not manifest:

@@ -11,7 +11,7 @@ from ..core.errors import Refusal
 from ..execution.launch import Input
 from ..execution.run import Run
 from ..execution.stalls import Stall
-from ..history.recorder import Activity
+from ..history.activities import Activity
 from ..services import Services
 from ..variables import memory, wording
 

@@ -35,8 +35,8 @@ async def undo(services: Services, request: Request) -> Json:
     await services.recorder.loaded
     async with services.recorder.lock:
         services.recorder.require_idle("Undo")
-        # The full scan also finds what left no event, so that the undo can itself be undone.
-        await services.recorder.catch_up(everything=True)
+        # This also finds what left no event, so that the undo can itself be undone.
+        await services.recorder.catch_up(closely=True)
         name, target, label = _target(services, request.args.get("checkpoint"))
         plan = UndoPlan(services, target, name)
         held = plan.held_files()

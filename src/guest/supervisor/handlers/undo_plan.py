@@ -86,9 +86,7 @@ class UndoPlan:
             notices += await self._services.workers.packages_changed(moves.top_level_names(done))
         self._services.recorder.baselines.go_back(journal, self._checkpoint)
         fields: Json = {"moves": done, "packages": self.packages, "attic_bytes": self._trash_bytes}
-        return await self._services.recorder.settle(
-            self._label, self._services.recorder.new_call(), everything=True, **fields
-        )
+        return await self._services.recorder.settle(self._label, self._services.recorder.new_call(), **fields)
 
 
 def _version(entry: Entry | None) -> tuple[int, int] | None:

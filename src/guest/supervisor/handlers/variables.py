@@ -6,9 +6,9 @@ from ...shared.typing_lite import Json
 from ..core.channel import Request
 from ..execution.run import Run
 from ..history import changes
+from ..history.activities import Activity
 from ..history.changes import Changes
 from ..history.put_back import put_back
-from ..history.recorder import Activity
 from ..services import Services
 from ..variables import wording
 from ..variables.load import Load
@@ -20,6 +20,7 @@ _LISTED_CHARACTERS = 100_000
 async def save(services: Services, _: Request) -> Json:
     """Before the sandbox is stopped."""
     await services.recorder.loaded
+    await services.recorder.stored()
     if services.variables.enabled:
         services.variables.end_load()
     await services.variables.save_now()
@@ -115,6 +116,7 @@ def _describe(services: Services, state: Json, manifest: Json | None) -> list[st
 
 async def executions(services: Services, _: Request) -> Json:
     """Newest first."""
+    await services.recorder.stored()
     timeline = services.variables.timeline
     listed, room = [], _LISTED_CHARACTERS
     for step in reversed(timeline.steps[-_LISTED:]):

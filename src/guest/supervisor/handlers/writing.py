@@ -14,7 +14,7 @@ from ..core.users import AsUser
 from ..files import tree
 from ..files.guard import ResolvedPath, is_within, shown
 from ..history import changes
-from ..history.recorder import Change
+from ..history.activities import Change
 from ..services import Services
 from .reading import version
 

@@ -11,12 +11,14 @@ from ..core.config import Config
 from ..core.loop import Loop
 from ..files import tree
 from ..files.disk import Disk
+from . import watcher
+from .backlog import FEW_FILES, LARGE_BYTES, UNREAD, Backlog, files_in
 from .changes import FILE, FOLDER, LINK, PIPE, Changes, Entry, same
 from .journal import Journal
-from .watcher import DESCEND, LOOK, READ, Watcher, is_ignored
+from .watcher import CLOSED, DESCEND, FLOODED, LOOK, NEW_FOLDER, PASSING_NAME, READ, Watcher, is_ignored
 
-# Up to this many entries, a full scan is cheap enough to run on a mere suspicion.
-_SMALL_WORKSPACE = 1000
+# Up to so many entries, a full scan is cheap enough to run on a mere suspicion.
+_SMALL_WORKSPACE = {PASSING_NAME: 1000, NEW_FOLDER: 100}
 _RACES = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL, errno.ENXIO)
 
 
@@ -35,6 +37,10 @@ class Scanner:
         self._seen: set[str] = set()
         self._suspects: dict[str, int] = {}
         self._first_scan = True
+        # Since the last full scan, something may have changed without an event.
+        self._unsure = False
+        self._maps_move_times: bool | None = None
+        self.backlog = Backlog(is_open=False)
         # Files that the supervisor has just written and stored. The next scan need not read them.
         self.written: dict[str, Entry] = {}
         for path in journal.state:
@@ -73,19 +79,23 @@ class Scanner:
             os.close(fd)
         return Entry(FILE, mode, size, content, found.st_mtime_ns)
 
-    async def scan(self, *, everything: bool, code_ran: bool) -> Changes:
-        """The differences from the journal's state. Pass them to `accept` once they are recorded."""
-        self._suspects, flooded = self.watcher.take(everything or code_ran)
-        self._found, self._seen = {}, set()
+    async def scan(self, *, everything: bool, code_ran: bool, closely: bool = False, defer: bool = False) -> Changes:
+        """The differences from the journal's state. Pass them to `accept` once they are recorded.
+
+        `closely` settles every doubt. With `defer` they may name files of the backlog, until `read_backlog`.
+        """
+        self._suspects, doubt = self.watcher.take(everything or code_ran or closely)
+        self._found, self._seen, self.backlog = {}, set(), Backlog(is_open=defer)
         self._disk.look()
+        self._unsure = self._unsure or bool(doubt)
         try:
-            if not (everything or flooded):
-                for path in sorted(self._suspects):
-                    await self._visit_path(path, self._suspects[path])
-                everything = self._saw_passing_name() and len(self._journal.state) <= _SMALL_WORKSPACE
-            if everything or flooded:
-                self._seen.clear()
+            if not (everything := everything or doubt == FLOODED or self._first_scan):
+                await self._visit_paths(self._suspects)
+                small = _SMALL_WORKSPACE.get(PASSING_NAME if closely else doubt, -1)
+                everything = len(self._journal.state) <= small or (closely and self._unsure)
+            if everything:
                 await self._visit_content(self.root, ".", "")
+                self._unsure = False
             await self._visit_other_names()
         except Exception:
             self.doubt()
@@ -95,9 +105,24 @@ class Scanner:
         self._first_scan = False
         return self._found
 
+    async def read_backlog(self) -> Changes:
+        """What has been listed as changed stays so, even if it turns out to hold the same bytes."""
+        paths, self.backlog = self.backlog.paths, Backlog(is_open=False)
+        self._found = {path: sides for path, sides in self._found.items() if path not in paths}
+        self._seen -= paths
+        try:
+            await self._visit_paths(dict.fromkeys(paths, LOOK | READ))
+            await self._visit_other_names()
+        except Exception:
+            self.doubt()
+            raise
+        for path in paths & self._journal.state.keys():
+            self._found.setdefault(path, (self._journal.state[path],) * 2)
+        return self._found
+
     def doubt(self) -> None:
         """After a failure, the next scan starts from nothing."""
-        self.watcher.flooded = True
+        self.watcher.doubt = FLOODED
         self._stamps.clear()
 
     def accept(self, changes: Changes) -> None:
@@ -112,11 +137,6 @@ class Scanner:
             self.children(parent).discard(name)
             self._children.pop(path, None)
 
-    def _saw_passing_name(self) -> bool:
-        """A name that came and went may have been a hard link, through which another file was written."""
-        known = self._journal.state
-        return any(path not in known and path not in self._found for path in self._suspects)
-
     async def _visit_other_names(self) -> None:
         """A write through one hard link changes the file under its other names too."""
         for path in list(self._found):
@@ -124,28 +144,43 @@ class Scanner:
             for other in list(self._names_of_inode.get(inode, ())):
                 if other != path and other not in self._found:
                     self._seen.discard(other)
-                    await self._visit_path(other, LOOK | READ)
+                    await self._visit_paths({other: LOOK | READ})
         for path, (before, after) in list(self._found.items()):
             if before and not after and path in self._stamps:
                 self._forget_stamp(path)
 
-    async def _visit_path(self, path: str, closeness: int) -> None:
-        parent, _, name = path.rpartition("/")
-        if path in self._seen:
-            return
-        holder = self._found[parent][1] if parent in self._found else self._journal.state.get(parent)
-        if parent and not (holder and holder.kind == FOLDER):
-            return
-        try:
-            folder = tree.open_folder(self.root, parent)
-        except OSError as error:
-            if error.errno in _RACES:
-                return
-            raise
-        try:
-            await self._visit(folder, name, path, closeness)
-        finally:
-            os.close(folder)
+    async def _visit_paths(self, closeness: dict[str, int]) -> None:
+        by_parent: dict[str, list[str]] = {}
+        for path in closeness:
+            by_parent.setdefault(path.rpartition("/")[0], []).append(path)
+        for parent, paths in sorted(by_parent.items()):
+            holder = self._found[parent][1] if parent in self._found else self._journal.state.get(parent)
+            if parent and not (holder and holder.kind == FOLDER):
+                continue
+            try:
+                folder = tree.open_folder(self.root, parent)
+            except OSError as error:
+                if error.errno in _RACES:
+                    continue
+                raise
+            try:
+                self._defer_new_files(folder, parent, len(paths))
+                for path in paths:
+                    if path not in self._seen:
+                        await self._visit(folder, path.rpartition("/")[2], path, closeness[path])
+            finally:
+                os.close(folder)
+
+    def _defer_new_files(self, folder: int, path: str, expected: int) -> None:
+        """Many need no look at each. One that may be a hard link does, as it leads to other changes."""
+        if self.backlog.is_open and expected > max(FEW_FILES, len(self.children(path)) // 20):
+            for name, inode in files_in(folder):
+                inner = tree.join(path, name)
+                is_new = inner not in self._journal.state and inner not in self._seen and not is_ignored(inner)
+                if is_new and inode not in self._names_of_inode:
+                    self.backlog.paths.add(inner)
+                    self._seen.add(inner)
+                    self._found[inner] = (None, UNREAD)
 
     async def _visit(self, folder: int, name: str, path: str, closeness: int) -> None:
         self._seen.add(path)
@@ -173,8 +208,12 @@ class Scanner:
         try:
             # The watch comes first, so that nothing falls between it and the listing.
             self.watcher.watch(folder, path)
-            for child in {*os.listdir(folder), *self.children(path)}:
+            names, known = {*os.listdir(folder)}, self.children(path)
+            self._defer_new_files(folder, path, len(names - known))
+            for child in names | known:
                 inner = tree.join(path, child)
+                if inner in self._found and (entry := self._found[inner][1]) and entry.kind == FILE:
+                    continue
                 if not is_ignored(inner):
                     await self._visit(folder, child, inner, self._suspects.get(inner, 0) | DESCEND)
                 elif self._first_scan and tree.is_temporary(child):
@@ -192,6 +231,7 @@ class Scanner:
             unchanged = known.modified_ns == found.st_mtime_ns
         else:
             unchanged = alike and self._stamps.get(path) == stamp
+        earlier = self._stamps.get(path, stamp)
         if self._stamps.get(path) != stamp:
             self._forget_stamp(path)
             self._stamps[path] = stamp
@@ -199,8 +239,11 @@ class Scanner:
         own = self.written.get(path)
         if own and own == (FILE, stat.S_IMODE(found.st_mode), found.st_size, own.content, found.st_mtime_ns):
             return own
-        if unchanged and not closeness & READ:
+        if unchanged and not closeness & READ and not (closeness & CLOSED and self._may_hide_a_write(found)):
             return known
+        differs = not alike or (found.st_size > LARGE_BYTES and earlier[2] != found.st_mtime_ns)
+        if differs and not self._config.too_large_to_keep(found.st_size) and self.backlog.takes(path, found.st_size):
+            return UNREAD
         entry = await self.describe(folder, name, found, keep=True)
         if known and entry and entry.content is None:
             if unchanged and not await self._sum_differs(folder, name, path):
@@ -209,6 +252,12 @@ class Scanner:
                 # Only the time tells two versions of an unkept file apart, and a map need not move it.
                 return Entry(*entry[:4], known.modified_ns + 1)
         return entry
+
+    def _may_hide_a_write(self, found: os.stat_result) -> bool:
+        """A database is opened for writing even by a query, and is not to be read whole for that."""
+        if found.st_size > LARGE_BYTES and self._maps_move_times is None:
+            self._maps_move_times = watcher.maps_move_times(self.root)
+        return found.st_size <= LARGE_BYTES or not self._maps_move_times
 
     async def _sum_differs(self, folder: int, name: str, path: str) -> bool:
         """For a file that is too large to keep, and that may have been written without a sign in its attributes."""

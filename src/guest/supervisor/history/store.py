@@ -10,6 +10,7 @@ from ..core import pipes
 from ..core.errors import Refusal
 from ..core.hashing import digest
 from ..core.loop import Loop
+from ..core.threads import in_two_threads
 from .changes import FILE, Entry
 from .packs import Packs
 
@@ -18,6 +19,7 @@ _DIGEST = 64
 # Chunks up to this size go into a pack, if so many come together.
 _SMALL_BYTES, _FEWEST_IN_PACK = 64 << 10, 16
 _PACK_BYTES = 4 * MB
+_BATCH_BYTES = 24 * MB
 
 
 def chunks(entry: Entry | None) -> Iterator[tuple[str, int]]:
@@ -45,19 +47,23 @@ class Store:
 
     async def take(self, fd: int, size: int, *, keep: bool = True) -> tuple[str, int]:
         """The digests of up to `size` bytes of a file, and how many there were."""
-        digests, offset = [], 0
-        while offset < size:
-            wanted = min(CHUNK, size - offset)
-            chunk = os.pread(fd, wanted, offset)
-            offset += len(chunk)
-            if chunk:
-                digests.append(digest(chunk))
-                if keep:
-                    self.put(digests[-1], chunk)
-            if len(chunk) < wanted:
-                break
+
+        def take_chunk(offset: int) -> tuple[str, int]:
+            chunk = os.pread(fd, min(CHUNK, size - offset), offset)
+            name = digest(chunk) if chunk else ""
+            if keep and chunk:
+                self.put(name, chunk)
+            return name, len(chunk)
+
+        digests, taken = [], 0
+        for start in range(0, size, _BATCH_BYTES):
+            for name, length in in_two_threads(take_chunk, range(start, min(size, start + _BATCH_BYTES), CHUNK)):
+                digests.append(name)
+                taken += length
+                if length < CHUNK:
+                    return "".join(digests), taken
             await self._loop.yield_if_due()
-        return "".join(digests), offset
+        return "".join(digests), taken
 
     def put(self, name: str, chunk: bytes | memoryview) -> None:
         if name in self._present:
