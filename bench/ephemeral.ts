@@ -17,13 +17,13 @@ async function dockerRun(code: string): Promise<void> {
 
 /** The sides take turns at a quarter of the snippets each. */
 export async function ephemeral(): Promise<Row[]> {
-  const [pooled, unpooled] = [await pymcp({ PYMCP_POOL_SIZE: '1' }), await pymcp()].map(
+  const servers = [await pymcp({ PYMCP_POOL_SIZE: '1' }), await pymcp()].map(
     (peer) => async (code: string) =>
       check((await peer.call('execute_python', { code, ephemeral: true })).stdout, code),
   );
   const rows = [];
   for (const atOnce of [1, 4]) {
-    const sides = [pooled, unpooled, dockerRun].map((run = dockerRun) => ({ run, ms: 0 }));
+    const sides = [...servers, dockerRun].map((run) => ({ run, ms: 0 }));
     for (let turn = 0; turn < TURNS; turn++)
       for (const side of sides) {
         const calls = CALLS.filter((_, at) => at % TURNS === turn);

@@ -46,13 +46,14 @@ async function print(line: string): Promise<void> {
 
 async function report(folder: string, wanted: string | undefined): Promise<number> {
   const verdicts = await verifyTrails(folder, wanted);
-  for (const { trail, lines, unchained, head, problem } of verdicts) {
+  for (const { trail, lines, unchained, head, problem, hasWanted } of verdicts) {
     const name = trail ? `The trail ${trail}` : 'The trail';
     if (unchained > 0)
       await print(`${name} begins with ${unchained} unchained line(s) of format 1, which cannot be verified.`);
     if (problem) await print(`${name} is broken at ${problem}.`);
     else await print(head ? `${name} verifies: ${lines} chained line(s).` : `${name} has no chained line.`);
     if (head) await print(`${problem ? 'Last good line' : 'Head'}: seq ${head.seq}, hash ${head.hash}`);
+    if (wanted !== undefined) await print(`It ${hasWanted ? 'has' : 'does not have'} the line of --head.`);
   }
   const lacks = wanted !== undefined && !verdicts.some(({ hasWanted }) => hasWanted);
   if (lacks)

@@ -5,7 +5,7 @@ import { pipeline } from 'node:stream/promises';
 import { type Contents, forEachStream, type StoredSession, verifyArchive } from '../backup/archive.ts';
 import { asPymcpError, PymcpError } from '../base/errors.ts';
 import { randomName } from '../base/files.ts';
-import { formatBytes, listed, printable } from '../base/text.ts';
+import { formatBytes, listed, MB, printable } from '../base/text.ts';
 import type { Core } from '../core/core.ts';
 import { failureOf } from '../core/outcome.ts';
 import { restoreSession } from '../core/sessions/copy-volume.ts';
@@ -98,12 +98,12 @@ async function restore(
   parts: AsyncIterable<Buffer>,
   exists: boolean,
 ): Promise<string> {
+  let removed = false;
   const makeRoom = async (): Promise<void> => {
-    if (exists)
-      await (await clientFor(core, owner, name)).json(
-        'DELETE',
-        `api/sessions/${name}?principal=${encodeURIComponent(owner)}`,
-      );
+    if (!exists) return;
+    const path = `api/sessions/${name}?principal=${encodeURIComponent(owner)}`;
+    await (await clientFor(core, owner, name)).json('DELETE', path);
+    removed = true;
   };
   const caller = {
     profile: { ...core.profile(LOCAL), operator: true },
@@ -112,15 +112,19 @@ async function restore(
     defaultSession: { name },
     signal: new AbortController().signal,
   };
+  const { limits } = core.profile(owner);
   const claim = { owner, name, environment, created: Date.now() };
   const args = {
     owner,
     claim,
-    limits: core.profile(owner).limits,
+    // Its owner's groups, which are not known here, may have given it more room.
+    limits: { ...limits, disk_mb: Math.max(limits.disk_mb, Math.ceil(bytes / MB)) },
     source: Readable.from(parts, { objectMode: false }),
     makeRoom,
   };
   const { result } = await core.run({ caller, name: 'restore', operation: restoreSession, args });
+  if (result.status !== 'ok' && removed)
+    throw new PymcpError('io_error', `${failureOf(result).message} The earlier one is deleted, so restore it again.`);
   if (result.status !== 'ok') throw errorOf(failureOf(result));
   const isKnown = environment === FULL.name || environmentsOf(core.settings).has(environment);
   return `${formatBytes(bytes)}${isKnown ? '' : `. Add its environment, ${environment}, to the policy before it is used`}`;

@@ -15,5 +15,6 @@ export async function main({ new: principal }: { new?: string }): Promise<undefi
     );
   const token = randomName(24);
   say(`the token of ${principal}, which is kept nowhere, is ${token}`);
-  process.stdout.write(`${principal}:sha256:${sha256(token)}\n`);
+  // The file that this is appended to may lack its last line end.
+  process.stdout.write(`${process.stdout.isTTY ? '' : '\n'}${principal}:sha256:${sha256(token)}\n`);
 }

@@ -75,7 +75,7 @@ test('to a large file are listed before they are stored, and each call is still 
     expect(changes.modified).toEqual(['large']);
     sums.unshift(Number(stdout));
   }
-  const { executions } = await agent.must('inspect_session', { include: ['history'] });
+  const { executions } = await agent.must('inspect_session', { include: ['executions'] });
   expect(await changesOf("open('large', 'r+b').close()")).toEqual(only({}));
   for (const [index, before] of sums.entries()) {
     await agent.must('undo', { confirm: true, checkpoint: executions[index].checkpoint });

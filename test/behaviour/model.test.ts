@@ -27,7 +27,7 @@ const step = fc.record({
   ),
   path,
   other: path,
-  text: fc.constantFrom('x', 'y', 'zz', ''),
+  text: fc.constantFrom('x', 'y', 'zz', '', 'x', 'y', 'L'),
 });
 const action = fc.oneof(
   {
@@ -41,22 +41,24 @@ const action = fc.oneof(
   { weight: 2, arbitrary: fc.record({ kind: fc.constant('undo'), back: fc.nat(4) }) },
 );
 
+/** What an `L` stands for on the disk: so much that it is stored only after the call has answered. */
+const LARGE = 1_050_000;
 const HELPERS = `
 import os, shutil
 def tree(folder='.'):
     found = {}
     for entry in os.scandir(folder):
         name = entry.path[2:]
-        found[name] = '->' + os.readlink(name) if entry.is_symlink() else '/' if entry.is_dir() else open(name).read()
+        found[name] = '->' + os.readlink(name) if entry.is_symlink() else '/' if entry.is_dir() else open(name).read().replace('L' * ${LARGE}, 'L')
         if found[name] == '/': found.update(tree(entry.path))
     return found
 def parents(path): os.makedirs(os.path.dirname(path) or '.', exist_ok=True)
 def write(path, other, text):
     parents(path)
-    with open(path, 'w') as file: file.write(text)
+    with open(path, 'w') as file: file.write(text.replace('L', 'L' * ${LARGE}))
 def append(path, other, text):
     parents(path)
-    with open(path, 'a') as file: file.write(text)
+    with open(path, 'a') as file: file.write(text.replace('L', 'L' * ${LARGE}))
 def mkdir(path, other, text): os.makedirs(path, exist_ok=True)
 def remove(path, other, text): shutil.rmtree(path) if os.path.isdir(path) else os.remove(path)
 def rename(path, other, text): parents(other); os.rename(path, other)
@@ -110,7 +112,13 @@ beforeAll(async () => {
 async function byTool({ op, path, text }: Step): Promise<void> {
   if (op === 'mkdir') await agent.must('create_directory', { path });
   else if (op === 'remove') await agent.must('delete_file', { path, recursive: true, confirm: true });
-  else await agent.must('write_file', { path, content: text, append: op === 'append', confirm: true });
+  else
+    await agent.must('write_file', {
+      path,
+      content: text.replace('L', 'L'.repeat(LARGE)),
+      append: op === 'append',
+      confirm: true,
+    });
 }
 
 async function byCode(steps: Step[], dry_run: boolean, before: Tree, after: Tree): Promise<void> {

@@ -141,6 +141,11 @@ isolate
 control_plane
 node
 storage_and_runtimes | kubectl create -f - >/dev/null
+# The server's own claim needs a kind of volume for which the node heeds fsGroup.
+mkdir -p /var/lib/volumes/state
+kubectl create -f - >/dev/null <<<"{apiVersion: v1, kind: PersistentVolume, metadata: {name: state}, spec: {capacity: {storage: 4Gi},
+  accessModes: [ReadWriteOnce], claimRef: {namespace: pymcp, name: pymcp-state}, local: {path: /var/lib/volumes/state},
+  nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/os, operator: Exists}]}]}}}}"
 kubectl apply -k "$REPOSITORY/deploy" >/dev/null
 kubectl create secret generic pymcp-tokens --from-literal=tokens=ann:ann-token-0123456789 >/dev/null
 await kubectl get serviceaccount default

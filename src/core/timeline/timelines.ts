@@ -40,7 +40,9 @@ export class Timelines {
   /** Once its session is open. */
   add(call: Call): void {
     const { name: session, profile } = call.opened ?? {};
-    if (!session || !profile || (call.caller.via === 'console' && LOOKING.test(call.tool))) return;
+    // An approver's dry run is not for the requester to read.
+    if (!session || !profile || call.caller.triedBy || (call.caller.via === 'console' && LOOKING.test(call.tool)))
+      return;
     const own = this.#byPrincipal.get(profile.principal) ?? { calls: new Map<string, Kept>(), bytes: 0 };
     // No two have the same time, which also pages them.
     this.#lastTime = Math.max(Date.now(), this.#lastTime + 0.01);

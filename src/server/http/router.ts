@@ -47,7 +47,8 @@ export function handle(
 export function listenerOf(router: Router): RequestListener {
   const options = { hostname: 'server', overrideGlobalObjects: false, autoCleanupIncoming: false };
   const listener = getRequestListener((request, env) => router.fetch(request, env), options);
-  return (request, response) => void listener(request, response.on('error', ignore));
+  // Each pipeline adds several listeners, and Node's warning of a leak would break the log's JSON.
+  return (request, response) => void listener(request, response.setMaxListeners(32).on('error', ignore));
 }
 
 export function urlOf(target: string | undefined): URL {

@@ -31,8 +31,8 @@ export function parsePairs(text: string, source: string): { pairs: Pair[]; probl
       .map((each) => each.trim())
       .filter(Boolean)) {
       const [, principal, token] = PAIR.exec(entry) ?? [];
-      if (principal && token) pairs.push({ principal, token });
-      else problems.push(`${source}:${index + 1}: write \`principal:token\`, with no space in either.`);
+      if (principal && token && !/:sha256:[0-9a-f]{64}$/i.test(token)) pairs.push({ principal, token });
+      else problems.push(`${source}:${index + 1}: write \`principal:token\`, one to a line, with no space in either.`);
     }
   }
   return { pairs, problems };

@@ -57,6 +57,7 @@ test('a request waits as a job, is announced without its code, tried by the appr
   expect(JSON.stringify(announced)).not.toMatch(/private|notes/);
   expect((await bob(`approvals/${request.id}/dry-run`, {})).result.diffs[0].diff).toContain('+second');
   expect([await agent.read('notes'), (await agent.must('list_jobs')).jobs.length]).toEqual(['first\n', 1]);
+  expect((await ann('timeline/default')).text).not.toContain('+second');
   expect((await decide(bob, request, { digest: 'another' })).http).toBe(409);
   expect([(await decide(bob, request)).http, (await decide(bob, request)).http]).toEqual([200, 404]);
   expect([(await outcomeOf(started)).status, await agent.read('notes')]).toEqual(['ok', 'first\nsecond\n']);

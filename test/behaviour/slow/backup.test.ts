@@ -95,6 +95,11 @@ test('files, packages, history, variables and the trail come back elsewhere, and
   });
 });
 
+test('a session that its groups gave more room than the default is restored', async () => {
+  const target = new Installation(NO_POOL, { limits: { disk_mb: 16, history_mb: 1, variables_mb: 1 } });
+  expect(await target.pymcp(['restore', archive, '--session', 'work'])).toMatchObject({ code: 0 });
+});
+
 test('the sample of format 1, made under Docker, is restored, and a later format is refused by name', async () => {
   const [target, sample] = [new Installation(NO_POOL), packagePath('test/fixtures/backup-1.tar.gz')];
   writeFileSync(

@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 _ROOTS = {"workspace": WORKSPACE, "packages": PACKAGES}
 _ROOTS |= {name: f"{VOLUME}/{name}" for name in ("history", "variables", "unreviewed")}
 _CWD = -100
-_MAX_DEPTH = 400
+# A workspace that is deeper is over its disk limit too.
+_MAX_DEPTH = tree.MAX_DEPTH + 8
 
 
 async def send_running(services: Services, request: Request) -> Json:
@@ -76,6 +77,8 @@ async def _send(loop: Loop, stream: Stream) -> None:
             found = item.stat
             if stat.S_ISSOCK(found.st_mode) or tree.is_temporary(item.name) or item.path == staging:
                 continue
+            if stat.S_ISDIR(found.st_mode) and item.path.count("/") >= _MAX_DEPTH - 1:
+                raise Refusal("too_large", f"Folders in {item.path[:100]} lie over {_MAX_DEPTH} deep. Delete them.")
             fields = {"root": root, "path": item.path, "mode": found.st_mode, "modified": found.st_mtime_ns}
             fields["owner"] = [found.st_uid, found.st_gid]
             if stat.S_ISLNK(found.st_mode):
