@@ -15,7 +15,7 @@ test('a token may be stored as its hash, which is then no token itself', async (
   );
   const tokens = new Tokens(createCore(await loadSettings({ PYMCP_TOKENS_FILE: file, PYMCP_STATE_DIR: folderWith() })));
   const who = (token = '') => tokens.principalOf({ headers: { authorization: `Bearer ${token.trim()}` } });
-  expect([who(stderr.split(' ').at(-1)), who(line.slice(4)), who(line.slice(11)), who()]).toEqual([
+  expect([who(stderr.split(' ').at(-1)), who(line.trim().slice(4)), who(line.trim().slice(11)), who()]).toEqual([
     'ann',
     undefined,
     undefined,
