@@ -1,3 +1,4 @@
+import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { createWriteStream } from 'node:fs';
@@ -7,9 +8,11 @@ import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { packagePath } from '../src/base/package.ts';
 import { tuneForTransfers } from '../src/cli/tune.ts';
 import { packArchive } from '../src/fs-guard/repack.ts';
-import { folderWith } from '../test/support/cleanup.ts';
+import { atEnd, folderWith } from '../test/support/cleanup.ts';
+import { engine } from '../test/support/engine.ts';
 import { bearer, HttpServer, tokenOf, tokensOf } from '../test/support/http.ts';
 import { benchInstallation } from './installation.ts';
 import { pythonWith, run } from '../test/support/programs.ts';
@@ -62,6 +65,12 @@ export async function large(): Promise<Row[]> {
   tuneForTransfers();
   const server = await HttpServer.start(benchInstallation({ PYMCP_TOKENS: tokensOf('ann') }));
   const raw = await startAttached(await createBare(RAW, { Mounts: [{ Type: 'volume', Source: '', Target: '/data' }] }));
+  const relayed = await createBare(RAW, { Mounts: [{ Type: 'volume', Source: '', Target: '/data' }] });
+  await relayed.start();
+  const env = { ...process.env, DOCKER_HOST: (await engine()).address };
+  const relay = spawn(process.execPath, [packagePath('bench/peers/relay.js'), relayed.id], { env });
+  atEnd(() => relay.stdin.end());
+  const relayOrigin = `http://127.0.0.1:${Number.parseInt(String(await once(relay.stdout, 'data')), 10)}`;
   const rate = async (work: () => Promise<unknown>) => (await sleep(2000), (SIZE * 1000) / (await timed(work)));
   const done = () =>
     new Promise<void>((resolve) => {
@@ -69,31 +78,36 @@ export async function large(): Promise<Row[]> {
         chunk.subarray(-END.length).includes(END) && (raw.off('data', listen), resolve());
       raw.on('data', listen);
     });
-  const transfer = async (method: 'PUT' | 'GET') => {
+  const transfer = async (method: 'PUT' | 'GET', origin = server.origin) => {
     const headers = { ...bearer(tokenOf('ann')), 'content-length': method === 'PUT' ? SIZE * MB : 0 };
-    const asking = request(`${server.origin}/api/sessions/s/files/big`, { method, headers });
+    const asking = request(`${origin}/api/sessions/s/files/big`, { method, headers });
     chunks(method === 'PUT' ? SIZE : 0).pipe(asking);
     const [response] = await once(asking, 'response');
     check(response.statusCode === 200, response.statusCode);
     await once(response.resume(), 'end');
   };
-  const seen = await interleave(15, {
-    rawIn: () => rate(() => (raw.write('i'), chunks(SIZE).pipe(raw, { end: false }), done())),
+  const seen = await interleave(7, {
+    relay: async () => (await dockerExec(relayed, 'rm', '-f', '/data/big'), rate(() => transfer('PUT', relayOrigin))),
     in: async () => (
       await server.fetch('ann', '/api/sessions/s', { method: 'DELETE' }),
       await server.fetch('ann', '/api/sessions/s/files/a', { method: 'PUT', body: 'a' }),
       rate(() => transfer('PUT'))
     ),
-    rawOut: () => rate(() => (raw.write('o'), done())),
+    rawOut: async () => {
+      raw.write('i');
+      chunks(SIZE).pipe(raw, { end: false });
+      await done();
+      return rate(() => (raw.write('o'), done()));
+    },
     out: () => rate(() => transfer('GET')),
   });
   return [
     row(
       'A 256 MB file in, over HTTP',
       seen.in,
-      'A bare container that writes it, over attach',
-      seen.rawIn,
-      { share: 0.7 },
+      'A bare relay from HTTP to a container that writes it',
+      seen.relay,
+      { share: 0.9 },
       'MB/s',
     ),
     row(

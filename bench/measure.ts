@@ -51,12 +51,12 @@ export function machineCpuMs(): number {
   return [0, 1, 2, 5, 6].reduce((sum, column) => sum + (ticks()[column] ?? 0) * 10, 0);
 }
 
-/** Until a third of a core is enough for half a second, or for 15 s. */
+/** Until a third of a core has been enough for a second, or for 15 s. */
 export async function untilQuiet(): Promise<void> {
-  for (let look = 0; look < 30; look++) {
+  for (let [look, quiet] = [0, 0]; look < 60 && quiet < 4; look++) {
     const before = machineCpuMs();
-    await sleep(500);
-    if (machineCpuMs() - before < 170) return;
+    await sleep(250);
+    quiet = machineCpuMs() - before < 90 ? quiet + 1 : 0;
   }
 }
 

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { folderWith } from '../test/support/cleanup.ts';
 import { createBare, startAttached } from './bare.ts';
 import { pymcp } from './client.ts';
-import { check, interleave, type Row, row, timed } from './measure.ts';
+import { check, interleave, type Row, row, timed, untilQuiet } from './measure.ts';
 import { once } from 'node:events';
 
 const RUNS_COMMANDS = `
@@ -32,7 +32,7 @@ export async function projects(): Promise<Row[]> {
       await ours.call('list_directory', { session });
       return timed(() => ours.call('import_files', { source: '/mnt/project', session }));
     },
-    ripgrep: () => command(`rg -n 'return 7777$' /data/${count}`),
+    ripgrep: async () => (await untilQuiet(), command(`rg -n 'return 7777$' /data/${count}`)),
     search: () =>
       timed(async () => {
         const args = { pattern: 'return 7777$', path: 'project', session: `s${count}` };

@@ -1,6 +1,6 @@
 import { Agent, type ClientRequest, type IncomingMessage, request, type ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import { type Duplex, pipeline, type Transform } from 'node:stream';
+import type { Duplex, Readable, Transform } from 'node:stream';
 import type { SecureContext } from 'node:tls';
 import { constants, createBrotliDecompress, createUnzip } from 'node:zlib';
 import { messageOf } from '../base/errors.ts';
@@ -168,8 +168,12 @@ function passAnswer(
     ...packed.reverse().flatMap((each) => DECODERS[each]?.() ?? []),
     ...(forms.length > 0 ? [scrubbing(forms)] : []),
   ];
-  pipeline([answer, ...steps, response], ignore);
-  (steps.at(-1) ?? answer).on('data', count);
+  // `pipeline` costs too much for a small answer. A response that ends early stops the request by itself.
+  for (const stream of [answer, ...steps]) stream.on('error', () => response.destroy());
+  steps
+    .reduce<Readable>((source, step) => source.pipe(step), answer)
+    .on('data', count)
+    .pipe(response.on('error', ignore));
 }
 
 function pairs(raw: string[]): Header[] {

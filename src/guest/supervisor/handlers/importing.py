@@ -21,6 +21,7 @@ from ..files import tree
 from ..files.guard import is_within
 from ..history import changes
 from ..history.activities import Change
+from ..history.backlog import FEW_FILES
 from ..history.changes import FILE, FOLDER, LINK, Changes, Entry
 from ..history.store import CHUNK
 from ..services import Services
@@ -37,13 +38,16 @@ async def take_in(services: Services, request: Request) -> Json:
         await services.disk.admit(args["bytes"])
         async with Change(recorder, args["label"]) as change:
             intake = _Intake(services, Reader(stream))
+            only_adds = False
             try:
                 await intake.run()
+                only_adds = len(intake.added) == len(intake.entries) > FEW_FILES and not recorder.activities
             finally:
                 await intake.close()
-                made = await change.record()
+                # What is only added is known without a scan, so its checkpoint can follow the answer.
+                made = intake.added if only_adds else await change.record()
                 whole = {args["top"]: args["origin"]} if "origin" in args and intake.entries else {}
-                recorder.baselines.update(recorder.journal, intake.entries, whole)
+                recorder.baselines.update(recorder.journal, intake.entries, whole, ahead=int(only_adds))
         stream.end()
     finally:
         stream.close()
@@ -60,12 +64,13 @@ async def _predict(services: Services, reader: Reader) -> Changes:
 
 
 class _Intake:
-    """A new folder is filled under a temporary name, so that it appears whole, and its files need no such names."""
+    """A new folder is filled under a temporary name, so that it appears whole and its small files need none."""
 
     def __init__(self, services: Services, reader: Reader) -> None:
         self._services, self._reader = services, reader
         self._scanner, self._journal = services.recorder.scanner, services.recorder.journal
         self.entries: dict[str, Entry | None] = {}
+        self.added: Changes = {}
         # What the session has changed since the host made its plan, or has something in the way of.
         self.kept: list[str] = []
         self._parent: tuple[str, int] | None = None
@@ -108,6 +113,9 @@ class _Intake:
                 tree.replace_with_link(*self._locate(path), record["target"])
         elif place:
             self._remove(path)
+        is_kept = not self._services.config.too_large_to_keep(record.get("size", 0))
+        if place and entry and is_kept and path not in self._journal.state:
+            self.added[path] = (None, entry)
         if place or not record["place"]:
             (self._new[2] if self._new else self.entries)[path] = entry
         else:
@@ -131,15 +139,18 @@ class _Intake:
         if not place:
             return Entry(FILE, mode, size, await self._receive(None, size, keep), modified)
         folder, name = self._locate(path)
-        if self._new:
+        if self._new and size <= CHUNK:
+            data = await self._reader.exactly(size)
+            content = digest(data) if data else ""
+            if keep and data:
+                self._journal.store.put(content, data)
             with AsUser():
                 fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
-            try:
-                content = await self._receive(fd, size, keep)
-                with AsUser():
+                try:
+                    pipes.write_file(fd, data)
                     os.utime(fd, ns=(modified, modified))
-            finally:
-                os.close(fd)
+                finally:
+                    os.close(fd)
         else:
             with tree.Replacement(folder, name, mode) as file:
                 file.modified_ns = modified

@@ -12,6 +12,7 @@ from ..core.loop import Future, Lock, Loop
 from ..files.disk import Disk
 from . import changes as changed
 from . import trash
+from .backlog import FEW_FILES
 from .baselines import Baselines
 from .changes import PIPE, Changes
 from .journal import Journal
@@ -124,7 +125,7 @@ class Recorder:
         try:
             scanner, defer = self.scanner, on_listed is not None
             changes = await scanner.scan(everything=everything, code_ran=code_ran, closely=closely, defer=defer)
-            if on_listed and scanner.backlog.paths:
+            if on_listed and (scanner.backlog.paths or len(changes) > FEW_FILES):
                 self._tell_of_unkept(listed := changes)
                 on_listed(listed)
                 await self.loop.sleep(_ANSWER_SECS)
