@@ -33,6 +33,7 @@ export async function projects(): Promise<Row[]> {
       return timed(() => ours.call('import_files', { source: '/mnt/project', session }));
     },
     ripgrep: async () => (await untilQuiet(), command(`rg -n 'return 7777$' /data/${count}`)),
+    quiet: untilQuiet,
     search: () =>
       timed(async () => {
         const args = { pattern: 'return 7777$', path: 'project', session: `s${count}` };

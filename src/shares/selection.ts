@@ -56,16 +56,12 @@ export async function select(tree: HostTree, source: string): Promise<Selection>
 }
 
 export function entryAt(tree: HostTree, path: string, found: Stats): HostEntry {
-  const common = {
-    path,
-    mode: (found.mode & 0o755) | 0o400,
-    size: 0,
-    modifiedMs: Math.max(0, Math.floor(found.mtimeMs)),
-  };
-  if (found.isSymbolicLink()) return { ...common, kind: 'l', target: readlinkSync(tree.at(path)) };
+  const [mode, modifiedMs] = [(found.mode & 0o755) | 0o400, Math.max(0, Math.floor(found.mtimeMs))];
+  if (found.isSymbolicLink())
+    return { path, mode, modifiedMs, size: 0, kind: 'l', target: readlinkSync(tree.at(path)) };
   return found.isFile()
-    ? { ...common, kind: 'f', size: found.size }
-    : { ...common, kind: 'd', mode: common.mode | 0o700 };
+    ? { path, mode, modifiedMs, size: found.size, kind: 'f' }
+    : { path, mode: mode | 0o700, modifiedMs, size: 0, kind: 'd' };
 }
 
 class Selector {

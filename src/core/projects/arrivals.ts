@@ -11,18 +11,11 @@ export function arrivalOf(
   entry: HostEntry | undefined,
   over?: { now?: Version },
 ): Arrival {
-  const common = { path, place: over !== undefined, expect: over?.now?.content ?? null };
-  if (!entry) return { ...common, kind: null };
+  const [place, expect] = [over !== undefined, over?.now?.content ?? null];
+  if (!entry) return { path, place, expect, kind: null };
   const { kind, mode, size, modifiedMs: modified, target } = entry;
-  return {
-    ...common,
-    kind,
-    mode,
-    size,
-    modified,
-    target,
-    content: kind === 'f' ? () => bytesOf(tree, entry) : undefined,
-  };
+  const content = kind === 'f' ? () => bytesOf(tree, entry) : undefined;
+  return { path, place, expect, kind, mode, size, modified, target, content };
 }
 
 function* bytesOf(tree: HostTree, { path, size, bytes }: HostEntry): Generator<Buffer> {
