@@ -58,7 +58,7 @@ db.executemany('insert into orders (note) values (randomblob(1000))', [()] * 100
   ]),
 };
 
-const PYTEST = `ran = subprocess.run([sys.executable, '-m', 'pytest', '-q', 'toolz'], env={**os.environ, 'PYTHONPATH': '${EXTRAS}'}, capture_output=True, text=True)
+const PYTEST = `ran = subprocess.run([sys.executable, '-m', 'pytest', '-q', '--color=no', 'toolz'], env={**os.environ, 'PYTHONPATH': '${EXTRAS}'}, capture_output=True, text=True)
 print(ran.stdout.splitlines()[-1].split(' in ')[0]); assert ' passed' in ran.stdout`;
 
 const PROJECT: Workload = {
