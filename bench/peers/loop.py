@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import subprocess
 import sys
 from collections.abc import Callable
 
@@ -23,7 +24,7 @@ def bare() -> Runner:
 def jupyter() -> Runner:
     from jupyter_client.manager import start_new_kernel
 
-    _, client = start_new_kernel()
+    _, client = start_new_kernel(stderr=subprocess.DEVNULL)
 
     def run(code: str) -> str:
         messages: list[dict] = []

@@ -6,7 +6,7 @@ import { withSection } from '../../scripts/sections.ts';
 import { packagePath } from '../../src/base/package.ts';
 import { cleanUp } from '../../test/support/cleanup.ts';
 import { engine } from '../../test/support/engine.ts';
-import { check, machineCpuMs, timed, untilQuiet } from '../measure.ts';
+import { machineCpuMs, timed, untilQuiet } from '../measure.ts';
 import { chart, type Measured, type Run, tables } from './report.ts';
 import { inContainer, llmSandbox, ours, type Side } from './sides.ts';
 import { type Workload, WORKLOADS } from './workloads.ts';
@@ -42,7 +42,10 @@ try {
         const run = await measure(open, workload, paced);
         const calls = run.calls.slice(0, 12).map(Math.round).join(' ');
         console.log(`${workload.name}, ${paced ? 'paced' : 'back to back'}, ${name}: ${calls}; CPU ${run.cpuMs}`);
-        check(printed.add(run.printed.replace(/Out\[\d+\].*|\s/g, '')).size === 1, [name, ...printed]);
+        if (printed.add(run.printed.replace(/\s/g, '')).size > 1) {
+          console.error(`${name} did not print what the others did:`, printed);
+          process.exitCode = 1;
+        }
         return run;
       };
       const underRunsc = [];
