@@ -7,6 +7,7 @@ import os
 import stat
 
 from ...shared.typing_lite import Callable, Iterator
+from ..core.errors import Refusal
 from ..core.loop import Loop
 from ..core.users import AsUser
 
@@ -39,6 +40,27 @@ def open_folder(root: int, path: str) -> int:
             os.close(folder)
         folder = below
     return folder
+
+
+class Parent:
+    """Opens the folder that holds a path from another sandbox or a backup, and gives it with the last name."""
+
+    def __init__(self, root: str, path: str) -> None:
+        if not {"", ".", ".."}.isdisjoint(path.split("/")):
+            raise Refusal("invalid_path", "The fork or backup has a path that leads outside the volume.")
+        self._root, (self._folder, _, self._name) = root, path.rpartition("/")
+
+    def __enter__(self) -> tuple[int, str]:
+        os.makedirs(self._root, 0o700, exist_ok=True)
+        root = os.open(self._root, FOLDER)
+        try:
+            self._fd = open_folder(root, self._folder)
+        finally:
+            os.close(root)
+        return self._fd, self._name
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._fd)
 
 
 def lstat(folder: int, name: str) -> os.stat_result | None:

@@ -116,7 +116,7 @@ async def receive(loop: Loop, channel: Channel, ownership: Ownership, request: R
             raise Refusal("already_exists", "The volume is not a new one.")
         ownership.take(request.args["claim"])
         while "end" not in (record := await reader.record()):
-            with _Parent(record) as (parent, name):
+            with _parent(record) as (parent, name):
                 await _make(reader, record, parent, name)
                 if stat.S_ISDIR(record["mode"]):
                     folders.append(record)
@@ -124,7 +124,7 @@ async def receive(loop: Loop, channel: Channel, ownership: Ownership, request: R
                     _describe(record, parent, name)
             await loop.yield_if_due()
         for record in reversed(folders):
-            with _Parent(record) as (parent, name):
+            with _parent(record) as (parent, name):
                 _describe(record, parent, name)
         stream.end()
     finally:
@@ -157,24 +157,7 @@ def _describe(record: Json, parent: int, name: str) -> None:
         os.chown(name, USER, record["owner"][1], dir_fd=parent, follow_symlinks=False)
 
 
-class _Parent:
-    """Opens the folder that holds a record's path."""
-
-    def __init__(self, record: Json) -> None:
-        self._folder, _, self._name = record["path"].rpartition("/")
-        if record["root"] not in _ROOTS or not {"", ".", ".."}.isdisjoint(record["path"].split("/")):
-            raise Refusal("invalid_path", "The backup has a path that leads outside the volume.")
-        self._root = _ROOTS[record["root"]]
-
-    def __enter__(self) -> tuple[int, str]:
-        if not os.path.exists(self._root):
-            os.mkdir(self._root, 0o700)
-        root = os.open(self._root, tree.FOLDER)
-        try:
-            self._fd = tree.open_folder(root, self._folder)
-        finally:
-            os.close(root)
-        return self._fd, self._name
-
-    def __exit__(self, *_: object) -> None:
-        os.close(self._fd)
+def _parent(record: Json) -> tree.Parent:
+    if record["root"] not in _ROOTS:
+        raise Refusal("invalid_path", "The backup has a path that leads outside the volume.")
+    return tree.Parent(_ROOTS[record["root"]], record["path"])

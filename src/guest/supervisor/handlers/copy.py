@@ -150,7 +150,7 @@ async def _receive_all(services: Services, reader: Reader) -> Json:
         await services.loop.yield_if_due()
     # Their modes might have kept their content out.
     for folder in reversed(folders):
-        with _Parent(folder) as (parent, name), AsUser():
+        with _parent(folder) as (parent, name), AsUser():
             os.utime(name, ns=(folder["modified"],) * 2, dir_fd=parent)
             os.chmod(name, stat.S_IMODE(folder["mode"]), dir_fd=parent)
     return header
@@ -158,7 +158,7 @@ async def _receive_all(services: Services, reader: Reader) -> Json:
 
 async def _place(reader: Reader, header: Json) -> None:
     mode = header["mode"]
-    with _Parent(header) as (parent, name):
+    with _parent(header) as (parent, name):
         if header["root"] == "unreviewed":
             fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent)
             pipes.write_file(fd, await reader.exactly(min(header["size"], 2 * tool_writes.KEPT_BYTES)))
@@ -177,22 +177,5 @@ async def _place(reader: Reader, header: Json) -> None:
                     os.mkdir(name, 0o700, dir_fd=parent)
 
 
-class _Parent:
-    """Opens the folder that holds a record's path."""
-
-    def __init__(self, header: Json) -> None:
-        self._root, (self._folder, _, self._name) = _ROOTS[header["root"]], header["path"].rpartition("/")
-        if not {"", ".", ".."}.isdisjoint(header["path"].split("/")):
-            raise Refusal("invalid_path", "The session that is being forked sent a path that leads outside.")
-
-    def __enter__(self) -> tuple[int, str]:
-        os.makedirs(self._root, 0o700, exist_ok=True)
-        root = os.open(self._root, tree.FOLDER)
-        try:
-            self._fd = tree.open_folder(root, self._folder)
-        finally:
-            os.close(root)
-        return self._fd, self._name
-
-    def __exit__(self, *_: object) -> None:
-        os.close(self._fd)
+def _parent(header: Json) -> tree.Parent:
+    return tree.Parent(_ROOTS[header["root"]], header["path"])
