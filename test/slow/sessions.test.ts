@@ -1,3 +1,4 @@
+/** @module-tag smoke */
 import { expect, test } from 'vitest';
 import type { Agent, Fields } from '../support/agent.ts';
 import { wheel } from '../support/distributions.ts';
@@ -115,7 +116,8 @@ import os, sys
 seen += [name for name in ('numpy', 'pandas') if name in sys.modules] + os.listdir('.') + [n for n in os.listdir('/tmp') if n != 'home']
 import numpy, random; open('/tmp/used', 'w'); open('used', 'w')
 [seen, random.random(), numpy.random.rand()]`;
-  const first = await agent.in('a').python('1/0');
+  // Code that names no library would not wait for the end of their loading.
+  const first = await agent.in('a').python('1/0 + numpy');
   expect(first).toMatchObject({
     stdout: '',
     state_lost: false,

@@ -1,7 +1,7 @@
 // Code that a caller has put where Python calls it by itself must not get at real files or variables through a dry run.
 import { beforeAll, describe, expect, test } from 'vitest';
-import type { Agent, Fields } from '../support/agent.ts';
-import { Installation } from '../support/installation.ts';
+import type { Agent, Fields } from '../../support/agent.ts';
+import { Installation } from '../../support/installation.ts';
 
 const installation = new Installation({ MCP_ALLOW_SYSTEM_ACCESS: 'true' });
 const HARM = "import os\nif os.path.exists('/workspace/precious'): os.remove('/workspace/precious')\n";

@@ -1,3 +1,4 @@
+/** @module-tag smoke */
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { type Agent, type Era, eras, type Fields } from '../support/agent.ts';
