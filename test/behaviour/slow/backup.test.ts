@@ -81,7 +81,8 @@ test('files, packages, history, variables and the trail come back elsewhere, and
   const facts =
     "[kept, lib.VERSION, os.stat('closed').st_mode & 0o777, os.path.getsize(b'closed/\\xe9'), os.readlink('link'), open(os.path.expanduser('~/rc')).read()]";
   expect(await work.value(`import lib; ${facts}`)).toEqual([[1, 2], '1.0', 0o500, 9 << 20, '/etc/passwd', 'home']);
-  expect((await work.must('undo', { confirm: true })).changes.deleted).toEqual(['closed/%E9', 'link', 'pipe']);
+  // The pipe went with its sandbox, and that is not the step that is undone.
+  expect((await work.must('undo', { confirm: true })).changes.deleted).toEqual(['closed/%E9', 'link']);
   expect(await work.read('notes')).toBe('first');
   expect(
     await ann.value(
