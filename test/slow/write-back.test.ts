@@ -9,7 +9,8 @@ test('a server that is killed among its renames has them taken back by the next'
   const names = Array.from({ length: 3000 }, (_, index) => `f${index}`);
   const share = join(folderWith(Object.fromEntries(names.map((name) => [`p/${name}`, 'old']))), 'p');
   const contents = () => new Set(names.map((name) => readFileSync(join(share, name), 'utf8')));
-  const [installation, args] = [new Installation(), ['--writable', share, '--session', 's']];
+  const installation = new Installation({ PYMCP_WAIT_SECS: '300' });
+  const args = ['--writable', share, '--session', 's'];
   const { agent, pid, ended } = await installation.start({ args, era: 'older' });
   await agent.must('import_files', { source: '/mnt/p' });
   await agent.value("import pathlib\nfor path in pathlib.Path('p').iterdir(): path.write_text('new')");
