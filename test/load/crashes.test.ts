@@ -107,7 +107,7 @@ test('a crash after the answer, while contents are being stored, keeps the chang
     await removeContainersOf(installation.id);
     await expect.poll(async () => (await agent.call('list_directory')).status).toBe('ok');
     expect(await fingerprint(agent)).not.toBe(before);
-    labels.push((await agent.must('inspect_session', { include: ['checkpoints'] })).checkpoints[0].label);
+    labels.push((await agent.must('inspect_session', { include: ['checkpoints'] })).checkpoints[0].call);
     await agent.must('undo', { confirm: true });
     expect(await fingerprint(agent)).toBe(before);
   }
