@@ -32,7 +32,7 @@ bash "$0" stop && describe`;
 test("uninstalling leaves nothing in the machine's own containerd", async () => {
   const { info, runtime } = await engine();
   const script = `
-cp -r "$(dirname "$1")" runtime && cp -a /etc etc && rm -rf etc/pymcp && mount --bind etc /etc
+cp -r "$(dirname "$1")" runtime && cp -a /etc etc && rm -rf etc/pymcp etc/sudoers.d && mount --bind etc /etc
 # Only this namespace's copies of the real engine's mounts.
 cut -d' ' -f2 /proc/self/mounts | grep -E '^/run/pymcp/|^/var/lib/pymcp-engine$' | xargs -r umount -l
 for folder in /run /usr/local/lib /var/lib /var/log; do mount -t tmpfs tmpfs $folder; done

@@ -143,7 +143,8 @@ node
 storage_and_runtimes | kubectl create -f - >/dev/null
 # The server's own claim needs a kind of volume for which the node heeds fsGroup.
 mkdir -p /var/lib/volumes/state
-kubectl create -f - >/dev/null <<<"{apiVersion: v1, kind: PersistentVolume, metadata: {name: state}, spec: {capacity: {storage: 4Gi},
+kubectl create -f - >/dev/null <<<"---
+{apiVersion: v1, kind: PersistentVolume, metadata: {name: state}, spec: {capacity: {storage: 4Gi},
   accessModes: [ReadWriteOnce], claimRef: {namespace: pymcp, name: pymcp-state}, local: {path: /var/lib/volumes/state},
   nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/os, operator: Exists}]}]}}}}"
 kubectl apply -k "$REPOSITORY/deploy" >/dev/null
