@@ -87,13 +87,14 @@ export async function withClient<T>(
   }
   const local = (server: string, own: boolean): Client =>
     new Client(new URL('http://control/'), { socketPath: controlSocket(settings.stateDir, server) }, own);
-  const holder =
-    session &&
-    (await new FolderRegistry(settings.stateDir, '').holderOf(sessionKey(options.principal ?? LOCAL, session)));
+  const owner = options.principal ?? LOCAL;
+  // Under Docker the state folder tells, which is quicker than starting a core.
+  const holder = session && (await new FolderRegistry(settings.stateDir, '').holderOf(sessionKey(owner, session)));
   if (holder) return use(local(holder, false));
   return withCore(settings, async (core) => {
-    await core.sessions();
-    return use(local(core.id, true));
+    const sessions = await core.sessions();
+    const leased = session && (await sessions.holderOf(owner, session));
+    return use(leased && (await core.controlSockets()).has(leased) ? local(leased, false) : local(core.id, true));
   });
 }
 

@@ -65,6 +65,7 @@ export class ClusterRegistry implements Registry {
   }
 
   async holderOf(key: string): Promise<string | undefined> {
+    await this.#connected();
     return this.#leases.holderOf(key);
   }
 

@@ -135,9 +135,19 @@ storage_and_runtimes() {
   done
 }
 
+package_index() {
+  for wheel in "$WHEELS"/*.whl; do
+    project=$(basename "$wheel" | cut -d- -f1 | tr _ -)
+    mkdir -p "index/$project" && cp "$wheel" "index/$project"
+  done
+  python3 -m http.server -d index -b 127.0.0.1 8000 &>index.log &
+  export PYMCP_INDEX_URL=http://127.0.0.1:8000
+}
+
 export KUBECONFIG=$CLUSTER/admin.yaml KUBECACHEDIR=$CLUSTER/cache no_proxy='*' NO_PROXY='*'
 echo "Starting the cluster." >&2
 isolate
+package_index
 control_plane
 node
 storage_and_runtimes | kubectl create -f - >/dev/null

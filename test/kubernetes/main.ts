@@ -7,7 +7,7 @@ import { packagePath } from '../../src/base/package.ts';
 import { cleanUp, folderWith } from '../support/cleanup.ts';
 import { engine } from '../support/engine.ts';
 import { buildStack, debianImage } from '../support/images.ts';
-import { run } from '../support/programs.ts';
+import { cached, pythonWith, run } from '../support/programs.ts';
 import { fromConda, fromDebian } from '../support/tools.ts';
 
 const { docker, info } = await engine();
@@ -23,6 +23,11 @@ const kubernetes = await fromConda('kubernetes', [
 ]);
 const containerd = await fromDebian('trixie', 'containerd', ['containerd']);
 for (const part of ['runsc', 'shim']) await run('bash', [packagePath('scripts/build-gvisor.sh'), part]);
+// The cluster has no way out, so it gets an index of its own with the packages that the tests import.
+const wheels = await cached('http-clients', async (target) => {
+  const pip = join(await pythonWith('pip', ['pip']), 'pip');
+  await run(pip, ['download', '-q', '--only-binary=:all:', '--python-version=3.13', '-d', target, 'requests', 'httpx']);
+});
 await buildStack('server');
 const pause = await docker.createContainer({ Image: await debianImage(), Cmd: ['/usr/bin/sleep', 'infinity'] });
 await pause.commit({ repo: 'pymcp-test', tag: 'pause' });
@@ -39,6 +44,7 @@ const env = {
   CNI_PLUGINS: join(dirname(kubernetes), 'lib/cni'),
   OLD_RUNSC: info.Runtimes?.runsc?.path,
   IMAGES: folder,
+  WHEELS: wheels,
 };
 // One after the other, since the second restarts the API server.
 const tests = 'npx vitest run --project behaviour --maxWorkers 2 && npx vitest run --project kubernetes';
