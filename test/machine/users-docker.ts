@@ -27,7 +27,7 @@ export async function startUsersContainer(machine: Machine): Promise<() => Promi
   const [before, installed] = [await machine.must('root', DESCRIBE), await packages()];
   expect(before).toMatch(/docker0 UP[^]*-A DOCKER .*8080/);
   return async () => {
-    const fetch = 'busybox wget -qO- http://127.0.0.1:8080/';
+    const fetch = 'busybox wget -qO- http://127.0.0.1:8080/ || ! journalctl -n 30 -u docker -u containerd';
     await expect.poll(() => machine.must('root', fetch), { timeout: 120_000, interval: 2000 }).toBe('hello\n');
     expect(await machine.must('root', DESCRIBE)).toBe(before);
     expect(await packages()).toEqual(expect.arrayContaining(installed));
