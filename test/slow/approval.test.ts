@@ -1,5 +1,6 @@
 /** @module-tag smoke */
 import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { type Agent, type Era, eras, type Fields } from '../support/agent.ts';
 import { project } from '../support/distributions.ts';
@@ -171,6 +172,18 @@ test('so is a write while a thread of an approved run lives', async () => {
   await agent.python('timer.cancel(); timer.join()');
   await agent.write('other.py', '');
   expect(person.last).toContain('timer.cancel()');
+});
+
+test('a save that begins as a run ends is not taken for running code', async () => {
+  const [agent, person] = await strict('saving');
+  // A save is due 150 ms after a dry run. Some of these runs end at that moment.
+  for (let ms = 70; ms < 150; ms += 2) {
+    await agent.python('1', { dry_run: true });
+    await sleep(ms);
+    await agent.value("open('log', 'a').write('line')");
+    await agent.write(`new-${ms}`, '');
+  }
+  expect(person.asked.filter((question) => question.includes('while code is running'))).toEqual([]);
 });
 
 test('saved variables load only after a yes, which has shown what tools wrote, in a fork too', async () => {

@@ -67,6 +67,8 @@ class Workers:
         self.in_cell = False
         # The processes that work for the supervisor, and are no run's.
         self.helping: set[int] = set()
+        # Held while one of those may exist whose pid is not yet known.
+        self.forking = Lock(loop)
         self._spare: Worker | None = None
         # The exit code of a persistent worker that died between two calls.
         self._unreported_exit: int | None = None

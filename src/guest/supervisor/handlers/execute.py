@@ -105,6 +105,9 @@ async def _run(services: Services, run: Run, request: Request, stdin: Input | No
             _end_step(services, run.step, run.status, activity)
     if activity.changes and not run.dry:
         result["changes"] = changes.summary(activity.changes)
+    if services.config.approvals:
+        async with services.workers.forking:
+            result["lingering"] = services.workers.has_background_work()
     return {"ran": _outcome(services, run, result, seconds)}
 
 
@@ -191,7 +194,6 @@ def _outcome(services: Services, run: Run, result: Json, seconds: float) -> Json
         "output_path": run.output.path,
         "earlier": services.workers.background_output.take(),
         "earlier_exit": services.workers.take_unreported_exit(),
-        "lingering": (services.config.approvals and services.workers.has_background_work()) or None,
         "notices": notices,
     }
     result.update({key: value for key, value in optional.items() if value or value == 0})

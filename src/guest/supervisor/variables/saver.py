@@ -82,7 +82,7 @@ class Saver:
         }
         save = self._save = Save(self._loop, self._config, self._runs, self._snapshots.store, known)
         try:
-            async with workers.busy:
+            async with workers.busy, workers.forking:
                 worker, after = workers.persistent, timeline.last_change
                 if not worker.alive or not worker.used:
                     return False
