@@ -1,4 +1,3 @@
-/** @module-tag smoke */
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
@@ -33,7 +32,7 @@ async function strict(session: string, era: Era = 'modern'): Promise<[Agent, Per
   return [(await installation.serve({ era, person: person.answer })).in(session), person];
 }
 
-test('the question shows all that decides what runs', async () => {
+test('the question shows all that decides what runs', { tags: 'smoke' }, async () => {
   const [agent, person] = await strict('all');
   await agent.write('lib/hook.py', 'a = 1\nb = 2\n');
   const given: Fields = {
@@ -88,7 +87,9 @@ test('what tools wrote is still shown after a restart, an undo, and to a build',
   expect(person.last).toMatch(/Allow install_packages[^]*\+surprise = 1/);
 });
 
-test('nothing that a tool wrote runs unasked when an interpreter starts or is looked at', async () => {
+test('nothing that a tool wrote runs unasked when an interpreter starts or is looked at', {
+  tags: 'smoke',
+}, async () => {
   const [first] = await strict('start');
   const site = await first.value('import site; site.getsitepackages()[0]');
   await first.write(`${site}/hook.pth`, "import os; open('/workspace/ran', 'w').close()");
@@ -149,7 +150,9 @@ describe.each(eras)('with a client of the %s protocol', (era) => {
   });
 });
 
-test('a write while approved code is running is put to the person, and an upload is refused', async () => {
+test('a write while approved code is running is put to the person, and an upload is refused', {
+  tags: 'smoke',
+}, async () => {
   const person = new Person();
   const server = await HttpServer.start(installation);
   const agent = (await server.connect('ann', { person: person.answer })).in('running');

@@ -1,4 +1,3 @@
-/** @module-tag smoke */
 import { expect, test } from 'vitest';
 import type { Agent, Fields } from '../support/agent.ts';
 import { wheel } from '../support/distributions.ts';
@@ -10,7 +9,9 @@ const states = async (agent: Agent) =>
   Object.fromEntries((await agent.must('list_sessions')).sessions.map(({ name, state }: Fields) => [name, state]));
 const SLEEP = 'import time; time.sleep(99)';
 
-test('a client finds its files and variables again after a restart, and another client does not', async () => {
+test('a client finds its files and variables again after a restart, and another client does not', {
+  tags: 'smoke',
+}, async () => {
   const installation = new Installation();
   const first = await installation.serve({ name: 'editor' });
   const { session } = await first.python("x = 1; open('f', 'w').write('kept')");
@@ -48,7 +49,7 @@ test('inspect_session, reset_session and delete_session do what they say', async
   expect((await agent.call('delete_session', { confirm: true })).error.code).toBe('unknown_session');
 });
 
-test('an ephemeral run sees no session, and leaves no container, volume or record', async () => {
+test('an ephemeral run sees no session, and leaves no container, volume or record', { tags: 'smoke' }, async () => {
   const installation = new Installation(NO_POOL);
   const agent = await installation.serve();
   const result = await agent.python("import os; open('f', 'w'); os.listdir('.')", { ephemeral: true });
@@ -69,7 +70,7 @@ test('an ephemeral script from the pool ends as python does, with its unclosed f
   expect((await agent.python(code, { ephemeral: true, mode: 'subprocess' })).stdout).toBe('written');
 });
 
-test('an idle container goes and its workspace stays, but not while a job runs', async () => {
+test('an idle container goes and its workspace stays, but not while a job runs', { tags: 'smoke' }, async () => {
   const agent = await serve({ PYMCP_IDLE_SECS: '1' });
   await agent.python(SLEEP, { session: 'working', background: true });
   await agent.in('resting').write('f', 'kept');
