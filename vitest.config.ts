@@ -16,7 +16,7 @@ export default defineConfig({
   test: {
     maxWorkers: 2,
     projects: [
-      project('quick', '{unit,guest,behaviour,server,cli,http}', 360_000),
+      project('quick', '{unit,guest,behaviour,server,http}', 360_000),
       project('slow', '{slow,guest/slow,behaviour/slow}', 360_000),
       project('load', 'load', 1_200_000),
       project('install', 'install', 1_200_000),

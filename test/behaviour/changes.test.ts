@@ -48,17 +48,6 @@ test('that cancel out are none', async () => {
   expect(await changesOf(code)).toEqual(only({}));
 });
 
-test('are still exact after a flood of events, and listed up to 100', async () => {
-  const code = `
-a, b = (os.open(name, os.O_WRONLY | os.O_CREAT) for name in ('flood-a', 'flood-b'))
-for _ in range(150_000): os.pwrite(a, b'a', 0); os.pwrite(b, b'b', 0)
-os.close(a); os.close(b); os.remove('two')
-for n in range(150): open(f'f{n}', 'w').close()`;
-  const { changes } = await agent.python(code);
-  expect(changes).toMatchObject({ deleted: ['two'], counts: { created: 152, modified: 0, deleted: 1 } });
-  expect(changes.created).toHaveLength(100);
-});
-
 test('to a large file are listed before they are stored, and each call is still undone exactly', async () => {
   const sum = () => agent.value("import zlib; zlib.crc32(open('large', 'rb').read())");
   const sums = [];

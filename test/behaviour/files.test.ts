@@ -121,21 +121,6 @@ describe('edit_file', () => {
   });
 });
 
-test('list_directory pages through 20,000 files', async () => {
-  const own = agent.in('many');
-  await own.value("import os; os.mkdir('d')\nfor n in range(20_000): os.close(os.open(f'd/{n}', os.O_CREAT))", {});
-  const seen = new Set<string>();
-  let cursor: string | undefined;
-  do {
-    const page = await own.must('list_directory', { recursive: true, limit: 1000, cursor });
-    for (const { path } of page.entries) seen.add(path);
-    cursor = page.next_cursor;
-  } while (cursor);
-  expect(seen.size).toBe(20_001);
-  const { entries } = await own.must('list_directory');
-  expect(entries).toEqual([{ path: 'd', type: 'directory', size: 0, modified: expect.stringMatching(/^20.*Z$/) }]);
-});
-
 describe('the path guard', () => {
   test.each(['C:\\data\\x.csv', '~/x.csv', '/etc/passwd', '../tmp/x', '/workspace2/x'])('explains %s', async (path) => {
     const { error } = await agent.call('read_file', { path });

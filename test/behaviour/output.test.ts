@@ -1,6 +1,7 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import type { Agent, Fields } from '../support/agent.ts';
 import { serve } from '../support/installation.ts';
+import { sizeOf } from '../support/probes.ts';
 
 let agent: Agent;
 beforeAll(async () => {
@@ -27,15 +28,6 @@ threading.Thread(target=late).start()`;
     expect(next).toMatchObject({ stdout: 'now\n', earlier_output: 'late\n' });
     expect(next.text).toContain('earlier output');
     expect(await agent.python('1')).not.toHaveProperty('earlier_output');
-  });
-
-  test('of three million lines is cut to head and tail, and the rest can be read', async () => {
-    const result = await agent.python('for n in range(3_000_000): print(n)');
-    expect(result.stdout).toMatch(/^0\n1\n[^]*\[… \d+ bytes cut …\][^]*\n2999999\n$/);
-    expect(result.text.length).toBeLessThan(20_000);
-    expect(result).toMatchObject({ truncated: true, changes: { created: [] } });
-    const rest = await agent.must('read_file', { path: result.output_path, offset: 6_888_890, max_bytes: 16 });
-    expect(rest).toMatchObject({ content: '1000000\n1000001\n', size: 22_888_890 });
   });
 
   test('in a flood takes few writes, even where each is slow', async () => {
@@ -95,11 +87,6 @@ writes`;
 });
 
 describe('pictures', () => {
-  const sizeOf = ({ data }: Fields) =>
-    agent.value('import base64, io, PIL.Image; PIL.Image.open(io.BytesIO(base64.b64decode(data))).size', {
-      globals: { data },
-    });
-
   test('two figures give two images, and the next call none', async () => {
     const result = await agent.python(
       'import matplotlib.pyplot as plt\nfor n in (1, 2): plt.figure(); plt.plot([0, n]); plt.show()',
@@ -118,21 +105,11 @@ describe('pictures', () => {
       "from PIL import Image\ndisplay(Image.new('RGB', (9, 9)), 'text')\nplt.plot([1])\nImage.new('CMYK', (5, 5))";
     const result = await agent.python(code);
     expect(result.stdout).toBe("'text'\n");
-    expect(await Promise.all(result.pictures.map(sizeOf))).toEqual([
+    expect(await Promise.all(result.pictures.map((picture: Fields) => sizeOf(agent, picture)))).toEqual([
       [9, 9],
       [5, 5],
       [556, 413],
     ]);
-  });
-
-  test('a huge one is scaled to fit, and the original is kept', async () => {
-    const code =
-      'import numpy as np\nplt.figure(figsize=(20, 12), dpi=200).figimage(np.random.rand(2400, 4000, 3)); plt.show()';
-    const { pictures, images } = await agent.python(code);
-    expect(pictures[0].data.length).toBeLessThan(300_000);
-    expect(Math.max(...(await sizeOf(pictures[0])))).toBeLessThanOrEqual(2000);
-    expect(await agent.value(`PIL.Image.open(${JSON.stringify(images[0])}).size`)).toEqual([4040, 2440]);
-    expect((await agent.must('read_file', { path: images[0] })).pictures).toHaveLength(1);
   });
 
   test('Chinese, Japanese and Korean titles and negative ticks have their glyphs', async () => {

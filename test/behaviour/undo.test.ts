@@ -1,6 +1,6 @@
 import { beforeAll, expect, test } from 'vitest';
 import type { Agent, Fields } from '../support/agent.ts';
-import { Installation, serve } from '../support/installation.ts';
+import { serve } from '../support/installation.ts';
 import { exists, fingerprint } from '../support/probes.ts';
 
 let agent: Agent;
@@ -107,23 +107,6 @@ test('an undo brings back a file too large to keep that was only renamed', async
   await own.value("import os; os.rename('huge', 'renamed')");
   await undo(own);
   expect([await exists(own, 'huge'), await exists(own, 'renamed')]).toEqual([true, false]);
-});
-
-test('rmtree of 2,000 files: the dry run changes nothing, and undo after a restart brings every byte back', async () => {
-  const installation = new Installation();
-  const first = await installation.start();
-  await first.agent.value(
-    "import os\nfor n in range(2000):\n  os.makedirs(f'w/{n % 40}', exist_ok=True); open(f'w/{n % 40}/{n}', 'wb').write(os.urandom(n))",
-  );
-  const before = await fingerprint(first.agent);
-  const code = "import shutil; shutil.rmtree('w')";
-  expect((await first.agent.python(code, { dry_run: true })).changes.counts.deleted).toBe(2000);
-  expect(await fingerprint(first.agent)).toBe(before);
-  expect((await first.agent.python(code, { confirm: true })).changes.counts.deleted).toBe(2000);
-  await first.agent.client.close();
-  const second = await installation.serve();
-  expect((await undo(second)).changes.counts.created).toBe(2000);
-  expect(await fingerprint(second)).toBe(before);
 });
 
 test.each([

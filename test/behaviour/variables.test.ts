@@ -1,6 +1,6 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import type { Agent, Fields } from '../support/agent.ts';
-import { Installation, serve } from '../support/installation.ts';
+import { serve } from '../support/installation.ts';
 import { processesIn } from '../support/probes.ts';
 import { crash, saved } from '../support/variables.ts';
 
@@ -10,26 +10,6 @@ beforeAll(async () => {
 });
 
 const told = (result: Fields): string => (result.notices ?? []).join('\n');
-
-test('a server for each call has the variables of the one before', async () => {
-  const installation = new Installation({ PYMCP_POOL_SIZE: '0' });
-  const once = async (code: string, more?: Fields) => {
-    const { agent, ended } = await installation.start();
-    const result = await agent.python(code, more);
-    await agent.client.close();
-    await ended;
-    return result;
-  };
-  await once('import shutil as sh; x = 5');
-  expect(await once('x += 1; x')).toMatchObject({
-    result_json: 6,
-    state_lost: true,
-    text: expect.stringContaining('as they were after the call `import shutil as sh; x = 5`'),
-  });
-  expect((await once("sh.rmtree('data')")).status).toBe('needs_confirmation');
-  expect((await once('x += 10; x', { dry_run: true })).result_json).toBe(16);
-  expect((await once('x')).result_json).toBe(6);
-});
 
 test('what a notebook holds comes back as it was', async () => {
   const agent = all.in('kept');

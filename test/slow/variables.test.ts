@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import type { Fields } from '../support/agent.ts';
 import { containersOf } from '../support/engine.ts';
 import { type Env, Installation, NO_POOL, serve } from '../support/installation.ts';
 import { crash, saved } from '../support/variables.ts';
@@ -132,4 +133,24 @@ test('a call just before its server is killed is named as not saved; with saving
   });
   await once({ PYMCP_KEEP_VARIABLES: 'false' }, 'reset_session', { confirm: true });
   expect((await once({}, 'execute_python', { code: 'x' })).status).toBe('raised');
+});
+
+test('a server for each call has the variables of the one before', async () => {
+  const installation = new Installation({ PYMCP_POOL_SIZE: '0' });
+  const once = async (code: string, more?: Fields) => {
+    const { agent, ended } = await installation.start();
+    const result = await agent.python(code, more);
+    await agent.client.close();
+    await ended;
+    return result;
+  };
+  await once('import shutil as sh; x = 5');
+  expect(await once('x += 1; x')).toMatchObject({
+    result_json: 6,
+    state_lost: true,
+    text: expect.stringContaining('as they were after the call `import shutil as sh; x = 5`'),
+  });
+  expect((await once("sh.rmtree('data')")).status).toBe('needs_confirmation');
+  expect((await once('x += 10; x', { dry_run: true })).result_json).toBe(16);
+  expect((await once('x')).result_json).toBe(6);
 });

@@ -1,4 +1,4 @@
-import type { Agent } from './agent.ts';
+import type { Agent, Fields } from './agent.ts';
 
 /** The command lines of the sandbox's processes, and `zombie` for each that has not been reaped. */
 export function processesIn(agent: Agent): Promise<string[]> {
@@ -32,4 +32,10 @@ for folder, folders, files in os.walk(root):
         total.update(repr((path, mode, content)).encode())
 total.hexdigest()`;
   return agent.value(code, { mode: 'subprocess', globals: { root } });
+}
+
+/** The width and height of a picture in a result. */
+export function sizeOf(agent: Agent, { data }: Fields): Promise<number[]> {
+  const code = 'import base64, io, PIL.Image; PIL.Image.open(io.BytesIO(base64.b64decode(data))).size';
+  return agent.value(code, { globals: { data } });
 }
