@@ -2,8 +2,8 @@ import type { JSX } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import { counted } from '../format.ts';
 import { get, page, urlOf, withQuery } from './api.ts';
-import { useAction, useLoaded } from './hooks.ts';
-import { Empty, Loading, Problem, Status, Time } from './parts.tsx';
+import { useLoaded } from './hooks.ts';
+import { Empty, Loading, More, Status, Time } from './parts.tsx';
 
 type Entry = Record<string, unknown> & Record<'time' | 'event' | 'outcome', string>;
 type Query = Record<string, string>;
@@ -124,7 +124,7 @@ function Verdicts(): JSX.Element {
 }
 
 function Lines({ query }: { query: Query }): JSX.Element {
-  const [first, more] = [useLoaded<Page>(withQuery('audit', query)), useAction()];
+  const first = useLoaded<Page>(withQuery('audit', query));
   const [later, setLater] = useState<Page[]>([]);
   return (
     <Loading of={first}>
@@ -143,18 +143,11 @@ function Lines({ query }: { query: Query }): JSX.Element {
               </thead>
               <tbody>{[newest, ...later].map(({ entries }) => entries.map((entry) => <Line entry={entry} />))}</tbody>
             </table>
-            <Problem text={more.problem} />
             {cursor && (
-              <button
-                type="button"
-                class="more"
-                disabled={more.busy}
-                onClick={() =>
-                  more.run(async () => setLater([...later, await get(withQuery('audit', { ...query, cursor }))]))
-                }
-              >
-                Show earlier lines
-              </button>
+              <More
+                label="Show earlier lines"
+                load={async () => setLater([...later, await get(withQuery('audit', { ...query, cursor }))])}
+              />
             )}
           </>
         );

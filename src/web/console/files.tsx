@@ -3,8 +3,8 @@ import { useState } from 'preact/hooks';
 import { formatBytes } from '../format.ts';
 import { DropZone } from '../uploads/drop-zone.tsx';
 import { CSRF, post, urlOf } from './api.ts';
-import { useAction, useAsync } from './hooks.ts';
-import { Empty, Loading, Problem, Time } from './parts.tsx';
+import { useAsync } from './hooks.ts';
+import { Empty, Loading, More, Time } from './parts.tsx';
 import { Preview } from './preview.tsx';
 
 interface Listing {
@@ -59,7 +59,7 @@ export function Files({
 function Folder({ session, path }: { session: string; path: string }): JSX.Element {
   const list = (cursor?: string): Promise<Listing> => post(`sessions/${session}/list`, { path, cursor });
   const [later, setLater] = useState<Listing[]>([]);
-  const [first, more] = [useAsync(path, () => list()), useAction()];
+  const first = useAsync(path, () => list());
   const destination = {
     headers: CSRF,
     urlOf: (name: string) => `${urlOf(`sessions/${session}/upload`, { path })}&name=${name}`,
@@ -100,17 +100,7 @@ function Folder({ session, path }: { session: string; path: string }): JSX.Eleme
                   ))}
                 </tbody>
               </table>
-              <Problem text={more.problem} />
-              {cursor && (
-                <button
-                  type="button"
-                  class="more"
-                  disabled={more.busy}
-                  onClick={() => more.run(async () => setLater([...later, await list(cursor)]))}
-                >
-                  Show more
-                </button>
-              )}
+              {cursor && <More label="Show more" load={async () => setLater([...later, await list(cursor)])} />}
             </>
           );
         }}

@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { useEffect, useId, useRef } from 'preact/hooks';
-import type { Action, Loaded } from './hooks.ts';
+import { type Action, type Loaded, useAction } from './hooks.ts';
 
 // Small pieces that every page uses.
 
@@ -118,5 +118,18 @@ export function Dialog({
         </div>
       </form>
     </dialog>
+  );
+}
+
+/** The button for the next page of a list. */
+export function More({ label, load }: { label: string; load: () => Promise<unknown> }): JSX.Element {
+  const { busy, problem, run } = useAction();
+  return (
+    <>
+      <Problem text={problem} />
+      <button type="button" class="more" disabled={busy} onClick={() => run(load)}>
+        {busy ? 'Loading…' : label}
+      </button>
+    </>
   );
 }

@@ -3,8 +3,8 @@ import { useMemo, useState } from 'preact/hooks';
 import type { TimelineEntry } from '../../core/timeline/entry.ts';
 import { get, post, withQuery } from './api.ts';
 import { CallCard } from './call-card.tsx';
-import { useAction, useAsync } from './hooks.ts';
-import { Empty, Loading, Problem } from './parts.tsx';
+import { useAsync } from './hooks.ts';
+import { Empty, Loading, More } from './parts.tsx';
 
 interface Execution {
   time: string;
@@ -85,7 +85,6 @@ export function Timeline({ session }: { session: string }): JSX.Element {
     (entries) => (entries?.some(isOpen) ? 300 : 1000),
   );
   const [, redraw] = useState({});
-  const more = useAction();
   return (
     <Loading of={loaded}>
       {() => (
@@ -100,17 +99,7 @@ export function Timeline({ session }: { session: string }): JSX.Element {
               <CallCard key={entry.id} session={session} entry={entry} />
             ))}
           </ol>
-          <Problem text={more.problem} />
-          {!calls.isWhole && (
-            <button
-              type="button"
-              class="more"
-              disabled={more.busy}
-              onClick={() => more.run(() => calls.earlier().then(() => redraw({})))}
-            >
-              {more.busy ? 'Loading…' : 'Show earlier calls'}
-            </button>
-          )}
+          {!calls.isWhole && <More label="Show earlier calls" load={() => calls.earlier().then(() => redraw({}))} />}
         </>
       )}
     </Loading>
