@@ -39,6 +39,8 @@ ANNOUNCEMENT = b"pymcp wants "
 
 # A request to a worker is padded to this size, so that one read takes a small one whole, and nothing of the next.
 REQUEST_BYTES = 1024
+# In one request to a worker.
+MAX_DESCRIPTORS = 12
 # gVisor faults in the whole buffer of a read, however little comes. So one is large only in the middle of a message.
 FIRST_READ_BYTES = 2048
 

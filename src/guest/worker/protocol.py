@@ -12,9 +12,6 @@ from ..shared.cpython import socket
 from ..shared.layout import REQUEST_BYTES
 from ..shared.typing_lite import Json
 
-# In one request.
-MAX_DESCRIPTORS = 12
-
 
 class Protocol:
     def __init__(self, fd: int, mark: bytes = b"") -> None:

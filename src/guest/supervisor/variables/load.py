@@ -7,7 +7,7 @@ import os
 import signal
 
 from ...shared import codec
-from ...shared.layout import MB
+from ...shared.layout import MAX_DESCRIPTORS, MB
 from ...shared.typing_lite import Json
 from ..core import processes
 from ..core.config import Config
@@ -84,11 +84,9 @@ class Load:
             os.close(fd)
 
     def _own(self, names: object) -> list[str]:
-        return (
-            [n for n in names[:16] if isinstance(n, str) and n in self._manifest["chunks"]]
-            if isinstance(names, list)
-            else []
-        )
+        if not isinstance(names, list):
+            return []
+        return [name for name in names[:MAX_DESCRIPTORS] if isinstance(name, str) and name in self._manifest["chunks"]]
 
     def _check(self, name: str) -> None:
         if name not in self._checked:

@@ -13,10 +13,10 @@ from collections.abc import Generator
 from typing import Any
 
 from ...shared import codec, cpython
-from ...shared.layout import ABI
+from ...shared.layout import ABI, MAX_DESCRIPTORS
 from ...shared.typing_lite import Json
 from ..cell import Cells
-from ..protocol import MAX_DESCRIPTORS, Protocol
+from ..protocol import Protocol
 from . import module_objects, references, setting
 
 
