@@ -4,6 +4,8 @@ const project = (name: string, folders: string, timeout: number) => ({
   test: {
     name,
     include: [`test/${folders}/*.test.ts`],
+    // Loading the clients anew takes each of the many quick files over a second.
+    isolate: name !== 'quick',
     setupFiles: ['test/support/each-file.ts'],
     testTimeout: timeout,
     hookTimeout: timeout,
