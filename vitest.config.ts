@@ -6,7 +6,7 @@ const project = (name: string, folders: string, timeout: number) => ({
     include: [`test/${folders}/*.test.ts`],
     // Loading the clients anew takes each of the many quick files over a second.
     isolate: name !== 'quick',
-    setupFiles: ['test/support/each-file.ts'],
+    setupFiles: ['test/support/each-file.ts', ...(name === 'quick' ? ['test/support/each-test.ts'] : [])],
     testTimeout: timeout,
     hookTimeout: timeout,
     tags: [{ name: 'smoke', description: 'What .ci/run takes from a suite that it does not run whole.' }],

@@ -4,14 +4,20 @@ import { dirname, join } from 'node:path';
 
 const steps: (() => unknown)[] = [];
 
-/** Runs when the test file, or the benchmark, ends. The latest goes first. */
+/** Runs when the test file or the benchmark ends, or with the quick test that called it. The latest goes first. */
 export function atEnd(step: () => unknown): void {
   steps.push(step);
 }
 
-export async function cleanUp(): Promise<void> {
-  for (const step of steps.splice(0).reverse()) await step();
+/** The result runs the steps that are added from now on. */
+export function cleanUpFromHere(): () => Promise<void> {
+  const first = steps.length;
+  return async () => {
+    for (const step of steps.splice(first).reverse()) await step();
+  };
 }
+
+export const cleanUp = cleanUpFromHere();
 
 export function folderWith(files: Record<string, string | Buffer> = {}): string {
   const folder = mkdtempSync(join(tmpdir(), 'pymcp-test-'));
