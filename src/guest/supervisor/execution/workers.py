@@ -79,6 +79,8 @@ class Workers:
         """Says whether it came to its end before any code did."""
         self._preloading = True
         await self.persistent.ask({"do": "preload", "modules": self._config.preload}, _PRELOAD_SECS)
+        # A pause can come between the worker's answer and its being read, and no later request would end that one.
+        self.pause_preloading(paused=False)
         ended, self._preloading = self._preloading, False
         return ended
 
