@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { withCore } from '../../src/cli/local.ts';
 import { loadSettings } from '../../src/policy/settings.ts';
-import { NOBODY } from '../../src/sessions/launcher.ts';
+import { NOBODY, shapeOf } from '../../src/sessions/launcher.ts';
 import { Installation, NO_POOL } from '../support/installation.ts';
 
 // No client can force this order, so the server is in this process.
@@ -21,9 +21,7 @@ test('a sandbox that is told to give way just as its preloading ends still serve
       };
       return { ...container, write };
     };
-    const sandbox = await launcher.fresh(NOBODY, { image: settings.image, limits: settings.limits, shares: [] }, [
-      'numpy',
-    ]);
+    const sandbox = await launcher.fresh(NOBODY, shapeOf(core.profile('local'), settings.image), ['numpy']);
     await Promise.all([sandbox.request('work_ahead', {}), sandbox.request('give_way', { paused: true })]);
     const claim = { owner: 'local', name: 's', environment: 'default', created: Date.now() };
     await expect(sandbox.request('claim', { claim }, { deadlineMs: 60_000 })).resolves.toBeDefined();
