@@ -1,7 +1,6 @@
 import { asPymcpError } from '../base/errors.ts';
 import { printableLines } from '../base/text.ts';
 import { checkHealth, type Health } from '../core/diagnostics/health-check.ts';
-import { deletesDocker0, DOCKER0_FAULT, DOCKER0_REPAIR } from '../docker/private-engine.ts';
 import { LOCAL } from '../policy/profile.ts';
 import { loadSettings } from '../policy/settings.ts';
 import { withCore } from './local.ts';
@@ -11,11 +10,6 @@ export async function main(options: { json?: boolean; share?: string[] }): Promi
     (settings) => withCore(settings, (core) => checkHealth(core, core.profile(LOCAL))),
     misconfigured,
   );
-  if (deletesDocker0()) {
-    const next_step = `Run \`pymcp setup\`, which corrects it and keeps its workspaces. ${DOCKER0_REPAIR}`;
-    health.checks.unshift({ name: 'docker0', ok: false, detail: DOCKER0_FAULT, next_step });
-    health.healthy = false;
-  }
   const lines = health.checks.map(({ name, ok, detail, next_step }) => {
     const verdict = ok ? (next_step ? 'warn' : 'ok') : detail === 'Not checked.' ? '-' : 'FAIL';
     return `${verdict.padEnd(5)}${name.padEnd(14)}${detail}${next_step && verdict !== '-' ? `\n${' '.repeat(19)}${next_step}` : ''}`;

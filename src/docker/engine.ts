@@ -6,7 +6,7 @@ import { inTime } from '../base/waiting.ts';
 import type { Environment } from '../policy/settings.ts';
 import { candidates } from './addresses.ts';
 import { reachNested } from './nested.ts';
-import { PRIVATE_ENGINE, refuseHarmfulStart, startPrivateEngine } from './private-engine.ts';
+import { PRIVATE_ENGINE, startPrivateEngine } from './private-engine.ts';
 
 export interface EngineInfo {
   ServerVersion: string;
@@ -73,7 +73,6 @@ export async function findEngine(env: Environment): Promise<Engine> {
 
 export async function reach(address: string, env: Environment): Promise<{ docker: Docker; info: EngineInfo }> {
   const docker = connect(address, env);
-  if (address === PRIVATE_ENGINE) refuseHarmfulStart();
   const patience = address === PRIVATE_ENGINE ? START_MS : ANSWER_MS;
   const ask = (): Promise<EngineInfo> => inTime(patience, docker.info() as Promise<EngineInfo>);
   try {

@@ -4,13 +4,7 @@ import { dirname, join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { PymcpError } from '../base/errors.ts';
 import { type Engine, findEngine } from '../docker/engine.ts';
-import {
-  DOCKER0_FAULT,
-  DOCKER0_REPAIR,
-  hasDocker0,
-  INSTALLED_SCRIPT,
-  PRIVATE_ENGINE,
-} from '../docker/private-engine.ts';
+import { INSTALLED_SCRIPT, PRIVATE_ENGINE } from '../docker/private-engine.ts';
 import { readHostNetwork } from '../gateway/host-settings.ts';
 import { withoutCredentials } from '../telemetry/secrets.ts';
 import type { Settings } from '../policy/settings.ts';
@@ -19,7 +13,6 @@ import type { Consent } from './consent.ts';
 import { runAsRoot } from './engine-script.ts';
 import { downloadRunsc } from './runsc-release.ts';
 import { isRoot, mayBecomeRoot } from './sudo.ts';
-import { say } from './terminal.ts';
 
 export const PRIVATE_ENGINE_PLAN = `Set-up will install, as root, a private Docker engine with gVisor:
   - dockerd, iproute2 and acl from this machine's packages, where missing. No package is removed, and a Docker of your own is not touched.
@@ -40,14 +33,6 @@ export function hasDockerd(): boolean {
 
 export function hasApt(): boolean {
   return existsSync('/usr/bin/apt-get');
-}
-
-/** For an engine that `deletesDocker0`. */
-export async function correctPrivateEngine(settings: Settings, consent: Consent): Promise<void> {
-  if (!mayBecomeRoot()) return say(`${DOCKER0_FAULT} Someone who may use sudo has to run \`pymcp setup\`.`);
-  await consent.require(`${DOCKER0_FAULT}\n${REWRITE_PLAN}`);
-  await installPrivateEngine(settings, undefined);
-  if (!hasDocker0() && existsSync('/run/docker.sock')) say(DOCKER0_REPAIR);
 }
 
 /** Gives the engine the proxy that this shell has. A shell that has none takes nothing away. */

@@ -1,20 +1,13 @@
 import { type ErrorCode, hasCode, messageOf, PymcpError } from '../base/errors.ts';
 import { usersDockers } from '../docker/addresses.ts';
 import { type Engine, findEngine, reach } from '../docker/engine.ts';
-import { deletesDocker0, PRIVATE_ENGINE } from '../docker/private-engine.ts';
+import { PRIVATE_ENGINE } from '../docker/private-engine.ts';
 import type { Settings } from '../policy/settings.ts';
 import { Builder } from './builder.ts';
 import { Consent } from './consent.ts';
 import { ENGINE_CONTAINER_PLAN, installEngineContainer, updateEngineContainer } from './engine-container.ts';
 import { ensureImages, type ImageOptions } from './images.ts';
-import {
-  correctPrivateEngine,
-  hasApt,
-  hasDockerd,
-  installPrivateEngine,
-  PRIVATE_ENGINE_PLAN,
-  updateProxy,
-} from './private-engine.ts';
+import { hasApt, hasDockerd, installPrivateEngine, PRIVATE_ENGINE_PLAN, updateProxy } from './private-engine.ts';
 import { becomeRoot, mayBecomeRoot } from './sudo.ts';
 import { say } from './terminal.ts';
 
@@ -33,7 +26,6 @@ export async function setUp(settings: Settings, options: SetupOptions): Promise<
     await options.prove({ ...settings, env: { ...settings.env, PYMCP_DOCKER_HOST: engine.address } });
     say(`ready: gVisor (${engine.runtime}) on the engine at ${engine.address}`);
   };
-  if (mayUsePrivateEngine(settings) && deletesDocker0()) await correctPrivateEngine(settings, consent);
   const orNextRoute =
     (...codes: ErrorCode[]) =>
     (error: unknown): undefined => {

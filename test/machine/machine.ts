@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { Agent } from '../support/agent.ts';
 import { atEnd, folderWith } from '../support/cleanup.ts';
-import { type Finished, finished } from '../support/installation.ts';
+import { type Finished, finished } from '../support/finished.ts';
 import { freePort } from '../support/servers.ts';
 import { makeDisk, PASSWORD } from './disk.ts';
 
