@@ -23,12 +23,12 @@ export async function main(
   const folders = [
     ...named.flatMap((share) => ['--share', share]),
     ...(options.writable || process.env.PYMCP_WRITABLE ? writable : []).flatMap((share) => ['--writable', share]),
-    ...((options.hideSecrets ?? shares.length > 0) ? ['--hide-secrets'] : []),
+    ...(options.hideSecrets === undefined ? [] : [options.hideSecrets ? '--hide-secrets' : '--no-hide-secrets']),
     ...(options.outbox && outbox ? ['--outbox', outbox] : []),
   ];
   // A desktop client has neither this shell's PATH nor its variables, and starts in another folder.
   const env = Object.keys({ ...policyVariables, ...otherVariables }).flatMap((variable) => {
-    const value = process.env[variable];
+    const value = process.env[variable] || client.env?.[variable];
     if (!value || /^PYMCP_(SHARES|WRITABLE)$/.test(variable)) return [];
     if (LEFT_OUT.test(variable)) return (say(`${variable} is left out: add it yourself if the server needs it`), []);
     return [
@@ -50,10 +50,11 @@ export async function main(
   };
   const launch = client.wsl ? throughWsl(direct, client.wsl) : direct;
   if (options.write) {
-    const backup = writeMerged(client, launch);
+    const { backup, kept } = writeMerged(client, launch);
+    if (kept.length > 0) say(`kept from the earlier entry: ${kept.join(' ')}. Edit the file to take any of it out.`);
     say(`wrote ${client.file}${backup ? `, after a backup to ${backup}` : ''}. Restart the client.`);
   } else {
-    process.stdout.write(merged(client, '', launch));
+    process.stdout.write(merged(client, '', launch).text);
     say(`this belongs in ${client.file}; --write merges it in`);
   }
 }

@@ -7,7 +7,7 @@ import { decodeFile } from '../base/encodings.ts';
 import { messageOf, PymcpError } from '../base/errors.ts';
 import { writeWhole } from '../base/files.ts';
 import type { Environment } from '../policy/settings.ts';
-import type { Launch } from './launch.ts';
+import { type Launch, withEarlierArguments } from './launch.ts';
 import { appDataFromWsl, claudeDesktopFile } from './windows.ts';
 
 /** Where an MCP client keeps its servers. */
@@ -15,6 +15,8 @@ export interface ClientFile {
   file: string;
   key: string;
   more?: object;
+  /** Settings that this client needs. */
+  env?: Record<string, string>;
   /** The WSL distribution that pymcp is in, if the client is outside it. */
   wsl?: string;
 }
@@ -35,7 +37,12 @@ export function clientNamed(name: string, env: Environment): ClientFile {
     },
     cursor: { file: join(home, '.cursor', 'mcp.json'), key: 'mcpServers' },
     vscode: { file: join(apps, 'Code', 'User', 'mcp.json'), key: 'servers', more: { type: 'stdio' } },
-    codex: { file: join(env.CODEX_HOME || join(home, '.codex'), 'config.toml'), key: 'mcp_servers' },
+    codex: {
+      file: join(env.CODEX_HOME || join(home, '.codex'), 'config.toml'),
+      key: 'mcp_servers',
+      // Codex drops the pictures of a result that has structured content.
+      env: { PYMCP_STRUCTURED_OUTPUT: 'false' },
+    },
     gemini: { file: join(home, '.gemini', 'settings.json'), key: 'mcpServers' },
   };
   const folded = (text: string): string => text.toLowerCase().replace(/[^a-z]|cli$/g, '');
@@ -54,28 +61,33 @@ function claudeOnWindows(env: Environment): Partial<ClientFile> {
   return wsl ? { file: claudeDesktopFile(appDataFromWsl(env)), wsl } : {};
 }
 
-/** Returns the backup's path, if there was a file. */
-export function writeMerged(client: ClientFile, launch: Launch): string | undefined {
+/** `backup` is there if the file was. `kept` has the arguments that only the earlier entry named. */
+export function writeMerged(client: ClientFile, launch: Launch): { backup?: string; kept: string[] } {
   if (!existsSync(client.file)) {
-    writeWhole(client.file, merged(client, '', launch));
-    return undefined;
+    writeWhole(client.file, merged(client, '', launch).text);
+    return { kept: [] };
   }
   // People keep these as links into a repository.
   const file = realpathSync(client.file);
   const bytes = readFileSync(file);
-  const text = merged(client, decodeFile(bytes), launch);
+  const { text, kept } = merged(client, decodeFile(bytes), launch);
   const backup = `${client.file}.${new Date().toISOString().replace(/\D/g, '')}.bak`;
   copyFileSync(file, backup, constants.COPYFILE_EXCL);
   writeWhole(file, bytes.includes('\r') ? text.replaceAll('\n', '\r\n') : text, statSync(file).mode & 0o777);
-  return backup;
+  return { backup, kept };
 }
 
 /** The file's text with our entry in it. Other servers, comments, and what the user added to our entry all stay. */
-export function merged(client: ClientFile, text: string, launch: Launch): string {
+export function merged(client: ClientFile, text: string, launch: Launch): { text: string; kept: string[] } {
   try {
-    return client.file.endsWith('.toml')
-      ? intoToml(client, text, launch)
-      : intoJson(client, text.trim() ? text : '{}\n', launch);
+    const isToml = client.file.endsWith('.toml');
+    const source = isToml || text.trim() ? text : '{}\n';
+    const document = (isToml ? parseToml(source) : parseJson(source)) as Record<string, { pymcp?: Partial<Launch> }>;
+    const old = document[client.key]?.pymcp;
+    const { args, kept } = withEarlierArguments(launch.args, old?.args ?? []);
+    const env = (old?.env ?? launch.env) && { env: { ...old?.env, ...launch.env } };
+    const entry = { ...old, ...client.more, ...launch, args, ...env };
+    return { text: (isToml ? intoToml : intoJson)(client, source, entry), kept };
   } catch (error) {
     throw new PymcpError(
       'invalid_setting',
@@ -85,32 +97,28 @@ export function merged(client: ClientFile, text: string, launch: Launch): string
   }
 }
 
-function entryIn(document: unknown, { key, more }: ClientFile, launch: Launch): object {
-  const old = (document as Record<string, { pymcp?: Partial<Launch> } | undefined>)[key]?.pymcp;
-  return { ...old, ...more, ...launch, ...((old?.env ?? launch.env) && { env: { ...old?.env, ...launch.env } }) };
-}
-
-function intoJson(client: ClientFile, text: string, launch: Launch): string {
+function parseJson(text: string): unknown {
   const errors: ParseError[] = [];
   const document: unknown = parse(text, errors, { allowTrailingComma: true });
   const [problem] = errors;
   if (problem)
     throw new Error(`line ${text.slice(0, problem.offset).split('\n').length}: ${printParseErrorCode(problem.error)}`);
-  const formattingOptions = { insertSpaces: !/^\t/m.test(text), tabSize: 2 };
-  return applyEdits(
-    text,
-    modify(text, [client.key, 'pymcp'], entryIn(document, client, launch), { formattingOptions }),
-  );
+  return document;
 }
 
-function intoToml(client: ClientFile, text: string, launch: Launch): string {
+function intoJson(client: ClientFile, text: string, entry: object): string {
+  const formattingOptions = { insertSpaces: !/^\t/m.test(text), tabSize: 2 };
+  return applyEdits(text, modify(text, [client.key, 'pymcp'], entry, { formattingOptions }));
+}
+
+function intoToml(client: ClientFile, text: string, entry: object): string {
   const ours = new RegExp(String.raw`^\s*\[\s*${client.key}\.(pymcp|"pymcp")[\s.\]]`);
   const others = text
     .split(/^(?=[ \t]*\[{1,2}[\w"' ./\\:-]+\]{1,2}[ \t]*(?:#.*)?$)/m)
     .filter((table) => !ours.test(table))
     .join('')
     .trimEnd();
-  const result = `${others && `${others}\n\n`}${toToml({ [client.key]: { pymcp: entryIn(parseToml(text), client, launch) } }).trimEnd()}\n`;
+  const result = `${others && `${others}\n\n`}${toToml({ [client.key]: { pymcp: entry } }).trimEnd()}\n`;
   parseToml(result);
   return result;
 }

@@ -47,6 +47,33 @@ test.each([
   );
 });
 
+test('--write again keeps what the new command does not name', async () => {
+  const [home, data, project, results] = [folderWith(), folderWith(), folderWith(), folderWith()];
+  const write = async (...args: string[]) => {
+    const { stderr } = await config(home, 'codex', '--write', ...args);
+    const entry = (parseToml(readFileSync(join(home, '.codex/config.toml'), 'utf8')) as any).mcp_servers.pymcp;
+    return { stderr, env: entry.env, args: entry.args.slice(2) };
+  };
+  const all = ['--share', data, '--writable', project, '--no-hide-secrets', '--outbox', results];
+  expect((await write(...all)).args).toEqual(all);
+  expect(await write()).toMatchObject({ args: all, stderr: expect.stringContaining('kept from the earlier entry') });
+  expect((await write('--share', project, '--hide-secrets')).args).toEqual([
+    '--share',
+    project,
+    '--hide-secrets',
+    '--outbox',
+    results,
+  ]);
+});
+
+test("with Codex's entry, a plot comes with no structured content beside it", async () => {
+  const entry = (parseToml((await config(folderWith(), 'codex')).stdout) as any).mcp_servers.pymcp;
+  const { client } = await Agent.over(new StdioClientTransport(entry), {});
+  const code = 'import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.show()';
+  const result = await client.callTool({ name: 'execute_python', arguments: { code } });
+  expect([result.content.map(({ type }) => type), result.structuredContent]).toEqual([['text', 'image'], undefined]);
+});
+
 test('a broken file is left as it is, and the line is named', async () => {
   const home = folderWith({ '.cursor/mcp.json': '{\n"a": }' });
   expect(await config(home, 'cursor', '--write')).toMatchObject({ code: 1, stderr: expect.stringContaining('line 2') });
