@@ -15,4 +15,4 @@ spec:
     pods: "110"
     limits.memory: 220Gi
     persistentvolumeclaims: "1000"
-    requests.storage: 10Ti
+    requests.storage: 13Ti

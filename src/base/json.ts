@@ -44,7 +44,7 @@ export class JsonText {
   }
 }
 
-/** What `JSON.stringify` gives, as bytes, made a slice at a time. */
+/** What `JSON.stringify` gives, as bytes, made a slice at a time. A bigint is an integer. */
 export async function encodeJson(value: unknown): Promise<Buffer[]> {
   const [parts, pause] = [[] as Buffer[], timeSlices()];
   let pending = '';
@@ -82,5 +82,5 @@ function* piecesOf(value: unknown): Generator<string> {
       opening = ',';
     }
     yield opening === '{' ? '{}' : '}';
-  } else yield JSON.stringify(value);
+  } else yield typeof value === 'bigint' ? String(value) : JSON.stringify(value);
 }

@@ -50,7 +50,7 @@ export function printableLines(text: string): string {
     .join('\n');
 }
 
-const NAMED = 20;
+export const NAMED = 20;
 
 export function listed(names: string[], total = names.length): string {
   const shown = names.slice(0, NAMED).map((name) => shorten(name, 200));

@@ -69,7 +69,8 @@ program
   .option('--session <name>', 'the default session', name)
   .option('--share <dir>', 'show a folder, read-only, at /mnt/<its name> (repeatable)', collect)
   .option('--writable <dir>', 'a share to which apply_changes may write (repeatable)', collect)
-  .option('--hide-secrets', 'keep what looks like a credential in a share from code')
+  .option('--hide-secrets', 'keep what looks like a credential in a share from code (the default)')
+  .option('--no-hide-secrets', 'let code read the credentials in a share')
   .option('--outbox <dir>', 'where export_file puts results')
   .action(loading(() => import('./serve.ts')));
 withRunOptions(
@@ -107,8 +108,8 @@ program
   .option('--write', "merge it into the client's file, after a backup")
   .option('--share <dir>', 'as for serve (repeatable)', collect)
   .option('--writable <dir>', 'as for serve (repeatable)', collect)
-  .option('--hide-secrets', 'as for serve; the default for a new set-up with shares')
-  .option('--no-hide-secrets', 'leave that out')
+  .option('--hide-secrets', 'as for serve')
+  .option('--no-hide-secrets', 'as for serve')
   .option('--outbox <dir>', 'as for serve')
   .action(loading(() => import('./config.ts')));
 withServer(program.command('cp').description('copy files and folders into or out of a session'))

@@ -98,12 +98,9 @@ async function restore(
   parts: AsyncIterable<Buffer>,
   exists: boolean,
 ): Promise<string> {
-  let removed = false;
-  const makeRoom = async (): Promise<void> => {
-    if (!exists) return;
-    const path = `api/sessions/${name}?principal=${encodeURIComponent(owner)}`;
-    await (await clientFor(core, owner, name)).json('DELETE', path);
-    removed = true;
+  const stopEarlier = async (): Promise<void> => {
+    const path = `api/sessions/${name}/stop?principal=${encodeURIComponent(owner)}`;
+    await (await clientFor(core, owner, name)).json('POST', path);
   };
   const caller = {
     profile: { ...core.profile(LOCAL), operator: true },
@@ -113,18 +110,22 @@ async function restore(
     signal: new AbortController().signal,
   };
   const { limits } = core.profile(owner);
-  const claim = { owner, name, environment, created: Date.now() };
+  const claim = {
+    owner,
+    name,
+    environment,
+    created: Date.now(),
+    retention_days: core.settings.sessions.retention_days,
+  };
   const args = {
     owner,
     claim,
     // Its owner's groups, which are not known here, may have given it more room.
     limits: { ...limits, disk_mb: Math.max(limits.disk_mb, Math.ceil(bytes / MB)) },
     source: Readable.from(parts, { objectMode: false }),
-    makeRoom,
+    stopEarlier: exists ? stopEarlier : undefined,
   };
   const { result } = await core.run({ caller, name: 'restore', operation: restoreSession, args });
-  if (result.status !== 'ok' && removed)
-    throw new PymcpError('io_error', `${failureOf(result).message} The earlier one is deleted, so restore it again.`);
   if (result.status !== 'ok') throw errorOf(failureOf(result));
   const isKnown = environment === FULL.name || environmentsOf(core.settings).has(environment);
   return `${formatBytes(bytes)}${isKnown ? '' : `. Add its environment, ${environment}, to the policy before it is used`}`;

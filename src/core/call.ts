@@ -164,10 +164,10 @@ export class Call {
       );
     const { path } = this.details;
     if (
-      hasCode(error, 'permission_denied', 'not_a_file') &&
+      hasCode(error, 'permission_denied') &&
       this.caller.profile.roots.shares.some((share) => isWithin(String(path), share))
     )
-      return outcomeOf(closedInShare(asPymcpError(error), String(path), this.#context.settings.hide_secrets));
+      return outcomeOf(closedInShare(asPymcpError(error)));
     // The guest, which finds the links that lead outside, does not word the way in.
     const bare = hasCode(error, 'path_outside_workspace') && !messageOf(error).includes('The workspace is');
     return outcomeOf(bare ? outside(messageOf(error), this.caller.profile.roots) : error);
@@ -200,10 +200,17 @@ export class Call {
       return sessions.ephemeral(profile, environment);
     }
     const name = asked === 'new' && !mustExist ? newSessionName() : (asked ?? defaultSession.name);
+    if (asked === undefined && defaultSession.made && !this.caller.direct)
+      this.notices.push(
+        `This call has no \`session\`, so it ran in the default session, which other chats share. To use the one that "new" made for this chat, pass its name; the latest is "${defaultSession.made}".`,
+      );
     try {
       // Only a token of the owner's own says what their groups are now.
       const current = this.caller.via === 'http' && profile === this.caller.profile;
-      return await sessions.open(profile, name, { environment, mustExist, current });
+      const isTyped = asked !== undefined && asked !== 'new';
+      const session = await sessions.open(profile, name, { environment, mustExist, current, isTyped });
+      if (asked === 'new') defaultSession.made = name;
+      return session;
     } catch (error) {
       if (asked !== undefined || !hasCode(error, 'session_held')) throw error;
       if (defaultSession.name === name) defaultSession.name = `${name.slice(0, 53)}-${randomName(5)}`;

@@ -7,8 +7,8 @@ import type { Approver } from './approval/approver.ts';
 export interface Caller {
   profile: Profile;
   via: 'stdio' | 'http' | 'cli' | 'link' | 'library' | 'console';
-  /** Shared by the caller's calls. It is renamed if another server holds it. */
-  defaultSession: { name: string };
+  /** Shared by the caller's calls. It is renamed if another server holds it. `made` is the last that `new` made. */
+  defaultSession: { name: string; made?: string };
   /** Aborted when the caller has gone. */
   signal: AbortSignal;
   /** Absent where no person can be asked. */
@@ -23,6 +23,8 @@ export interface Caller {
   leavesNotices?: boolean;
   /** At the console, but signed in with a token. */
   byToken?: boolean;
+  /** At the console: tells one dialog's previews from another's. */
+  dialog?: string;
   wantsProgress?: boolean;
   /** For a direct caller, who waits for the outcome: says that the call waits for the console. */
   onWaiting?: (notice: string) => void;

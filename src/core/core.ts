@@ -197,11 +197,8 @@ export class Core {
   async #writeBacks(): Promise<WriteBacks> {
     const { stateDir, sessions } = this.settings;
     const writeBacks = new (await import('../shares/write-back.ts')).WriteBacks(stateDir, this.id);
-    const oldest = Date.now() - sessions.retention_days * 86_400_000;
-    for (const { share, source } of await writeBacks.recover((server) => isAlive(stateDir, server), oldest))
-      this.log.warn('Changes that a killed server had begun to apply were taken back.', {
-        folder: join(share, source),
-      });
+    for (const said of await writeBacks.recover((server) => isAlive(stateDir, server), sessions.retention_days))
+      this.log.warn(said);
     return writeBacks;
   }
 

@@ -45,6 +45,9 @@ export function outcomeOf<Fields>(error: unknown): Outcome<Fields> {
 
 /** For a way in that knows only success and errors. Its calls fail, or are cancelled. */
 export function failureOf(outcome: Outcome): ErrorFields {
+  if (outcome.status === 'needs_confirmation')
+    return new PymcpError('file_changed', `Nothing was done. ${outcome.preview}`, 'Ask again, to go ahead with that.')
+      .fields;
   return outcome.status === 'failed' ? outcome.error : new Abandoned().fields;
 }
 

@@ -1,4 +1,4 @@
-import { formatBytes, listed, shorten } from '../base/text.ts';
+import { formatBytes, listed, NAMED, shorten } from '../base/text.ts';
 import { type GuardedPath, shownPath } from '../fs-guard/path.ts';
 import type { Act } from '../policy/gate.ts';
 import type { Changes, ReplyTo } from '../sandbox/messages.ts';
@@ -23,7 +23,14 @@ export function describeFiles({ entries, count, bytes }: ReplyTo<'scan'>): strin
   const names = entries.map(({ path, type, size }) =>
     type === 'file' ? `${path} (${formatBytes(size)})` : type === 'directory' ? `${path}/` : path,
   );
-  return count === 1 ? listed(names) : `${count} entries of ${formatBytes(bytes)} in all: ${listed(names, count)}`;
+  if (count === 1) return listed(names);
+  const rest = count > NAMED ? ' (list_directory with `recursive` names them all)' : '';
+  return `${count} entries of ${formatBytes(bytes)} in all: ${listed(names, count)}${rest}`;
+}
+
+/** Whether `describeChanges` leaves names out. */
+export function isCut({ counts }: Changes): boolean {
+  return Object.values(counts).some((count) => count > NAMED);
 }
 
 export function describeChanges(changes: Changes, create = 'bring back'): string[] {

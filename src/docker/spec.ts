@@ -55,7 +55,11 @@ export function containerSpec(spec: SandboxSpec, place: Placement): Docker.Conta
       DnsSearch: ['.'],
       ReadonlyRootfs: true,
       CapDrop: ['ALL'],
-      CapAdd: spec.addsAddresses ? [...CAPABILITIES, 'NET_ADMIN'] : CAPABILITIES,
+      CapAdd: [
+        ...CAPABILITIES,
+        ...(spec.addsAddresses ? ['NET_ADMIN'] : []),
+        ...(spec.hidden?.[0] ? ['SYS_ADMIN'] : []),
+      ],
       SecurityOpt: [
         'no-new-privileges',
         `seccomp=${place.seccompProfile}`,
@@ -95,12 +99,6 @@ export function containerSpec(spec: SandboxSpec, place: Placement): Docker.Conta
           ReadOnly: true,
           // A mount below the folder would come along writable.
           BindOptions: { NonRecursive: true } as unknown as Docker.MountSettings['BindOptions'],
-        })),
-        ...(spec.hidden ?? []).map(({ path, isFolder }) => ({
-          Type: isFolder ? ('tmpfs' as const) : ('bind' as const),
-          Source: isFolder ? '' : '/dev/null',
-          Target: path,
-          ReadOnly: true,
         })),
       ],
       // Lets a stock runsc registration pass the proof on Docker 24 and later. Older engines ignore it.

@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { type IncomingMessage, request } from 'node:http';
 import type { Socket } from 'node:net';
 import type { SecureContext } from 'node:tls';
+import { bypassOf } from '../policy/no-proxy.ts';
 import { unescapePart } from '../telemetry/secrets.ts';
 import { authorityOf, type Target } from './address-guard.ts';
 import { CONNECT_MS, connectToAny, secured } from './sockets.ts';
@@ -11,20 +12,20 @@ export class CompanyProxy {
   /** Its own, for a request to it. */
   readonly headers: Record<string, string>;
   readonly #url: URL;
-  readonly #exceptions: string[];
+  readonly #bypasses: ReturnType<typeof bypassOf>;
   readonly #trust: () => SecureContext;
 
   constructor(url: string, exceptions: string[], trust: () => SecureContext) {
     this.#url = new URL(url);
-    this.#exceptions = exceptions.map((each) => each.toLowerCase().replace(/^\*?\./, ''));
+    this.#bypasses = bypassOf(exceptions);
     this.#trust = trust;
     const { username, password } = this.#url;
     const login = Buffer.from(`${unescapePart(username)}:${unescapePart(password)}`).toString('base64');
     this.headers = username || password ? { 'proxy-authorization': `Basic ${login}` } : {};
   }
 
-  carries(host: string): boolean {
-    return !this.#exceptions.some((each) => host === each || host.endsWith(`.${each}`));
+  carries({ host, port }: Target): boolean {
+    return !this.#bypasses(host, port);
   }
 
   /** A tunnel to the target, or with none a connection to the proxy itself. */

@@ -39,7 +39,7 @@ export class Dialer {
   }
 
   proxyFor(target: Target): CompanyProxy | undefined {
-    return this.#options.proxy?.carries(target.host) ? this.#options.proxy : undefined;
+    return this.#options.proxy?.carries(target) ? this.#options.proxy : undefined;
   }
 
   /** For `plainHttp` a proxy is not asked for a tunnel, which most allow only to port 443. */

@@ -1,12 +1,11 @@
 import { Agent, type ClientRequest, type IncomingMessage, request, type ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import type { Duplex, Readable, Transform } from 'node:stream';
+import type { Duplex, Transform } from 'node:stream';
 import type { SecureContext } from 'node:tls';
-import { constants, createBrotliDecompress, createUnzip } from 'node:zlib';
 import { messageOf } from '../base/errors.ts';
-import { ignore } from '../base/waiting.ts';
 import { authorityOf, type Target } from './address-guard.ts';
-import type { Broker, Header } from './broker.ts';
+import { HOP_BY_HOP, pairs, passAnswer } from './answer.ts';
+import type { Broker } from './broker.ts';
 import { type Dialer, Refused } from './dialer.ts';
 import { scrub, scrubbing } from './scrubber.ts';
 import { join, secured } from './sockets.ts';
@@ -19,14 +18,8 @@ export interface ForwarderOptions {
   broker?: Broker;
 }
 
-const HOP_BY_HOP = /^(connection|keep-alive|proxy-.*|te|trailer|upgrade|host|expect)$/i;
 /** An answer that may echo a secret has to be readable here, and whole. */
 const HIDING = /^(accept-encoding|sec-websocket-extensions)$/i;
-const DECODERS: Record<string, () => Transform> = {
-  gzip: () => createUnzip({ finishFlush: constants.Z_SYNC_FLUSH }),
-  deflate: () => createUnzip({ finishFlush: constants.Z_SYNC_FLUSH }),
-  br: () => createBrotliDecompress({ finishFlush: constants.BROTLI_OPERATION_FLUSH }),
-};
 
 /** Sends one client connection's requests on to one target, over a connection that is kept alive as long. */
 export class Forwarder {
@@ -54,8 +47,9 @@ export class Forwarder {
     const { target, dialer, broker } = this.#options;
     const forms = broker?.formsFor(target) ?? [];
     let onward: ClientRequest;
+    let bodyCheck: Transform | undefined;
     try {
-      onward = this.#send(message, path, forms.length > 0, upgraded !== undefined);
+      ({ onward, bodyCheck } = this.#send(message, path, forms.length > 0, upgraded !== undefined));
     } catch (error) {
       return refuse(response, dialer.refusal(target, error));
     }
@@ -63,6 +57,7 @@ export class Forwarder {
     const [sent, received] = [dialer.meter(target, 'out', stop), dialer.meter(target, 'in', stop)];
     response.once('close', () => response.writableFinished || onward.destroy());
     onward.on('error', (error) => {
+      if (bodyCheck?.errored) return;
       // A client that finds a kept connection closed knows whether it may try again.
       if (onward.reusedSocket || response.destroyed) response.destroy();
       else
@@ -74,7 +69,14 @@ export class Forwarder {
     onward.on('socket', () => sent({ length: path.length + message.rawHeaders.join('').length }));
     onward.on('response', (answer) => {
       try {
-        passAnswer(answer, response, forms, received);
+        if (forms.length > 0) broker?.noteCookies(target, answer.headers['set-cookie']);
+        passAnswer(answer, response, {
+          forms,
+          onData: received,
+          onEcho: () => broker?.noteEcho(target),
+          onDamage: () =>
+            dialer.refusal(target, new Refused(502, `An answer of ${authorityOf(target)} was cut short or damaged.`)),
+        });
       } catch (error) {
         answer.destroy();
         refuse(response, dialer.refusal(target, error));
@@ -89,11 +91,18 @@ export class Forwarder {
         upstream.unshift(head);
         join(upgraded.on('data', sent), upstream, upstream.on('data', received).pipe(scrubbing(forms)));
       });
-    onward.once('close', () => message.unpipe(onward).resume());
-    message.on('data', sent).pipe(onward);
+    onward.once('close', () => message.unpipe().resume());
+    bodyCheck?.on('error', (error) => (onward.destroy(), refuse(response, dialer.refusal(target, error))));
+    message.on('data', sent);
+    (bodyCheck ? message.pipe(bodyCheck) : message).pipe(onward);
   }
 
-  #send(message: IncomingMessage, path: string, scrubbed: boolean, upgrades: boolean): ClientRequest {
+  #send(
+    message: IncomingMessage,
+    path: string,
+    scrubbed: boolean,
+    upgrades: boolean,
+  ): { onward: ClientRequest; bodyCheck?: Transform } {
     const { target, trust, dialer, broker } = this.#options;
     const [method = 'GET', isTls] = [message.method, trust !== undefined];
     const own = pairs(message.rawHeaders).filter(
@@ -101,13 +110,15 @@ export class Forwarder {
     );
     const host = authorityOf(target).replace(isTls ? /:443$/ : /:80$/, '');
     const proxy = isTls ? undefined : dialer.proxyFor(target);
+    const admitted = broker?.admit({ target, isTls, upgrades, method, path, headers: own });
+    // A length or a range has to be of the bytes that the client gets.
+    const mayBePacked =
+      method !== 'HEAD' && !message.headers.range && /gzip/.test(message.headers['accept-encoding'] ?? '');
     const headers = [
       // It is the one that was checked, or it could pick another site at the same address.
       ['Host', host],
-      ...(broker?.headersFor({ target, isTls, method, path, headers: own }) ?? own),
-      ...(scrubbed
-        ? [['Accept-Encoding', /gzip/.test(message.headers['accept-encoding'] ?? '') ? 'gzip' : 'identity']]
-        : []),
+      ...(admitted?.headers ?? own),
+      ...(scrubbed ? [['Accept-Encoding', mayBePacked ? 'gzip' : 'identity']] : []),
       ...(upgrades
         ? [
             ['Connection', 'Upgrade'],
@@ -116,12 +127,13 @@ export class Forwarder {
         : []),
       ...Object.entries(proxy?.headers ?? {}),
     ];
-    return request({
+    const onward = request({
       agent: this.#agent,
       method,
       path: proxy ? `http://${host}${path}` : path,
       headers: headers.flat() as never,
     });
+    return { onward, bodyCheck: admitted?.bodyCheck };
   }
 
   async #connect(): Promise<Socket> {
@@ -144,38 +156,4 @@ export function refuse(response: ServerResponse, error: unknown): void {
     connection: 'close',
   });
   response.end(`${messageOf(error)}\n`);
-}
-
-function passAnswer(
-  answer: IncomingMessage,
-  response: ServerResponse,
-  forms: Buffer[],
-  count: (chunk: Buffer) => void,
-): void {
-  const clean = (text: string): string => scrub(Buffer.from(text, 'latin1'), forms).toString('latin1');
-  const codings =
-    `${answer.headers['content-encoding'] ?? ''},${answer.headers['transfer-encoding'] ?? ''}`.toLowerCase();
-  const packed = forms.length > 0 ? codings.split(/[\s,]+/).filter((each) => !/^(identity|chunked|)$/.test(each)) : [];
-  if (packed.length > 2 || !packed.every((each) => Object.hasOwn(DECODERS, each)))
-    throw new Error('its answer is compressed in a way that cannot be searched for the secret');
-  const dropped = packed.length > 0 ? /^(transfer-encoding|content-(encoding|length))$/i : /^transfer-encoding$/i;
-  const headers = pairs(answer.rawHeaders).filter(([name]) => !HOP_BY_HOP.test(name) && !dropped.test(name));
-  response.sendDate = false;
-  response.writeHead(answer.statusCode ?? 502, clean(answer.statusMessage ?? ''), headers.flat().map(clean));
-  // The first event of a stream may be long in coming.
-  if (answer.headers['content-length'] === undefined) response.flushHeaders();
-  const steps = [
-    ...packed.reverse().flatMap((each) => DECODERS[each]?.() ?? []),
-    ...(forms.length > 0 ? [scrubbing(forms)] : []),
-  ];
-  // `pipeline` costs too much for a small answer. A response that ends early stops the request by itself.
-  for (const stream of [answer, ...steps]) stream.on('error', () => response.destroy());
-  steps
-    .reduce<Readable>((source, step) => source.pipe(step), answer)
-    .on('data', count)
-    .pipe(response.on('error', ignore));
-}
-
-function pairs(raw: string[]): Header[] {
-  return raw.flatMap((name, at): Header[] => (at % 2 === 0 ? [[name, raw[at + 1] ?? '']] : []));
 }

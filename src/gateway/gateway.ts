@@ -7,6 +7,7 @@ import { Broker, type BrokerOptions } from './broker.ts';
 import { CompanyProxy } from './company-proxy.ts';
 import type { DialerOptions } from './dialer.ts';
 import { Egress } from './egress.ts';
+import { CookieJar } from './other-credentials.ts';
 import { trustOf } from './sockets.ts';
 import { Vault } from './vault.ts';
 
@@ -18,6 +19,8 @@ export class Gateway {
   readonly #settings: Settings;
   readonly #vault: Vault;
   readonly #proxy: CompanyProxy | undefined;
+  /** By principal, since a saved client brings its cookies to the next sandbox. */
+  readonly #cookies = new Map<string, CookieJar>();
   #trust: SecureContext | undefined;
 
   constructor(settings: Settings, masks: Secrets) {
@@ -28,10 +31,12 @@ export class Gateway {
   }
 
   async egressFor(
-    { hosts: rules, secrets: bindings }: Profile,
+    { principal, hosts: rules, openHosts, secrets: bindings }: Profile,
     { onUse, onNotice, ...listeners }: Listeners,
   ): Promise<Egress> {
-    const broker = new Broker({ bindings, vault: this.#vault, onUse, onNotice });
+    const cookies = this.#cookies.get(principal) ?? new CookieJar();
+    this.#cookies.set(principal, cookies);
+    const broker = new Broker({ bindings, openHosts, cookies, vault: this.#vault, onUse, onNotice });
     const secrets =
       bindings.length > 0 ? { broker, authority: await this.authority(), trust: this.#trusted() } : undefined;
     return new Egress({ rules, limits: this.#settings.network, proxy: this.#proxy, secrets, ...listeners });

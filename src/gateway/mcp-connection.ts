@@ -6,10 +6,12 @@ import {
   type Transport,
 } from '@modelcontextprotocol/client';
 import { getDefaultEnvironment, StdioClientTransport } from '@modelcontextprotocol/client/stdio';
+import { mapLeaves, marked, unmarked, unmarkIntegers } from '../base/big-integers.ts';
 import { version } from '../base/package.ts';
 import { formatBytes, MB } from '../base/text.ts';
 import { ignore, once } from '../base/waiting.ts';
-import type { McpServer } from '../policy/credentials.ts';
+import type { McpServer } from '../policy/server-credentials.ts';
+import { keepIntegers, markingLines, resultValidator } from './exact-transport.ts';
 import type { Fetch } from './fetch.ts';
 
 export type ToolResult = Awaited<ReturnType<Client['callTool']>>;
@@ -18,14 +20,19 @@ const ALIVE_MS = 2000;
 
 /** One run of a stdio server, or one session with an HTTP server. Once it has failed, it takes no new request. */
 export class McpConnection {
-  readonly tools = once(() =>
-    this.#request(async (options) => (await this.#client.listTools(undefined, options)).tools),
-  );
+  tools = this.#listing();
   failed = false;
   /** The end of what it wrote to stderr. */
   stderr = '';
   readonly #server: McpServer;
-  readonly #client = new Client({ name: 'pymcp', version }, { versionNegotiation: { mode: 'auto' } });
+  readonly #client = new Client(
+    { name: 'pymcp', version },
+    {
+      versionNegotiation: { mode: 'auto' },
+      jsonSchemaValidator: resultValidator(),
+      listChanged: { tools: { autoRefresh: false, debounceMs: 0, onChanged: () => (this.tools = this.#listing()) } },
+    },
+  );
   readonly #connected: Promise<void>;
   readonly #transport: Transport;
   readonly #idle: NodeJS.Timeout;
@@ -42,8 +49,18 @@ export class McpConnection {
     this.#idle = setTimeout(() => void (this.#requests === 0 && this.close()), idleMs).unref();
   }
 
-  call(tool: Tool, args: Record<string, unknown>, signal: AbortSignal): Promise<ToolResult> {
-    return this.#request((options) => this.#client.callTool({ name: tool.name, arguments: args }, options), signal);
+  async call(tool: Tool, args: Record<string, unknown>, signal: AbortSignal): Promise<ToolResult> {
+    const params = { name: tool.name, arguments: mapLeaves(args, marked) };
+    return mapLeaves(await this.#request((options) => this.#client.callTool(params, options), signal), unmarked);
+  }
+
+  /** Asks once. It is replaced when the server says that its tools have changed. */
+  #listing(): () => Promise<Tool[]> {
+    return once(() =>
+      this.#request(
+        async (options) => (await this.#client.listTools(undefined, { ...options, cacheMode: 'refresh' })).tools,
+      ),
+    );
   }
 
   async close(): Promise<void> {
@@ -82,6 +99,7 @@ export class McpConnection {
     const { command: [command = '', ...args] = [], env, folder: cwd, max_mb } = this.#server;
     const options = { command, args, cwd, env: { ...getDefaultEnvironment(), ...env }, maxBufferSize: max_mb * MB };
     const transport = new StdioClientTransport({ ...options, stderr: 'pipe' });
+    keepIntegers(transport, max_mb * MB);
     transport.stderr?.on('data', (chunk: Buffer) => (this.stderr = (this.stderr + chunk.toString()).slice(-2000)));
     return transport;
   }
@@ -90,15 +108,18 @@ export class McpConnection {
     const { headers, max_mb } = this.#server;
     const bounded: Fetch = async (address, init) => {
       // A redirect would take the operator's headers elsewhere.
-      const response = await fetch(address, { ...init, redirect: 'manual' });
+      const body = typeof init?.body === 'string' ? unmarkIntegers(init.body) : init?.body;
+      const response = await fetch(address, { ...init, body, redirect: 'manual' });
       let left = max_mb * MB;
+      const mark = markingLines(left);
       const counting = new TransformStream<Uint8Array, Uint8Array>({
         transform: (chunk, next) => {
-          if ((left -= chunk.length) >= 0) return next.enqueue(chunk);
+          if ((left -= chunk.length) >= 0) return next.enqueue(mark(chunk));
           this.#tooLarge = true;
           void this.close();
           next.terminate();
         },
+        flush: (next) => next.enqueue(mark()),
       });
       return new Response(response.body?.pipeThrough(counting), {
         status: response.status,

@@ -1,7 +1,7 @@
 import type { Tool } from '@modelcontextprotocol/client';
 import { messageOf, PymcpError } from '../base/errors.ts';
 import { matchesWildcard, shorten } from '../base/text.ts';
-import type { McpServer } from '../policy/credentials.ts';
+import type { McpServer } from '../policy/server-credentials.ts';
 import type { Settings } from '../policy/settings.ts';
 import type { Log } from '../telemetry/log.ts';
 import { Secrets } from '../telemetry/secrets.ts';

@@ -36,13 +36,14 @@ export function scrub(bytes: Buffer, forms: Buffer[]): Buffer {
 }
 
 /** The same for a stream, wherever its chunks are cut. */
-export function scrubbing(forms: Buffer[]): Transform {
+export function scrubbing(forms: Buffer[], onFound?: () => void): Transform {
   // The end that could begin a form, as it came and as it goes out. The first `sent` of its bytes have gone.
   let [raw, clean, sent]: [Buffer, Buffer, number] = [Buffer.alloc(0), Buffer.alloc(0), 0];
   return new Transform({
     transform(chunk: Buffer, _, done) {
       const bytes = raw.length > 0 ? Buffer.concat([raw, chunk]) : chunk;
       const found = scrub(bytes, forms);
+      if (found !== bytes) onFound?.();
       const all = clean.includes(STAR) ? withStarsOf(clean, Buffer.from(found)) : found;
       const start = bytes.length - Math.max(0, ...forms.map((form) => beginningAtEnd(bytes, form)));
       const end = Math.max(sent, bytes.length - start > FREE_BYTES ? start : bytes.length);

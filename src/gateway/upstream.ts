@@ -1,10 +1,11 @@
 import type { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createSecureContext, rootCertificates } from 'node:tls';
-import { type Dispatcher, EnvHttpProxyAgent, request } from 'undici';
+import { type Dispatcher, request } from 'undici';
 import { messageOf } from '../base/errors.ts';
 import { version } from '../base/package.ts';
 import { unescapePart } from '../telemetry/secrets.ts';
+import { dispatcherOf } from './dispatcher.ts';
 import type { HostNetwork } from './host-settings.ts';
 
 export interface UpstreamResponse {
@@ -42,18 +43,19 @@ export class Upstream {
     const { httpProxy = '', httpsProxy = '', noProxy = '', clientCertificate: pem } = network;
     const secureContext = createSecureContext({ ca: [...rootCertificates, network.certificates], cert: pem, key: pem });
     const agent = (rejectUnauthorized: boolean): Dispatcher =>
-      new EnvHttpProxyAgent({
-        httpProxy,
-        httpsProxy,
-        noProxy,
-        proxyTunnel: false,
-        connect: { secureContext, rejectUnauthorized },
-        requestTls: { secureContext, rejectUnauthorized },
-        proxyTls: { secureContext },
-        connectTimeout: 10_000,
-        headersTimeout: 60_000,
-        bodyTimeout: 60_000,
-      });
+      dispatcherOf(
+        {
+          httpProxy,
+          httpsProxy,
+          connect: { secureContext, rejectUnauthorized },
+          requestTls: { secureContext, rejectUnauthorized },
+          proxyTls: { secureContext },
+          connectTimeout: 10_000,
+          headersTimeout: 60_000,
+          bodyTimeout: 60_000,
+        },
+        noProxy.split(/[\s,;]+/),
+      );
     [this.#verifying, this.#trusting] = [agent(true), agent(false)];
     this.#trustedHosts = network.trustedHosts;
   }

@@ -4,12 +4,14 @@
     help(mcp_tools.SERVER)
     mcp_tools.SERVER.TOOL(name=value)
 
-A call gives the tool's structured content, or else its text, or else its list of content blocks. The host makes it, and
-only while an execution runs. A tool that is not read-only needs that execution's `confirm`.
+A call gives the tool's structured content, or else its text, or else its list of content blocks. Pictures and text
+that come beside structured content are in the result's `.content`. The host makes the call, and only while an execution
+runs. A tool that is not read-only needs that execution's `confirm`.
 """
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import json
 import keyword
@@ -34,16 +36,27 @@ class ToolError(Exception):
     """The tool answered with an error, or the call was refused or did not end."""
 
 
+class Structured(dict[str, Any]):
+    """Structured content. `content` has the blocks that came beside it and say more."""
+
+    content: list[dict[str, Any]]
+
+    def __repr__(self) -> str:
+        blocks = (repr(each["text"][:200]) if each["type"] == "text" else each["type"] for each in self.content)
+        return f"{super().__repr__()}  # and in .content: {', '.join(blocks)}"
+
+
 def search(words: str = "", limit: int = 10) -> list[str]:
     """The tools that fit the words best, each with its signature and the start of its description."""
     wanted, scored = set(_words(words)), []
     for server in _servers():
         try:
             module = __getattr__(server)
+            names = module.__all__
         except ToolError as error:
             print(error, file=sys.stderr)
             continue
-        for name in module.__all__:
+        for name in names:
             tool = getattr(module, name)
             score = 3 * len(wanted & set(_words(f"{server} {name}"))) + len(wanted & set(_words(tool.__doc__)))
             summary = tool.__doc__.partition("\n")[0][:200]
@@ -86,7 +99,10 @@ def _plain(value: Any) -> Any:
 
 
 def _ask(request: dict[str, Any]) -> Any:
-    data = json.dumps({**request, "ticket": os.environ.get("PYMCP_EXECUTION", "")}, default=_plain, allow_nan=False)
+    ticket = os.environ.get("PYMCP_EXECUTION", "")
+    # src/guest/worker/lineage.py knows, in the interpreter that lasts. Any other process serves one execution.
+    is_own = getattr(sys, "_pymcp_execution", lambda: ticket)() == ticket
+    data = json.dumps({**request, "ticket": ticket, "is_own": is_own}, default=_plain, allow_nan=False)
     with socket.socket() as host:
         if host.connect_ex(("127.0.0.1", _PORT)):
             raise ToolError("A dry run makes no call to an MCP server.")
@@ -99,7 +115,11 @@ def _ask(request: dict[str, Any]) -> Any:
             raise ToolError("The host broke off the call.") from None
     if "error" in answer:
         raise ToolError(answer["error"])
-    return answer["value"]
+    value = answer["value"]
+    if "content" in answer:
+        value = Structured(value if isinstance(value, dict) else {"result": value})
+        value.content = answer["content"]
+    return value
 
 
 class _Shown(str):
@@ -157,6 +177,47 @@ def _function(server: str, tool: dict[str, Any]) -> Callable[..., Any]:
     return call
 
 
+class _Tools:
+    """A server's tools as its module's attributes. They are listed anew in each execution, and when one is missing."""
+
+    def __init__(self, module: str) -> None:
+        self._module, self._server = module, _servers()[module.partition(".")[2]]
+        self._functions: dict[str, Callable[..., Any]] = {}
+        self._list()
+
+    def names(self) -> list[str]:
+        self._refresh()
+        return list(dict.fromkeys(function.__name__ for function in self._functions.values()))
+
+    def find(self, name: str) -> Any:
+        if name == "__all__":
+            return self.names()
+        is_stale = name not in self._functions or self._listed_in != os.environ.get("PYMCP_EXECUTION")
+        if is_stale and not name.startswith("__"):
+            self._refresh()
+        if name not in self._functions:
+            raise AttributeError(f"{self._server} has no tool {name!r} that may be used. mcp_tools.search finds those.")
+        return self._functions[name]
+
+    def _refresh(self) -> None:
+        # A dry run or a save cannot ask, and a call says itself why its server has failed.
+        with contextlib.suppress(ToolError, OSError):
+            self._list()
+
+    def _list(self) -> None:
+        self._listed_in = os.environ.get("PYMCP_EXECUTION")
+        functions: dict[str, Callable[..., Any]] = {}
+        for tool in _ask({"server": self._server}):
+            # A variable that holds a tool is saved by its name, and only if that still leads to the same function.
+            function: Any = self._functions.get(tool["name"])
+            if getattr(function, "definition", None) != tool:
+                function = _function(self._server, tool)
+                function.definition, function.__module__ = tool, self._module
+                function.__name__ = function.__qualname__ = _identifier(tool["name"], functions)
+            functions[tool["name"]] = functions[function.__name__] = function
+        self._functions = functions
+
+
 class _Servers:
     """Imports a server as a module."""
 
@@ -168,19 +229,8 @@ class _Servers:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        server = _servers()[module.__name__.partition(".")[2]]
-        names: list[str] = []
-
-        def missing(name: str) -> None:
-            raise AttributeError(f"{server} has no tool {name!r} that may be used. mcp_tools.search finds those.")
-
-        vars(module).update(__doc__=f"The tools of the MCP server {server}.", __all__=names, __getattr__=missing)
-        for tool in _ask({"server": server}):
-            function = _function(server, tool)
-            function.__module__ = module.__name__
-            function.__name__ = function.__qualname__ = _identifier(tool["name"], vars(module))
-            names.append(function.__name__)
-            vars(module)[tool["name"]] = vars(module)[function.__name__] = function
+        tools, about = _Tools(module.__name__), f"The tools of the MCP server {module.__name__.partition('.')[2]}."
+        vars(module).update(__doc__=about, __getattr__=tools.find, __dir__=tools.names)
 
 
 sys.meta_path.append(_Servers())

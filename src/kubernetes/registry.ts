@@ -37,8 +37,11 @@ export class ClusterRegistry implements Registry {
     return [...this.#pvcByKey.keys()].flatMap((key) => this.read(key) ?? []);
   }
 
-  write(record: SessionRecord): Promise<void> {
-    return this.#mark(record.volume, sessionKey(record.owner, record.name), formatRecord(record));
+  async write(record: SessionRecord): Promise<void> {
+    const key = sessionKey(record.owner, record.name);
+    // Two PVCs with one key would take turns at being the session.
+    if ((this.#pvcByKey.get(key) ?? record.volume) !== record.volume) await this.remove(key);
+    await this.#mark(record.volume, key, formatRecord(record));
   }
 
   async remove(key: string): Promise<void> {

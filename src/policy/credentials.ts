@@ -2,21 +2,10 @@ import { readFileSync, realpathSync } from 'node:fs';
 import { isAbsolute, relative } from 'node:path';
 import { decodeFile } from '../base/encodings.ts';
 import { messageOf, PymcpError } from '../base/errors.ts';
-import type { McpServerPolicy, SecretPolicy } from './outside.ts';
+import type { SecretPolicy } from './outside.ts';
 import type { Policy } from './schema.ts';
 
 type Environment = Record<string, string | undefined>;
-
-/** With the server's own variables filled in. */
-export interface McpServer extends McpServerPolicy {
-  folder: string;
-  /** What must not come back in a result. */
-  credentials: string[];
-}
-
-const CREDENTIAL_NAME = /key|token|secret|pass|auth|cred|cookie|(^|[_-])(pat|pwd?)($|[_-])/i;
-/** A setting under such a name, which as a mask would spoil every result. */
-const PLAIN_VALUE = /^(true|false|yes|no|on|off|none|\d{0,5})$/i;
 
 function invalid(message: string, nextStep?: string): PymcpError {
   return new PymcpError('invalid_setting', message, nextStep);
@@ -65,29 +54,4 @@ export function checkCredentials(policy: Policy, env: Environment): void {
 export function holds(folder: string, file: string): boolean {
   const way = relative(realpathSync(folder), realpathSync(file));
   return !isAbsolute(way) && !/^\.\.([/\\]|$)/.test(way);
-}
-
-export function completeServer(name: string, server: McpServerPolicy, folder: string, env: Environment): McpServer {
-  const credentials: string[] = [];
-  const filled = (text: string): string =>
-    text.replace(/\$\{(\w+)\}/g, (_, variable: string) => {
-      const value = env[variable];
-      if (value === undefined) throw invalid(`The MCP server ${name} needs ${variable}, which is not set.`);
-      if (CREDENTIAL_NAME.test(variable)) credentials.push(value);
-      return value;
-    });
-  const allFilled = (values: Record<string, string>): Record<string, string> =>
-    Object.fromEntries(
-      Object.entries(values).map(([key, text]) => {
-        const value = filled(text);
-        if (CREDENTIAL_NAME.test(key)) credentials.push(value.replace(/^(Bearer|Basic|token) /i, ''));
-        credentials.push(/:\/\/[^:/@]*:([^@/]+)@/.exec(value)?.[1] ?? '');
-        credentials.push(/\b(?:password|pwd)\s*=\s*['"]?([^\s;&'"]+)/i.exec(value)?.[1] ?? '');
-        return [key, value];
-      }),
-    );
-  const url = server.url && filled(server.url);
-  if (url && !URL.canParse(url)) throw invalid(`The \`url\` of the MCP server ${name} is not a URL.`);
-  const whole = { ...server, url, env: allFilled(server.env), headers: allFilled(server.headers), folder };
-  return { ...whole, credentials: credentials.filter((value) => !PLAIN_VALUE.test(value)) };
 }

@@ -31,7 +31,7 @@ export function normalHost(text: string): string | undefined {
   return isIP(host) || (host.length <= 253 && /^[a-z0-9_-]+(\.[a-z0-9_-]+)*$/.test(host)) ? host : undefined;
 }
 
-function parseRange(text: string): HostRule['range'] {
+export function parseRange(text: string): HostRule['range'] {
   const [address = '', prefix, ...rest] = text.split('/');
   const bits = isIP(address) === 4 ? 32 : 128;
   if (!isIP(address) || address.includes('%') || rest.length > 0 || !/^\d{1,3}$/.test(prefix ?? '0')) return undefined;

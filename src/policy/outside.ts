@@ -11,7 +11,10 @@ export const secretSchema = z
     from_env: variable.optional().describe("The server's variable that has the value."),
     from_file: text.optional().describe('A file that has it. It is read again when it changes.'),
     variable: variable.optional().describe('Where code finds the placeholder. By default NAME.'),
-    hosts: list('Where it may be sent, as in `allow_hosts`. This allows them.', hostRule).min(1),
+    hosts: list(
+      'Where it may be sent, as in `allow_hosts`. This allows them, for requests that fit the secret.',
+      hostRule,
+    ).min(1),
     header: z
       .union([headerName, z.array(headerName).min(1)])
       .default('Authorization')
@@ -22,6 +25,11 @@ export const secretSchema = z
       z.string().regex(/^[/*][^?#]*$/, 'begin with / and give no query'),
     ).optional(),
     plain_http: z.boolean().default(false).describe('Whether it may be sent without TLS.'),
+    ranges: z
+      .boolean()
+      .default(false)
+      .describe('Whether a request may have a `Range`. Only for hosts that never echo it.'),
+    websockets: z.boolean().default(false).describe('Whether a request may open a WebSocket. The same holds.'),
   })
   .refine((secret) => !secret.from_env !== !secret.from_file, 'give one of `from_env` and `from_file`');
 
@@ -38,6 +46,9 @@ export const mcpServerSchema = z
       .describe("Its variables. Here and in the next two, `${NAME}` is the server's own."),
     url: text.optional().describe('A Streamable HTTP server, in place of `command`.'),
     headers: z.record(headerName, scalar).default({}).describe('Sent to it.'),
+    masked: list(
+      'The names in `env` or `headers` whose values are masked in results. By default pymcp guesses.',
+    ).optional(),
     tools: list('Those that code may call. `*` matches any text.'),
     read_only: list("Those of them that need no `confirm`. The server's own hints do not count.").default([]),
     timeout_secs: whole(1, 3600, 'For one call, in seconds.').default(60),

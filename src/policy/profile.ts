@@ -5,7 +5,7 @@ import type { Roots } from '../fs-guard/path.ts';
 import { joinGroups } from './groups.ts';
 import { type HostRule, parseHostRule } from './host-rules.ts';
 import type { SecretPolicy } from './outside.ts';
-import { grantsOf, type Limits } from './schema.ts';
+import { grantsOf, type Limits, withHistoryLimits } from './schema.ts';
 import type { Settings } from './settings.ts';
 
 /** The principal of stdio and of the command line. */
@@ -45,6 +45,8 @@ export interface Profile {
   confirmation: Settings['confirmation'];
   /** Those of its secrets too. */
   hosts: HostRule[];
+  /** Those that take any request. */
+  openHosts: HostRule[];
   passedEnv: Record<string, string>;
   secrets: Binding[];
   mcpServers: string[];
@@ -72,6 +74,7 @@ export function profileFor(
   };
   const secrets = granted('secrets').flatMap((name) => bindingOf(name, settings.secrets[name]));
   const passed = own.pass_env ?? settings.network.pass_env;
+  const openHosts = rulesOf(own.allow_hosts ?? settings.network.allow_hosts);
   return {
     principal,
     groups,
@@ -79,9 +82,10 @@ export function profileFor(
     approver: own.approver ?? principal === LOCAL,
     maxLive: own.max_live ?? (multiTenant ? Math.ceil(max / 2) : max),
     maxSessions: own.max_sessions ?? (multiTenant ? 200 : Infinity),
-    limits: { ...settings.limits, ...all?.limits, ...ofGroups.limits, ...named?.limits },
+    limits: withHistoryLimits({ ...settings.limits, ...all?.limits, ...ofGroups.limits, ...named?.limits }),
     confirmation: own.confirmation ?? settings.confirmation,
-    hosts: [...rulesOf(own.allow_hosts ?? settings.network.allow_hosts), ...secrets.flatMap(({ rules }) => rules)],
+    hosts: [...openHosts, ...secrets.flatMap(({ rules }) => rules)],
+    openHosts,
     passedEnv: Object.fromEntries(Object.entries(settings.passedEnv).filter(([name]) => passed.includes(name))),
     secrets,
     mcpServers: granted('mcp_servers'),

@@ -1,5 +1,7 @@
 import { z } from 'zod';
+import { DEFAULT_RETENTION_DAYS } from '../base/stored.ts';
 import { hostRule, list, text, url, variable, whole } from './fields.ts';
+import { parseNoProxy } from './no-proxy.ts';
 import { mcpServerSchema, secretSchema } from './outside.ts';
 import { approvalsSchema, oidcSchema } from './people.ts';
 
@@ -27,17 +29,31 @@ const limits = {
   open_files: [whole(512, 1 << 20, 'Open files for each process.'), 1024],
   tmp_mb: [whole(8, 1 << 20, 'Size of /tmp, in MB. It counts as memory.'), 512],
   shm_mb: [whole(8, 1 << 20, 'Size of /dev/shm, in MB. It counts as memory.'), 256],
-  history_mb: [whole(1, 1 << 24, 'What undo keeps of earlier states, in MB.'), 1024],
-  history_file_mb: [whole(1, 1 << 20, 'The largest file that undo keeps, in MB.'), 256],
   variables_mb: [whole(1, 1 << 22, "What is saved of a session's variables, in MB."), 1024],
   host_floor_mb: [whole(0, 1 << 30, "The host's free space, in MB, below which sessions may not write."), 512],
 } as const;
 
+/** By default as large as `disk_mb`, so that undo keeps whatever a session can hold. */
+const historyLimits = {
+  history_mb: whole(1, 1 << 24, 'What undo keeps of earlier states, in MB. By default `disk_mb`.').optional(),
+  history_file_mb: whole(1, 1 << 24, 'The largest file that undo keeps, in MB. By default `disk_mb`.').optional(),
+};
+
 type LimitName = keyof typeof limits;
 
-function limitFields<T>(wrap: (schema: z.ZodNumber, fallback: number) => T): Record<LimitName, T> {
+function limitFields<T>(
+  wrap: (schema: z.ZodNumber, fallback: number) => T,
+): Record<LimitName, T> & typeof historyLimits {
   const entries = Object.entries(limits).map(([key, [schema, fallback]]) => [key, wrap(schema, fallback)]);
-  return Object.fromEntries(entries) as Record<LimitName, T>;
+  return { ...(Object.fromEntries(entries) as Record<LimitName, T>), ...historyLimits };
+}
+
+export function withHistoryLimits(given: Policy['limits']): Limits {
+  return {
+    ...given,
+    history_mb: given.history_mb ?? given.disk_mb,
+    history_file_mb: given.history_file_mb ?? given.disk_mb,
+  };
 }
 
 const principalSchema = z.strictObject({
@@ -89,10 +105,7 @@ export const policySchema = z.strictObject({
     .describe('More environments by name, each with an `image` that has CPython 3.10 or later, and a `description`.'),
   shares: shares.default([]),
   writable: writable.default([]),
-  hide_secrets: z
-    .boolean()
-    .default(false)
-    .describe('Keep what looks like a credential in a share from code and tools.'),
+  hide_secrets: z.boolean().default(true).describe('Keep what looks like a credential in a share from code and tools.'),
   outbox: text.optional().describe('The host folder that export_file writes to on stdio.'),
   limits: z.strictObject(limitFields((schema, fallback) => schema.default(fallback))).prefault({}),
   sessions: z
@@ -114,7 +127,12 @@ export const policySchema = z.strictObject({
         .boolean()
         .default(true)
         .describe("Save variables on the session's volume, so that they outlast its sandbox."),
-      retention_days: z.number().positive().max(36_500).default(30).describe('When an unused workspace goes, in days.'),
+      retention_days: z
+        .number()
+        .positive()
+        .max(36_500)
+        .default(DEFAULT_RETENTION_DAYS)
+        .describe('When an unused workspace goes, in days. A session keeps the value that it was last used with.'),
     })
     .prefault({}),
   packages: z
@@ -135,7 +153,15 @@ export const policySchema = z.strictObject({
       ca_file: text.optional().describe('Extra root certificates, as PEM, for the host and for code.'),
       pass_env: passEnv.default([]),
       proxy: url.optional().describe("The company's HTTP proxy, through which connections leave. It may have a login."),
-      no_proxy: list('Hosts, with their subdomains, that are reached without it.').default([]),
+      no_proxy: list(
+        'What is reached without it, beside loopback: a host with its subdomains, `host:port`, an address, a range or `*`.',
+        z
+          .string()
+          .refine(
+            (entry) => parseNoProxy(entry),
+            'give a host, host:port, an address, a range such as 10.0.0.0/8, or *',
+          ),
+      ).default([]),
       max_secret_paths: whole(
         1,
         10_000_000,
@@ -201,7 +227,7 @@ export const policySchema = z.strictObject({
 });
 
 export type Policy = z.output<typeof policySchema>;
-export type Limits = Policy['limits'];
+export type Limits = Required<Policy['limits']>;
 export type PrincipalPolicy = z.output<typeof principalSchema>;
 
 /** The sections of every principal and group. */

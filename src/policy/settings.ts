@@ -6,9 +6,10 @@ import { decodeFile } from '../base/encodings.ts';
 import { messageOf, PymcpError } from '../base/errors.ts';
 import { packageJson } from '../base/package.ts';
 import { MB, sha256 } from '../base/text.ts';
-import { checkCredentials, completeServer, type McpServer } from './credentials.ts';
+import { checkCredentials } from './credentials.ts';
 import type { PolicyFile } from './policy-file.ts';
 import { grantsOf, NAME, NAME_RULE, type Policy, policySchema, presets, type PrincipalPolicy } from './schema.ts';
+import { completeServer, type McpServer } from './server-credentials.ts';
 import { parseVariable, policyVariables } from './variables.ts';
 
 export type Environment = Record<string, string | undefined>;
@@ -32,6 +33,8 @@ export interface Settings extends Policy {
   backend: 'docker' | 'kubernetes';
   multiTenant: boolean;
   stateDir: string;
+  /** The server's own, which no share may show. */
+  privatePaths: string[];
   installation: string;
   logLevel: string;
   caCertificates: string;
@@ -61,7 +64,7 @@ export async function loadSettings(env: Environment, flags: Flags = {}): Promise
   }
   if (flags.shares?.length) override('shares', flags.shares, '--share');
   if (flags.writable?.length) override('writable', flags.writable, '--writable');
-  if (flags.hideSecrets) override('hide_secrets', true, '--hide-secrets');
+  if (flags.hideSecrets !== undefined) override('hide_secrets', flags.hideSecrets, '--hide-secrets');
   if (flags.outbox) override('outbox', flags.outbox, '--outbox');
 
   const parsed = policySchema.safeParse(values);
@@ -164,6 +167,9 @@ function complete(
     backend,
     multiTenant: flags.http ?? false,
     stateDir,
+    privatePaths: [stateDir, defaultStateDir(env), env.PYMCP_TOKENS_FILE ?? '']
+      .filter(Boolean)
+      .map((path) => realPath(resolve(path))),
     installation,
     logLevel: oneOf(env, 'PYMCP_LOG_LEVEL', ['info', 'error', 'warn', 'debug']),
     caCertificates: caFile ? readCertificates(locate('network.ca_file', caFile)) : '',

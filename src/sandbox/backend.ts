@@ -40,8 +40,8 @@ export interface SandboxSpec {
   shares: Share[];
   /** The supervisor has to put allowed addresses on its loopback device. */
   addsAddresses?: boolean;
-  /** Paths in the shares over which something empty is mounted. */
-  hidden?: { path: string; isFolder: boolean }[];
+  /** Paths in the shares that the supervisor has to cover, with one character for each of their bytes. */
+  hidden?: string[];
 }
 
 export interface ContainerListener {

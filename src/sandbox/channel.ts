@@ -10,8 +10,8 @@ import {
 } from './frames.ts';
 import { ChannelStream } from './stream.ts';
 
-/** `tcp` is a connection to a target, and `refused` only says that code has wanted one. */
-const SERVICES = ['proxy', 'mirror', 'tools', 'tcp', 'refused'] as const;
+/** `tcp` is a connection to a target, and `refused` only says that code has wanted one, and `own` that it has reached its own port. */
+const SERVICES = ['proxy', 'mirror', 'tools', 'tcp', 'refused', 'own'] as const;
 export type Service = (typeof SERVICES)[number];
 export type OutputListener = (stream: 0 | 1, offset: number, data: Buffer) => void;
 

@@ -75,6 +75,7 @@ const ran = z.object({
 
 const variableNames = z.object({ kept: list(text(200), 5000), lost: list(text(200), 5000) });
 const undone = z.object({
+  digest: text(64),
   checkpoint: size,
   label: text(1000),
   changes,
@@ -89,7 +90,14 @@ export const replies = {
     abi: text(20),
     machine: text(20),
     claim: z
-      .object({ owner: text(100), name: text(100), environment: text(100), created: size, last_used: size })
+      .object({
+        owner: text(100),
+        name: text(100),
+        environment: text(100),
+        created: size,
+        last_used: size,
+        retention_days: z.number().positive().max(1e6).optional(),
+      })
       .nullable(),
     empty: z.boolean(),
     index_url: text(2000).nullish(),
@@ -159,6 +167,7 @@ export const replies = {
     entries: list(z.object({ path, type: kind, size }), 100),
     unkept: list(path, 100),
     as_deleted: changes,
+    digest: text(64),
   }),
   write: z.object({ exists: z.boolean(), size, notices }),
   make_folder: z.object({ notices }),
@@ -293,7 +302,7 @@ interface SearchRequest {
 type Empty = Record<string, never>;
 
 export interface Requests {
-  hello: { config: object; inspect_only: boolean };
+  hello: { config: object; hidden: string[]; inspect_only: boolean };
   bytecode: Empty;
   ping: Empty;
   unreviewed: Empty;
@@ -301,8 +310,8 @@ export interface Requests {
   touch: Empty;
   work_ahead: Empty;
   give_way: { paused: boolean };
-  /** The body is the source of `mcp_tools`, if there are servers. */
-  grant: { hosts: object[]; env: Record<string, string>; authority: string };
+  /** `modules` has the source of each that code can then import. */
+  grant: { hosts: object[]; env: Record<string, string>; authority: string; modules: Record<string, string> };
   reached: { step: number; names: string[] };
   run: RunRequest;
   stop: { run: number; reason: StopReason | 'interrupt' };
@@ -336,7 +345,7 @@ export interface Requests {
   call_history: { ref: string; step?: number; checkpoint?: number };
   send_volume: { stream: number };
   receive_volume: { stream: number; claim: Claim };
-  undo: { checkpoint?: number; preview: boolean };
+  undo: { checkpoint?: number; offset?: number; preview: boolean };
   rewind: Requests['undo'];
   load_variables: { reviewed?: number };
   save_variables: Empty;

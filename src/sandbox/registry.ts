@@ -11,6 +11,7 @@ const recordSchema = z.object({
   volume: z.string().regex(/^[\w.-]+$/),
   created: z.number(),
   last_used: z.number().min(0).max(8e15),
+  retention_days: z.number().positive().max(1e6).optional(),
 });
 
 export type SessionRecord = z.output<typeof recordSchema>;

@@ -61,7 +61,11 @@ export class Sandbox {
           container.imageId,
           Buffer.from((await sandbox.request('bytecode', {}, { deadlineMs: START_MS })).body),
         );
-      const greeting = { config: options.config, inspect_only: options.inspectOnly ?? false };
+      const greeting = {
+        config: options.config,
+        hidden: options.hidden ?? [],
+        inspect_only: options.inspectOnly ?? false,
+      };
       sandbox.hello = await sandbox.request('hello', greeting, { deadlineMs: START_MS });
       requireProof(sandbox.hello.isolation);
       return sandbox;

@@ -33,13 +33,16 @@ export async function sendVolume(
   );
 }
 
-/** Fills a new volume. Only once that is whole is `makeRoom` called, and then the name taken. */
+/**
+ * Fills a new volume, and gives it the name once it is whole. With `stopEarlier` it replaces a session of that name, whose
+ * volume goes last: a kill at any moment leaves one of the two under the name, and at worst the other as a recovered one.
+ */
 export async function receiveVolume(
   { launcher, registry }: Stores,
   claim: Claim,
   limits: Limits,
   source: Readable,
-  makeRoom: () => Promise<void>,
+  stopEarlier: (() => Promise<void>) | undefined,
 ): Promise<void> {
   const [volume, key] = [`pymcp-${randomName(10)}`, sessionKey(claim.owner, claim.name)];
   const taken = new PymcpError(
@@ -47,21 +50,28 @@ export async function receiveVolume(
     `The session ${claim.name} has been made meanwhile, and is left as it is.`,
     'Restore again with --overwrite.',
   );
+  const inUse = new PymcpError('session_held', `The session ${claim.name} is in use, and is left as it is.`);
+  let earlier: string | undefined;
   const fill = async (sandbox: Sandbox): Promise<void> => {
     await sendTo(sandbox, 'receive_volume', { claim: { ...claim, name: EPHEMERAL } }, source);
-    await makeRoom();
-    if (!(await registry.lease(key)) || registry.read(key)) throw taken;
+    await stopEarlier?.();
+    if (!(await registry.lease(key))) throw stopEarlier ? inUse : taken;
+    earlier = registry.read(key)?.volume;
+    if (earlier && !stopEarlier) throw taken;
     await sandbox.request('claim', { claim });
   };
   registry.markSpare(volume);
   try {
-    await launcher.backend.createVolume(volume, limits);
-    await launcher.onVolume(volume, fill, limits);
-    await registry.write({ ...claim, volume, last_used: Date.now() });
+    try {
+      await launcher.backend.createVolume(volume, limits);
+      await launcher.onVolume(volume, fill, limits);
+      await registry.write({ ...claim, volume, last_used: Date.now() });
+    } catch (error) {
+      await launcher.abandon(volume).catch(ignore);
+      throw error;
+    }
     registry.unmarkSpare(volume);
-  } catch (error) {
-    await launcher.abandon(volume).catch(ignore);
-    throw error;
+    if (earlier) await launcher.abandon(earlier).catch(ignore);
   } finally {
     registry.release(key);
   }

@@ -62,7 +62,8 @@ export async function serveConnections(sandbox: Sandbox, session: Session, conte
     else if (service === 'tools') context.serveTools(session, connection).catch(drop);
     else if (service === 'mirror' && mirror) mirror.accept(connection);
     else drop();
-    if (service === 'refused' && ownPort) session.notify(nothingListens(ownPort));
+    if (service === 'own' && ownPort) session.withdraw(nothingListens(ownPort));
+    else if (service === 'refused' && ownPort) session.notify(nothingListens(ownPort));
     else if (service === 'refused') onDecision(target, notAllowed(target));
   };
   await grant(sandbox, session.profile, context);
@@ -76,12 +77,16 @@ function nothingListens(port: string): string {
 async function grant(
   sandbox: Sandbox,
   { hosts, secrets, mcpServers }: Profile,
-  { gateway }: ConnectionsContext,
+  { gateway, settings }: ConnectionsContext,
 ): Promise<void> {
   if (hosts.length + mcpServers.length === 0) return;
   const env = Object.fromEntries(secrets.toReversed().map(({ variable, placeholder }) => [variable, placeholder]));
   if (mcpServers.length > 0) env.PYMCP_MCP_SERVERS = mcpServers.join(' ');
   const authority = secrets.length > 0 ? (await (await gateway()).authority()).certificate : '';
-  const body = mcpServers.length > 0 ? readFileSync(packagePath('src/guest/mcp_tools.py')) : undefined;
-  await sandbox.request('grant', { hosts: hosts.filter(({ host }) => host), env, authority }, { body });
+  const source = (name: string): string => readFileSync(packagePath(`src/guest/${name}.py`), 'utf8');
+  const modules = {
+    ...(mcpServers.length > 0 && { mcp_tools: source('mcp_tools') }),
+    ...((authority || settings.caCertificates) && { sitecustomize: source('bundled_roots') }),
+  };
+  await sandbox.request('grant', { hosts: hosts.filter(({ host }) => host), env, authority, modules });
 }

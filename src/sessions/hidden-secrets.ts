@@ -1,50 +1,54 @@
 import type { Share } from '../policy/profile.ts';
-import type { SandboxSpec } from '../sandbox/backend.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import { Exposure } from '../shares/exposure.ts';
 
 const WHY = 'A credential was saved in a shared folder, so the sandbox was stopped, to hide it from the next.';
 
+interface Watched {
+  exposure: Exposure;
+  sandboxes: Set<Sandbox>;
+  finds: number;
+}
+
 /** Starts sandboxes with their shares' credentials hidden, and stops them as soon as there is one that is not. */
 export class HiddenSecrets {
-  readonly #byShare = new Map<string, { exposure: Exposure; sandboxes: Set<Sandbox>; finds: number }>();
+  /** By all of a sandbox's shares together, since a hard link can lead from one to another. */
+  readonly #watched = new Map<string, Watched>();
 
-  async start(shares: Share[], start: (hidden: SandboxSpec['hidden']) => Promise<Sandbox>): Promise<Sandbox> {
-    const watched = shares.map((share) => ({ share, state: this.#watch(share.hostPath) }));
-    const finds = (): number => watched.reduce((sum, { state }) => sum + state.finds, 0);
-    const lists = await Promise.all(
-      watched.map(async ({ share, state }) => {
-        const found = await state.exposure.credentials().catch((error: unknown) => {
-          this.#byShare.delete(share.hostPath);
-          throw error;
-        });
-        return found.map(({ path, isFolder }) => ({ path: `${share.path}/${path}`, isFolder }));
-      }),
-    );
-    const before = finds();
-    const sandbox = await start(lists.flat());
-    if (finds() !== before) return sandbox.close().then(() => this.start(shares, start));
-    for (const { state } of watched) {
-      state.sandboxes.add(sandbox);
-      void sandbox.ended.then(() => state.sandboxes.delete(sandbox));
-    }
+  readonly #own: string[];
+
+  constructor(own: string[]) {
+    this.#own = own;
+  }
+
+  async start(shares: Share[], start: (hidden: string[]) => Promise<Sandbox>): Promise<Sandbox> {
+    const folders = shares.map(({ hostPath }) => hostPath);
+    const key = folders.join('\0');
+    const watched = this.#watched.get(key) ?? watch(folders, this.#own);
+    this.#watched.set(key, watched);
+    const found = await watched.exposure.credentials().catch((error: unknown) => {
+      this.#watched.delete(key);
+      throw error;
+    });
+    const before = watched.finds;
+    const mounts = new Map(shares.map(({ hostPath, path }) => [hostPath, Buffer.from(path).toString('latin1')]));
+    const sandbox = await start(found.map(({ share, path }) => `${mounts.get(share)}/${path}`));
+    if (watched.finds !== before) return sandbox.close().then(() => this.start(shares, start));
+    watched.sandboxes.add(sandbox);
+    void sandbox.ended.then(() => watched.sandboxes.delete(sandbox));
     return sandbox;
   }
 
   close(): void {
-    for (const { exposure } of this.#byShare.values()) exposure.close();
+    for (const { exposure } of this.#watched.values()) exposure.close();
   }
+}
 
-  #watch(hostPath: string): { exposure: Exposure; sandboxes: Set<Sandbox>; finds: number } {
-    const known = this.#byShare.get(hostPath);
-    if (known) return known;
-    const counts = { sandboxes: new Set<Sandbox>(), finds: 0 };
-    const exposure = new Exposure(hostPath, () => {
-      counts.finds++;
-      for (const sandbox of counts.sandboxes) void sandbox.close(WHY);
-    });
-    const state = Object.assign(counts, { exposure });
-    this.#byShare.set(hostPath, state);
-    return state;
-  }
+function watch(folders: string[], own: string[]): Watched {
+  const counts = { sandboxes: new Set<Sandbox>(), finds: 0 };
+  const exposure = new Exposure(folders, own, () => {
+    counts.finds++;
+    for (const sandbox of counts.sandboxes) void sandbox.close(WHY);
+  });
+  return Object.assign(counts, { exposure });
 }

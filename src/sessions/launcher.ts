@@ -6,6 +6,7 @@ import { ignore } from '../base/waiting.ts';
 import { isLoopback } from '../policy/host-rules.ts';
 import type { PackageRules } from '../policy/package-rules.ts';
 import type { Profile } from '../policy/profile.ts';
+import { withHistoryLimits } from '../policy/schema.ts';
 import type { Settings } from '../policy/settings.ts';
 import type { Backend } from '../sandbox/backend.ts';
 import { GuestCode } from '../sandbox/guest-code.ts';
@@ -34,7 +35,7 @@ export const NOBODY = '';
 /** Starts sandboxes, a few at a time, and makes and removes their volumes. */
 export class Launcher {
   readonly backend: Backend;
-  readonly hiddenSecrets = new HiddenSecrets();
+  readonly hiddenSecrets: HiddenSecrets;
   readonly #settings: Settings;
   readonly #registry: Registry;
   readonly #rules: PackageRules;
@@ -49,6 +50,7 @@ export class Launcher {
 
   constructor(settings: Settings, backend: Backend, registry: Registry, rules: PackageRules) {
     this.backend = backend;
+    this.hiddenSecrets = new HiddenSecrets(settings.privatePaths);
     this.#settings = settings;
     this.#registry = registry;
     this.#rules = rules;
@@ -83,7 +85,9 @@ export class Launcher {
   defaultIndex(image: string): Promise<string | undefined> {
     return this.#askingIndex.run(image, async () => {
       if (!this.#defaultIndexes.has(image))
-        this.discard(await this.fresh(NOBODY, { image, limits: this.#settings.limits, shares: [] })).catch(ignore);
+        this.discard(
+          await this.fresh(NOBODY, { image, limits: withHistoryLimits(this.#settings.limits), shares: [] }),
+        ).catch(ignore);
       return this.#defaultIndexes.get(image);
     });
   }
@@ -94,7 +98,11 @@ export class Launcher {
   }
 
   /** With a sandbox that runs nothing of the volume's, and does not count as its use. */
-  async onVolume<T>(volume: string, use: (sandbox: Sandbox) => Promise<T>, limits = this.#settings.limits): Promise<T> {
+  async onVolume<T>(
+    volume: string,
+    use: (sandbox: Sandbox) => Promise<T>,
+    limits = withHistoryLimits(this.#settings.limits),
+  ): Promise<T> {
     const options = {
       ...this.#options(volume, { image: this.#settings.image, limits, shares: [] }, []),
       inspectOnly: true,
@@ -129,7 +137,8 @@ export class Launcher {
   #start(options: SandboxOptions): Promise<Sandbox> {
     const start = (hidden?: SandboxOptions['hidden']): Promise<Sandbox> =>
       Sandbox.start(this.backend, this.#guest, { ...options, hidden });
-    return this.#settings.hide_secrets ? this.hiddenSecrets.start(options.shares, start) : start();
+    const hides = this.#settings.hide_secrets && options.shares.length > 0;
+    return hides ? this.hiddenSecrets.start(options.shares, start) : start();
   }
 
   /** A principal has only one round of starts in the common queue, so its many cannot keep another's one waiting. */

@@ -104,6 +104,11 @@ export class Session implements Occupant {
     if (!this.#notices.includes(notice) && this.#notices.length < MAX_NOTICES) this.#notices.push(notice);
   }
 
+  /** What it says has ceased to hold before anyone read it. */
+  withdraw(notice: string): void {
+    this.#notices = this.#notices.filter((each) => each !== notice);
+  }
+
   takeNotices(): string[] {
     return this.#notices.length > 0 ? this.#notices.splice(0) : [];
   }

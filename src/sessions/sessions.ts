@@ -1,4 +1,5 @@
 import { messageOf, PymcpError } from '../base/errors.ts';
+import { DAY_MS } from '../base/stored.ts';
 import { KeyedMutex } from '../base/keyed-mutex.ts';
 import { ignore, once } from '../base/waiting.ts';
 import type { PackageRules } from '../policy/package-rules.ts';
@@ -38,11 +39,12 @@ export interface OpenOptions {
   environment?: string;
   mustExist?: boolean;
   mustBeNew?: boolean;
+  /** The caller wrote the name, and may have mistyped it. */
+  isTyped?: boolean;
   /** The profile is what the owner may do now. A session that has another is stopped, and opened anew with this. */
   current?: boolean;
 }
 
-const DAY_MS = 86_400_000;
 const SWEEP_MS = 600_000;
 
 /** Every session that this server holds, and the way to those that it does not. */
@@ -80,12 +82,13 @@ export class Sessions {
       room: () => max - this.capacity.size,
       isBusy: () => this.busy,
     });
-    this.#volumes = new Volumes(this.launcher, this.#registry, this.pool);
+    this.#volumes = new Volumes(this.launcher, this.#registry, this.pool, retention_days);
     this.#sweep = new Sweep({
       launcher: this.launcher,
       registry: this.#registry,
       log,
-      retentionMs: retention_days * DAY_MS,
+      events: context.events,
+      retentionDays: retention_days,
     });
     this.#host = {
       capacity: this.capacity,
@@ -242,8 +245,8 @@ export class Sessions {
   async #warnOfExposure(): Promise<void> {
     const { settings, log } = this.#context;
     const shares = new Set([settings, ...grantsOf(settings)].flatMap((each) => each.shares ?? []));
-    const exposed = settings.hide_secrets ? undefined : await describeExposed([...shares]);
-    if (exposed) log.warn(`${exposed} \`--hide-secrets\` hides what looks like a credential.`);
+    const exposed = settings.hide_secrets ? undefined : await describeExposed([...shares], settings.privatePaths);
+    if (exposed) log.warn(`${exposed} Hiding is turned off, by \`--no-hide-secrets\` or \`hide_secrets\`.`);
   }
 
   async #acquire(profile: Profile, name: string, options: OpenOptions): Promise<Session> {
@@ -257,13 +260,15 @@ export class Sessions {
     try {
       const record = this.#registry.read(key);
       if (record && options.mustBeNew) throw nameTaken(name);
-      if (!record) this.#admitNew(profile, name, options);
+      const near = record || !options.isTyped ? undefined : await this.#nameNear(profile.principal, name);
+      if (!record) this.#admitNew(profile, name, options, near);
       const session = new Session(
         this.#host,
         profile,
         name,
         record?.environment ?? options.environment ?? DEFAULT_ENVIRONMENT,
       );
+      if (near) session.notify(`There was no session "${name}", so this is a new, empty one. Did you mean "${near}"?`);
       if (record) {
         this.#volumes.attach(session, record);
         session.lastUsed = record.last_used;
@@ -277,8 +282,20 @@ export class Sessions {
     }
   }
 
-  #admitNew(profile: Profile, name: string, options: OpenOptions): void {
-    if (options.mustExist) throw new PymcpError('unknown_session', `There is no session "${name}".`);
+  async #nameNear(principal: string, name: string): Promise<string | undefined> {
+    const own = this.#registry.all().flatMap((record) => (record.owner === principal ? record.name : []));
+    return (await import('./near-name.ts')).nearName(
+      name,
+      [...own, 'new'].filter((each) => each !== name),
+    );
+  }
+
+  #admitNew(profile: Profile, name: string, options: OpenOptions, near: string | undefined): void {
+    if (options.mustExist)
+      throw new PymcpError(
+        'unknown_session',
+        `There is no session "${name}".${near ? ` Did you mean "${near}"?` : ''}`,
+      );
     imageOf(this.#context.settings, options.environment ?? DEFAULT_ENVIRONMENT);
     if (profile.maxSessions === Infinity) return;
     if ([...this.#known.values()].filter((owner) => owner === profile.principal).length >= profile.maxSessions) {
@@ -316,11 +333,12 @@ export class Sessions {
     this.#registry.release(key);
   }
 
-  async #summary(key: string, { owner, name, environment, last_used }: SessionRecord): Promise<SessionSummary> {
+  async #summary(key: string, record: SessionRecord): Promise<SessionSummary> {
+    const { owner, name, environment, last_used } = record;
     const session = this.#leased.get(key);
     const elsewhere = !session && (await this.#registry.holderOf(key));
     const state = elsewhere ? 'held' : !session?.live ? 'stopped' : session.idleSince === undefined ? 'busy' : 'idle';
-    const expires = new Date(last_used + this.#context.settings.sessions.retention_days * DAY_MS).toISOString();
+    const expires = new Date(this.#sweep.expiryOf(record)).toISOString();
     return { owner, name, state, environment, last_used: new Date(last_used).toISOString(), expires };
   }
 

@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../base/errors.ts';
+import { DAY_MS, retentionOf } from '../base/stored.ts';
+import type { Events } from '../telemetry/events.ts';
 import type { Log } from '../telemetry/log.ts';
 import type { Hello } from '../sandbox/messages.ts';
 import type { Launcher } from './launcher.ts';
@@ -12,7 +14,9 @@ export interface SweepContext {
   launcher: Launcher;
   registry: Registry;
   log: Log;
-  retentionMs: number;
+  events: Events;
+  /** This server's own. A session has the one that it was last used with. */
+  retentionDays: number;
 }
 
 /**
@@ -62,22 +66,32 @@ export class Sweep {
     }
   }
 
+  expiryOf(record: SessionRecord): number {
+    return record.last_used + retentionOf(record, this.#context.retentionDays) * DAY_MS;
+  }
+
   isDue(record: SessionRecord): boolean {
-    return record.last_used + this.#context.retentionMs < Date.now();
+    return this.expiryOf(record) < Date.now();
   }
 
   /** The caller holds the session. */
   async expire(record: SessionRecord): Promise<void> {
-    const { launcher, registry, log } = this.#context;
+    const { launcher, registry, log, events, retentionDays } = this.#context;
     const key = sessionKey(record.owner, record.name);
     if (!(await launcher.backend.hasVolume(record.volume))) return registry.remove(key);
     const { claim } = await launcher.inspect(record.volume);
     if (claim?.owner !== record.owner || claim.name !== record.name) return registry.remove(key);
-    const truth = { ...record, last_used: claim.last_used };
+    const truth = { ...record, last_used: claim.last_used, retention_days: retentionOf(claim, retentionDays) };
     if (!this.isDue(truth)) return registry.write(truth);
     await launcher.removeVolume(record.volume);
     await registry.remove(key);
-    log.info('An unused session has expired.', { principal: record.owner, session: record.name });
+    const who = { principal: record.owner, session: record.name };
+    events.emit('expired', {
+      ...who,
+      last_used: new Date(truth.last_used).toISOString(),
+      retention_days: truth.retention_days,
+    });
+    log.info('An unused session has expired.', who);
   }
 
   async #adopt(volume: string, claim: NonNullable<Hello['claim']>): Promise<void> {

@@ -13,10 +13,12 @@ export class Volumes {
   readonly #launcher: Launcher;
   readonly #registry: Registry;
   readonly #pool: Pool;
+  readonly #retentionDays: number;
   /** The records of sessions that this server holds. They stand even if the state folder is lost meanwhile. */
   readonly #records = new WeakMap<Session, SessionRecord>();
 
-  constructor(launcher: Launcher, registry: Registry, pool: Pool) {
+  constructor(launcher: Launcher, registry: Registry, pool: Pool, retentionDays: number) {
+    this.#retentionDays = retentionDays;
     this.#launcher = launcher;
     this.#registry = registry;
     this.#pool = pool;
@@ -42,6 +44,7 @@ export class Volumes {
       name: session.name ?? EPHEMERAL,
       environment: session.environment,
       created: Date.now(),
+      retention_days: this.#retentionDays,
     };
     const fresh = { ...claim, volume: sandbox.volume, last_used: claim.created };
     // Labels cannot change, so the claim goes into the volume. The guest does nothing else until it is there.
@@ -88,8 +91,11 @@ export class Volumes {
       return undefined;
     }
     const { owner, name, environment, created } = record;
+    const retention_days = this.#retentionDays;
     try {
-      if (claim?.name !== name) await sandbox.request('claim', { claim: { owner, name, environment, created } });
+      if (claim?.name !== name || claim.retention_days !== retention_days)
+        await sandbox.request('claim', { claim: { owner, name, environment, created, retention_days } });
+      record.retention_days = retention_days;
       session.lastUsed = Date.now();
       await this.touch(session, sandbox);
     } catch (error) {

@@ -1,15 +1,17 @@
 import { isUtf8 } from 'node:buffer';
-import { accessSync, constants, readlinkSync, type Stats } from 'node:fs';
+import { accessSync, constants, existsSync, readlinkSync, realpathSync, type Stats } from 'node:fs';
+import { join, relative, sep } from 'node:path';
 import { hasCode, PymcpError } from '../base/errors.ts';
 import { MB } from '../base/text.ts';
 import { linkStaysInside } from '../fs-guard/archive-names.ts';
 import { CREDENTIAL_BYTES, isCredential } from './credentials.ts';
+import { Exposure } from './exposure.ts';
 import { ENVIRONMENT_MARK, GENERATED } from './generated.ts';
 import { hashOf, isKeptEntry, withoutSecrets } from './git-folder.ts';
 import { GitIndex } from './git-index.ts';
 import type { HostTree } from './host-tree.ts';
 import { IGNORE_FILE, IGNORE_FILE_BYTES, IgnoreRules } from './ignore-rules.ts';
-import { chainOf, joined, nameOf, parentOf, relativeTo } from './paths.ts';
+import { chainOf, isInside, joined, nameOf, parentOf, relativeTo } from './paths.ts';
 
 /** Something to import, by its path in the share. */
 export interface HostEntry {
@@ -48,9 +50,9 @@ export const CREDENTIAL = 'looks like a credential';
 const MAX_DEPTH = 100;
 const INDEX_BYTES = 256 * MB;
 
-/** What an import of `source` takes. `source` has no link in it, and is taken even if git ignores it. */
-export async function select(tree: HostTree, source: string): Promise<Selection> {
-  const selector = new Selector(tree, source);
+/** What an import of `source` takes. `source` has no link in it, and is taken even if git ignores it. `own` is never taken. */
+export async function select(tree: HostTree, source: string, own: string[]): Promise<Selection> {
+  const selector = new Selector(tree, source, own);
   await selector.run();
   return selector.selection;
 }
@@ -68,9 +70,13 @@ class Selector {
   readonly selection: Selection = { entries: [], skipped: [], committed: [] };
   readonly #tree: HostTree;
   readonly #source: string;
+  /** Credentials whatever their name, by their paths in the share. */
+  readonly #refused: string[];
+  #exposure: Exposure | undefined;
 
-  constructor(tree: HostTree, source: string) {
+  constructor(tree: HostTree, source: string, own: string[]) {
     [this.#tree, this.#source] = [tree, source];
+    this.#refused = own.map((path) => relative(tree.root, path).replaceAll(sep, '/')).filter(Boolean);
   }
 
   async run(): Promise<void> {
@@ -87,7 +93,10 @@ class Selector {
     if (!found) return;
     const isIgnored = path !== this.#source && (scope.isIgnored || this.#ignores(path, found, scope));
     const reason = this.#objection(path, found) ?? (isIgnored && !scope.tracked.has(path) ? 'ignored' : undefined);
+    if (reason === CREDENTIAL && found.isSymbolicLink()) this.#refuseTargetOf(path);
     if (reason) return this.#skip(path + (found.isDirectory() ? '/' : ''), reason);
+    if (found.isFile() && found.nlink > 1 && (await this.#isLinkedToCredential(found)))
+      return this.#skip(path, CREDENTIAL);
     this.#add(entryAt(this.#tree, path, found));
     await this.#tree.pause();
     if (!found.isDirectory()) return;
@@ -96,6 +105,21 @@ class Selector {
     for (const name of names) if (name !== '.git') await this.#visit(joined(path, name), inner);
     // Last, when it is known which tracked files stay behind.
     if (names.includes('.git')) await this.#visitRepository(path);
+  }
+
+  /** It may have been taken already. */
+  #refuseTargetOf(link: string): void {
+    const [{ root }, { selection }] = [this.#tree, this];
+    const target = existsSync(join(root, link)) && relative(root, realpathSync(join(root, link))).replaceAll(sep, '/');
+    if (!target || isInside(this.#source, target)) return;
+    this.#refused.push(target);
+    if (selection.entries.some(({ path }) => path === target)) this.#skip(target, CREDENTIAL);
+    selection.entries = selection.entries.filter(({ path }) => !isInside(path, target));
+  }
+
+  async #isLinkedToCredential(file: Stats): Promise<boolean> {
+    if (!this.#exposure) await (this.#exposure = new Exposure([this.#tree.root], [])).credentials();
+    return this.#exposure.includes(file);
   }
 
   #ignores(path: string, found: Stats, { rules }: Scope): boolean {
@@ -108,6 +132,7 @@ class Selector {
   #objection(path: string, found: Stats): string | undefined {
     const tree = this.#tree;
     if (isCredential(path, () => tree.readSmall(path, CREDENTIAL_BYTES))) return CREDENTIAL;
+    if (this.#refused.some((each) => isInside(path, each))) return CREDENTIAL;
     if (nameOf(path).startsWith('.pymcp')) return "is pymcp's own";
     const parts = relativeTo(this.#source, path).split('/');
     if (found.isSymbolicLink())

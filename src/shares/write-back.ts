@@ -1,8 +1,9 @@
 import * as fs from 'node:fs';
 import { join } from 'node:path';
-import { hasCode } from '../base/errors.ts';
+import { hasCode, messageOf, PymcpError } from '../base/errors.ts';
 import { namesIn, randomName, readTextIfThere, writeWhole } from '../base/files.ts';
-import { parseStored } from '../base/stored.ts';
+import { DAY_MS, parseStored, retentionOf } from '../base/stored.ts';
+import { listed } from '../base/text.ts';
 import { changedMeanwhile, HostTree } from './host-tree.ts';
 import { joined, parentOf } from './paths.ts';
 import { digestsOf, isSame, type Version } from './version.ts';
@@ -24,12 +25,15 @@ export interface Applied {
   /** A folder of the share, in which files are made before they are renamed into place. */
   near: string;
   steps: Step[];
+  retention_days?: number;
 }
 
 export type Content = (step: Step) => AsyncIterable<Buffer> | Iterable<Buffer>;
 
 const FORMAT = 1;
 const KEPT_FOR_EACH_SESSION = 20;
+/** In `pending`, in place of a server: nobody is at work on it, and anyone may try to take it back. */
+const NOBODY = 'nobody';
 
 /**
  * Changes to a share, all or nothing. What they replace is copied to the state folder first, with a record. While that has
@@ -47,9 +51,11 @@ export class WriteBacks {
   async apply(applied: Applied, content: Content): Promise<void> {
     const id = `${Date.now()}-${randomName(4)}`;
     using tree = new HostTree(applied.share);
+    this.#requireWhole(applied);
     writeWhole(this.#path(id, 'pending'), this.#server);
     writeWhole(this.#path(id, 'record.json'), JSON.stringify({ format: FORMAT, ...applied }));
     const staging = stagingOf(applied, id);
+    let done = 0;
     try {
       fs.mkdirSync(tree.at(staging), 0o700);
       const stamps: string[] = [];
@@ -68,14 +74,30 @@ export class WriteBacks {
           throw changedMeanwhile(path);
         put(tree, path, before, after, `${staging}/${index}`);
         gone.add(path);
+        done++;
       }
       fs.rmdirSync(tree.at(staging));
       fs.rmSync(this.#path(id, 'pending'));
     } catch (error) {
-      await this.#takeBack(id, applied);
-      throw error;
+      const left = await this.#takeBackOrSay(
+        id,
+        { ...applied, steps: applied.steps.slice(0, done) },
+        `Applying failed (${causeOf(error)}), and so did taking it back`,
+      );
+      if (left.length === 0) throw error;
+      const message = `Applying failed (${causeOf(error)}), and was taken back, but for what the host had changed again: ${listed(left)}.`;
+      throw new PymcpError('conflict', message, this.#whereKept(id));
     }
-    for (const old of this.of(applied.principal, applied.session).slice(KEPT_FOR_EACH_SESSION)) this.#remove(old.id);
+    try {
+      for (const old of this.of(applied.principal, applied.session).slice(KEPT_FOR_EACH_SESSION)) this.#remove(old.id);
+    } catch {
+      // The host has the changes. Old records go with the next, or at the end of their retention.
+    }
+  }
+
+  /** Those whose record cannot be read. */
+  damaged(): string[] {
+    return namesIn(this.#folder).filter((id) => fs.existsSync(this.#path(id, 'record.json')) && !this.#record(id));
   }
 
   /** Newest first. */
@@ -92,25 +114,71 @@ export class WriteBacks {
   /** Returns the files that could not be put back, whose copies stay. */
   revert(applied: Applied & { id: string }): Promise<string[]> {
     writeWhole(this.#path(applied.id, 'pending'), this.#server);
-    return this.#takeBack(applied.id, applied);
+    return this.#takeBackOrSay(applied.id, applied, 'Taking back changes failed');
   }
 
-  /** Takes back what a killed server had begun, and returns those. Records from before `oldestMs` go. */
-  async recover(isAlive: (server: string) => Promise<boolean>, oldestMs: number): Promise<Applied[]> {
-    const [recovered, failures] = [[] as Applied[], [] as unknown[]];
-    for (const id of namesIn(this.#folder)) {
+  /** Takes back what was begun and not finished, and says what came of each. Records past their retention go. */
+  async recover(isAlive: (server: string) => Promise<boolean>, retentionDays: number): Promise<string[]> {
+    const said: string[] = [];
+    for (const id of namesIn(this.#folder).filter((name) => /^\d+-\w+$/.test(name))) {
       const server = readTextIfThere(this.#path(id, 'pending'));
-      if (server === undefined ? Number.parseInt(id, 10) > oldestMs : await isAlive(server)) continue;
-      const applied = server === undefined ? undefined : this.#record(id);
-      if (!applied) this.#remove(id);
-      else
-        await this.revert({ ...applied, id }).then(
-          () => recovered.push(applied),
-          (error: unknown) => failures.push(error),
+      if (server !== undefined && server !== NOBODY && (await isAlive(server))) continue;
+      const [applied, age] = [this.#record(id), Date.now() - Number.parseInt(id, 10)];
+      if (server === undefined) {
+        if (age > retentionOf(applied, retentionDays) * DAY_MS) this.#remove(id);
+      } else if (applied) {
+        const taken = `Unfinished changes to ${join(applied.share, applied.source)} were taken back.`;
+        said.push(await this.revert({ ...applied, id }).then(() => taken, messageOf));
+      } else if (namesIn(join(this.#folder, id)).some((name) => /^\d+$|\.json$/.test(name)))
+        said.push(
+          `Unfinished changes to a share cannot be taken back, as their record cannot be read. ${this.#whereKept(id)}`,
+        );
+      else this.#remove(id);
+    }
+    return said;
+  }
+
+  /** A later attempt to take back half of an earlier change would undo a part of this one. */
+  #requireWhole({ share, steps }: Applied): void {
+    const paths = new Set(steps.map(({ path }) => path));
+    for (const id of namesIn(this.#folder)) {
+      const stuck =
+        fs.existsSync(this.#path(id, 'pending')) && readTextIfThere(this.#path(id, 'pending')) === NOBODY
+          ? this.#record(id)
+          : undefined;
+      if (stuck?.share === share && stuck.steps.some(({ path }) => paths.has(path)))
+        throw new PymcpError(
+          'io_error',
+          `Nothing was applied: the host still has a part of earlier changes to these files, which could not be taken back.`,
+          `Ask the user to check that folder. ${this.#whereKept(id)} Deleting that accepts the host as it is.`,
         );
     }
-    if (failures.length > 0) throw failures[0];
-    return recovered;
+  }
+
+  /** If it fails, the error says what the host has now. */
+  async #takeBackOrSay(id: string, applied: Applied, what: string): Promise<string[]> {
+    try {
+      return await this.#takeBack(id, applied);
+    } catch (error) {
+      const changed = await stillChanged(applied).then(
+        (paths) => listed(paths) || 'none',
+        () => 'it cannot be told which',
+      );
+      try {
+        writeWhole(this.#path(id, 'pending'), NOBODY);
+      } catch {
+        // It then waits for this server's end.
+      }
+      throw new PymcpError(
+        'io_error',
+        `${what} (${causeOf(error)}). In the host's ${applied.share}, these are not as they were before: ${changed}.`,
+        `Ask the user to check that folder. The next apply or start tries again. ${this.#whereKept(id)}`,
+      );
+    }
+  }
+
+  #whereKept(id: string): string {
+    return `The earlier versions are in the state folder, in applied/${id}.`;
   }
 
   /** It can be run again. A file that someone has changed since stays as it is. */
@@ -140,9 +208,16 @@ export class WriteBacks {
     return left;
   }
 
+  /** Undefined also if it is damaged, or a later release's. Neither may stand in the way of the others. */
   #record(id: string): Applied | undefined {
-    const text = readTextIfThere(this.#path(id, 'record.json'));
-    return text === undefined ? undefined : parseStored<Applied>(text, FORMAT, 'The record of applied changes');
+    try {
+      const applied = parseStored<Applied>(readTextIfThere(this.#path(id, 'record.json')) ?? '', FORMAT, 'The record');
+      return typeof applied.share === 'string' && applied.steps.every(({ path }) => typeof path === 'string')
+        ? applied
+        : undefined;
+    } catch {
+      return undefined;
+    }
   }
 
   /** The record first, as a record without its copies could not be taken back. */
@@ -154,6 +229,19 @@ export class WriteBacks {
   #path(id: string, name: string): string {
     return join(this.#folder, id, name);
   }
+}
+
+/** Without the paths of a system call's message, which are of this process's descriptors. */
+function causeOf(error: unknown): string {
+  return messageOf(error).replace(error instanceof PymcpError ? /\.$/ : /,.*/s, '');
+}
+
+async function stillChanged({ share, steps }: Applied): Promise<string[]> {
+  using tree = new HostTree(share);
+  const changed = [];
+  for (const [path, before] of new Map(steps.toReversed().map((step) => [step.path, step.before])))
+    if (!isSame(await tree.versionOf(path), before)) changed.push(path);
+  return changed.sort();
 }
 
 function stagingOf({ near }: Applied, id: string): string {

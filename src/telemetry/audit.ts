@@ -11,7 +11,7 @@ export { auditFiles, auditFolder } from './trail-files.ts';
 export const auditEvents = ['call', 'confirmation', 'install', 'transfer', 'login', 'egress', 'secret', 'mcp'] as const;
 
 export interface AuditEntry {
-  event: (typeof auditEvents)[number];
+  event: (typeof auditEvents)[number] | 'expiry';
   /** Absent for a failed login. */
   principal?: string;
   session?: string;
@@ -49,6 +49,7 @@ export class Audit {
       .on('signedIn', (who) => this.#note({ event: 'login', ...who, outcome: 'allowed' }))
       .on('install', (call, end) => this.#note({ event: 'install', ...call, ...end }))
       .on('transfer', (call, end) => this.#note({ event: 'transfer', ...call, ...end }))
+      .on('expired', (session) => this.#note({ event: 'expiry', ...session, outcome: 'deleted' }))
       .on('egress', (decision) => this.#note({ event: 'egress', ...decision }))
       .on('secretUsed', (use) => this.#note({ event: 'secret', ...use }))
       .on('toolCalled', (call, end) => this.#note({ event: 'mcp', ...call, ...end }))

@@ -62,6 +62,7 @@ interface EventMap {
     end: { outcome: string; asked?: string[]; installed?: Versions; removed?: Versions; error?: string },
   ];
   transfer: [call: CallRecord, end: { outcome: string; direction: 'in' | 'out'; bytes?: number; error?: string }];
+  expired: [session: { principal: string; session: string; last_used: string; retention_days: number }];
   egress: [decision: EgressDecision];
   secretUsed: [use: SecretUse & Pick<EgressDecision, 'principal' | 'session' | 'outcome' | 'reason' | 'repeats'>];
   /** Of another MCP server's tool. */

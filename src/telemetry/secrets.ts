@@ -50,7 +50,7 @@ export class Secrets {
     if (Array.isArray(value)) return value.map((item) => this.maskData(item));
     if (typeof value === 'object')
       return Object.fromEntries(Object.entries(value).map(([key, item]) => [this.mask(key), this.maskData(item)]));
-    if (typeof value !== 'string' && typeof value !== 'number') return value;
+    if (typeof value !== 'string' && typeof value !== 'number' && typeof value !== 'bigint') return value;
     const masked = this.mask(String(value));
     return masked === String(value) ? value : masked;
   }

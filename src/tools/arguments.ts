@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { parseExact } from '../base/big-integers.ts';
 import { PymcpError } from '../base/errors.ts';
 import { JsonText } from '../base/json.ts';
 import { MB, shorten } from '../base/text.ts';
@@ -53,7 +54,7 @@ function bare(schema: z.ZodType): z.ZodType {
 function asMeant(value: unknown, wrapped: z.ZodType, name: string): unknown {
   const schema = bare(wrapped);
   if (schema instanceof z.ZodString)
-    return typeof value === 'number' || typeof value === 'boolean' ? String(value) : value;
+    return typeof value === 'number' || typeof value === 'bigint' || typeof value === 'boolean' ? String(value) : value;
   if (schema instanceof z.ZodArray) {
     const list = typeof value === 'string' ? asList(value, schema.element instanceof z.ZodEnum) : value;
     if (!Array.isArray(list)) return list;
@@ -88,7 +89,7 @@ function asJson(text: string): unknown {
   if (text.length > MAX_JSON) return text;
   new JsonText().add(Buffer.from(text));
   try {
-    return JSON.parse(text) ?? text;
+    return parseExact(text) ?? text;
   } catch {
     return text;
   }

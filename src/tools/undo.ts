@@ -17,12 +17,13 @@ export const undoTool = defineTool({
   description:
     'Puts files and packages back as they were before the last call that changed them, or before any checkpoint of inspect_session. ' +
     'With `variables` it rewinds those too, by default to before the last execution. ' +
-    'It needs `confirm`, and a second undo reverses the first. If a job runs, wait for it. After `running`, call get_job.',
+    'It needs `confirm`. A second undo reverses the first. Wait for a job that runs. After `running`, call get_job.',
   effect: 'destroys',
   idempotent: false,
   input: {
-    checkpoint: z.int().min(1).optional().describe('Its number. Default: the last change.'),
+    checkpoint: z.int().min(1).optional().describe('Default: the last change.'),
     variables: flag('Take variables back too.'),
+    offset: z.int().min(0).max(1e7).optional().describe('For a cut preview.'),
     wait_secs: waitSecs('usually 45'),
     ...inSession,
     ...gated,

@@ -5,11 +5,14 @@ import type { Audit } from '../../telemetry/audit.ts';
 import { Abandoned, NeedsConfirmation } from '../outcome.ts';
 import { type Asker, type AskingContext, isAbandoned, requireYes, type Yes } from './asking.ts';
 import { digestOf, type Part, type Question } from './question.ts';
+import { type Plan, ShownPlans } from './shown-plans.ts';
 
 /** What a call is about to do. */
 export interface Proposal {
   act: Act;
   preview: string;
+  /** Where the same arguments may come to mean something else between a preview and its yes. */
+  shown?: Plan;
   /** What a person is shown too: the model has its own arguments before it. */
   parts?: () => Part[] | Promise<Part[]>;
 }
@@ -22,6 +25,8 @@ export interface GateContext extends AskingContext {
 }
 
 const MAX_QUESTIONS = 10;
+const CHANGED =
+  'This is not what its last preview showed, so it needs a new yes. If it keeps changing, stop the code that writes there.';
 
 /** Decides whether one call may act: by the policy, by `confirm`, or by a person's yes. */
 export class Gate {
@@ -49,6 +54,10 @@ export class Gate {
     return needed === 'nothing' || (needed === 'confirm' && this.#confirmed);
   }
 
+  wasPreviewed(subjects: string[]): boolean {
+    return this.#shown.digestFor(subjects) !== undefined;
+  }
+
   /**
    * Returns the proposal only if it may go ahead, and by then the audit trail has it. After a yes it is proposed anew,
    * and passes only if it is still what the person saw. `withdraw` takes back what proposing has prepared, before a wait.
@@ -59,7 +68,10 @@ export class Gate {
       const { act, preview } = proposal;
       const needed = this.#needed(act);
       if (isAbandoned(this.#call)) throw new Abandoned();
-      if (needed === 'confirm' && !this.#confirmed) throw new NeedsConfirmation(preview);
+      const isUnconfirmed = needed === 'confirm' && !this.#confirmed;
+      // Once a person has been asked, it is their question that counts.
+      if (proposal.shown && asked === 0) this.#holdToPreview(proposal, proposal.shown, isUnconfirmed);
+      if (isUnconfirmed) throw new NeedsConfirmation(preview);
       if (needed !== 'person') {
         if (act.destructive && !act.dryRun) this.#recordAllowed({ by: needed === 'confirm' ? 'confirm' : 'policy' });
         return proposal;
@@ -98,6 +110,22 @@ export class Gate {
   /** For a write that needs no confirmation, and may go ahead only if this returns. */
   recordBegun(event: 'call' | 'transfer', details?: object): void {
     this.#context.audit.require({ event, ...this.#call.record, ...details, outcome: 'begun' });
+  }
+
+  /** A yes is for what was shown, under every preset. */
+  #holdToPreview({ act, preview }: Proposal, plan: Plan, isUnconfirmed: boolean): void {
+    if (this.#call.caller.triedBy) return;
+    const isPreview = act.dryRun || isUnconfirmed;
+    const differs = (this.#shown.digestFor(plan.subjects) ?? plan.digest) !== plan.digest;
+    const hasChanged = differs && !isPreview && act.destructive;
+    if (isPreview || hasChanged) this.#shown.note(plan);
+    else if (!differs) this.#shown.forget(plan.subjects);
+    if (hasChanged) throw new NeedsConfirmation(`${CHANGED} ${preview}`);
+  }
+
+  get #shown(): ShownPlans {
+    const { principal, via, session, tool } = this.#call.record;
+    return new ShownPlans(this.#context.settings.stateDir, [principal, via, this.#call.caller.dialog, session, tool]);
   }
 
   #recordAllowed(details: { by: string }): void {

@@ -1,3 +1,4 @@
+import { stringifyExact } from '../../base/big-integers.ts';
 import { shownPath } from '../../fs-guard/path.ts';
 import type { RunRequest } from '../../sandbox/messages.ts';
 import type { Sandbox } from '../../sandbox/sandbox.ts';
@@ -12,7 +13,7 @@ export function partsOf(texts: Record<string, string | undefined>): Part[] {
 export function inputsOf(request: Partial<RunRequest>): Part[] {
   const named = (values: object = {}): string =>
     Object.entries(values)
-      .map(([name, value]) => `${JSON.stringify(name)}: ${JSON.stringify(value)}`)
+      .map(([name, value]) => `${JSON.stringify(name)}: ${stringifyExact(value)}`)
       .join('\n');
   const listed = (items: string[] = []): string => items.map((item) => JSON.stringify(item)).join('\n');
   return partsOf({

@@ -176,13 +176,16 @@ function variables({ hello }: Sandbox, { sessions, limits }: Settings): Check {
   };
 }
 
-async function shares(profile: Profile, { hide_secrets }: Settings): Promise<Check> {
+async function shares(profile: Profile, { hide_secrets, privatePaths }: Settings): Promise<Check> {
   const check = { name: 'shares', ok: true };
   if (hide_secrets) return { ...check, detail: 'What looks like a credential is hidden.' };
   const { describeExposed } = await import('../../shares/exposure.ts');
-  const exposed = await describeExposed(profile.shares.map(({ hostPath }) => hostPath));
+  const exposed = await describeExposed(
+    profile.shares.map(({ hostPath }) => hostPath),
+    privatePaths,
+  );
   if (!exposed) return { ...check, detail: 'Nothing in them looks like a credential that code can read.' };
-  return { ...check, detail: exposed, next_step: 'Start the server with `--hide-secrets`.' };
+  return { ...check, detail: exposed, next_step: 'Leave out `--no-hide-secrets`, or `hide_secrets: false`.' };
 }
 
 function configuration(settings: Settings): Check {

@@ -67,17 +67,8 @@ export function inShare(path: string, shares: Share[]): string | undefined {
   return share && share.path + plain(path).slice(share.hostPath.length);
 }
 
-/** A hidden credential is an empty device to the sandbox. */
-export function closedInShare({ code, message }: PymcpError, path: string, hidesSecrets: boolean): PymcpError {
-  if (code === 'permission_denied')
-    return new PymcpError(code, message, `${USE_IMPORT} The user can also use \`pymcp cp\`.`);
-  return hidesSecrets
-    ? new PymcpError(
-        'permission_denied',
-        `${path} is hidden as a credential, or is no regular file.`,
-        'Do without it, or ask the user.',
-      )
-    : new PymcpError(code, message);
+export function closedInShare({ code, message }: PymcpError): PymcpError {
+  return new PymcpError(code, message, `${USE_IMPORT} The user can also use \`pymcp cp\`.`);
 }
 
 /** It connects in C, where the worker does not see the port. */

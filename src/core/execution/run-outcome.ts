@@ -181,10 +181,25 @@ function explain(ran: Ran, stopped: Ran['stopped'], ending: Ending): string[] {
     notices.push(
       "A dry run has none of the session's other threads, so waiting for a pool from an earlier call never ends.",
     );
+  if (ending.dryRun && isPartly(ran))
+    notices.push(
+      'This preview is cut: `changes` or `diffs` leaves some out. To see the rest, have the code print it in another dry run.',
+    );
   const unshown = ran.images?.filter(({ data }) => data === '').length;
   if (unshown)
     notices.push(`${unshown} more picture(s) did not fit in this result. read_file shows each path in \`images\`.`);
   return notices;
+}
+
+/** src/guest/supervisor/history/preview.py gives ten diffs, and `changes.py` a hundred names of each kind. */
+function isPartly({ changes = NO_CHANGES, diffs = [] }: Ran): boolean {
+  const { created, modified } = changes.counts;
+  return (
+    (['created', 'modified', 'deleted'] as const).some(
+      (kind) => changes[kind].length >= 100 && changes.counts[kind] > 100,
+    ) ||
+    (diffs.length >= 10 && created + modified > diffs.length)
+  );
 }
 
 function shownNotices({ outputs = [], images, changes }: Ran, { session, dryRun }: Ending): string[] {

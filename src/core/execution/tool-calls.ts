@@ -1,10 +1,11 @@
 import type { Duplex } from 'node:stream';
+import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { z } from 'zod';
+import { parseExact, stringifyExact } from '../../base/big-integers.ts';
 import { asPymcpError, PymcpError } from '../../base/errors.ts';
 import { encodeJson, JsonText } from '../../base/json.ts';
 import { MB, sha256 } from '../../base/text.ts';
-import type { ToolResult } from '../../gateway/mcp-connection.ts';
 import { isAllowed, isReadOnly, type McpServers, type ServerHandle } from '../../gateway/mcp-servers.ts';
 import type { Session } from '../../sessions/session.ts';
 import { partsOf } from '../approval/parts.ts';
@@ -12,6 +13,7 @@ import { NeedsConfirmation } from '../outcome.ts';
 import { perSession } from '../per-session.ts';
 import type { Uses } from '../services.ts';
 import { type Ticket, ticketsOf } from './tickets.ts';
+import { type ToolValue, valueOf } from './tool-results.ts';
 
 /** What src/guest/mcp_tools.py sends. Without a tool, it asks for the list. */
 const requestSchema = z.object({
@@ -19,6 +21,8 @@ const requestSchema = z.object({
   tool: z.string().max(200).optional(),
   arguments: z.record(z.string(), z.unknown()).default({}),
   ticket: z.string().max(100),
+  /** False for a thread or a task that an earlier execution has left. */
+  is_own: z.boolean().default(false),
 });
 
 type Request = z.output<typeof requestSchema> & { bytes: number };
@@ -37,16 +41,32 @@ export function serveTools(session: Session, connection: Duplex, services: ToolS
     const gone = new AbortController();
     connection.once('close', () => gone.abort());
     const answer = await readRequest(connection, largest * MB)
-      .then((request) => answerTo(request, session, gone.signal, services))
-      .then(
-        (value) => ({ value: services.servers.masks.maskData(value) }),
-        (error: unknown) => ({ error: services.servers.masks.mask(asPymcpError(error).message) }),
-      );
+      .then(async (request) =>
+        masked(await answerTo(request, session, gone.signal, services), request, session, services),
+      )
+      .catch((error: unknown) => ({ error: services.servers.masks.mask(asPymcpError(error).message) }));
     for (const part of await encodeJson(answer)) connection.write(part);
     await new Promise((resolve) =>
       connection.destroyed ? resolve(undefined) : connection.once('close', resolve).resume().end(),
     );
   });
+}
+
+function masked(answer: ToolValue, { server, tool }: Request, session: Session, { servers }: ToolServices): ToolValue {
+  const { masks } = servers;
+  const shown = {
+    value: masks.maskData(answer.value),
+    ...(answer.content && { content: masks.maskAll(answer.content) }),
+  };
+  if (tool !== undefined && !isDeepStrictEqual(shown, answer))
+    session.notify(
+      `In a result of ${server}.${tool}, [masked] stands for what looks like a server's credential. If it is none, the operator can list those in \`mcp_servers.NAME.masked\`.`,
+    );
+  if (answer.content)
+    session.notify(
+      `${server}.${tool} gave pictures or text beside its structured content. They are in the result's \`.content\`.`,
+    );
+  return shown;
 }
 
 export async function readRequest(connection: Duplex, maxBytes: number): Promise<Request> {
@@ -57,7 +77,7 @@ export async function readRequest(connection: Duplex, maxBytes: number): Promise
     json.add(chunk);
   }
   try {
-    return { ...requestSchema.parse(JSON.parse(json.take())), bytes };
+    return { ...requestSchema.parse(parseExact(json.take())), bytes };
   } catch {
     throw new PymcpError('invalid_argument', 'That is not a request of mcp_tools.');
   }
@@ -72,16 +92,15 @@ async function answerTo(
   session: Session,
   gone: AbortSignal,
   services: ToolServices,
-): Promise<unknown> {
+): Promise<ToolValue> {
   const { principal, mcpServers } = session.profile;
   const policy = mcpServers.includes(request.server) ? services.settings.mcp_servers[request.server] : undefined;
   if (!policy) throw new PymcpError('forbidden', `There is no MCP server ${request.server}.`);
   const server = { name: request.server, policy, principal };
-  if (request.tool === undefined)
-    return (await services.servers.tools(server)).map((tool) => ({
-      ...tool,
-      read_only: isReadOnly(policy, tool.name),
-    }));
+  if (request.tool === undefined) {
+    const tools = await services.servers.tools(server);
+    return { value: tools.map((tool) => ({ ...tool, read_only: isReadOnly(policy, tool.name) })) };
+  }
   const ticket = ticketsOf(session).get(request.ticket);
   if (!ticket) throw new PymcpError('forbidden', 'A tool can be called only while the execution that calls it runs.');
   const count = (ticket.calls.get(server.name) ?? 0) + 1;
@@ -95,7 +114,7 @@ async function answerTo(
   const details = {
     server: server.name,
     mcp_tool: request.tool,
-    arguments_sha256: sha256(JSON.stringify(request.arguments)),
+    arguments_sha256: sha256(stringifyExact(request.arguments)),
   };
   const record = { ...ticket.call.record, code: undefined, ...details };
   const began = performance.now();
@@ -111,11 +130,14 @@ async function answerTo(
       request.arguments,
       AbortSignal.any([gone, ticket.signal]),
     );
-    const value = valueOf(result);
+    const answer = valueOf(result);
     if (result.isError)
-      throw new PymcpError('invalid_argument', typeof value === 'string' ? value : JSON.stringify(value));
+      throw new PymcpError(
+        'invalid_argument',
+        typeof answer.value === 'string' ? answer.value : stringifyExact(answer.value),
+      );
     outcome = 'ok';
-    return value;
+    return answer;
   } catch (error) {
     if (outcome === 'refused') session.notify(asPymcpError(error).message);
     throw error;
@@ -135,10 +157,15 @@ async function authorise(
   if (!isAllowed(policy, request.tool)) throw new PymcpError('forbidden', `The policy does not allow ${whole}.`);
   if (request.bytes > policy.max_mb * MB) throw tooLarge(policy.max_mb);
   if (isReadOnly(policy, request.tool)) return;
+  if (!request.is_own)
+    throw new PymcpError(
+      'forbidden',
+      `${whole} was not called: a thread or a task of an earlier execution asked for it, and a \`confirm\` covers only its own.`,
+    );
   const proposal = {
     act: { kind: 'tool' as const, destructive: true, dryRun: false },
     preview: `The running code would call ${whole}, a tool of another MCP server. Undo cannot take that back.`,
-    parts: () => partsOf({ Arguments: JSON.stringify(request.arguments, undefined, 2) }),
+    parts: () => partsOf({ Arguments: stringifyExact(request.arguments, 2) }),
   };
   await call.gate.passWhileRunning(proposal, details, signal).catch((error: unknown) => {
     throw error instanceof NeedsConfirmation
@@ -148,10 +175,4 @@ async function authorise(
         )
       : error;
   });
-}
-
-function valueOf({ structuredContent, content, isError }: ToolResult): unknown {
-  if (structuredContent !== undefined && !(isError && content.length > 0)) return structuredContent;
-  const texts = content.flatMap((block) => (block.type === 'text' ? block.text : []));
-  return texts.length === content.length ? texts.join('\n') : content;
 }

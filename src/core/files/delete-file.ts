@@ -24,7 +24,7 @@ export async function deleteFile(
     if (found.count > 1 && !recursive)
       throw new PymcpError('directory_not_empty', `${shownPath(target)} holds ${found.count - 1} entries.`);
     const preview = `Would delete ${describeFiles(found)}.${tooLargeToKeep(found.unkept)}`;
-    return { act: destruction(call), preview, sandbox, found };
+    return { act: destruction(call), preview, shown: { subjects: [target], digest: found.digest }, sandbox, found };
   });
   if (call.dryRun) return ok({ preview, changes: found.as_deleted });
   const done = await sandbox.request('delete', { path: target, label: labelOf(call, target), recursive });

@@ -2,7 +2,7 @@ import { lstatSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import { addAbortSignal } from 'node:stream';
 import { messageOf, PymcpError } from '../../base/errors.ts';
-import { formatBytes, listed, MB } from '../../base/text.ts';
+import { formatBytes, listed, MB, sha256 } from '../../base/text.ts';
 import { entryComponents } from '../../fs-guard/archive-names.ts';
 import { type GuardedPath, WORKSPACE } from '../../fs-guard/path.ts';
 import type { ReplyTo } from '../../sandbox/messages.ts';
@@ -46,12 +46,14 @@ export async function exportFile(
     throw new PymcpError('no_outbox', `This server has no outbox. The user can run \`pymcp cp ${session}:PATH .\`.`);
   const location = join(settings.outbox, name);
   const { preview } = await call.gate.pass(async (again) => {
-    const files = describeFiles(again ? await scan() : found);
+    const now = again ? await scan() : found;
     const present = lstatSync(location, { throwIfNoEntry: false });
     const over = present
       ? `, over the ${present.isFile() ? formatBytes(present.size) : 'files of the same names'} there now, for good`
       : '';
-    return { act: destruction(call, present !== undefined), preview: `Would copy ${files} to ${location}${over}.` };
+    const shown = { subjects: [source], digest: sha256(`${now.digest} ${present?.size} ${present?.mtimeMs}`) };
+    const preview = `Would copy ${describeFiles(now)} to ${location}${over}.`;
+    return { act: destruction(call, present !== undefined), preview, shown };
   });
   if (call.dryRun) return ok({ location, size: found.bytes, preview });
   return ok({ location, size: await copyOut(call, source, location, events) });

@@ -10,7 +10,7 @@ import type { JobReport } from '../jobs/report.ts';
 import { runningIn } from '../jobs/session-jobs.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import { packagesOf } from '../packages/session-packages.ts';
-import { describeChanges, destruction } from '../previews.ts';
+import { describeChanges, destruction, isCut } from '../previews.ts';
 
 export interface UndoFields extends JobFields {
   changes: Changes;
@@ -23,6 +23,7 @@ export interface UndoFields extends JobFields {
 export interface UndoArguments {
   checkpoint?: number;
   variables?: boolean;
+  offset?: number;
   wait_secs?: number;
 }
 
@@ -33,14 +34,15 @@ const UNDO_MS = 3600_000;
 
 export function undo(
   call: Call,
-  { checkpoint, variables, wait_secs }: UndoArguments,
+  { checkpoint, variables, offset, wait_secs }: UndoArguments,
   services: JobServices,
 ): Promise<Outcome<UndoFields & JobReport>> {
   const summary = checkpoint ? `to checkpoint ${checkpoint}` : 'the last change';
   const run = (job: Job, session: Session): Promise<Outcome<UndoFields>> =>
-    goBack(call, session, job, variables ? 'rewind' : 'undo', checkpoint).finally(() =>
-      interpreterOf(session).mutex.leave(job),
-    );
+    goBack(call, session, job, variables ? 'rewind' : 'undo', {
+      checkpoint,
+      offset: call.dryRun ? offset : undefined,
+    }).finally(() => interpreterOf(session).mutex.leave(job));
   return runAsJob(call, { kind: 'undo', summary, waitSecs: wait_secs, run }, services);
 }
 
@@ -50,7 +52,7 @@ async function goBack(
   session: Session,
   job: Job,
   how: 'undo' | 'rewind',
-  checkpoint: number | undefined,
+  { checkpoint, offset }: UndoArguments,
 ): Promise<Outcome<UndoFields>> {
   const { sandbox, plan, preview } = await call.gate.pass(async (again) => {
     const sandbox = await session.sandbox();
@@ -61,8 +63,10 @@ async function goBack(
         `Undo is refused while ${running.id ? `the job ${running.id}` : 'another call'} runs in the session.`,
       );
     if (!again) await interpreterOf(session).mutex.take(job);
-    const plan = await sandbox.request(how, { checkpoint, preview: true }, { deadlineMs: UNDO_MS });
-    return { act: destruction(call), preview: describePlan(plan), sandbox, plan };
+    const plan = await sandbox.request(how, { checkpoint, offset, preview: true }, { deadlineMs: UNDO_MS });
+    const subjects = [`${how} ${plan.checkpoint}`, ...(checkpoint ? [] : [how])];
+    const shown = { subjects, digest: plan.digest };
+    return { act: destruction(call), preview: describePlan(plan, offset), shown, sandbox, plan };
   });
   if (call.dryRun) return ok({ ...fieldsOf(plan), preview });
   job.markUnderWay();
@@ -83,13 +87,18 @@ function fieldsOf({ changes, checkpoint, packages, variables }: Undone): UndoFie
   };
 }
 
-function describePlan(plan: Undone): string {
+function describePlan(plan: Undone, offset = 0): string {
   const packages = plan.packages.map(([name, from, to]) => `${name} from ${from ?? 'none'} to ${to ?? 'none'}`);
   const steps = [...describeChanges(plan.changes), ...(packages.length > 0 ? [`change ${listed(packages)}`] : [])];
   if (plan.variables)
     steps.push(`start the interpreter anew with the variables of that time (${listed(plan.variables.kept) || 'none'})`);
   return [
     `Would go back to before checkpoint ${plan.checkpoint} (${plan.label}): ${steps.join('; ') || 'nothing differs'}.`,
+    ...(isCut(plan.changes)
+      ? [
+          `That list is cut${offset > 0 ? `, and begins after the first ${offset}` : ''}. A dry run's \`changes\` names 100 of each kind, and with \`offset: ${offset + 100}\` the next.`,
+        ]
+      : []),
     ...plan.notices,
   ].join(' ');
 }

@@ -1,5 +1,5 @@
 import { messageOf, PymcpError } from '../../base/errors.ts';
-import { MB, shorten } from '../../base/text.ts';
+import { MB, sha256, shorten } from '../../base/text.ts';
 import type { GuardedPath } from '../../fs-guard/path.ts';
 import { takeIn } from '../../sandbox/baseline.ts';
 import type { Changes } from '../../sandbox/messages.ts';
@@ -14,10 +14,10 @@ import { type JobServices, runAsJob } from '../jobs/as-job.ts';
 import type { Job, JobFields } from '../jobs/job.ts';
 import type { JobReport } from '../jobs/report.ts';
 import { ok, type Outcome } from '../outcome.ts';
-import { describeChanges, destruction, labelOf } from '../previews.ts';
+import { describeChanges, destruction, isCut, labelOf } from '../previews.ts';
 import type { Uses } from '../services.ts';
 import { type ApplyPlan, planApply } from './apply-plan.ts';
-import { changesOf, conflictIn, fromHost, originOf, requireWritable } from './destination.ts';
+import { changesOf, conflictIn, fromHost, notTakenIn, originOf, requireWritable } from './destination.ts';
 import { SessionChanges } from './session-changes.ts';
 
 export interface ApplyFields extends JobFields {
@@ -32,6 +32,8 @@ type ApplyServices = JobServices & Uses<'writeBacks'>;
 
 /** Characters of diffs, for a model and for a person's question. */
 const [SHOWN, ASKED] = [16_000, 8 * MB];
+const LISTED = 100;
+const CUT = '`pymcp diff` has all of a file of up to 16 MB.';
 
 export async function applyChanges(
   call: Call,
@@ -40,6 +42,7 @@ export async function applyChanges(
 ): Promise<Outcome<ApplyFields & JobReport>> {
   const path = call.path(args.path);
   await call.session({ mustExist: true });
+  // What fails once the host has been changed is never a system call's own error.
   const run = (job: Job): Promise<Outcome<ApplyFields>> =>
     writeBack(call, job, path, services).catch((error: unknown) => {
       throw error instanceof Error && 'syscall' in error
@@ -73,27 +76,57 @@ async function writeBack(
     const plan = await planApply(tree, source, all);
     const changes = changesOf(plan.steps, source);
     const what = describeChanges(changes, 'create').join('; ') || 'change no file';
-    const preview = [`Would, in the host's ${joined(share, source)}, ${what}.`, ...all.notices].join(' ');
+    const cut = isCut(changes) ? [`That list is cut. ${seeAll(call, all)}`] : [];
+    const preview = [`Would, in the host's ${joined(share, source)}, ${what}.`, ...cut, ...all.notices].join(' ');
     const parts = async (): Promise<Part[]> =>
       partsOf({ Changes: (await diffsOf(all, plan, ASKED)).map(({ diff }) => diff).join('\n') });
     const acts = plan.steps.length > 0 && plan.conflicts.length === 0;
-    return { act: destruction(call, acts), preview, parts, sandbox, all, share, source, plan, changes };
+    const shown = { subjects: [all.root], digest: sha256(JSON.stringify(plan.steps)) };
+    return {
+      act: destruction(call, acts),
+      preview,
+      parts,
+      shown,
+      sandbox,
+      all,
+      share,
+      source,
+      plan,
+      changes,
+    };
   });
-  const skipped = all.skipped.length > 0 ? all.skipped.slice(0, 100) : undefined;
+  const skipped = all.skipped.length > 0 ? all.skipped.slice(0, LISTED) : undefined;
+  for (const [field, { length }] of Object.entries({ skipped: all.skipped, conflicts: plan.conflicts }))
+    if (length > LISTED)
+      job.notices.push(`\`${field}\` has ${LISTED} of ${length}. A dry run on a subfolder shows that part.`);
   if (plan.conflicts.length > 0) {
     const error = conflictIn(
       plan.conflicts,
       'The host has changed these too, or has something of that name that was not imported',
     );
-    return { status: 'failed', error: error.fields, conflicts: plan.conflicts.slice(0, 100), skipped };
+    return { status: 'failed', error: error.fields, conflicts: plan.conflicts.slice(0, LISTED), skipped };
   }
-  if (call.dryRun) return ok({ changes, preview, skipped, diffs: (await diffsOf(all, plan, SHOWN)).slice(0, 100) });
+  if (call.dryRun) {
+    const diffs = await diffsOf(all, plan, SHOWN);
+    if (diffs.length > LISTED || diffs.some(({ diff }) => diff.endsWith(CUT)))
+      job.notices.push(`\`diffs\` is cut: ${diffs.length} file(s) would change. ${seeAll(call, all)}`);
+    return ok({ changes, preview, skipped, diffs: diffs.slice(0, LISTED) });
+  }
   job.markUnderWay();
   using tree = new HostTree(share);
   const [{ principal }, session = ''] = [call.caller.profile, call.opened?.name];
   if (plan.steps.length > 0) {
     const near = tree.stat(source)?.isDirectory() ? source : parentOf(source);
-    const applied = { principal, session, root: all.root, source, share, near, steps: plan.steps };
+    const applied = {
+      principal,
+      session,
+      root: all.root,
+      source,
+      share,
+      near,
+      steps: plan.steps,
+      retention_days: services.settings.sessions.retention_days,
+    };
     await writeBacks.apply(applied, (step) => all.content(plan.changes.get(step.path) ?? { path: '', name: '' }));
     services.events.emit(
       'transfer',
@@ -105,12 +138,21 @@ async function writeBack(
       `Applied to ${joined(share, source)}. The user can take it back with \`pymcp apply --revert ${session}:${all.root}\`.`,
     );
   } else job.notices.push('The host has all that the session has changed.', ...all.notices);
-  const arrivals = [...plan.changes].map(([onHost, { path, asWritten }]) =>
-    fromHost(tree, onHost, path, asWritten && { now: asWritten }),
-  );
-  // Without this the two sides are merely alike, which the next call sees.
-  await takeIn(sandbox, { top: all.root, dry: false, label: labelOf(call, path) }, arrivals).catch(() => {});
+  try {
+    const arrivals = [...plan.changes].map(([onHost, { path, asWritten }]) =>
+      fromHost(tree, onHost, path, asWritten && { now: asWritten }),
+    );
+    await takeIn(sandbox, { top: all.root, dry: false, label: labelOf(call, path) }, arrivals);
+  } catch (error) {
+    job.notices.push(
+      notTakenIn(error, 'Call apply_changes again before you edit those files, or they will count as conflicts.'),
+    );
+  }
   return ok({ changes, skipped });
+}
+
+function seeAll(call: Call, { root }: SessionChanges): string {
+  return `A dry run on a subfolder or a file shows that part, and the user sees all with \`pymcp diff ${call.opened?.name}:${root}\`.`;
 }
 
 async function diffsOf(
@@ -124,7 +166,7 @@ async function diffsOf(
     if ([change.base, change.now].every((side) => !side || side.kind === 'd')) continue;
     const sides = room > 0 ? await all.sides(change, 2 * MB) : undefined;
     const whole = sides && readablePatch(change.name, ...sides);
-    const rest = `${notShown(change.now, 'too large')}. \`pymcp diff\` has all of it.`;
+    const rest = `${notShown(change.now, 'too large')}. ${CUT}`;
     const diff = !whole
       ? `+++ ${change.name}\n${rest}`
       : whole.length > room

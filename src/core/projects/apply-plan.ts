@@ -16,6 +16,13 @@ export interface ApplyPlan {
 /** Only what the import brought, and the host has not changed, is replaced or passed through. */
 export async function planApply(tree: HostTree, source: string, all: SessionChanges): Promise<ApplyPlan> {
   const onHost = (path: string): string => joined(source, relativeTo(all.root, path));
+  const isGuarded = (path: string): boolean => isCredential(path, () => tree.readSmall(path, CREDENTIAL_BYTES));
+  const guarded = new Set<SessionChange>();
+  for (const change of all.changes) {
+    if (chainOf(onHost(change.path)).some(isGuarded)) guarded.add(change);
+    await tree.pause();
+  }
+  all.leaveOut(guarded, CREDENTIAL);
   const going = new Set(all.changes.filter(({ now }) => !now).map(({ path }) => onHost(path)));
   const plan: ApplyPlan = { steps: [], changes: new Map(), conflicts: [] };
   const [removals, made, namesakes] = [[] as Step[], new Set<string>(), new Namesakes(tree, going)];
@@ -23,10 +30,6 @@ export async function planApply(tree: HostTree, source: string, all: SessionChan
     const { base, now, name } = change;
     const path = onHost(change.path);
     const isNew = made.has(parentOf(path));
-    if (!isNew && chainOf(path).some((each) => isCredential(each, () => tree.readSmall(each, CREDENTIAL_BYTES)))) {
-      all.skipped.push({ path: name, reason: CREDENTIAL });
-      continue;
-    }
     const before = isNew ? undefined : await tree.versionOf(path);
     // A folder that the import did not bring may be one that it skipped.
     const isDone = isSame(before, now) && (now?.kind !== 'd' || base !== undefined);

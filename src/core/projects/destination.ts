@@ -1,4 +1,5 @@
-import { PymcpError } from '../../base/errors.ts';
+import { messageOf, PymcpError } from '../../base/errors.ts';
+import { listed } from '../../base/text.ts';
 import type { Arrival } from '../../sandbox/baseline.ts';
 import type { Changes } from '../../sandbox/messages.ts';
 import type { HostTree } from '../../shares/host-tree.ts';
@@ -48,6 +49,11 @@ export function fromHost(tree: HostTree, onHost: string, path: string, over?: { 
   return arrivalOf(tree, path, found && entryAt(tree, onHost, found), over);
 }
 
+/** The host has changed by then, so this is no failure of the call. */
+export function notTakenIn(error: unknown, nextStep: string): string {
+  return `The host has these changes, but the session could not note that: ${messageOf(error).replace(/\.$/, '')}. ${nextStep}`;
+}
+
 /** Files and links, by their paths from the import's root. */
 export function changesOf(steps: Step[], source: string): Changes {
   const named = (wanted: (step: Step) => unknown): string[] =>
@@ -66,5 +72,5 @@ export function changesOf(steps: Step[], source: string): Changes {
 }
 
 export function conflictIn(conflicts: string[], what: string, nextStep?: string): PymcpError {
-  return new PymcpError('conflict', `${what}: ${conflicts.slice(0, 20).join(', ')}. Nothing was changed.`, nextStep);
+  return new PymcpError('conflict', `${what}: ${listed(conflicts)}. Nothing was changed.`, nextStep);
 }

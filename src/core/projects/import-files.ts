@@ -53,7 +53,7 @@ export async function importFiles(
       args.path === undefined || into ? posix.join(args.path ?? '.', posix.basename(asked)) : args.path,
     );
     if (!call.dryRun) rememberShare(services.settings.stateDir, share.hostPath);
-    const done = await bringIn(call, job, { share, tree, source, target });
+    const done = await bringIn(call, job, { share, tree, source, target }, services.settings.privatePaths);
     if (!call.dryRun) services.events.emit('transfer', call.record, { direction: 'in', outcome: 'ok' });
     return done;
   };
@@ -89,11 +89,12 @@ async function bringIn(
   call: Call,
   job: Job,
   { share, tree, source, target }: { share: Share; tree: HostTree; source: string; target: GuardedPath },
+  privatePaths: string[],
 ): Promise<Outcome<ImportFields>> {
   const cancelled = new AbortController();
   job.onCancel = () => cancelled.abort();
   const origin = { source: joined(share.path, source), id: idOfShare(share.hostPath) };
-  const [sandbox, selection] = await Promise.all([call.sandbox(), select(tree, source)]);
+  const [sandbox, selection] = await Promise.all([call.sandbox(), select(tree, source, privatePaths)]);
   const [refused] = selection.entries.length === 0 ? selection.skipped : [];
   if (refused?.reason === CREDENTIAL) throw neverImported(origin.source);
   if (refused) throw new PymcpError('not_a_file', `${origin.source} ${refused.reason}.`);

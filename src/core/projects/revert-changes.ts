@@ -12,7 +12,7 @@ import type { Call } from '../call.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import { describeChanges, destruction, labelOf } from '../previews.ts';
 import type { Uses } from '../services.ts';
-import { changesOf, conflictIn, fromHost, requireWritable } from './destination.ts';
+import { changesOf, conflictIn, fromHost, notTakenIn, requireWritable } from './destination.ts';
 
 /** Takes back the last changes that were applied from an import. The session keeps them, and need not exist any more. */
 export async function revertChanges(
@@ -23,7 +23,13 @@ export async function revertChanges(
   const [path, writeBacks] = [call.path(asked), await services.writeBacks()];
   const top = shownPath(path).replace(/^\.$/, '');
   const applied = writeBacks.of(call.caller.profile.principal, session).find(({ root }) => isInside(top, root));
-  if (!applied) throw new PymcpError('nothing_to_undo', `No applied changes of ${session}:${top} are kept.`);
+  const damaged = writeBacks.damaged().filter((id) => id > (applied?.id ?? ''));
+  const doubt =
+    damaged.length > 0
+      ? ` A later record cannot be read, and may be this session's: applied/${listed(damaged)} in the state folder.`
+      : '';
+  if (!applied) throw new PymcpError('nothing_to_undo', `No applied changes of ${session}:${top} are kept.${doubt}`);
+  if (doubt) call.notices.push(`These are the last changes that have a whole record.${doubt}`);
   const { share, source, root, steps } = applied;
   requireWritable(call, share, top);
   using tree = new HostTree(share);
@@ -35,15 +41,25 @@ export async function revertChanges(
     source,
   );
   const preview = `Would, in the host's ${joined(share, source)}, ${describeChanges(changes).join('; ')}.`;
-  await call.gate.pass(() => ({ act: destruction(call), preview }));
+  await call.gate.pass(() => ({
+    act: destruction(call),
+    preview,
+    shown: { subjects: [`${session}:${root}`], digest: applied.id },
+  }));
   if (call.dryRun) return ok({ changes, preview });
   const left = await writeBacks.revert(applied);
   tree.forget();
-  const arrivals = [...new Set(steps.map((step) => step.path))].map((each) =>
-    fromHost(tree, each, joined(root, relativeTo(source, each))),
-  );
-  const sandbox = await call.session({ mustExist: true }).then((opened) => opened.sandbox(), ignore);
-  if (sandbox) await takeIn(sandbox, { top: root, dry: false, label: labelOf(call, path) }, arrivals);
+  try {
+    const arrivals = [...new Set(steps.map((step) => step.path))].map((each) =>
+      fromHost(tree, each, joined(root, relativeTo(source, each))),
+    );
+    const sandbox = await call.session({ mustExist: true }).then((opened) => opened.sandbox(), ignore);
+    if (sandbox) await takeIn(sandbox, { top: root, dry: false, label: labelOf(call, path) }, arrivals);
+  } catch (error) {
+    call.notices.push(
+      notTakenIn(error, 'It takes them for applied still, and its next import takes them back there too.'),
+    );
+  }
   if (left.length > 0)
     throw new PymcpError('conflict', `These changed on the host meanwhile, and stay: ${listed(left)}.`, kept);
   return ok({ changes });

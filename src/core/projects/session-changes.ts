@@ -24,6 +24,7 @@ import {
 import { mayRunUnasked } from '../../shares/runs-unasked.ts';
 import { CREDENTIAL, type Skipped } from '../../shares/selection.ts';
 import { digestsOf, isExecutable, isSame, type Version } from '../../shares/version.ts';
+import { Destinations } from './moves.ts';
 
 /** One path of the workspace that differs from its baseline. */
 export interface SessionChange extends Row {
@@ -40,12 +41,15 @@ const TEXT_BYTES = 8 * MB;
 export class SessionChanges {
   readonly found: Comparison;
   readonly root: string;
-  readonly changes: SessionChange[] = [];
+  changes: SessionChange[] = [];
   readonly skipped: Skipped[] = [];
   readonly #sandbox: Sandbox;
   readonly #rules = new Map<string, IgnoreRules>();
   readonly #lineEnds: string[] = [];
   readonly #mixed: string[] = [];
+  readonly #moved: string[] = [];
+  /** What the session has written, and the host will not get. */
+  readonly #staying = new Destinations();
   #hasCommits = false;
 
   private constructor(sandbox: Sandbox, found: Comparison, root: string) {
@@ -62,6 +66,10 @@ export class SessionChanges {
       );
     const all = new SessionChanges(sandbox, found, root);
     await all.#gather();
+    if (top !== root && all.changes.some(({ now }) => !now))
+      for (const [other, row] of (await compare(sandbox, `/workspace/${root}` as GuardedPath)).rows)
+        if (!isInside(other, top) && !isSame(row.base, row.now)) all.#staying.add(relativeTo(root, other), row);
+    all.#keepMovedFiles();
     return all;
   }
 
@@ -75,6 +83,10 @@ export class SessionChanges {
         'Read these first, as the host may run them unasked',
       ],
       [names(({ base, now }) => now && isExecutable(now) && !(base && isExecutable(base))), 'These become executable'],
+      [
+        this.#moved,
+        'These seem moved to a place that is left out, so they stay on the host. To delete them there, delete the moved files too',
+      ],
       [this.#lineEnds, 'The session wrote these with LF, and they keep their CRLF'],
       [this.#mixed, 'Line ends change from mixed to LF in'],
       [this.found.inner, 'These are imports of their own, and are left out'],
@@ -85,6 +97,30 @@ export class SessionChanges {
         ? ['Commits and branches stay in the session. Their changes arrive as uncommitted edits.']
         : []),
     ];
+  }
+
+  leaveOut(unwanted: Set<SessionChange>, reason: string): void {
+    if (unwanted.size === 0) return;
+    for (const change of unwanted) {
+      this.skipped.push({ path: change.name, reason });
+      this.#staying.add(change.name, change);
+    }
+    this.changes = this.changes.filter((change) => !unwanted.has(change));
+    this.#keepMovedFiles();
+  }
+
+  /** The deletion is the other half of such a move, and alone it would take the content from the host. */
+  #keepMovedFiles(): void {
+    const [kept, arriving] = [new Set<string>(), new Set(this.changes.map(({ now }) => now?.content))];
+    for (const { name, base, now } of this.changes) {
+      // A second copy that does arrive makes the move whole.
+      const to = base && !now && !(base.content && arriving.has(base.content)) && this.#staying.of(name, base);
+      if (!to) continue;
+      this.skipped.push({ path: name, reason: `seems moved to ${to}, which is left out, so it is not deleted` });
+      this.#moved.push(name);
+      for (const each of chainOf(name)) kept.add(each);
+    }
+    this.changes = this.changes.filter(({ name, now }) => now ?? !kept.has(name));
   }
 
   async *content({ path, now, asWritten }: SessionChange): AsyncGenerator<Buffer> {
@@ -113,7 +149,10 @@ export class SessionChanges {
       const change = { ...row, path, name: relativeTo(this.root, path) || nameOf(path) };
       const reason = left.has(parentOf(path)) ? '' : await this.#objection(change);
       if (reason === undefined) await this.#add(change);
-      else left.add(path);
+      else {
+        left.add(path);
+        this.#staying.add(change.name, row);
+      }
       if (reason) this.skipped.push({ path: change.name + (row.now?.kind === 'd' ? '/' : ''), reason });
       await pause();
     }

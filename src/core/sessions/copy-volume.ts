@@ -29,12 +29,12 @@ export async function restoreSession(
     claim,
     limits,
     source,
-    makeRoom,
-  }: { claim: Claim; limits: Limits; source: Readable; makeRoom: () => Promise<void> },
+    stopEarlier,
+  }: { claim: Claim; limits: Limits; source: Readable; stopEarlier?: () => Promise<void> },
   services: Uses<'sessions'>,
 ): Promise<Outcome> {
   call.details.session = claim.name;
-  call.gate.recordBegun('transfer', { direction: 'in' });
-  await receiveVolume((await services.sessions()).stores, claim, limits, source, makeRoom);
+  call.gate.recordBegun('transfer', { direction: 'in', replaces: stopEarlier && true });
+  await receiveVolume((await services.sessions()).stores, claim, limits, source, stopEarlier);
   return ok({});
 }

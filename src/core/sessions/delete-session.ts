@@ -1,4 +1,5 @@
 import { type GuardedPath, WORKSPACE } from '../../fs-guard/path.ts';
+import type { ReplyTo } from '../../sandbox/messages.ts';
 import type { Call } from '../call.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import { describeFiles, destruction } from '../previews.ts';
@@ -13,15 +14,18 @@ export async function deleteSession(
 ): Promise<Outcome<{ removed: Removed; preview?: string }>> {
   const session = await call.session({ mustExist: true });
   const removed: Removed = [...(session.live ? ['container' as const] : []), 'workspace', 'history'];
-  const scan = async (): Promise<string> =>
-    describeFiles(await (await session.sandbox()).request('scan', { path: WORKSPACE as GuardedPath, follow: true }));
+  const scan = async (): Promise<ReplyTo<'scan'>> =>
+    (await session.sandbox()).request('scan', { path: WORKSPACE as GuardedPath, follow: true });
+  const subjects = [session.profile.principal];
   const act = destruction(call);
   const { preview } = await call.gate.pass(async () => {
     // A session whose sandbox cannot start must still be deletable.
-    const skip = !call.dryRun && call.gate.isCleared(act);
-    const files = skip ? '' : await scan().catch(() => 'its files, which could not be listed');
+    const skip = !call.dryRun && call.gate.isCleared(act) && !call.gate.wasPreviewed(subjects);
+    const found = skip ? undefined : await scan().catch(() => undefined);
+    const files = found ? describeFiles(found) : 'its files, which could not be listed';
     return {
       act,
+      shown: { subjects, digest: found?.digest ?? 'unknown' },
       preview: `Would delete the session ${session.name} for good, with its packages, its history and ${files}.`,
     };
   });

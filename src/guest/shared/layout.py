@@ -36,6 +36,8 @@ MIRROR_PORT = 3141
 DNS_PORT = 53
 # Begins a datagram to that port which is no query, but the host and port that code wants.
 ANNOUNCEMENT = b"pymcp wants "
+# In place of the host in one: code has reached this port of its own.
+REACHED = "(reached)"
 
 # A request to a worker is padded to this size, so that one read takes a small one whole, and nothing of the next.
 REQUEST_BYTES = 1024

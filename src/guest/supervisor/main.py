@@ -152,6 +152,10 @@ class Supervisor:
         # Even starting a worker runs user code, from the session's packages.
         if not isolation["gvisor"] or not isolation["seccomp"] or isolation["devices"]:
             return {**reply, "claim": None, "empty": False}
+        if request.args["hidden"]:
+            from .core.hiding import hide
+
+            hide(request.args["hidden"])
         self._proved = True
         volume.prepare()
         reply.update(volume.describe())

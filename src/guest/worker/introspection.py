@@ -49,6 +49,9 @@ class Introspection:
         """What the process would have had, if it had started after the session's grant."""
         os.environ.update(request["env"])
         sys.path[:0] = request["path"]
+        if any(os.path.exists(f"{folder}/sitecustomize.py") for folder in request["path"]):
+            # The first cell then imports that in place of the image's.
+            sys.modules.pop("sitecustomize", None)
         if self._cells.initial[0]:
             self._cells.initial = sys.path[:], dict(os.environ)
         return {}

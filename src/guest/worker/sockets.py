@@ -6,14 +6,24 @@ import errno
 import functools
 
 from ..shared.cpython import socket as bare
-from ..shared.layout import ANNOUNCEMENT, DNS_PORT
+from ..shared.layout import ANNOUNCEMENT, DNS_PORT, REACHED
 from ..shared.typing_lite import Any
 
 _NO_WAY = (errno.ENETUNREACH, errno.EHOSTUNREACH, errno.ECONNREFUSED, errno.EADDRNOTAVAIL)
+_OWN_HOSTS = ("127.0.0.1", "::1", "localhost", "sandbox", "0.0.0.0", "")
 
 
 def announce_connections(module: Any) -> None:
     look_up, connect = module.getaddrinfo, module.socket.connect
+    # Ports of loopback. Code that polls for a server of its own is refused at first, and again once it has ended it.
+    refused: set[object] = set()
+    reached: set[object] = set()
+
+    def note_reached(port: object) -> None:
+        reached.add(port)
+        if port in refused:
+            refused.discard(port)
+            _announce(REACHED, port)
 
     @functools.wraps(look_up)
     def getaddrinfo(host: Any, port: Any, *rest: Any, **named: Any) -> Any:
@@ -26,12 +36,20 @@ def announce_connections(module: Any) -> None:
         host, port = address[:2] if isinstance(address, tuple) and len(address) > 1 else (None, None)
         if _is_name(host):
             _announce(host, port)
+        is_own = host in _OWN_HOSTS
         try:
             connect(self, address)
         except OSError as error:
-            if error.errno in _NO_WAY and not _is_name(host) and self.type == bare.SOCK_STREAM:
-                _announce(host, port)
+            if is_own and error.errno == errno.EINPROGRESS:
+                note_reached(port)
+            elif error.errno in _NO_WAY and not _is_name(host) and self.type == bare.SOCK_STREAM:
+                if is_own and port not in reached:
+                    refused.add(port)
+                if not is_own or port not in reached:
+                    _announce("localhost" if host in ("", "0.0.0.0", "sandbox") else host, port)
             raise
+        if is_own:
+            note_reached(port)
 
     module.getaddrinfo, module.socket.connect = getaddrinfo, announced
 

@@ -37,6 +37,11 @@ class Surroundings:
             os.environ[name] = value
         if "TZ" in self._env:
             time.tzset()
+        if "PYMCP_EXECUTION" in self._env:
+            with self._stdlib.only():
+                from .lineage import execution
+
+            execution.set(os.environ["PYMCP_EXECUTION"])
         if "stdin" in request:
             with self._stdlib.only():
                 from ..shared.linux import memory_file

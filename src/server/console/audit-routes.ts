@@ -22,8 +22,15 @@ const COLUMNS = [
   'path',
   'target',
 ];
-/** What a line tells of a session's contents. */
-const CONTENTS = ['code', 'path', 'source', 'destination', 'reason'];
+/** What is shown of another's line. Any other field may tell of a session's contents. */
+const NOT_CONTENTS = new Set([
+  ...'format time seq prev hash oldest_file after_torn_line event outcome error ms repeats'.split(' '),
+  ...'principal name owner via address forwarded_for by approver approver_name question'.split(' '),
+  ...'session fork last_used retention_days tool dry_run job_id code_sha256 direction bytes replaces installed removed'.split(
+    ' ',
+  ),
+  ...'target secret host method server mcp_tool arguments_sha256'.split(' '),
+]);
 const VERDICT_MS = 3000;
 
 /** The trail, as far as a visitor may read it. */
@@ -72,7 +79,7 @@ function filterOf({ principal, operator }: Visitor, query: URLSearchParams): Fil
   const view = (entry: TrailEntry): TrailEntry | undefined => {
     if (entry.principal === principal) return entry;
     const shown = operator || entry.approver === principal || entry.owner === principal;
-    return shown ? Object.fromEntries(Object.entries(entry).filter(([key]) => !CONTENTS.includes(key))) : undefined;
+    return shown ? Object.fromEntries(Object.entries(entry).filter(([key]) => NOT_CONTENTS.has(key))) : undefined;
   };
   return { text: query.get('text') ?? '', since: query.get('since') ?? '', fields, view };
 }

@@ -56,7 +56,13 @@ const ACTIONS: Record<string, Action> = {
   },
   undo: {
     name: 'undo',
-    schema: z.object({ checkpoint: z.int().min(1), variables: z.boolean(), dry_run: z.boolean(), ...patient }),
+    schema: z.object({
+      checkpoint: z.int().min(1),
+      variables: z.boolean(),
+      dry_run: z.boolean(),
+      offset: number,
+      ...patient,
+    }),
     operation: undoAndTell,
   },
   list: {
@@ -122,7 +128,7 @@ async function act(context: RequestContext, visitor: Visitor, session: string, w
   const parsed = schema.safeParse(await readJson(context));
   if (!parsed.success) throw new PymcpError('invalid_argument', z.prettifyError(parsed.error));
   const { result, pictures } = await context.core.run<object, object>({
-    caller: callerIn(context, visitor),
+    caller: { ...callerIn(context, visitor), dialog: context.url.searchParams.get('dialog') ?? undefined },
     name,
     args: { ...parsed.data, session, owner: forOperators ? owner : undefined },
     // Looking must not make a session that has been deleted.

@@ -1,6 +1,7 @@
 import { Readable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { PymcpError } from '../../base/errors.ts';
+import { parseExact } from '../../base/big-integers.ts';
 import { JsonText } from '../../base/json.ts';
 import { collectAfter } from '../../base/memory.ts';
 import { MB } from '../../base/text.ts';
@@ -83,7 +84,7 @@ export async function readJson(context: RequestContext): Promise<unknown> {
   const size = await gather(context, context.core.settings.http.max_body_mb * MB, (chunk) => json.add(chunk));
   await collectAfter(size);
   try {
-    const value: unknown = JSON.parse(json.take());
+    const value: unknown = parseExact(json.take());
     await collectAfter(size);
     return value;
   } catch {

@@ -4,6 +4,7 @@ import {
   inputResponse,
   type ServerContext,
 } from '@modelcontextprotocol/server';
+import { stringifyExact } from '../../base/big-integers.ts';
 import { PymcpError } from '../../base/errors.ts';
 import { randomName } from '../../base/files.ts';
 import { sha256 } from '../../base/text.ts';
@@ -68,14 +69,14 @@ export class WaitingCalls {
       old.call.answer(undefined);
     }
     const state = randomName(16);
-    this.#waiting.set(state, { principal, subject: sha256(JSON.stringify(subject)), call });
+    this.#waiting.set(state, { principal, subject: sha256(stringifyExact(subject)), call });
     return state;
   }
 
   #take({ context, principal, subject }: ToolRequest): WaitingCall | undefined {
     const state = context.mcpReq.requestState<string>() ?? '';
     const found = this.#waiting.get(state);
-    if (found?.principal !== principal || found.subject !== sha256(JSON.stringify(subject))) return undefined;
+    if (found?.principal !== principal || found.subject !== sha256(stringifyExact(subject))) return undefined;
     this.#waiting.delete(state);
     return found.call;
   }

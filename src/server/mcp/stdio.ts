@@ -1,7 +1,8 @@
 import { basename } from 'node:path';
 import { Readable } from 'node:stream';
-import { deserializeMessage, ProtocolErrorCode } from '@modelcontextprotocol/server';
+import { parseJSONRPCMessage, ProtocolErrorCode } from '@modelcontextprotocol/server';
 import { StdioServerTransport, serveStdio } from '@modelcontextprotocol/server/stdio';
+import { parseExact } from '../../base/big-integers.ts';
 import { collectAfter } from '../../base/memory.ts';
 import { MB, sha256 } from '../../base/text.ts';
 import type { Core } from '../../core/core.ts';
@@ -23,7 +24,7 @@ export function serveOnStdio(core: Core, session: string | undefined): Promise<v
   const read = messageLines(Math.max(MAX_MESSAGE_MB, core.settings.http.max_body_mb) * MB, {
     onLine: (line) => {
       try {
-        if (line.trim()) transport.onmessage?.(deserializeMessage(line));
+        if (line.trim()) transport.onmessage?.(parseJSONRPCMessage(parseExact(line)));
       } catch (error) {
         transport.onerror?.(error as Error);
       }

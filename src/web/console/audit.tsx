@@ -21,7 +21,7 @@ interface Verdict {
   problem?: string;
 }
 
-const EVENTS = ['call', 'confirmation', 'install', 'transfer', 'login', 'egress', 'secret', 'mcp'];
+const EVENTS = ['call', 'confirmation', 'install', 'transfer', 'login', 'egress', 'secret', 'mcp', 'expiry'];
 const SHOWN_APART = [
   'format',
   'time',

@@ -1,7 +1,7 @@
 import type { JSX } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
 import type { TimelineEntry } from '../../core/timeline/entry.ts';
-import { post, urlOf } from './api.ts';
+import { type Failure, post, urlOf } from './api.ts';
 import { Code, Diff } from './code.tsx';
 import { fileLink } from './files.tsx';
 import { useAction, useAsync } from './hooks.ts';
@@ -17,6 +17,9 @@ interface History {
   checkpoint?: number;
   diffs: NonNullable<TimelineEntry['diffs']>;
 }
+
+/** Of each kind of change, in one preview. */
+const LISTED = 100;
 
 function historyOf({ session, entry: { id: ref, step, checkpoint } }: Props): Promise<History> {
   return post(`sessions/${session}/history`, { ref, step, checkpoint });
@@ -95,20 +98,30 @@ function Diffs(props: Props): JSX.Element {
 
 function GoBack({ onClose, ...props }: Props & { onClose: () => void }): JSX.Element {
   const [variables, setVariables] = useState(props.entry.tool === 'execute_python');
-  const path = `sessions/${props.session}/undo`;
-  const plan = useAsync(String(variables), async () => {
+  const [[round, offset], setView] = useState([0, 0]);
+  // The server holds this dialog's yes to the last preview that it gave this dialog.
+  const path = useMemo(() => `sessions/${props.session}/undo?dialog=${Math.random()}`, [props.session]);
+  const plan = useAsync(`${variables} ${round} ${offset}`, async () => {
     const { checkpoint } = await historyOf(props);
     if (!checkpoint) throw new Error('This call changed nothing, or the history no longer reaches back to it.');
     return {
       ...(await post<Pick<TimelineEntry, 'changes'> & { preview: string }>(path, {
         checkpoint,
         variables,
+        offset,
         dry_run: true,
       })),
       checkpoint,
     };
   });
-  const confirm = (): Promise<unknown> => post(path, { checkpoint: plan.value?.checkpoint, variables, dry_run: false });
+  const confirm = (): Promise<unknown> =>
+    post(path, { checkpoint: plan.value?.checkpoint, variables, dry_run: false }).catch((failure: Failure) => {
+      if (failure.code !== 'file_changed') throw failure;
+      setView([round + 1, 0]);
+      throw new Error(
+        'The session has changed since you were shown this, so nothing was done. This is what it would do now.',
+      );
+    });
   return (
     <Dialog
       title="Go back to before this call?"
@@ -127,6 +140,11 @@ function GoBack({ onClose, ...props }: Props & { onClose: () => void }): JSX.Ele
           <div class="card">
             <p class="output">{preview}</p>
             <Outcome of={{ changes }} />
+            {changes && Math.max(changes.created.length, changes.modified.length, changes.deleted.length) >= LISTED && (
+              <button type="button" class="more" onClick={() => setView([round, offset + LISTED])}>
+                Show the next {LISTED}
+              </button>
+            )}
           </div>
         )}
       </Loading>

@@ -24,11 +24,13 @@ async def grant(services: Services, request: Request) -> Json:
     if args["authority"]:
         config.ca_certificates += f"\n{args['authority']}"
         environment.write_roots(config)
-    if request.body:
+    if args["modules"]:
         os.mkdir(_LIBRARY, 0o755)
-        write_text(f"{_LIBRARY}/mcp_tools.py", request.body.decode())
+        for name, source in args["modules"].items():
+            write_text(f"{_LIBRARY}/{name}.py", source)
         path.append(_LIBRARY)
         config.env["PYTHONPATH"] = ":".join(filter(None, [before.get("PYTHONPATH"), _LIBRARY]))
+    if "mcp_tools" in args["modules"]:
         services.loopback.relay.listen("tools", _TOOLS_PORT)
     if args["hosts"]:
         services.loopback.routes.allow(args["hosts"])

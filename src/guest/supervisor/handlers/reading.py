@@ -7,6 +7,7 @@ import stat
 
 from ...shared.layout import OWN_FOLDER, WORKSPACE
 from ...shared.typing_lite import Json
+from ..core import hashing
 from ..core.channel import Request
 from ..files import folding, tree
 from ..files.guard import ResolvedPath, is_within, shown
@@ -89,6 +90,8 @@ async def scan_path(services: Services, request: Request) -> Json:
         result: Json = {"type": kind(found), "count": 0, "bytes": 0, "entries": [], "unkept": []}
         # As `changes` lists them: a folder only if nothing is in it.
         leaves: list[str] = []
+        versions: list[tuple[str, int, int]] = []
+        state = services.recorder.journal.state
 
         def add(path: str, item: os.stat_result) -> None:
             if leaves and leaves[-1].endswith("/") and shown(path).startswith(leaves[-1]):
@@ -99,7 +102,9 @@ async def scan_path(services: Services, request: Request) -> Json:
             result["bytes"] += size
             if len(result["entries"]) < _SCANNED_NAMES:
                 result["entries"].append({"path": shown(path), "type": kind(item), "size": size})
-            if services.config.too_large_to_keep(size) and len(result["unkept"]) < _SCANNED_NAMES:
+            versions.append((path, size, item.st_mtime_ns if stat.S_ISREG(item.st_mode) else 0))
+            had_no_room = (known := state.get(shown(path))) and known.content is None
+            if (services.config.too_large_to_keep(size) or had_no_room) and len(result["unkept"]) < _SCANNED_NAMES:
                 result["unkept"].append(shown(path))
 
         add(resolved.path, found)
@@ -107,4 +112,5 @@ async def scan_path(services: Services, request: Request) -> Json:
             for item in tree.walk(resolved.folder, resolved.name):
                 add(f"{resolved.path}/{item.path}", item.stat)
                 await services.loop.yield_if_due()
+    result["digest"] = hashing.digest(ascii(sorted(versions)).encode())
     return {**result, "as_deleted": changes.listing([], [], leaves)}

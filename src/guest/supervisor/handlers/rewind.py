@@ -32,7 +32,7 @@ async def rewind(services: Services, request: Request) -> Json:
             await _end_worker(services)
         plan = UndoPlan(services, target.files, target.name)
         notices += plan.warnings()
-        made = plan.changes
+        made, digest = plan.changes, plan.digest()
         if not request.args["preview"]:
             intent = {"undo": target.files, "variables": target.state, "name": target.name}
             recorder.journal.intend({**intent, "checkpoint": recorder.journal.next_id})
@@ -43,7 +43,9 @@ async def rewind(services: Services, request: Request) -> Json:
     return {
         "checkpoint": target.name,
         "label": target.label,
-        "changes": changes.summary(made),
+        "changes": changes.summary(made, request.args.get("offset", 0)),
+        # Later executions are taken back too, even if they changed no file.
+        "digest": f"{digest[:40]}-{keeper.timeline.last_number}",
         "packages": plan.packages,
         "variables": wording.names(manifest),
         "notices": notices + ([] if request.args["preview"] else recorder.take_notices()),

@@ -45,7 +45,7 @@ async def undo(services: Services, request: Request) -> Json:
             # No checkpoint is dropped for this, as the target's might be.
             await services.recorder.settle("databases closed for an undo", None, trim=False)
             plan = UndoPlan(services, target, name)
-        notices = plan.warnings()
+        notices, digest = plan.warnings(), plan.digest()
         if request.args["preview"]:
             notices += _only_variables(services) if "checkpoint" not in request.args else []
             made = plan.changes
@@ -62,7 +62,8 @@ async def undo(services: Services, request: Request) -> Json:
     return {
         "checkpoint": name,
         "label": label,
-        "changes": changes.summary(made),
+        "changes": changes.summary(made, request.args.get("offset", 0)),
+        "digest": digest,
         "packages": plan.packages,
         "notices": notices + services.recorder.take_notices(),
     }

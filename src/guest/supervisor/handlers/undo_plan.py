@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...shared.layout import WORKSPACE
 from ...shared.typing_lite import Json
+from ..core import hashing
 from ..history import changes, watcher
 from ..history.changes import FILE, Changes, Entry
 from ..history.journal import Move
@@ -45,6 +46,12 @@ class UndoPlan:
             path: then for path, (now, then) in every.items() if path in self._lost and now and now.kind == FILE
         }
         self._touched = wanted.keys() - self._lost
+
+    def digest(self) -> str:
+        """Of what a preview shows. Background work that only writes to the same files again does not change it."""
+        last = self._services.recorder.journal.last_call()
+        steps = sorted((path, not now, not then) for path, (now, then) in self.changes.items())
+        return hashing.digest(ascii((self._checkpoint, last and last.id, steps, self.packages)).encode())
 
     def held_files(self) -> list[str]:
         """Open files that the undone calls changed, or that belong with one: a database and its log share a stem."""

@@ -37,6 +37,10 @@ def same(before: Entry | None, after: Entry | None) -> bool:
     return before[:4] == after[:4] and (before.content is not None or before.modified_ns == after.modified_ns)
 
 
+def is_newly_kept(before: Entry | None, after: Entry | None) -> bool:
+    return before is not None and after is not None and same(before, Entry(*after[:3], None, after.modified_ns))
+
+
 def merge(into: Changes, later: Changes) -> None:
     for path, (before, after) in later.items():
         first = into[path][0] if path in into else before
@@ -46,7 +50,7 @@ def merge(into: Changes, later: Changes) -> None:
             into[path] = (first, after)
 
 
-def summary(changes: Changes) -> Json:
+def summary(changes: Changes, offset: int = 0) -> Json:
     """Lists files and links. A folder is listed, with a closing slash, only if nothing below it is."""
     parents = {path.rpartition("/")[0] for path in changes}
     groups: tuple[list[str], list[str], list[str]] = ([], [], [])
@@ -56,14 +60,14 @@ def summary(changes: Changes) -> Json:
             group.append(path)
         elif path not in parents or group is groups[1]:
             group.append(f"{path}/")
-    return listing(*groups)
+    return listing(*groups, offset=offset)
 
 
-def listing(created: list[str], modified: list[str], deleted: list[str]) -> Json:
+def listing(created: list[str], modified: list[str], deleted: list[str], offset: int = 0) -> Json:
     groups = {"created": created, "modified": modified, "deleted": deleted}
     counts = {name: len(paths) for name, paths in groups.items()}
     folding = Folding(created + deleted)
-    listed = {name: sorted(set(map(folding.folded, paths)))[:_LISTED] for name, paths in groups.items()}
+    listed = {name: sorted(set(map(folding.folded, paths)))[offset:][:_LISTED] for name, paths in groups.items()}
     return {**listed, "counts": counts}
 
 

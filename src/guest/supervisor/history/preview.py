@@ -128,4 +128,4 @@ def _short_diff(path: str, old: list[str], new: list[str]) -> str:
     )
     text = "\n".join(lines[:_MAX_DIFF_LINES])[:_MAX_DIFF_LENGTH]
     whole = len(text) == len("\n".join(lines)) and old[end:] == new[end:]
-    return text if whole else f"{text}\n[the rest of the diff is left out]"
+    return text if whole else f"{text}\n[the rest of the diff is left out; to see it, have the code print the file]"

@@ -135,8 +135,10 @@ class Recorder:
             # Even a query changes SQLite's shared index, and that must not become what a plain undo goes back to.
             only_read = not packages and all(path.endswith("-shm") and all(sides) for path, sides in changes.items())
             # Nor must named pipes that a new sandbox sees for the first time, or has lost: gVisor keeps them in memory.
+            # Nor a file that has only now been kept.
             only_seen = not self.loaded.done and all(
-                entry.kind == PIPE for sides in changes.values() for entry in sides if entry
+                changed.is_newly_kept(*sides) or all(entry.kind == PIPE for entry in sides if entry)
+                for sides in changes.values()
             )
             self.journal.record(label, None if only_read or (only_seen and not packages) else call, changes, **packages)
         except OSError as error:

@@ -67,8 +67,7 @@ class Scanner:
             return Entry(PIPE, mode, 0, "", 0)
         if not stat.S_ISREG(found.st_mode):
             return None
-        no_room = keep and found.st_size > MB and self._disk.host_free - found.st_size < self._config.host_floor_mb * MB
-        if self._config.too_large_to_keep(found.st_size) or no_room:
+        if self._config.too_large_to_keep(found.st_size) or (keep and not self._has_room(found.st_size)):
             return Entry(FILE, mode, found.st_size, None, found.st_mtime_ns)
         fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
         try:
@@ -78,6 +77,9 @@ class Scanner:
         finally:
             os.close(fd)
         return Entry(FILE, mode, size, content, found.st_mtime_ns)
+
+    def _has_room(self, size: int) -> bool:
+        return size <= MB or self._disk.host_free - size >= self._config.host_floor_mb * MB
 
     async def scan(self, *, everything: bool, code_ran: bool, closely: bool = False, defer: bool = False) -> Changes:
         """The differences from the journal's state. Pass them to `accept` once they are recorded.
@@ -228,7 +230,9 @@ class Scanner:
         stamp = (found.st_ino, found.st_ctime_ns, found.st_mtime_ns)
         alike = known is not None and known[:3] == (FILE, stat.S_IMODE(found.st_mode), found.st_size)
         if known and alike and self._first_scan:
-            unchanged = known.modified_ns == found.st_mtime_ns
+            # It may have been too large for an earlier limit, or for a host that was full.
+            fits_now = not self._config.too_large_to_keep(known.size) and self._has_room(known.size)
+            unchanged = known.modified_ns == found.st_mtime_ns and not (known.content is None and fits_now)
         else:
             unchanged = alike and self._stamps.get(path) == stamp
         earlier = self._stamps.get(path, stamp)

@@ -54,6 +54,9 @@ class Relay:
     def report_refusal(self, target: str) -> None:
         self._channel.open_stream(f"refused {target}").close()
 
+    def report_own(self, port: int) -> None:
+        self._channel.open_stream(f"own localhost:{port}").close()
+
     async def _carry(self, connection: socket.socket, stream: Stream) -> None:
         self._count += 1
         connection.setblocking(False)

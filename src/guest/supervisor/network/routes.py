@@ -9,7 +9,7 @@ import struct
 import time
 
 from ...shared.cpython import socket
-from ...shared.layout import ANNOUNCEMENT
+from ...shared.layout import ANNOUNCEMENT, REACHED
 from ...shared.typing_lite import Json
 from . import dns
 from .relay import Relay
@@ -45,7 +45,10 @@ class Routes:
         try:
             if packet.startswith(ANNOUNCEMENT):
                 host, _, port = packet[len(ANNOUNCEMENT) :].decode("ascii").lower().rpartition(" ")
-                self._check(host.removesuffix("."), int(port))
+                if host != REACHED:
+                    self._check(host.removesuffix("."), int(port))
+                elif 0 < int(port) < 65536:
+                    self._relay.report_own(int(port))
                 return None
             query = dns.Query(packet)
         except ValueError:

@@ -1,0 +1,62 @@
+import { rmSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { namesIn, readTextIfThere, writeWhole } from '../../base/files.ts';
+import { sha256 } from '../../base/text.ts';
+
+/** What a preview has shown. */
+export interface Plan {
+  /** The names by which a later call may ask for the same thing. */
+  subjects: string[];
+  /** Differs whenever the preview would be of something else. */
+  digest: string;
+}
+
+const KEPT_PLANS = 500;
+const KEPT_MS = 90 * 86_400_000;
+
+/**
+ * The previews that one viewer has had of one tool in one session, and has not acted on. They are in the state folder,
+ * since a restart or another command may come between a preview and its yes. A line is a digest and its subjects.
+ */
+export class ShownPlans {
+  readonly #folder: string;
+  readonly #file: string;
+
+  constructor(stateDir: string, viewer: (string | undefined)[]) {
+    this.#folder = join(stateDir, 'previews');
+    this.#file = join(this.#folder, sha256(viewer.join('\n')).slice(0, 32));
+  }
+
+  digestFor(subjects: string[]): string | undefined {
+    return this.#lines()
+      .findLast((line) => isAbout(line, subjects))
+      ?.split(' ')[0];
+  }
+
+  note({ subjects, digest }: Plan): void {
+    const others = this.#lines().filter((line) => !isAbout(line, subjects));
+    if (others.length === 0) this.#removeOld();
+    writeWhole(this.#file, [...others.slice(-KEPT_PLANS), [digest, ...subjects.map(sha256)].join(' ')].join('\n'));
+  }
+
+  forget(subjects: string[]): void {
+    const lines = this.#lines();
+    const others = lines.filter((line) => !isAbout(line, subjects));
+    if (others.length === 0) rmSync(this.#file, { force: true });
+    else if (others.length < lines.length) writeWhole(this.#file, others.join('\n'));
+  }
+
+  #lines(): string[] {
+    return readTextIfThere(this.#file)?.split('\n') ?? [];
+  }
+
+  #removeOld(): void {
+    for (const path of namesIn(this.#folder).map((name) => join(this.#folder, name)))
+      if ((statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? Infinity) < Date.now() - KEPT_MS)
+        rmSync(path, { force: true });
+  }
+}
+
+function isAbout(line: string, subjects: string[]): boolean {
+  return subjects.some((subject) => line.includes(` ${sha256(subject)}`));
+}
