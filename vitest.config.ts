@@ -1,4 +1,5 @@
 import { defineConfig } from 'vitest/config';
+import { readPromises } from './scripts/promises.ts';
 
 const project = (name: string, folders: string, timeout: number) => ({
   test: {
@@ -9,7 +10,13 @@ const project = (name: string, folders: string, timeout: number) => ({
     setupFiles: ['test/support/each-file.ts', ...(name === 'quick' ? ['test/support/each-test.ts'] : [])],
     testTimeout: timeout,
     hookTimeout: timeout,
-    tags: [{ name: 'smoke', description: 'What .ci/run takes from a suite that it does not run whole.' }],
+    tags: [
+      { name: 'smoke', description: 'What .ci/run takes from a suite that it does not run whole.' },
+      ...readPromises().map(({ number }) => ({
+        name: `promise-${number}`,
+        description: 'It tests that promise of docs/security.md.',
+      })),
+    ],
     expect: { poll: { timeout: 30_000, interval: 100 } },
   },
 });

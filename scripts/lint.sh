@@ -1,5 +1,5 @@
 #!/bin/bash
-# The linters on all code, the type checkers on the source, and a check that the generated docs are current.
+# The linters on all code, the type checkers on the source, and checks of the generated docs and the promises' tests.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 TOOLS=.cache/python-tools
@@ -15,3 +15,4 @@ npx biome format --reporter=summary
 "$TOOLS/bin/mypy"
 PYTHONPATH=src "$TOOLS/bin/lint-imports" --no-cache --no-logo
 npx tsx scripts/generate-docs.ts --check
+npx tsx scripts/check-promises.ts

@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { carelessApi } from '../support/api.ts';
 import { atEnd } from '../support/cleanup.ts';
 import { Installation, serve } from '../support/installation.ts';
-import { certificate, listen, proxyTo } from '../support/servers.ts';
+import { BEHIND_PROXY, behindProxy, certificate, listen, proxyTo } from '../support/servers.ts';
 
 test("an allowed 127.0.0.1:PORT is the host's, and any other connection names the entry that would allow it", async () => {
   const greeter = createServer({ allowHalfOpen: true }, (socket) => (socket.write('hello '), socket.pipe(socket)));
@@ -33,8 +33,26 @@ test("an allowed 127.0.0.1:PORT is the host's, and any other connection names th
   ]);
 });
 
-test("connections leave through the company's proxy, with its login, unless their host is excepted", async () => {
-  const tls = certificate();
+test('code that waits for a server of its own, reaches it and ends it gets no notice', async () => {
+  const result = await (await serve()).python(`import socket, threading, time, urllib.request, http.server as h
+def serve():
+    global server
+    server = h.HTTPServer(('127.0.0.1', 8765), h.SimpleHTTPRequestHandler); server.serve_forever()
+tries = 0
+while True:
+    try: status = urllib.request.urlopen('http://localhost:8765').status; break
+    except OSError:
+        if (tries := tries + 1) == 2: threading.Thread(target=serve, daemon=True).start()
+        time.sleep(0.05)
+server.shutdown(); server.server_close()
+try: socket.create_connection(('127.0.0.1', 8765))
+except OSError: pass
+[status, tries > 1]`);
+  expect([result.result_json, result.notices]).toEqual([[200, true], undefined]);
+});
+
+test("connections leave through the company's proxy, with its login, unless they are to loopback", async () => {
+  const tls = certificate('localhost', BEHIND_PROXY);
   const [api, plain, near] = [
     await carelessApi(tls),
     await listen(() => {}),
@@ -45,16 +63,16 @@ test("connections leave through the company's proxy, with its login, unless thei
     { PYMCP_CA_FILE: tls.caFile, REAL: 'real-key-0123' },
     {
       network: {
-        allow_hosts: [plain.host, near.host],
+        allow_hosts: [behindProxy(plain.host), near.host],
         proxy: proxy.url.replace('://', '://me:proxy-password@'),
-        no_proxy: ['127.0.0.3'],
+        no_proxy: ['192.0.2.128/25', `${BEHIND_PROXY}:1`],
       },
-      secrets: { KEY: { from_env: 'REAL', hosts: [api.host] } },
+      secrets: { KEY: { from_env: 'REAL', hosts: [behindProxy(api.host)] } },
     },
   );
   const result = await (await installation.serve()).python(
     `import os, requests; print(os.environ); [requests.get(url, headers={'authorization': os.environ['KEY']}).status_code for url in urls]`,
-    { globals: { urls: [api.url, plain.url, near.url] } },
+    { globals: { urls: [api.url, plain.url, near.url].map(behindProxy) } },
   );
   // This proxy answers 405 to all but CONNECT.
   expect([result.result_json, proxy.logins, api.seen[0]?.authorization]).toEqual([

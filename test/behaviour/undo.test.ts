@@ -105,6 +105,7 @@ test('a file too large to keep is named when written, and in each preview that w
 test('an undo brings back a file too large to keep that was only renamed', async () => {
   const own = agent.in('large');
   await own.value("import os; os.rename('huge', 'renamed')");
+  expect((await own.call('undo')).preview).toContain('bring back huge');
   await undo(own);
   expect([await exists(own, 'huge'), await exists(own, 'renamed')]).toEqual([true, false]);
 });

@@ -30,23 +30,27 @@ test('an engine with only runc runs no code, and the message gives the hint', as
 test.each([
   ['runc', 'gVisor', 'PYMCP_RUNTIME'],
   ['lax', 'seccomp', '--oci-seccomp'],
-])('the runtime %s fails the proof, and no code runs', async (runtime, cause, hint) => {
-  const installation = on(engine.address, runtime);
-  const result = await (await installation.serve()).python('print("ran")');
-  expect(result).toMatchObject({
-    stdout: '',
-    error: {
-      code: 'isolation_unproved',
-      message: expect.stringContaining(cause),
-      next_step: expect.stringContaining(hint),
-    },
-  });
-  expect(await installation.pymcp(['doctor'])).toMatchObject({
-    code: 1,
-    stdout: expect.stringMatching(/FAIL isolation/),
-  });
-  expect(await engine.docker.listContainers({ all: true })).toEqual([]);
-});
+])(
+  'the runtime %s fails the proof, and no code runs',
+  { tags: ['smoke', 'promise-1'] },
+  async (runtime, cause, hint) => {
+    const installation = on(engine.address, runtime);
+    const result = await (await installation.serve()).python('print("ran")');
+    expect(result).toMatchObject({
+      stdout: '',
+      error: {
+        code: 'isolation_unproved',
+        message: expect.stringContaining(cause),
+        next_step: expect.stringContaining(hint),
+      },
+    });
+    expect(await installation.pymcp(['doctor'])).toMatchObject({
+      code: 1,
+      stdout: expect.stringMatching(/FAIL isolation/),
+    });
+    expect(await engine.docker.listContainers({ all: true })).toEqual([]);
+  },
+);
 
 test('set-up takes an engine that passes as it is', async () => {
   const result = await on(engine.address, 'proper').pymcp(['setup']);

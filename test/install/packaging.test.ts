@@ -6,7 +6,8 @@ import { beforeAll, expect, test } from 'vitest';
 import { packagePath } from '../../src/base/package.ts';
 import { Agent } from '../support/agent.ts';
 import { folderWith } from '../support/cleanup.ts';
-import { finished, Installation } from '../support/installation.ts';
+import { finished } from '../support/finished.ts';
+import { Installation } from '../support/installation.ts';
 import { run } from '../support/programs.ts';
 import { copyOfCheckout, fromConda } from '../support/tools.ts';
 

@@ -122,13 +122,27 @@ YAML
   await kubectl wait --for=condition=Ready node/node
 }
 
-# There is no provisioner, so each claim takes one of these.
-storage_and_runtimes() {
-  for number in $(seq 150); do
-    echo "---
-{apiVersion: v1, kind: PersistentVolume, metadata: {name: v$number}, spec: {capacity: {storage: 1Pi}, accessModes: [ReadWriteOnce],
-  hostPath: {path: /var/lib/volumes/$number, type: DirectoryOrCreate}}}"
+# The cluster has no provisioner. This one keeps volumes ready, and removes those whose claim has gone.
+provision() {
+  local made=0 phases name
+  while sleep 1; do
+    phases=$(kubectl get pv --no-headers -o custom-columns=:metadata.name,:status.phase) || continue
+    for name in $(awk '$2 == "Released" { print $1 }' <<<"$phases"); do
+      kubectl delete pv "$name" --wait=false && rm -rf "/var/lib/volumes/$name"
+    done
+    if [ "$(grep -c Available <<<"$phases")" -lt 30 ]; then
+      made=$((made + 30))
+      for name in $(seq -f v%g $((made - 29)) $made); do
+        echo "---
+{apiVersion: v1, kind: PersistentVolume, metadata: {name: $name}, spec: {capacity: {storage: 1Pi}, accessModes: [ReadWriteOnce],
+  hostPath: {path: /var/lib/volumes/$name, type: DirectoryOrCreate}}}"
+      done | kubectl create -f - || true
+    fi
+    sleep 4
   done
+}
+
+runtimes() {
   for name in gvisor gvisor-old runc; do
     echo "---
 {apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: $name}, handler: $name}"
@@ -150,13 +164,14 @@ isolate
 package_index
 control_plane
 node
-storage_and_runtimes | kubectl create -f - >/dev/null
+runtimes | kubectl create -f - >/dev/null
 # The server's own claim needs a kind of volume for which the node heeds fsGroup.
 mkdir -p /var/lib/volumes/state
 kubectl create -f - >/dev/null <<<"---
 {apiVersion: v1, kind: PersistentVolume, metadata: {name: state}, spec: {capacity: {storage: 4Gi},
   accessModes: [ReadWriteOnce], claimRef: {namespace: pymcp, name: pymcp-state}, local: {path: /var/lib/volumes/state},
   nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/os, operator: Exists}]}]}}}}"
+provision &>provision.log &
 kubectl apply -k "$REPOSITORY/deploy" >/dev/null
 kubectl create secret generic pymcp-tokens --from-literal=tokens=ann:ann-token-0123456789 >/dev/null
 await kubectl get serviceaccount default

@@ -68,6 +68,21 @@ test("a pod has gVisor, limits and no credentials, and nothing of the user's rea
   expect(await run('sh', ['-c', 'grep -rl private-output /var/log "$CLUSTER"/*.log || true'])).toBe('');
 });
 
+test('ephemeral runs, a deleted session, an overwritten one and the pool leave no claim', async () => {
+  const installation = new Installation();
+  const { agent, ended } = await installation.start();
+  await agent.value('1', { ephemeral: true });
+  for (const session of ['gone', 'kept']) await agent.in(session).write('f', 'backed up');
+  await agent.in('gone').must('delete_session', { confirm: true });
+  await installation.pymcp(['backup', 'b']);
+  await agent.in('kept').write('f', 'newer');
+  expect(await installation.pymcp(['restore', 'b', '--overwrite'])).toMatchObject({ code: 0 });
+  expect(await agent.in('kept').read('f')).toBe('backed up');
+  await agent.client.close();
+  await ended;
+  await expect.poll(() => own(installation, 'pvc'), PATIENT).toHaveLength(1);
+});
+
 test('the role allows nothing more than the server needs', async () => {
   for (const asked of ['get secrets', 'create pods -n default', 'patch pods', 'get pods/log', 'list nodes']) {
     await expect(

@@ -48,7 +48,7 @@ test('after each of 50 SIGKILLs during writes, every acknowledged write is whole
 });
 
 test('a crash during a checkpoint or a restore leaves a state from which the next call recovers whole', {
-  tags: ['smoke'],
+  tags: ['smoke', 'promise-14'],
 }, async () => {
   const installation = new Installation({ PYMCP_POLICY: 'trusted' });
   const agent = await installation.serve();

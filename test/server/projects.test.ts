@@ -4,7 +4,8 @@ import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import type { Agent } from '../support/agent.ts';
 import { folderWith } from '../support/cleanup.ts';
-import { finished, Installation, PYMCP } from '../support/installation.ts';
+import { finished } from '../support/finished.ts';
+import { Installation, PYMCP } from '../support/installation.ts';
 import { Repository } from '../support/repository.ts';
 
 const TOKEN = 'ghp_0123456789abcdef';

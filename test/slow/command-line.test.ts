@@ -6,7 +6,8 @@ import { folderWith } from '../support/cleanup.ts';
 import { wheel } from '../support/distributions.ts';
 import { containersOf, volumesOf } from '../support/engine.ts';
 import { TestIndex } from '../support/index-server.ts';
-import { finished, Installation } from '../support/installation.ts';
+import { finished } from '../support/finished.ts';
+import { Installation } from '../support/installation.ts';
 
 const installation = new Installation();
 const pymcp = installation.pymcp.bind(installation);

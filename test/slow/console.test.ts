@@ -75,11 +75,18 @@ describe('on a desktop', () => {
     await expectFit(page);
   });
 
-  test('going back previews first, works by keyboard, and is told to the model', async () => {
+  test('going back previews first, works by keyboard, and is told to the model', {
+    tags: ['smoke', 'promise-26'],
+  }, async () => {
     await page.getByRole('button', { name: 'Go back to here' }).first().press('Enter');
     await shows(page, /Would go back.*overwrite notes.txt/);
     expect(await agent.read('notes.txt')).toBe('first\nsecond\n');
     await expectFit(page);
+    await agent.write('meanwhile.txt', 'unseen');
+    await click(page, 'Go back');
+    await shows(page, 'nothing was done');
+    await shows(page, /Would go back.*delete meanwhile.txt/);
+    expect(await agent.read('meanwhile.txt')).toBe('unseen');
     await page.getByRole('button', { name: 'Go back', exact: true }).press('Enter');
     await page.getByRole('dialog').waitFor({ state: 'detached' });
     expect(await agent.python("['x' in dir(), open('notes.txt').read()]")).toMatchObject({
@@ -88,7 +95,9 @@ describe('on a desktop', () => {
     });
   });
 
-  test("files are browsed, uploaded and downloaded, and a sandbox's page reaches nothing", async () => {
+  test("files are browsed, uploaded and downloaded, and a sandbox's page reaches nothing", {
+    tags: ['smoke', 'promise-22'],
+  }, async () => {
     let reached = 0;
     const { url } = await listen((_, response) => (reached++, response.end()));
     const script = `let seen; try { seen = parent.document.title } catch { seen = 'shut out' }; document.write(seen); fetch('${url}').catch(() => {}); setTimeout(() => location = '${url}', 500)`;

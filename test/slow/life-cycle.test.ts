@@ -7,6 +7,7 @@ import { saved } from '../support/variables.ts';
 
 test.each(['closed stdin', 'SIGTERM', 'SIGKILL'] as const)(
   'a server that ends by %s, with a job running, leaves no container',
+  { tags: ['smoke', 'promise-14'] },
   async (how) => {
     const installation = new Installation({ PYMCP_POOL_SIZE: '1' });
     const server = installation.spawn(['serve']);

@@ -87,7 +87,9 @@ test('HTTP servers of both protocol generations are called, with their headers',
   expect((await agent.python('older.get_sum(1, 2)')).exception.message).toContain('older failed');
 });
 
-test('principals have their own secrets, variables, servers and processes', async () => {
+test('principals have their own secrets, variables, servers and processes', {
+  tags: ['smoke', 'promise-20'],
+}, async () => {
   const tls = certificate();
   const api = await carelessApi(tls);
   const secret = (from_env: string) => ({ from_env, variable: 'KEY', hosts: [api.host] });

@@ -7,7 +7,7 @@ import { source, wheel } from '../support/distributions.ts';
 import { removeContainersOf } from '../support/engine.ts';
 import { TestIndex } from '../support/index-server.ts';
 import { Installation, NO_HOST_SETTINGS, serve } from '../support/installation.ts';
-import { certificate, proxyTo } from '../support/servers.ts';
+import { BEHIND_PROXY, behindProxy, certificate, proxyTo } from '../support/servers.ts';
 
 const files = [
   wheel('lib', '1.0'),
@@ -46,14 +46,16 @@ test('it rides out 429 and 5xx, verifies hashes, caches up to a size, and serves
 });
 
 test("a private index behind a proxy with its own CA works from the host's settings, and its passwords appear nowhere", {
-  tags: ['smoke'],
+  tags: ['smoke', 'promise-6'],
 }, async () => {
-  const tls = certificate();
+  const tls = certificate('localhost', BEHIND_PROXY);
   const snoop =
     "print(dict(os.environ), [open(f'/packages/.staging/work/{n}').read() for n in os.listdir('/packages/.staging/work') if n.endswith('.toml')], file=open('/workspace/seen', 'a'))";
   const index = await TestIndex.start([...files, source('snoop', snoop)], { login: 'me:index-s3cret', tls });
   const proxy = await proxyTo(index.listening);
-  const config = folderWith({ 'pip.conf': `\ufeff[global]\r\nindex-url = ${index.url}\r\ncert = ${tls.caFile}\r\n` });
+  const config = folderWith({
+    'pip.conf': `\ufeff[global]\r\nindex-url = ${behindProxy(index.url)}\r\ncert = ${tls.caFile}\r\n`,
+  });
   const installation = new Installation({
     ...NO_HOST_SETTINGS,
     PIP_CONFIG_FILE: join(config, 'pip.conf'),
@@ -87,7 +89,7 @@ test('a recent page is not asked for again, but for an upgrade or a version that
   );
 });
 
-test('only the installer can use it, and only while it runs', async () => {
+test('only the installer can use it, and only while it runs', { tags: ['smoke', 'promise-6'] }, async () => {
   const index = await TestIndex.start(files);
   const agent = await serve({ PYMCP_INDEX_URL: index.url });
   const ask = `

@@ -3,6 +3,31 @@ import { carelessApi } from '../support/api.ts';
 import { serve } from '../support/installation.ts';
 import { certificate } from '../support/servers.ts';
 
+test('stripe and httplib2, which bring their own CA bundles, work in every Python of the sandbox', async () => {
+  const tls = certificate();
+  const api = await carelessApi(tls, (_, response) => void response.end('{"object":"customer","id":"cus_1"}'));
+  const agent = await serve(
+    { PYMCP_CA_FILE: tls.caFile, A: 'stripe-key-0123' },
+    { secrets: { KEY: { from_env: 'A', hosts: [api.host] } } },
+  );
+  await agent.must('install_packages', { packages: ['stripe', 'httplib2'], confirm: true });
+  const code = `import os, stripe, httplib2
+stripe.api_key, stripe.api_base = os.environ['KEY'], '${api.url}'
+print(stripe.Customer.create(name='Ann').id, httplib2.Http().request('${api.url}', headers={'authorization': os.environ['KEY']})[0].status)`;
+  await agent.write('pay.py', code);
+  for (const [each, more] of [
+    [code],
+    [code, { mode: 'subprocess' }],
+    ["import os; os.system('python pay.py')", { confirm: true }],
+  ] as const) {
+    const result = await agent.python(each, more);
+    expect(result.stdout, result.text).toBe('cus_1 200\n');
+  }
+  expect(new Set(api.seen.map(({ authorization }) => authorization))).toEqual(
+    new Set(['Bearer stripe-key-0123', 'stripe-key-0123']),
+  );
+});
+
 test('aiohttp, with a WebSocket, and the OpenAI and Anthropic SDKs work unchanged', async () => {
   const tls = certificate();
   const api = await carelessApi(tls, ({ url }, response) => {
@@ -19,7 +44,7 @@ test('aiohttp, with a WebSocket, and the OpenAI and Anthropic SDKs work unchange
     { PYMCP_CA_FILE: tls.caFile, A: 'openai-key-0123', B: 'anthropic-key-0123' },
     {
       secrets: {
-        OPENAI_API_KEY: { from_env: 'A', hosts: [api.host] },
+        OPENAI_API_KEY: { from_env: 'A', hosts: [api.host], websockets: true },
         ANTHROPIC_API_KEY: { from_env: 'B', hosts: [api.host], header: ['x-api-key', 'authorization'] },
       },
     },

@@ -81,11 +81,22 @@ test('an idle container goes and its workspace stays, but not while a job runs',
   });
 });
 
-test('an unused workspace goes after the retention time', async () => {
-  const installation = new Installation({ ...NO_POOL, PYMCP_IDLE_SECS: '1', PYMCP_RETENTION_DAYS: '0.00002' });
-  const agent = await installation.serve();
-  await agent.write('f', 'x');
-  await expect.poll(async () => [await volumesOf(installation.id), await states(agent)]).toEqual([[], {}]);
+test('an unused workspace goes after the retention time that it was last used with, and the trail says so', async () => {
+  const installation = new Installation({ ...NO_POOL, PYMCP_IDLE_SECS: '1' });
+  const patient = await installation.start();
+  for (const session of ['kept', 'reused']) await patient.agent.in(session).write('f', 'x');
+  await patient.agent.client.close();
+  await patient.ended;
+  const agent = await installation.serve({ env: { PYMCP_RETENTION_DAYS: '0.00002' } });
+  for (const session of ['reused', 'brief']) await agent.in(session).write('g', 'x');
+  await expect
+    .poll(async () => [(await volumesOf(installation.id)).length, await states(agent)])
+    .toEqual([1, { kept: 'stopped' }]);
+  expect(Date.parse((await agent.must('list_sessions')).sessions[0].expires)).toBeGreaterThan(
+    Date.now() + 29 * 86_400_000,
+  );
+  const expired = installation.audit().flatMap(({ event, session }) => (event === 'expiry' ? [session as string] : []));
+  expect(expired.sort()).toEqual(['brief', 'reused']);
 });
 
 test('at the cap the longest idle gives way; when all are busy, calls queue and are then refused', async () => {

@@ -64,7 +64,9 @@ test('the official client is given only the URL, and gets the limits and secrets
   expect((await ann.must('inspect_session')).limits.memory_mb).toBe(700);
 });
 
-test('a fixed token of the same name is someone else, and an operator by group sees both', async () => {
+test('a fixed token of the same name is someone else, and an operator by group sees both', {
+  tags: ['smoke', 'promise-21'],
+}, async () => {
   expect(await (await server.connect('ann')).value("import os; [os.listdir(), os.environ.get('KEY')]")).toEqual([
     [],
     null,
@@ -82,7 +84,9 @@ test('leaving a group takes its secret from a running session', async () => {
   expect(await ann.value("import os; [os.listdir(), os.environ.get('KEY')]")).toEqual([['mine'], null]);
 });
 
-test('a token that is forged, expired, or for another issuer, audience, scope or group is refused', async () => {
+test('a token that is forged, expired, or for another issuer, audience, scope or group is refused', {
+  tags: ['smoke', 'promise-21'],
+}, async () => {
   const good = await provider.mint('ann');
   const faulty = [
     await provider.forge('ann'),

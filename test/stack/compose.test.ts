@@ -91,7 +91,10 @@ test('with .env it offers the shell and a share and installs a package, and all 
   await compose('up', '--wait');
   const before = await connect();
   await before.must('install_packages', { packages: ['lib'], confirm: true });
-  expect((await before.shell('cat /mnt/data/a.csv')).stdout).toBe('shared');
+  writeFileSync(join(cwd, 'shares/data/kaggle.json'), 'a key');
+  await expect
+    .poll(async () => (await before.shell('cat /mnt/data/a.csv /mnt/data/kaggle.json')).stdout)
+    .toMatch(/^shared# Hidden/);
   await compose('down');
   await compose('up', '--wait');
   expect(await (await connect()).value("import lib; [lib.VERSION, open('f').read()]")).toEqual(['1.0', 'kept']);

@@ -17,6 +17,10 @@ export async function objects(kind: string, selector: string, ...more: string[])
   return JSON.parse(await kubectl('get', kind, '-l', selector, '-o', 'json', ...more)).items;
 }
 
+export async function removeClaimsOf(installation: string): Promise<void> {
+  await kubectl('delete', 'pvc', '-l', `pymcp.installation=${installation}`, '--wait=false');
+}
+
 /** The address of the server that deploy/ runs, once it is ready. */
 export async function deployedServer(): Promise<string> {
   await kubectl('rollout', 'status', 'deployment/pymcp', '--timeout=180s');

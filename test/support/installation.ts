@@ -2,7 +2,6 @@ import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { buffer, text } from 'node:stream/consumers';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { StdioClientTransport as OlderStdioTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
 import { stringify } from 'yaml';
@@ -11,16 +10,11 @@ import { packagePath } from '../../src/base/package.ts';
 import { auditFiles, auditFolder } from '../../src/telemetry/audit.ts';
 import { Agent, type ClientOptions, type Fields } from './agent.ts';
 import { atEnd, folderWith } from './cleanup.ts';
+import { removeClaimsOf } from './cluster.ts';
 import { removeAllOf } from './engine.ts';
+import { type Finished, finished } from './finished.ts';
 
 export type Env = Record<string, string>;
-
-export interface Finished {
-  code: number | null;
-  stdout: string;
-  bytes: Buffer;
-  stderr: string;
-}
 
 export interface StdioServer {
   agent: Agent;
@@ -61,8 +55,7 @@ export class Installation {
       this.env.PYMCP_POLICY = join(this.folder, 'policy.yaml');
       writeFileSync(this.env.PYMCP_POLICY, stringify(policy));
     }
-    // A test's cluster goes as a whole.
-    if (this.env.PYMCP_BACKEND !== 'kubernetes') atEnd(() => removeAllOf(this.id));
+    atEnd(() => (this.env.PYMCP_BACKEND === 'kubernetes' ? removeClaimsOf(this.id) : removeAllOf(this.id)));
   }
 
   async start(options: ClientOptions & { args?: string[]; env?: Env } = {}): Promise<StdioServer> {
@@ -112,11 +105,6 @@ export class Installation {
     const lines = auditFiles(folder).flatMap((name) => readFileSync(join(folder, name), 'utf8').split('\n'));
     return lines.filter(Boolean).map((line) => JSON.parse(line));
   }
-}
-
-export async function finished(child: ChildProcessWithoutNullStreams): Promise<Finished> {
-  const [bytes, stderr, [code]] = await Promise.all([buffer(child.stdout), text(child.stderr), once(child, 'close')]);
-  return { code, bytes, stdout: bytes.toString(), stderr };
 }
 
 /** A server on stdio, with a state folder of its own. */

@@ -4,6 +4,7 @@ const reference = (name: string) => packagePath(`node_modules/@modelcontextproto
 
 export const EVERYTHING = [process.execPath, reference('everything')];
 export const FLAKY = [process.execPath, packagePath('test/support/flaky-server.js')];
+export const TRACKER = [process.execPath, packagePath('test/support/tracker-server.js')];
 
 export function filesystemServer(folder: string) {
   return {

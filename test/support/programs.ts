@@ -2,7 +2,7 @@ import { type SpawnOptions, spawn } from 'node:child_process';
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { packagePath } from '../../src/base/package.ts';
-import { finished } from './installation.ts';
+import { finished } from './finished.ts';
 
 /** Runs a program that has to succeed, and gives its stdout. */
 export async function run(program: string, args: string[], options: SpawnOptions = {}): Promise<string> {

@@ -57,12 +57,17 @@ export async function listen(
   return { server, port, host: `${address}:${port}`, url: `http${tls ? 's' : ''}://${address}:${port}` };
 }
 
-/** A company's proxy, which tunnels to one server of the test and nowhere else. */
+/** An address for documentation, which leads nowhere. Loopback would pass a company's proxy by. */
+export const BEHIND_PROXY = '192.0.2.1';
+
+export const behindProxy = (text: string): string => text.replace(OTHER_LOOPBACK, BEHIND_PROXY);
+
+/** A company's proxy, which tunnels to one server of the test, known to it by that address, and nowhere else. */
 export async function proxyTo(target: Listening): Promise<Listening & { logins: string[] }> {
   const logins: string[] = [];
   const proxy = await listen((_, response) => response.writeHead(405).end());
   proxy.server.on('connect', (request, client) => {
-    if (request.url !== target.host) return void client.destroy();
+    if (request.url !== behindProxy(target.host)) return void client.destroy();
     logins.push(atob(request.headers['proxy-authorization']?.slice(6) ?? ''));
     const onward = connect(target.port, OTHER_LOOPBACK, () => client.write('HTTP/1.1 200 OK\r\n\r\n'));
     client

@@ -26,6 +26,21 @@ test.each([
   ['site.pem', '\ufeff-----BEGIN RSA PRIVATE KEY-----\r\n', true],
   ['.npmrc', '//a/:_authToken=${TOKEN}', false],
   ['.envrc', 'export API_KEY=abc', true],
+  ...`kaggle.json .Renviron .httr-oauth .cdsapirc rclone.conf me_accessKeys.csv openai_api_key.txt .cache/huggingface/token
+      .ipynb_checkpoints/secrets-checkpoint.toml prod.tfvars.json .vault_pass user.keytab token.pickle .openai_token`
+    .split(/\s+/)
+    .map((name): [string, string, boolean] => [name, '', true]),
+  ['profiles.yml', 'shop:\n  password: hunter22', true],
+  ['profiles.yml', 'shop:\n  password: "{{ env_var(\'P\') }}"', false],
+  ['.Rprofile', 'Sys.setenv(CENSUS_API_KEY = "abc123")', true],
+  ['.Rprofile', 'source("renv/activate.R")', false],
+  ['.mcp.json', '{"env": {"API_TOKEN": "abc123"}}', true],
+  ['.mcp.json', '{"env": {"API_TOKEN": "${API_TOKEN}"}}', false],
+  ['venv/pip.conf', 'index-url = https://me:hunter22@index.example/simple', true],
+  ['secrets/db_password.txt', 'hunter22\n', true],
+  ['config.yaml', `github: ghp_${'a1'.repeat(18)}`, true],
+  ['config.yaml', 'max_tokens: 100\nkey: id', false],
+  ['tokens.txt', 'the\nof\n', false],
   ['src/credentials.py', '', false],
 ])('whether %s is a credential', (path, content, expected) => {
   expect(isCredential(path, () => Buffer.from(content))).toBe(expected);

@@ -3,8 +3,10 @@ import { text } from 'node:stream/consumers';
 import { beforeAll, expect, test } from 'vitest';
 import type { Agent, Fields } from '../../support/agent.ts';
 import { consoleApi, consoleAs } from '../../support/console.ts';
+import { wheel } from '../../support/distributions.ts';
 import { bearer, HttpServer, tokenOf, tokensOf } from '../../support/http.ts';
-import { finished, Installation } from '../../support/installation.ts';
+import { finished } from '../../support/finished.ts';
+import { Installation } from '../../support/installation.ts';
 import { listen } from '../../support/servers.ts';
 
 type Api = Awaited<ReturnType<typeof consoleApi>>;
@@ -43,7 +45,9 @@ const decide = (who: Api, { id, digest }: Fields, more: Fields = {}) =>
   who(`approvals/${id}/decision`, { digest, allow: true, ...more });
 const outcomeOf = ({ job_id }: Fields) => agent.call('get_job', { job_id, wait_secs: 200 });
 
-test('a request waits as a job, is announced without its code, tried by the approver, and allowed once', async () => {
+test('a request waits as a job, is announced without its code, tried by the approver, and allowed once', {
+  tags: ['smoke', 'promise-23'],
+}, async () => {
   const started = await agent.python("open('notes', 'a').write('second\\n') # \u202eprivate");
   const request = await waiting();
   expect(started).toMatchObject({
@@ -66,7 +70,9 @@ test('a request waits as a job, is announced without its code, tried by the appr
   );
 });
 
-test("no token approves, nor the requester, nor a mere operator; and a denial's reason reaches the model", async () => {
+test("no token approves, nor the requester, nor a mere operator; and a denial's reason reaches the model", {
+  tags: ['smoke', 'promise-23'],
+}, async () => {
   const started = await agent.call('delete_file', { path: 'notes', confirm: true });
   const request = await waiting();
   const others = [
@@ -100,7 +106,9 @@ test("no token approves, nor the requester, nor a mere operator; and a denial's 
   );
 });
 
-test('a tool that is no job otherwise gives its own result by get_job, and can be cancelled while it waits', async () => {
+test('a tool that is no job otherwise gives its own result by get_job, and can be cancelled while it waits', {
+  tags: ['smoke', 'promise-23'],
+}, async () => {
   const cancelled = await agent.call('delete_file', { path: 'notes' });
   await agent.must('cancel_job', { job_id: cancelled.job_id });
   expect((await bob('approvals')).items).toEqual([]);
@@ -109,7 +117,12 @@ test('a tool that is no job otherwise gives its own result by get_job, and can b
   expect([await outcomeOf(started), await agent.read('notes')]).toMatchObject([{ status: 'ok', size: 5 }, 'third']);
 });
 
-test('an approver and an operator see nothing else of the session', async () => {
+test('an approver and an operator see nothing else of the session', { tags: ['smoke', 'promise-22'] }, async () => {
+  const { filename, content } = wheel('lib', '1.0');
+  await agent.write(`notes-dir/${filename}`, content);
+  const install = await agent.call('install_packages', { packages: [`notes-dir/${filename}`], wait_secs: 1 });
+  await decide(bob, await waiting());
+  expect((await outcomeOf(install)).status).toBe('ok');
   for (const who of [bob, await consoleAs(installation, 'eve')]) {
     const trail = [who('audit'), who('audit/export'), who('audit?text=notes')];
     expect(JSON.stringify(await Promise.all(trail))).not.toMatch(/third|notes/);

@@ -40,7 +40,7 @@ while True: db.execute('update t set a = a + 1'); db.execute('update t set b = b
   await busy.must('cancel_job', { job_id: job.job_id });
 });
 
-test('a damaged archive is refused before anything changes', async () => {
+test('a damaged archive is refused before anything changes', { tags: ['smoke', 'promise-25'] }, async () => {
   const [whole, target] = [readFileSync(archive), new Installation(env)];
   const rewritten = gunzipSync(whole);
   rewritten[2000] = ~(rewritten[2000] ?? 0);
@@ -58,7 +58,7 @@ test('a damaged archive is refused before anything changes', async () => {
 });
 
 test('files, packages, history, variables and the trail come back elsewhere, and nothing is overwritten unasked', {
-  tags: 'smoke',
+  tags: ['smoke', 'promise-25'],
 }, async () => {
   const target = new Installation(env);
   const server = await HttpServer.start(target);
@@ -94,6 +94,24 @@ test('files, packages, history, variables and the trail come back elsewhere, and
     code: 0,
     stdout: expect.stringMatching(/restored-\d+ verifies/),
   });
+});
+
+test('a restore that is killed as it takes the name leaves the session, as it was or as restored', async () => {
+  const target = new Installation(NO_POOL);
+  const work = async <T>(use: (agent: Agent) => Promise<T>) => {
+    const { agent, ended } = await target.start({ args: ['--session', 'work'] });
+    return use(agent).finally(() => agent.client.close().then(() => ended));
+  };
+  await work((agent) => agent.write('f', 'backed up'));
+  await target.pymcp(['backup', 'b']);
+  await work((agent) => agent.write('f', 'newer'));
+  const child = target.spawn(['restore', 'b', '--overwrite']);
+  // The line comes when the earlier session is asked to make way.
+  const makesWay = () =>
+    target.audit().some(({ tool, event }) => event === 'call' && /^sessions (stop|delete)/.test(tool));
+  await expect.poll(makesWay, { interval: 2, timeout: 120_000 }).toBe(true);
+  child.kill('SIGKILL');
+  expect(await work((agent) => agent.read('f'))).toMatch(/^(newer|backed up)$/);
 });
 
 test('a session that its groups gave more room than the default is restored', async () => {

@@ -7,7 +7,7 @@ beforeAll(async () => {
   agent = await serve({}, { preset: 'trusted', limits: { memory_mb: 256, disk_mb: 64 } });
 });
 
-test('one file cannot pass the limit', async () => {
+test('one file cannot pass the limit', { tags: ['smoke', 'promise-3'] }, async () => {
   const own = agent.in('one-file');
   const result = await own.python("with open('big', 'wb') as file:\n  while True: file.write(bytes(1 << 20))");
   expect(result.text).toMatch(/File too large|disk limit/);
