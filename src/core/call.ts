@@ -134,6 +134,7 @@ export class Call {
       let found = await this.#open(options.mustExist ?? false);
       // It can be released for idleness between being found and being retained.
       if (found.released) found = await this.#open(options.mustExist ?? false);
+      found.hasAgent ||= !this.caller.direct && this.caller.via !== 'console';
       this.opened = found;
       this.#release = this.opened.retain();
       this.#context.timelines.add(this);

@@ -92,7 +92,7 @@ export class Broker {
       refuse(ruling[0] as Binding, `is the only credential for this host, and the request has ${shorten(what, 100)}`);
     const checkField = (field: Field): void => {
       if (narrow && OVERRIDING_FIELD.test(field[0])) refuse(narrow, OVERRIDDEN);
-      if (!isOpen && isOtherCredentialField(field)) beside(`another in the parameter ${field[0]}`);
+      if (!isOpen && isOtherCredentialField(field, used.length > 0)) beside(`another in the parameter ${field[0]}`);
     };
     for (const binding of ruling) {
       const why = misfit(binding, request);

@@ -35,8 +35,11 @@ function holdsOnly(text: string, placeholder: string): boolean {
   );
 }
 
-export function isOtherCredentialField([name, value]: Field): boolean {
-  return PARAMETER.test(name) && value.length >= SHORTEST_KEY && !value.startsWith('pymcp-placeholder-');
+/** A password beside the secret is some new user's. Without the secret, it is a sign-in. */
+export function isOtherCredentialField([name, value]: Field, hasSecret: boolean): boolean {
+  if (value === '' || value.startsWith('pymcp-placeholder-')) return false;
+  if (/^pass(word|wd)?$/i.test(name)) return !hasSecret;
+  return PARAMETER.test(name) && (value.length >= SHORTEST_KEY || /^(api|access|o?auth)[-_]?(key|token)$/i.test(name));
 }
 
 const MAX_COOKIES = 1000;

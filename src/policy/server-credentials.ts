@@ -9,7 +9,7 @@ export interface McpServer extends McpServerPolicy {
 }
 
 const PASSWORD_NAME = /(secret|password|passwd|passphrase|(^|[_-])(pass|pwd?))($|[_-])/i;
-const KEY_NAME = /(key|token|(^|[_-])(pat|auth|authorization|creds?|credentials?|cookie))($|[_-])/i;
+const KEY_NAME = /(key|token|webhook|(^|[_-])(pat|auth|authorization|creds?|credentials?|cookie))($|[_-])/i;
 /** A setting about a credential, or a key that only names something. */
 const SETTING_NAME =
   /[_-](type|method|mode|scheme|provider|header|name|user(name)?|email|url|uri|host|endpoint|path|file|dir|prefix|scopes?|ttl)$|(project|space|issue|board|team|org|partition|primary|sort|cache|public)[_-]?key$/i;

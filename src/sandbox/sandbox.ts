@@ -28,6 +28,8 @@ export class Sandbox {
   readonly volume: string;
   readonly channel = new Channel((parts) => this.#container?.write(parts));
   hello!: Hello;
+  /** The names of the credentials that it does not show. */
+  hiddenNames: string[] = [];
   /** Why it ended, once it has. */
   lost: PymcpError | undefined;
   readonly #ended = deferred();
@@ -52,6 +54,7 @@ export class Sandbox {
       },
     );
     sandbox.#container = container;
+    sandbox.hiddenNames = [...new Set(options.hidden?.map((path) => path.slice(path.lastIndexOf('/') + 1)))];
     try {
       const { payload, compiled } = guest.forImage(container.imageId);
       container.write([payload]);

@@ -58,6 +58,8 @@ export async function receiveVolume(
     if (!(await registry.lease(key))) throw stopEarlier ? inUse : taken;
     earlier = registry.read(key)?.volume;
     if (earlier && !stopEarlier) throw taken;
+    const days = [claim.retention_days, registry.read(key)?.retention_days].map((each) => each ?? 0);
+    claim = { ...claim, retention_days: Math.max(...days) || undefined };
     await sandbox.request('claim', { claim });
   };
   registry.markSpare(volume);

@@ -36,6 +36,8 @@ export class Session implements Occupant {
   /** This server no longer holds it, and the next call opens it anew. */
   released = false;
   deleted = false;
+  /** An agent or a program has used it here, and not only a person by the console or the command line. */
+  hasAgent = false;
   readonly #host: SessionHost;
   #notices: string[] = [];
   #sandbox: Sandbox | undefined;

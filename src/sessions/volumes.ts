@@ -91,7 +91,8 @@ export class Volumes {
       return undefined;
     }
     const { owner, name, environment, created } = record;
-    const retention_days = this.#retentionDays;
+    // A person's command or look seldom has the settings of the session's own server.
+    const retention_days = Math.max(this.#retentionDays, session.hasAgent ? 0 : (record.retention_days ?? 0));
     try {
       if (claim?.name !== name || claim.retention_days !== retention_days)
         await sandbox.request('claim', { claim: { owner, name, environment, created, retention_days } });

@@ -49,8 +49,8 @@ const BY_CONTENT: [name: RegExp, sign: RegExp][] = [
   [
     anyOf(
       String.raw`\.(envrc|flaskenv|rprofile|(ba|z)shrc|zshenv|z?profile|bash_profile|rhistory|\w+_history)|bin/(post)?activate`,
-      String.raw`\.(npmrc|yarnrc|yarnrc\.yml|condarc)|pip\.(conf|ini)|auth\.(json|toml)|gradle\.properties|nuget\.config|\.m2/settings\.xml`,
-      String.raw`credentials|profiles\.yml|connections\.toml|\.?pg_service\.conf|\.?odbc\.ini|\.dvc/config(\.local)?|clearml\.conf`,
+      String.raw`\.(npmrc|yarnrc|yarnrc\.yml|condarc)|pip\.(conf|ini)|(?<!(locales?|i18n|lang|(^|/)[a-z]{2}(-[a-z]{2})?)/)auth\.(json|toml)|gradle\.properties|nuget\.config|\.m2/settings\.xml`,
+      String.raw`env|credentials|profiles\.yml|connections\.toml|\.?pg_service\.conf|\.?odbc\.ini|\.dvc/config(\.local)?|clearml\.conf`,
       String.raw`\.?mcp\.json|\.claude\.json|claude_desktop_config\.json|local\.settings\.json|sftp\.json`,
     ),
     LOGIN,
@@ -58,6 +58,15 @@ const BY_CONTENT: [name: RegExp, sign: RegExp][] = [
   [
     /(^|\/)(\.git\/(.*\/)?config(\.worktree)?|\.gitconfig)$/,
     /https?:\/\/[^/\s]*@|^\s*(extraheader|\w*(token|pass)\w*)\s*=|password=/im,
+  ],
+  // A database's settings, but for the placeholders of their templates.
+  [
+    anyOf(String.raw`[^/]*\.(ini|cnf)|(db|database)[^/]*\.(ya?ml|toml|json|cfg|conf|properties)`),
+    /^\s*"?\w*(password|passwd|pwd)"?[ \t]*[=:][ \t]*["']?[^\s$"'{<%]|:\/\/[^/\s:@]{0,200}:(?!pass(word)?@)[^/\s@$%{]{1,500}@/im,
+  ],
+  [
+    anyOf(String.raw`(secrets?|credentials|creds|(api_?)?keys|local_settings)\.(py|r)`),
+    /^\w*(key|token|secret|passw)\w*\s*(=|<-)\s*["'][^"'\s]{6}/im,
   ],
   // One value and nothing else, as compose's secrets are.
   [anyOf(String.raw`(secrets/[^/.]+|([^/.]*[_-])?(token|api[_-]?key|password|secret))(\.txt)?`), /^\S{6,2000}\s*$/],
@@ -74,7 +83,7 @@ const COPY_MARKS =
 
 /** Most of a large share: names that no rule here can match, so that a search need not try each. */
 export const PLAIN_NAME =
-  /^(?!id_|renviron)[\w-]+\.(pyi?|pyc|[cm]?js|[jt]sx?|go|rs|java|class|[cho]|[ch]pp|rb|md|rst|html|s?css|svg|png|jpe?g|gif|pdf|parquet|npy)$/i;
+  /^(?!id_|renviron|secret|cred|keys|api_?keys|local_settings)[\w-]+\.(pyi?|pyc|[cm]?js|[jt]sx?|go|rs|java|class|[cho]|[ch]pp|rb|md|rst|html|s?css|svg|png|jpe?g|gif|pdf|parquet|npy)$/i;
 
 /** A larger file is not read for a sign. */
 export const CREDENTIAL_BYTES = 64 << 10;

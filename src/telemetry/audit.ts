@@ -8,10 +8,20 @@ import { TrailWriter } from './trail-writer.ts';
 
 export { auditFiles, auditFolder } from './trail-files.ts';
 
-export const auditEvents = ['call', 'confirmation', 'install', 'transfer', 'login', 'egress', 'secret', 'mcp'] as const;
+export const auditEvents = [
+  'call',
+  'confirmation',
+  'install',
+  'transfer',
+  'login',
+  'egress',
+  'secret',
+  'mcp',
+  'expiry',
+] as const;
 
 export interface AuditEntry {
-  event: (typeof auditEvents)[number] | 'expiry';
+  event: (typeof auditEvents)[number];
   /** Absent for a failed login. */
   principal?: string;
   session?: string;

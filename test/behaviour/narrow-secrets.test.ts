@@ -59,6 +59,7 @@ test.each([
   ["r.get(closed + '/acme/x', auth=(other, p))", 'another in the header'],
   ["r.get(closed + '/acme/x', cookies={'user_session': other})", 'a cookie that the host has not set'],
   ["r.get(closed + '/acme/x', params={'access_token': other})", 'the parameter access_token'],
+  ["r.post(closed + '/acme/x', data={'user': 'bob', 'password': 'hunter22'})", 'the parameter password'],
   ["r.post(closed + '/acme/x', data={'token': other})", 'the parameter token'],
   ["r.post(closed + '/acme/x', json={'api_key': other})", 'the parameter api_key'],
   ["r.get(closed + '/acme/x', headers={**key, 'Range': 'bytes=0-9'})", '`ranges: true`'],

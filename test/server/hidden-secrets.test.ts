@@ -30,7 +30,9 @@ test('by default credentials are kept from code and tools, also those that are s
   const found = async () => (await agent.shell(`grep -Rl ${TOKEN} /mnt /workspace`)).stdout;
   expect(await found()).toBe('');
   expect(await agent.read('/mnt/repo/.env')).toMatch(/^# Hidden by pymcp/);
-  expect((await agent.python("open('/mnt/repo/kaggle.json').read()", { dry_run: true })).result).toContain('Hidden by');
+  expect((await agent.python("open('/mnt/repo/kaggle.json').read()", { dry_run: true })).text).toMatch(
+    /Hidden by[^]*Notice: .*kaggle.json is hidden/,
+  );
   expect((await agent.must('search_files', { pattern: TOKEN })).matches).toEqual([]);
   expect((await agent.shell('cd /mnt/repo; git log --format=%s; git diff --name-only')).stdout).toBe(
     'A change\na.py\n',

@@ -52,7 +52,11 @@ test("tools' arguments and result fields", async () => {
 
 test('settings and their variables', async () => {
   const { otherVariables, policyVariables } = await import('../../src/policy/variables.ts');
-  expect(narrowings(released.policy, packageJson('policies/policy.schema.json'), 'policy')).toEqual([]);
+  expect(narrowings(released.policy, packageJson('policies/policy.schema.json'), 'policy')).toEqual([
+    // They follow `disk_mb`, as CHANGELOG.md says.
+    'policy.limits.history_mb: default',
+    'policy.limits.history_file_mb: default',
+  ]);
   expect(policyVariables).toMatchObject(released.policyVariables);
   expect(Object.keys(otherVariables)).toEqual(expect.arrayContaining(released.otherVariables));
 });

@@ -65,6 +65,25 @@ test.each([
   expect((await installation.pymcp(['diff', `s:${name}${part}`])).stdout).toBe('');
 });
 
+test('a preview of the whole holds for a part, and one of a part does not spoil that of the whole', async () => {
+  const repository = await imported('parts', { 'src/a': 'a', b: 'b' });
+  const preview = (path: string) => agent.must('apply_changes', { path, dry_run: true });
+  await sh('cd parts; echo 1 > src/a; echo 1 > b; mkdir new; echo x > new/.env');
+  await preview('parts');
+  await preview('parts/src');
+  expect([(await apply('parts')).status, readdirSync(repository.folder).includes('new')]).toEqual(['ok', false]);
+  await sh('cd parts; echo 2 > src/a; echo 2 > b');
+  await preview('parts');
+  expect((await apply('parts/b')).status).toBe('ok');
+  await sh('cd parts; echo 3 > b');
+  await preview('parts');
+  await sh('cd parts; echo 4 > b');
+  expect(await apply('parts/b')).toMatchObject({
+    status: 'needs_confirmation',
+    preview: expect.stringContaining('-2\n+4'),
+  });
+});
+
 test('a damaged record of earlier changes does not stand in the way', async () => {
   const repository = await imported('damaged', { a: 'a' });
   const applied = join(installation.stateDir, 'applied');

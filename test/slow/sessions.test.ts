@@ -87,7 +87,9 @@ test('an unused workspace goes after the retention time that it was last used wi
   for (const session of ['kept', 'reused']) await patient.agent.in(session).write('f', 'x');
   await patient.agent.client.close();
   await patient.ended;
-  const agent = await installation.serve({ env: { PYMCP_RETENTION_DAYS: '0.00002' } });
+  const env = { PYMCP_RETENTION_DAYS: '0.00002' };
+  expect((await installation.pymcp(['cp', 'kept:f', 'copy'], { env })).code).toBe(0);
+  const agent = await installation.serve({ env });
   for (const session of ['reused', 'brief']) await agent.in(session).write('g', 'x');
   await expect
     .poll(async () => [(await volumesOf(installation.id)).length, await states(agent)])

@@ -67,11 +67,9 @@ test('a fork has the packages, and a rewind takes them back with the variables',
     4,
     true,
   ]);
-  const { packages, variables } = await agent.must('undo', {
-    variables: true,
-    checkpoint: executions[0].checkpoint,
-    confirm: true,
-  });
+  const rewind = { variables: true, checkpoint: executions[0].checkpoint };
+  await agent.must('undo', { ...rewind, dry_run: true });
+  const { packages, variables } = await agent.must('undo', { ...rewind, confirm: true });
   expect([packages.map(({ name }: { name: string }) => name), variables.kept]).toEqual([
     expect.arrayContaining(['pydantic']),
     [],

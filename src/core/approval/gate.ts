@@ -1,4 +1,5 @@
 import { PymcpError } from '../../base/errors.ts';
+import { shorten } from '../../base/text.ts';
 import { ignore } from '../../base/waiting.ts';
 import { type Act, type Confirmation, confirmationFor } from '../../policy/gate.ts';
 import type { Audit } from '../../telemetry/audit.ts';
@@ -25,6 +26,7 @@ export interface GateContext extends AskingContext {
 }
 
 const MAX_QUESTIONS = 10;
+const SHOWN_DETAILS = 16_000;
 const CHANGED =
   'This is not what its last preview showed, so it needs a new yes. If it keeps changing, stop the code that writes there.';
 
@@ -70,7 +72,7 @@ export class Gate {
       if (isAbandoned(this.#call)) throw new Abandoned();
       const isUnconfirmed = needed === 'confirm' && !this.#confirmed;
       // Once a person has been asked, it is their question that counts.
-      if (proposal.shown && asked === 0) this.#holdToPreview(proposal, proposal.shown, isUnconfirmed);
+      if (proposal.shown && asked === 0) await this.#holdToPreview(proposal, proposal.shown, isUnconfirmed);
       if (isUnconfirmed) throw new NeedsConfirmation(preview);
       if (needed !== 'person') {
         if (act.destructive && !act.dryRun) this.#recordAllowed({ by: needed === 'confirm' ? 'confirm' : 'policy' });
@@ -113,14 +115,21 @@ export class Gate {
   }
 
   /** A yes is for what was shown, under every preset. */
-  #holdToPreview({ act, preview }: Proposal, plan: Plan, isUnconfirmed: boolean): void {
+  async #holdToPreview({ act, preview, parts }: Proposal, plan: Plan, isUnconfirmed: boolean): Promise<void> {
     if (this.#call.caller.triedBy) return;
     const isPreview = act.dryRun || isUnconfirmed;
-    const differs = (this.#shown.digestFor(plan.subjects) ?? plan.digest) !== plan.digest;
+    const differs = this.#shown.differs(plan);
     const hasChanged = differs && !isPreview && act.destructive;
     if (isPreview || hasChanged) this.#shown.note(plan);
     else if (!differs) this.#shown.forget(plan.subjects);
-    if (hasChanged) throw new NeedsConfirmation(`${CHANGED} ${preview}`);
+    if (!hasChanged) return;
+    // An edit can change with the same list of files.
+    const details = ((await parts?.()) ?? []).map(({ text }) =>
+      text.length > SHOWN_DETAILS
+        ? `${shorten(text, SHOWN_DETAILS)}\n[This is cut. A dry run says how to see all.]`
+        : text,
+    );
+    throw new NeedsConfirmation([`${CHANGED} ${preview}`, ...details].join('\n'));
   }
 
   get #shown(): ShownPlans {

@@ -9,6 +9,8 @@ export interface Plan {
   subjects: string[];
   /** Differs whenever the preview would be of something else. */
   digest: string;
+  /** What it is a part of. That one's preview counts if this has had none. */
+  whole?: Plan;
 }
 
 const KEPT_PLANS = 500;
@@ -31,6 +33,11 @@ export class ShownPlans {
     return this.#lines()
       .findLast((line) => isAbout(line, subjects))
       ?.split(' ')[0];
+  }
+
+  differs(plan: Plan): boolean {
+    const shown = this.digestFor(plan.subjects);
+    return shown === undefined ? plan.whole !== undefined && this.differs(plan.whole) : shown !== plan.digest;
   }
 
   note({ subjects, digest }: Plan): void {

@@ -20,6 +20,7 @@ import { supervise, type Supervised } from '../jobs/supervise.ts';
 import { Abandoned, type Outcome } from '../outcome.ts';
 import type { InstallServices, JobScope } from '../packages/gated-install.ts';
 import type { RequirementSet } from '../packages/requirements-file.ts';
+import { hiddenIn } from './hints.ts';
 import { interpreterOf } from './interpreter.ts';
 import { loadVariables, LostInLoading } from './load-variables.ts';
 import { type Ending, outcomeOfLoss, outcomeOfRun, type RunFields } from './run-outcome.ts';
@@ -132,6 +133,7 @@ class Steps {
       if (!ran || !this.#sandbox)
         throw new PymcpError('internal_error', 'The sandbox neither ran the code nor said why.');
       this.#call.step = ran.step;
+      this.#job.notices.push(...hiddenIn(this.#call.code ?? '', this.#sandbox.hiddenNames));
       return await outcomeOfRun(ran, { ...this.#ending(this.#sandbox), reached: this.#noteReached(ran.step) });
     } catch (error) {
       if (error instanceof DependenciesFailed) return error.outcome;

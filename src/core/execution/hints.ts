@@ -1,5 +1,5 @@
 import { PymcpError } from '../../base/errors.ts';
-import { shorten } from '../../base/text.ts';
+import { listed, shorten } from '../../base/text.ts';
 import { isWithin, WORKSPACE } from '../../fs-guard/path.ts';
 import { notAllowed } from '../../policy/host-rules.ts';
 import type { Profile, Share } from '../../policy/profile.ts';
@@ -65,6 +65,15 @@ export function inShare(path: string, shares: Share[]): string | undefined {
   const plain = (each: string): string => each.replaceAll('\\', '/');
   const share = shares.find(({ hostPath }) => isWithin(plain(path), plain(hostPath)));
   return share && share.path + plain(path).slice(share.hostPath.length);
+}
+
+/** Code can take the note in a hidden file for its data. */
+export function hiddenIn(code: string, hiddenNames: string[]): string[] {
+  const words = new Set(hiddenNames.length > 0 && /\/mnt\b/.test(code) ? code.split(/[^\w.+-]+/) : []);
+  const named = hiddenNames.filter((name) => name.includes('.') && words.has(name));
+  return named.length > 0
+    ? [`In a share, ${listed(named)} is hidden as a credential, and reads as a one-line note.`]
+    : [];
 }
 
 export function closedInShare({ code, message }: PymcpError): PymcpError {

@@ -5,10 +5,11 @@ import { takeIn } from '../../sandbox/baseline.ts';
 import type { Changes } from '../../sandbox/messages.ts';
 import { HostTree } from '../../shares/host-tree.ts';
 import { notShown, readablePatch } from '../../shares/patch.ts';
-import { joined, parentOf } from '../../shares/paths.ts';
+import { chainOf, isInside, joined, parentOf } from '../../shares/paths.ts';
 import type { Skipped } from '../../shares/selection.ts';
 import { partsOf } from '../approval/parts.ts';
 import type { Part } from '../approval/question.ts';
+import type { Plan } from '../approval/shown-plans.ts';
 import type { Call } from '../call.ts';
 import { type JobServices, runAsJob } from '../jobs/as-job.ts';
 import type { Job, JobFields } from '../jobs/job.ts';
@@ -81,7 +82,13 @@ async function writeBack(
     const parts = async (): Promise<Part[]> =>
       partsOf({ Changes: (await diffsOf(all, plan, ASKED)).map(({ diff }) => diff).join('\n') });
     const acts = plan.steps.length > 0 && plan.conflicts.length === 0;
-    const shown = { subjects: [all.root], digest: sha256(JSON.stringify(plan.steps)) };
+    const above = ['', ...chainOf(parentOf(all.found.top))].filter(
+      (each) => each !== all.found.top && isInside(each, all.root),
+    );
+    const outer = call.dryRun ? undefined : above.findLast((each) => call.gate.wasPreviewed([each]));
+    const whole =
+      outer === undefined ? undefined : await SessionChanges.under(sandbox, `/workspace/${outer}` as GuardedPath);
+    const shown = { ...shownOf(all, plan), whole: whole && shownOf(whole, await planApply(tree, source, whole)) };
     return {
       act: destruction(call, acts),
       preview,
@@ -151,6 +158,10 @@ async function writeBack(
   return ok({ changes, skipped });
 }
 
+function shownOf({ found }: SessionChanges, { steps }: ApplyPlan): Plan {
+  return { subjects: [found.top], digest: sha256(JSON.stringify(steps)) };
+}
+
 function seeAll(call: Call, { root }: SessionChanges): string {
   return `A dry run on a subfolder or a file shows that part, and the user sees all with \`pymcp diff ${call.opened?.name}:${root}\`.`;
 }
@@ -166,7 +177,7 @@ async function diffsOf(
     if ([change.base, change.now].every((side) => !side || side.kind === 'd')) continue;
     const sides = room > 0 ? await all.sides(change, 2 * MB) : undefined;
     const whole = sides && readablePatch(change.name, ...sides);
-    const rest = `${notShown(change.now, 'too large')}. ${CUT}`;
+    const rest = `${notShown(change.now, 'more than this preview has room for')}. ${CUT}`;
     const diff = !whole
       ? `+++ ${change.name}\n${rest}`
       : whole.length > room

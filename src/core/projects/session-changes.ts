@@ -120,7 +120,15 @@ export class SessionChanges {
       this.#moved.push(name);
       for (const each of chainOf(name)) kept.add(each);
     }
-    this.changes = this.changes.filter(({ name, now }) => now ?? !kept.has(name));
+    // A new folder of which everything is left out is not made either.
+    const above = (names: string[]): Set<string> =>
+      new Set(names.flatMap((name) => chainOf(parentOf(name.replace(/\/$/, '')))));
+    const thinned = above(this.skipped.map(({ path }) => path));
+    const isHusk = ({ name, base, now }: SessionChange): boolean => !base && now?.kind === 'd' && thinned.has(name);
+    const needed = above(this.changes.filter((change) => !isHusk(change)).map(({ name }) => name));
+    this.changes = this.changes.filter((change) =>
+      change.now ? !isHusk(change) || needed.has(change.name) : !kept.has(change.name),
+    );
   }
 
   async *content({ path, now, asWritten }: SessionChange): AsyncGenerator<Buffer> {
