@@ -32,7 +32,7 @@ export const errorCodes = {
   session_busy: ['Wait for the running work with get_job, or stop it with cancel_job.', true],
   at_capacity: ['Wait a little and call again, or cancel a job.', true],
   quota_exceeded: ['Delete a session that is no longer needed with delete_session.', false],
-  unknown_job: ['Call list_jobs. Jobs do not outlast the server; their files do.', false],
+  unknown_job: ['Call list_jobs.', false],
   confirmation_unavailable: ['Use a client that supports elicitation, or ask the operator for another preset.', false],
   confirmation_declined: ['Do not call again unless the user asks for it.', false],
   confirmation_unanswered: ['Ask the user to watch for the question, then call again.', true],

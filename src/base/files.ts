@@ -1,5 +1,15 @@
 import { randomBytes } from 'node:crypto';
-import { mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import {
+  closeSync,
+  fsyncSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  writeFileSync,
+} from 'node:fs';
+import { open } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { decodeFile } from './encodings.ts';
 import { hasCode } from './errors.ts';
@@ -19,6 +29,42 @@ export function writeWhole(path: string, content: string | Buffer, mode = 0o600)
     writeFileSync(temporary, content, { mode });
   }
   renameSync(temporary, path);
+}
+
+/** As `writeWhole`, and once it has returned a power cut does not take it back. */
+export function writeDurably(path: string, content: string | Buffer, mode = 0o600): void {
+  const temporary = `${path}.${randomName(4)}.tmp`;
+  makeFolderDurably(dirname(path));
+  writeFileSync(temporary, content, { mode, flush: true });
+  renameSync(temporary, path);
+  syncFolder(dirname(path));
+}
+
+/** Brings a file that `writeWhole` has made to the disk, while other work goes on. */
+export async function syncBehind(path: string): Promise<void> {
+  for (const each of process.platform === 'win32' ? [] : [path, dirname(path)]) {
+    const handle = await open(each);
+    await handle.sync().finally(() => handle.close());
+  }
+}
+
+/** For the owner alone. */
+export function makeFolderDurably(folder: string): void {
+  const first = mkdirSync(folder, { recursive: true, mode: 0o700 });
+  for (let made = folder; first && made.length >= first.length; made = dirname(made)) syncFolder(dirname(made));
+}
+
+/** Brings its names to the disk, where the file system can. */
+export function syncFolder(folder: string): void {
+  if (process.platform === 'win32') return;
+  const fd = openSync(folder, 'r');
+  try {
+    fsyncSync(fd);
+  } catch (error) {
+    if (!hasCode(error, 'EINVAL', 'ENOTSUP')) throw error;
+  } finally {
+    closeSync(fd);
+  }
 }
 
 export function namesIn(folder: string): string[] {

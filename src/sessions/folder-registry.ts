@@ -1,7 +1,8 @@
-import { readFileSync, rmSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { namesIn, writeWhole } from '../base/files.ts';
+import { namesIn, syncBehind, writeDurably, writeWhole } from '../base/files.ts';
+import { ignore } from '../base/waiting.ts';
 import { formatRecord, parseRecord, type Registry, type SessionRecord, sessionKey } from '../sandbox/registry.ts';
 import { isAlive } from './control-socket.ts';
 
@@ -30,7 +31,11 @@ export class FolderRegistry implements Registry {
   }
 
   async write(record: SessionRecord): Promise<void> {
-    writeWhole(this.#path('sessions', `${sessionKey(record.owner, record.name)}.json`), formatRecord(record));
+    const path = this.#path('sessions', `${sessionKey(record.owner, record.name)}.json`);
+    if (existsSync(path)) return writeDurably(path, formatRecord(record));
+    // A first result need not wait for the disk: a record that is lost is rebuilt from its volume.
+    writeWhole(path, formatRecord(record));
+    setTimeout(() => void syncBehind(path).catch(ignore), 100);
   }
 
   async remove(key: string): Promise<void> {

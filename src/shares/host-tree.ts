@@ -1,6 +1,7 @@
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { hasCode, PymcpError } from '../base/errors.ts';
+import { syncFolder } from '../base/files.ts';
 import { timeSlices } from '../base/time-slices.ts';
 import { nameOf, parentOf } from './paths.ts';
 import { CHUNK, digestsOf, type Version } from './version.ts';
@@ -79,6 +80,11 @@ export class HostTree implements Disposable {
       await this.pause();
     }
     return { ...version, kind: 'f' };
+  }
+
+  /** Brings the names in these folders to the disk. One that is gone is passed over. */
+  sync(folders: string[]): void {
+    for (const folder of new Set(folders)) if (this.stat(folder)?.isDirectory()) syncFolder(this.#folder(folder));
   }
 
   /** Call after a folder has been removed or made. */

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { readTextIfThere, writeWhole } from '../base/files.ts';
+import { readTextIfThere, writeDurably } from '../base/files.ts';
 import { sha256 } from '../base/text.ts';
 import { parseStored } from '../base/stored.ts';
 
@@ -12,7 +12,7 @@ export function idOfShare(hostPath: string): string {
 }
 
 export function rememberShare(stateDir: string, hostPath: string): void {
-  writeWhole(join(stateDir, 'imports', idOfShare(hostPath)), JSON.stringify({ format: FORMAT, share: hostPath }));
+  writeDurably(join(stateDir, 'imports', idOfShare(hostPath)), JSON.stringify({ format: FORMAT, share: hostPath }));
 }
 
 export function shareWithId(stateDir: string, id: string): string | undefined {

@@ -1,7 +1,8 @@
 import * as fs from 'node:fs';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { hasCode, messageOf, PymcpError } from '../base/errors.ts';
-import { namesIn, randomName, readTextIfThere, writeWhole } from '../base/files.ts';
+import { namesIn, randomName, readTextIfThere, syncFolder, writeDurably } from '../base/files.ts';
 import { DAY_MS, parseStored, retentionOf } from '../base/stored.ts';
 import { listed } from '../base/text.ts';
 import { changedMeanwhile, HostTree } from './host-tree.ts';
@@ -52,8 +53,8 @@ export class WriteBacks {
     const id = `${Date.now()}-${randomName(4)}`;
     using tree = new HostTree(applied.share);
     this.#requireWhole(applied);
-    writeWhole(this.#path(id, 'pending'), this.#server);
-    writeWhole(this.#path(id, 'record.json'), JSON.stringify({ format: FORMAT, ...applied }));
+    writeDurably(this.#path(id, 'pending'), this.#server);
+    writeDurably(this.#path(id, 'record.json'), JSON.stringify({ format: FORMAT, ...applied }));
     const staging = stagingOf(applied, id);
     let done = 0;
     try {
@@ -67,6 +68,7 @@ export class WriteBacks {
           throw changedMeanwhile(path);
         if (after && after.kind !== 'd') await stage(tree, `${staging}/${index}`, after, content(step), old);
       }
+      syncFolder(join(this.#folder, id));
       // With no pause, so that only a kill can come between two steps.
       const gone = new Set<string>();
       for (const [index, { path, before, after }] of applied.steps.entries()) {
@@ -77,7 +79,9 @@ export class WriteBacks {
         done++;
       }
       fs.rmdirSync(tree.at(staging));
+      tree.sync(foldersOf(applied));
       fs.rmSync(this.#path(id, 'pending'));
+      syncFolder(join(this.#folder, id));
     } catch (error) {
       const left = await this.#takeBackOrSay(
         id,
@@ -113,7 +117,7 @@ export class WriteBacks {
 
   /** Returns the files that could not be put back, whose copies stay. */
   revert(applied: Applied & { id: string }): Promise<string[]> {
-    writeWhole(this.#path(applied.id, 'pending'), this.#server);
+    writeDurably(this.#path(applied.id, 'pending'), this.#server);
     return this.#takeBackOrSay(applied.id, applied, 'Taking back changes failed');
   }
 
@@ -165,7 +169,7 @@ export class WriteBacks {
         () => 'it cannot be told which',
       );
       try {
-        writeWhole(this.#path(id, 'pending'), NOBODY);
+        writeDurably(this.#path(id, 'pending'), NOBODY);
       } catch {
         // It then waits for this server's end.
       }
@@ -200,6 +204,7 @@ export class WriteBacks {
       put(tree, path, after, before, temporary);
     }
     if (tree.stat(staging)) fs.rmSync(tree.at(staging), { recursive: true });
+    tree.sync(foldersOf(applied));
     if (left.length === 0) this.#remove(id);
     else {
       fs.renameSync(this.#path(id, 'record.json'), this.#path(id, 'left.json'));
@@ -244,6 +249,10 @@ async function stillChanged({ share, steps }: Applied): Promise<string[]> {
   return changed.sort();
 }
 
+function foldersOf({ near, steps }: Applied): string[] {
+  return [near, ...steps.map(({ path }) => parentOf(path))];
+}
+
 function stagingOf({ near }: Applied, id: string): string {
   return joined(near, `.pymcp-apply-${id}`);
 }
@@ -252,7 +261,7 @@ function stampOf(found: fs.Stats | undefined): string {
   return found ? `${found.ino} ${found.size} ${found.mtimeMs} ${found.mode}` : '';
 }
 
-/** Returns the digests of what it wrote. */
+/** Returns the digests of what it wrote, once that is on the disk. */
 async function save(path: string, chunks: ReturnType<Content>, { pause }: HostTree): Promise<string> {
   const fd = fs.openSync(path, 'wx', 0o600);
   let digests = '';
@@ -262,6 +271,7 @@ async function save(path: string, chunks: ReturnType<Content>, { pause }: HostTr
       digests += digestsOf(chunk);
       await pause();
     }
+    await promisify(fs.fsync)(fd);
   } finally {
     fs.closeSync(fd);
   }

@@ -72,7 +72,7 @@ export class Audit {
   /** For what has happened already, or destroys nothing. */
   #note(entry: AuditEntry): void {
     try {
-      this.require(entry);
+      this.#write(entry, { durably: false });
     } catch (error) {
       if (!this.#failing) this.#log.error(messageOf(error));
       this.#failing = true;
@@ -81,6 +81,10 @@ export class Audit {
 
   /** For what is about to destroy something, which may go ahead only if this returns. */
   require(entry: AuditEntry): void {
+    this.#write(entry, { durably: true });
+  }
+
+  #write(entry: AuditEntry, { durably }: { durably: boolean }): void {
     const fields = mapStrings(entry, (text, key) =>
       (key === 'code' ? withoutPasswords : withoutCredentials)(this.#secrets.mask(text)),
     );
@@ -88,6 +92,7 @@ export class Audit {
     let line: string | undefined;
     try {
       line = this.#writer.append(dated);
+      if (durably) this.#writer.sync();
       this.#failing = false;
     } catch (error) {
       throw new PymcpError(

@@ -63,7 +63,7 @@ export function linkOf(line: Buffer): (Head & { prev: string; isWhole: boolean }
   return { seq: Number(seq), hash, prev, isWhole: sha256(line.subarray(0, -HASH_FIELD)) === hash };
 }
 
-/** Of a file's last chained line. It reads backwards, as lines can be long. */
+/** Of a file's last chained line. That may lack its newline. It reads backwards, as lines can be long. */
 export function headOf(path: string): Head | undefined {
   const fd = openSync(path, 'r');
   try {
@@ -73,7 +73,6 @@ export function headOf(path: string): Head | undefined {
       const found = block
         .toString('latin1')
         .split('\n')
-        .slice(0, -1)
         .map((line) => ENDING.exec(line))
         .findLast(Boolean);
       if (found) return { seq: Number(found[1]), hash: found[2] ?? '' };

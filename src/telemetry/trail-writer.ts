@@ -1,6 +1,7 @@
 import {
   closeSync,
   existsSync,
+  fdatasyncSync,
   fstatSync,
   ftruncateSync,
   mkdirSync,
@@ -13,6 +14,7 @@ import {
 } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { hasCode } from '../base/errors.ts';
+import { makeFolderDurably, syncFolder } from '../base/files.ts';
 import { MB } from '../base/text.ts';
 import type { Policy } from '../policy/schema.ts';
 import { auditFile, auditFiles, chained, type Head, headOf, NO_HEAD } from './trail-files.ts';
@@ -46,6 +48,11 @@ export class TrailWriter {
     } finally {
       unlinkSync(this.#lock);
     }
+  }
+
+  /** Brings the lines so far to the disk. */
+  sync(): void {
+    if (this.#file) fdatasyncSync(this.#file.fd);
   }
 
   /** The next line opens it again. */
@@ -95,7 +102,7 @@ export class TrailWriter {
 
   #reopen(): { file: { fd: number; number: number; end: number }; torn: boolean } {
     this.close();
-    mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
+    makeFolderDurably(this.#folder);
     const names = auditFiles(this.#folder);
     let found: Head | undefined;
     for (const name of names.slice(-2).reverse()) found ??= headOf(join(this.#folder, name));
@@ -106,7 +113,10 @@ export class TrailWriter {
       const [{ size }, last] = [fstatSync(fd), Buffer.from('\n')];
       this.#file = { fd, number, end: size };
       if (size > 0) readSync(fd, last, 0, 1, size - 1);
+      else syncFolder(this.#folder);
       if (last[0] !== 10 || size < this.#limits.file_mb * MB) return { file: this.#file, torn: last[0] !== 10 };
+      // A synced line of the next file must not follow a gap in this one.
+      this.sync();
       this.close();
     }
   }

@@ -100,3 +100,10 @@ test('no cell of an export is a formula, and none breaks out of its quotes', () 
     { numRuns: 3000 },
   );
 });
+
+test('a line that has lost only its newline stays in the chain', async () => {
+  const folder = trailOf(5);
+  writeFileSync(join(folder, FILE), readFileSync(join(folder, FILE)).subarray(0, -1));
+  expect(await problemIn(folder)).toBeUndefined();
+  expect(await problemIn(trailOf(3, {}, folder))).toBeUndefined();
+});

@@ -2,7 +2,7 @@ import { createHash, timingSafeEqual } from 'node:crypto';
 import { existsSync, statSync } from 'node:fs';
 import type { IncomingMessage } from 'node:http';
 import { messageOf, PymcpError } from '../../base/errors.ts';
-import { randomName, readTextIfThere, writeWhole } from '../../base/files.ts';
+import { randomName, readTextIfThere, writeDurably } from '../../base/files.ts';
 import type { Core } from '../../core/core.ts';
 import { LOCAL } from '../../policy/profile.ts';
 import { type Pair, parsePairs, storedDigest, tokenFile } from './token-file.ts';
@@ -54,7 +54,7 @@ export class Tokens {
   #generate(file: string): void {
     if (this.#core.settings.env.PYMCP_TOKENS_FILE)
       throw new PymcpError('invalid_setting', `PYMCP_TOKENS_FILE is ${file}, which does not exist.`);
-    writeWhole(
+    writeDurably(
       file,
       `# pymcp tokens, format 1: one principal:token to a line. A change takes effect at once.\n${LOCAL}:${randomName(24)}\n`,
     );
