@@ -14,7 +14,7 @@ import { NAME } from '../policy/schema.ts';
 
 // A backup is a tar.gz of streams, each in parts, since tar wants a size first. docs/storage.md has the format.
 
-const FORMAT = 1;
+const FORMAT = 2;
 const PART_BYTES = 4 * MB;
 const [FIRST, LAST] = ['backup.json', 'end.json'];
 

@@ -5,6 +5,7 @@ import { type Deferred, deferred } from '../base/waiting.ts';
 import { type GuardedPath, guardPath, isWithin, outside } from '../fs-guard/path.ts';
 import type { Profile } from '../policy/profile.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
+import type { Inbox } from '../sessions/inbox.ts';
 import type { Session } from '../sessions/session.ts';
 import type { CallRecord } from '../telemetry/events.ts';
 import type { Log } from '../telemetry/log.ts';
@@ -16,13 +17,16 @@ import type { Job } from './jobs/job.ts';
 import { Abandoned, errorCodeOf, NeedsConfirmation, type Outcome, outcomeOf, type Picture } from './outcome.ts';
 import type { Uses } from './services.ts';
 
-export interface CallContext extends GateContext, Uses<'sessions' | 'arrivals'> {
+export interface CallContext extends GateContext, Uses<'sessions'> {
   server: string;
   timelines: { add(call: Call): void };
   log: Log;
   isDraining: () => boolean;
   profileOf: (principal: string) => Profile;
 }
+
+/** What the console and the command line do to look at a session. */
+const LOOKING = /^(console .*|list_directory|read_file|download|diff)$/;
 
 let count = 0;
 
@@ -45,13 +49,15 @@ export class Call {
   waiting: string | undefined;
   /** Runs it again as a dry run, for an approver. */
   tryOut: Asker['tryOut'];
-  /** Whether it may have left a checkpoint. `step` is its number among the session's executions. */
+  /** Whether it may have left a checkpoint. That of an execution is known. */
   labelled = false;
-  step: number | undefined;
+  checkpoint: number | undefined;
   /** For the console's timeline. */
   code: string | undefined;
   /** Once the session is open. */
   opened: Session | undefined;
+  /** That of its session, or of the job that it asks about. */
+  inbox: Inbox | undefined;
   readonly #context: CallContext;
   readonly #args: CommonArguments;
   #release: (() => void) | undefined;
@@ -68,6 +74,15 @@ export class Call {
 
   get dryRun(): boolean {
     return this.#args.dry_run ?? false;
+  }
+
+  /** By the console, the command line or a link, and not an agent's or a program's. */
+  get isByPerson(): boolean {
+    return this.caller.direct === true || this.caller.via === 'console';
+  }
+
+  get isOnlyLooking(): boolean {
+    return this.isByPerson && LOOKING.test(this.tool);
   }
 
   get record(): CallRecord {
@@ -129,14 +144,14 @@ export class Call {
   }
 
   /** It is not idle until this call ends. */
-  async session(options: { mustExist?: boolean } = {}): Promise<Session> {
+  async session({ mustExist = false, name = this.#args.session } = {}): Promise<Session> {
     if (!this.opened) {
-      let found = await this.#open(options.mustExist ?? false);
+      let found = await this.#open(name, mustExist);
       // It can be released for idleness between being found and being retained.
-      if (found.released) found = await this.#open(options.mustExist ?? false);
-      found.hasAgent ||= !this.caller.direct && this.caller.via !== 'console';
-      this.opened = found;
-      this.#release = this.opened.retain();
+      if (found.released) found = await this.#open(name, mustExist);
+      found.hasAgent ||= !this.isByPerson;
+      [this.opened, this.inbox] = [found, found.inbox];
+      this.#release = this.opened.retain(this.isOnlyLooking);
       this.#context.timelines.add(this);
     }
     return this.opened;
@@ -178,10 +193,13 @@ export class Call {
   takeSessionNotices(outcome: Outcome): string[] {
     const unread = this.caller.leavesNotices || errorCodeOf(outcome) === 'confirmation_unanswered';
     if (unread || !this.opened) return [];
-    return [
-      ...this.opened.takeNotices(),
-      ...this.#context.arrivals.take(this.opened.profile.principal, this.opened.name),
-    ];
+    return this.opened.takeNotices();
+  }
+
+  /** They go only into an answer, since nobody need read a job's outcome. */
+  takeInbox(outcome: Outcome): string[] {
+    const unread = this.caller.leavesNotices || this.caller.signal.aborted || this.isByPerson;
+    return unread || errorCodeOf(outcome) === 'confirmation_unanswered' ? [] : (this.inbox?.take() ?? []);
   }
 
   end(): void {
@@ -189,8 +207,8 @@ export class Call {
     this.#release = undefined;
   }
 
-  async #open(mustExist: boolean): Promise<Session> {
-    const { session: asked, environment, ephemeral, owner } = this.#args;
+  async #open(asked: string | undefined, mustExist: boolean): Promise<Session> {
+    const { environment, ephemeral, owner } = this.#args;
     const { defaultSession } = this.caller;
     const profile = owner === undefined ? this.caller.profile : this.#context.profileOf(owner);
     if (this.#context.isDraining())
@@ -209,7 +227,8 @@ export class Call {
       // Only a token of the owner's own says what their groups are now.
       const current = this.caller.via === 'http' && profile === this.caller.profile;
       const isTyped = asked !== undefined && asked !== 'new';
-      const session = await sessions.open(profile, name, { environment, mustExist, current, isTyped });
+      const forAgent = !this.isByPerson;
+      const session = await sessions.open(profile, name, { environment, mustExist, current, isTyped, forAgent });
       if (asked === 'new') defaultSession.made = name;
       return session;
     } catch (error) {

@@ -25,7 +25,6 @@ import { Metrics } from '../telemetry/metrics.ts';
 import { Secrets } from '../telemetry/secrets.ts';
 import { Approvals } from './approval/approvals.ts';
 import { LongQuestions } from './approval/long-questions.ts';
-import { Arrivals } from './files/arrivals.ts';
 import { Jobs } from './jobs/jobs.ts';
 import { Links } from './links.ts';
 import type { Answer } from './outcome.ts';
@@ -98,7 +97,6 @@ export class Core {
       audit: new Audit(settings, secrets, this.log),
       metrics: new Metrics(),
       jobs: new Jobs(),
-      arrivals: new Arrivals(),
       loopbackOrigin: once(() => ports.serveLinks(this, this.#closing.signal)),
       writeBacks: async () => (await this.sessions(), this.#writeBacks()),
       questions: new LongQuestions(settings.stateDir),

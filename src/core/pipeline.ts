@@ -78,7 +78,7 @@ function authorise({ principal, operator }: Profile, { owner = principal }: Comm
 }
 
 function resultOf<Fields>(call: Call, outcome: Outcome<Fields>): Result<Fields> {
-  const notices = new Set([...call.takeSessionNotices(outcome), ...call.notices]);
+  const notices = new Set([...call.takeSessionNotices(outcome), ...call.notices, ...call.takeInbox(outcome)]);
   if (outcome.status === 'needs_confirmation')
     notices.add('Nothing was done. Call again with `dry_run: true` to see more, or `confirm: true` to go ahead.');
   const first = { status: outcome.status, session: call.opened?.name, dry_run: call.dryRun || undefined };

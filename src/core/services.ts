@@ -6,7 +6,6 @@ import type { WriteBacks } from '../shares/write-back.ts';
 import type { Events } from '../telemetry/events.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 import type { Secrets } from '../telemetry/secrets.ts';
-import type { Arrivals } from './files/arrivals.ts';
 import type { Jobs } from './jobs/jobs.ts';
 import type { Links } from './links.ts';
 
@@ -20,7 +19,6 @@ export interface Services {
   metrics: Metrics;
   jobs: Jobs;
   links: Links;
-  arrivals: Arrivals;
   /** Where links are served to a caller who is not on HTTP. It listens from the first use on. */
   loopbackOrigin: () => Promise<string>;
   /** What a killed server left half done has been taken back. */

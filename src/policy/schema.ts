@@ -126,7 +126,7 @@ export const policySchema = z.strictObject({
       keep_variables: z
         .boolean()
         .default(true)
-        .describe("Save variables on the session's volume, so that they outlast its sandbox."),
+        .describe("Save variables, code and output on the session's volume, so that they outlast its sandbox."),
       retention_days: z
         .number()
         .positive()

@@ -9,7 +9,13 @@ const path = text(40_000);
 const notices = list(text(5000), 80);
 const kind = z.enum(['file', 'directory', 'link', 'other']);
 const counts = z.object({ created: size, modified: size, deleted: size });
-const changes = z.object({ created: list(path, 100), modified: list(path, 100), deleted: list(path, 100), counts });
+export const changes = z.object({
+  created: list(path, 100),
+  modified: list(path, 100),
+  deleted: list(path, 100),
+  counts,
+});
+const notes = z.object({ notes: notices, uploads: list(path, 20), uploaded: size });
 const distribution = z.object({ name: text(200), version: text(100) });
 const distributions = list(distribution, 5000);
 const stopped = z.enum(['timeout', 'cancelled', 'memory', 'disk']).optional();
@@ -57,8 +63,7 @@ const ran = z.object({
   exit: z.int().optional(),
   stopped,
   disk: text(500).optional(),
-  /** Its number in the session's timeline. */
-  step: size.optional(),
+  checkpoint: size.optional(),
   state_lost: z.boolean().optional(),
   crowded: z.boolean().optional(),
   lingering: z.boolean().optional(),
@@ -102,6 +107,7 @@ export const replies = {
     empty: z.boolean(),
     index_url: text(2000).nullish(),
     saves_variables: z.boolean().default(false),
+    inbox: notes.optional(),
   }),
   bytecode: nothing,
   ping: nothing,
@@ -202,6 +208,10 @@ export const replies = {
     total: size,
   }),
   call_history: z.object({ checkpoint: size.optional(), diffs: list(z.object({ path, diff: text(4000) }), 10) }),
+  /** The stories are the request's body, and the calls the reply's: src/core/timeline/stored.ts. */
+  tell: nothing,
+  calls: nothing,
+  inbox: notes,
   send_volume: nothing,
   receive_volume: nothing,
   undo: undone,
@@ -214,7 +224,6 @@ export const replies = {
         time: size,
         kind: text(20),
         code: text(20_000),
-        cut: z.boolean(),
         status: text(20),
         checkpoint: size.nullable(),
       }),
@@ -244,6 +253,7 @@ export type Held = z.output<typeof held>;
 export type Ran = z.output<typeof ran>;
 export type VariableNames = z.output<typeof variableNames>;
 export type Changes = z.output<typeof changes>;
+export type Notes = z.output<typeof notes>;
 export type Distribution = z.output<typeof distribution>;
 export type Claim = Omit<NonNullable<Hello['claim']>, 'last_used'>;
 export type StopReason = 'timeout' | 'cancelled';
@@ -312,10 +322,10 @@ export interface Requests {
   give_way: { paused: boolean };
   /** `modules` has the source of each that code can then import. */
   grant: { hosts: object[]; env: Record<string, string>; authority: string; modules: Record<string, string> };
-  reached: { step: number; names: string[] };
+  reached: { checkpoint: number; names: string[] };
   run: RunRequest;
   stop: { run: number; reason: StopReason | 'interrupt' };
-  reset: { keep_variables?: boolean };
+  reset: { label: string; keep_variables?: boolean };
   variables: Empty;
   usage: Empty;
   analyze: { code?: string; script_path?: GuardedPath; checks: string[] };
@@ -342,10 +352,13 @@ export interface Requests {
     stream: number;
   };
   checkpoints: { limit: number };
-  call_history: { ref: string; step?: number; checkpoint?: number };
+  call_history: { ref: string };
+  tell: Empty;
+  calls: { limit: number; before?: number; ref?: string };
+  inbox: { added?: Partial<Notes>; taken?: Notes };
   send_volume: { stream: number };
   receive_volume: { stream: number; claim: Claim };
-  undo: { checkpoint?: number; offset?: number; preview: boolean };
+  undo: { label: string; checkpoint?: number; offset?: number; preview: boolean };
   rewind: Requests['undo'];
   load_variables: { reviewed?: number };
   save_variables: Empty;

@@ -4,6 +4,17 @@ import { sha256 } from '../base/text.ts';
 
 const FORMAT = 1;
 
+const jobSchema = z.object({
+  job_id: z.string(),
+  /** Of its call, in the session's record. */
+  ref: z.string(),
+  kind: z.string(),
+  status: z.string(),
+  summary: z.string(),
+  started: z.string(),
+  duration_ms: z.number(),
+});
+
 const recordSchema = z.object({
   owner: z.string(),
   name: z.string(),
@@ -12,8 +23,11 @@ const recordSchema = z.object({
   created: z.number(),
   last_used: z.number().min(0).max(8e15),
   retention_days: z.number().positive().max(1e6).optional(),
+  /** The latest that have outlasted their calls, so that one can be found without starting a sandbox. */
+  jobs: z.array(jobSchema).optional().catch(undefined),
 });
 
+export type IndexedJob = z.output<typeof jobSchema>;
 export type SessionRecord = z.output<typeof recordSchema>;
 
 /** The index of sessions, and of who holds them. The truth is in the volumes: this can be rebuilt. */

@@ -29,7 +29,7 @@ export async function sendVolume(
   const gone = new PymcpError('unknown_session', `The session ${name} has no volume any more.`);
   if (!volume || !(await launcher.backend.hasVolume(volume))) throw gone;
   await launcher.onVolume(volume, (sandbox) =>
-    sandbox.hello.claim?.owner === owner ? send(sandbox) : Promise.reject(gone),
+    (sandbox.hello.claim?.owner ?? owner) === owner ? send(sandbox) : Promise.reject(gone),
   );
 }
 

@@ -14,6 +14,7 @@ import type { Hello } from '../sandbox/messages.ts';
 import type { Registry } from '../sandbox/registry.ts';
 import { Sandbox, type SandboxOptions } from '../sandbox/sandbox.ts';
 import { SHOWN_BYTES } from '../sandbox/shown-bytes.ts';
+import { Secrets } from '../telemetry/secrets.ts';
 import { HiddenSecrets } from './hidden-secrets.ts';
 
 /** All that is fixed when a sandbox starts. */
@@ -157,6 +158,7 @@ export class Launcher {
       keep_variables: this.#settings.sessions.keep_variables,
       approvals,
       env: passedEnv,
+      masks: Object.values(passedEnv).flatMap((value) => new Secrets().addWhole(value)),
       shares: shape.shares.map((share) => share.path),
       shown_bytes: SHOWN_BYTES,
       known_imports: [...this.#rules.byImport.keys()],

@@ -1,8 +1,10 @@
 import type { PymcpError } from '../base/errors.ts';
 import { ignore, within } from '../base/waiting.ts';
 import type { Profile } from '../policy/profile.ts';
+import type { IndexedJob } from '../sandbox/registry.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Capacity, Occupant } from './capacity.ts';
+import { Inbox } from './inbox.ts';
 import { Reach } from './reach.ts';
 
 /** What a session needs from those who manage it. */
@@ -13,6 +15,7 @@ export interface SessionHost {
   start(session: Session): Promise<{ sandbox: Sandbox; resumed: boolean }>;
   /** Notes the time of last use, in the record and on the volume. */
   touch(session: Session, sandbox: Sandbox | undefined): Promise<void>;
+  noteJob(session: Session, job: IndexedJob): Promise<void>;
   /** Called when the last user has let go. */
   onIdle(session: Session): void;
   /** Called when it has gone unused for `idleMs`. */
@@ -24,6 +27,8 @@ const MAX_NOTICES = 10;
 export const RESTARTED = 'The sandbox was restarted.';
 // Usually variables are saved by then. A client that ends a server may not wait that long, and loses only the last call's.
 const LAST_SAVE_MS = 20_000;
+// The guest interrupts a job, and kills it 2 s later.
+const JOBS_END_MS = 3000;
 
 /** A name, a volume, and a sandbox for as long as it is in use or not long idle. */
 export class Session implements Occupant {
@@ -32,6 +37,9 @@ export class Session implements Occupant {
   readonly name: string | undefined;
   readonly environment: string;
   readonly reach = new Reach();
+  readonly inbox = new Inbox();
+  /** It tells this session from an earlier one of its name. */
+  created = Date.now();
   lastUsed = Date.now();
   /** This server no longer holds it, and the next call opens it anew. */
   released = false;
@@ -45,12 +53,14 @@ export class Session implements Occupant {
   #stopping: Promise<void> | undefined;
   #held: Promise<void> | undefined;
   #users = 0;
+  #readers = 0;
   #touched = Date.now();
   #idleTimer: NodeJS.Timeout | undefined;
   #closedBy: PymcpError | undefined;
   #lossIsReported = false;
   #restarted = false;
-  readonly #closeListeners: (() => void)[] = [];
+  readonly #closeListeners: (() => unknown)[] = [];
+  readonly #stopListeners: ((sandbox: Sandbox) => void)[] = [];
 
   constructor(host: SessionHost, profile: Profile, name: string | undefined, environment: string) {
     this.#host = host;
@@ -67,10 +77,17 @@ export class Session implements Occupant {
     return this.#users === 0 && !this.#held ? this.lastUsed : undefined;
   }
 
+  /** Nothing is going on that would be harmed by a stop. */
+  get isOnlyRead(): boolean {
+    return this.#users === this.#readers && !this.#held;
+  }
+
   /** Keeps the session from being idle until the result is called. */
-  retain(): () => void {
+  retain(onlyReads = false): () => void {
     this.#users++;
+    this.#readers += Number(onlyReads);
     return () => {
+      this.#readers -= Number(onlyReads);
       this.lastUsed = Date.now();
       if (--this.#users > 0) return;
       if (!this.#closedBy)
@@ -122,8 +139,18 @@ export class Session implements Occupant {
     return restarted;
   }
 
-  onClose(listener: () => void): void {
+  /** The sandbox runs on for a moment, while what the listener returns is pending. */
+  onClose(listener: () => unknown): void {
     this.#closeListeners.push(listener);
+  }
+
+  /** For last words to a sandbox whose volume stays. */
+  onStop(listener: (sandbox: Sandbox) => void): void {
+    this.#stopListeners.push(listener);
+  }
+
+  noteJob(job: IndexedJob): Promise<void> {
+    return this.#host.noteJob(this, job);
   }
 
   /** A result has told of this sandbox's end, so the next need not. */
@@ -139,9 +166,14 @@ export class Session implements Occupant {
   async close(reason: PymcpError): Promise<void> {
     this.#closedBy ??= reason;
     clearTimeout(this.#idleTimer);
-    for (const listener of this.#closeListeners) listener();
+    const ending = Promise.all(this.#closeListeners.map((listener) => listener()));
+    if (this.#lasts && this.live) await within(JOBS_END_MS, ending);
     await this.#starting?.catch(ignore);
     await this.#stop();
+  }
+
+  get #lasts(): boolean {
+    return this.name !== undefined && !this.deleted;
   }
 
   async #start(): Promise<Sandbox> {
@@ -157,6 +189,7 @@ export class Session implements Occupant {
       }
       this.#lossIsReported = false;
       this.#sandbox = sandbox;
+      this.inbox.open(sandbox, resumed);
       void sandbox.ended.then(() => (this.#sandbox === sandbox ? this.#stop() : undefined)).catch(ignore);
       return sandbox;
     } catch (error) {
@@ -169,16 +202,17 @@ export class Session implements Occupant {
     const sandbox = this.#sandbox;
     this.#sandbox = undefined;
     if (sandbox) {
-      this.#stopping = Promise.all([this.#touch(sandbox), this.#saveVariables(sandbox)])
+      this.#stopping = Promise.all([this.#touch(sandbox), this.#save(sandbox)])
         .then(() => sandbox.close())
         .finally(() => this.#host.capacity.release(this));
     }
     await this.#stopping;
   }
 
-  async #saveVariables(sandbox: Sandbox): Promise<void> {
-    if (sandbox.hello.saves_variables && !sandbox.lost && !this.deleted && this.name !== undefined)
-      await within(LAST_SAVE_MS, sandbox.request('save_variables', {}).catch(ignore));
+  async #save(sandbox: Sandbox): Promise<void> {
+    if (sandbox.lost || !this.#lasts) return;
+    for (const listener of this.#stopListeners) listener(sandbox);
+    await within(LAST_SAVE_MS, sandbox.request('save_variables', {}).catch(ignore));
   }
 
   #onIdleTimer(): void {

@@ -6,18 +6,20 @@ import type { PackageRules } from '../policy/package-rules.ts';
 import { DEFAULT_ENVIRONMENT, imageOf, LOCAL, type Profile, profileFor } from '../policy/profile.ts';
 import { grantsOf } from '../policy/schema.ts';
 import type { Backend } from '../sandbox/backend.ts';
-import { type Registry, sessionKey, type SessionRecord } from '../sandbox/registry.ts';
+import { type IndexedJob, type Registry, sessionKey, type SessionRecord } from '../sandbox/registry.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import { describeExposed } from '../shares/exposure.ts';
 import type { Log } from '../telemetry/log.ts';
 import { Capacity } from './capacity.ts';
 import { type ConnectionsContext, serveConnections } from './connections.ts';
 import { FolderRegistry } from './folder-registry.ts';
+import type { Yielding } from './giving-way.ts';
 import { Launcher, shapeOf } from './launcher.ts';
 import { Pool } from './pool.ts';
 import { Session, type SessionHost } from './session.ts';
 import { Sweep } from './sweep.ts';
-import { Volumes } from './volumes.ts';
+import { Tombstones } from './tombstones.ts';
+import { cutOff, Volumes } from './volumes.ts';
 
 export interface SessionsContext extends ConnectionsContext {
   server: string;
@@ -39,6 +41,8 @@ export interface OpenOptions {
   environment?: string;
   mustExist?: boolean;
   mustBeNew?: boolean;
+  /** A server that holds the session only for a person gives way to it. */
+  forAgent?: boolean;
   /** The caller wrote the name, and may have mistyped it. */
   isTyped?: boolean;
   /** The profile is what the owner may do now. A session that has another is stopped, and opened anew with this. */
@@ -52,6 +56,7 @@ export class Sessions {
   readonly launcher: Launcher;
   readonly pool: Pool;
   readonly capacity: Capacity;
+  readonly tombstones: Tombstones;
   readonly #context: SessionsContext;
   readonly #registry: Registry;
   readonly #volumes: Volumes;
@@ -82,8 +87,10 @@ export class Sessions {
       room: () => max - this.capacity.size,
       isBusy: () => this.busy,
     });
-    this.#volumes = new Volumes(this.launcher, this.#registry, this.pool, retention_days);
+    this.#volumes = new Volumes(this.launcher, this.#registry, this.pool, settings.sessions);
+    this.tombstones = new Tombstones(settings.stateDir);
     this.#sweep = new Sweep({
+      tombstones: this.tombstones,
       launcher: this.launcher,
       registry: this.#registry,
       log,
@@ -95,6 +102,10 @@ export class Sessions {
       idleMs: idle_secs * 1000,
       start: (session) => this.#start(session),
       touch: (session, sandbox) => this.#volumes.touch(session, sandbox),
+      noteJob: async (session, job) => {
+        if (this.#leased.get(keyOf(session)) === session)
+          await this.#volumes.noteJob(session, job).catch((error: unknown) => this.#report(error));
+      },
       onIdle: (session) => this.#onIdle(session),
       onExpired: (session) => {
         // So that another server, such as a second client's, can take it.
@@ -169,6 +180,35 @@ export class Sessions {
     return this.#registry.holderOf(sessionKey(owner, name));
   }
 
+  /** When the session that now has the name was made. */
+  createdAt(owner: string, name: string): number | undefined {
+    const key = sessionKey(owner, name);
+    return (this.#leased.get(key) ?? this.#registry.read(key))?.created;
+  }
+
+  /** Those that the index has. */
+  async jobsOf(owner: string): Promise<(IndexedJob & { session: string })[]> {
+    const own = this.#registry.all().filter((record) => record.owner === owner && record.jobs);
+    const listed = own.map(async ({ name, jobs = [] }) => {
+      const isHeld = jobs.some(({ status }) => status === 'running') && (await this.holderOf(owner, name));
+      return jobs.map((job) => ({ ...(isHeld ? job : cutOff(job)), session: name }));
+    });
+    return (await Promise.all(listed)).flat();
+  }
+
+  /** To another server's agent. What a person is only reading is broken off. */
+  async giveWay(owner: string, name: string): Promise<Yielding> {
+    const key = sessionKey(owner, name);
+    const session = this.#leased.get(key);
+    if (session?.hasAgent) return 'has_agent';
+    if (this.#changing.has(key) || session?.isOnlyRead === false) return 'busy';
+    if (session) {
+      session.released = true;
+      await this.stop(session);
+    }
+    return 'released';
+  }
+
   get stores(): { launcher: Launcher; registry: Registry } {
     return { launcher: this.launcher, registry: this.#registry };
   }
@@ -200,8 +240,8 @@ export class Sessions {
   }
 
   /** Ends its container and its jobs, and lets another server take it. With `remove`, its volume goes too. */
-  stop(session: Session, options: { remove?: boolean } = {}): Promise<void> {
-    const key = sessionKey(session.profile.principal, session.name ?? '');
+  stop(session: Session, options: { remove?: boolean; tombstone?: string } = {}): Promise<void> {
+    const key = keyOf(session);
     return this.#changing.run(key, async () => {
       if (this.#leased.get(key) !== session) {
         if (!options.remove || !this.#volumes.recordOf(session)) return;
@@ -216,6 +256,7 @@ export class Sessions {
         if (options.remove) {
           await this.#volumes.remove(session);
           this.#known.delete(key);
+          if (options.tombstone) this.tombstones.leave(key, options.tombstone);
         }
       } finally {
         this.#release(key);
@@ -255,13 +296,19 @@ export class Sessions {
       if (this.#known.has(key)) this.#recovered = once(() => this.#recover());
       await this.#recovered();
     }
-    if (!(await this.#registry.lease(key)))
+    const fromPerson = async (): Promise<boolean> =>
+      (await import('./giving-way.ts')).leaseForAgent(this.#registry, this.#context.settings.stateDir, {
+        owner: profile.principal,
+        name,
+      });
+    if (!(await this.#registry.lease(key)) && !(options.forAgent && (await fromPerson())))
       throw new PymcpError('session_held', `Another pymcp server holds the session ${name}.`);
     try {
       const record = this.#registry.read(key);
       if (record && options.mustBeNew) throw nameTaken(name);
-      const near = record || !options.isTyped ? undefined : await this.#nameNear(profile.principal, name);
-      if (!record) this.#admitNew(profile, name, options, near);
+      const gone = this.tombstones.read(key);
+      const near = record || gone || !options.isTyped ? undefined : await this.#nameNear(profile.principal, name);
+      if (!record) this.#admitNew(profile, name, options, gone ?? (near && `Did you mean "${near}"?`));
       const session = new Session(
         this.#host,
         profile,
@@ -269,10 +316,10 @@ export class Sessions {
         record?.environment ?? options.environment ?? DEFAULT_ENVIRONMENT,
       );
       if (near) session.notify(`There was no session "${name}", so this is a new, empty one. Did you mean "${near}"?`);
-      if (record) {
-        this.#volumes.attach(session, record);
-        session.lastUsed = record.last_used;
-      }
+      if (gone && !options.mustBeNew)
+        void session.inbox.add({ notes: [record ? gone : `${gone} A new, empty one took its name.`] });
+      if (record) this.#volumes.attach(session, record);
+      session.hasAgent = options.forAgent ?? false;
       this.#leased.set(key, session);
       this.#known.set(key, profile.principal);
       return session;
@@ -290,12 +337,9 @@ export class Sessions {
     );
   }
 
-  #admitNew(profile: Profile, name: string, options: OpenOptions, near: string | undefined): void {
+  #admitNew(profile: Profile, name: string, options: OpenOptions, hint: string | undefined): void {
     if (options.mustExist)
-      throw new PymcpError(
-        'unknown_session',
-        `There is no session "${name}".${near ? ` Did you mean "${near}"?` : ''}`,
-      );
+      throw new PymcpError('unknown_session', `There is no session "${name}".${hint ? ` ${hint}` : ''}`);
     imageOf(this.#context.settings, options.environment ?? DEFAULT_ENVIRONMENT);
     if (profile.maxSessions === Infinity) return;
     if ([...this.#known.values()].filter((owner) => owner === profile.principal).length >= profile.maxSessions) {
@@ -313,6 +357,7 @@ export class Sessions {
       await started.sandbox.close();
       throw error;
     });
+    if (session.name !== undefined) this.tombstones.remove(keyOf(session));
     return started;
   }
 
@@ -358,6 +403,7 @@ export class Sessions {
   async #sweepAll(again: boolean): Promise<void> {
     await (again ? this.#recover() : this.#recovered());
     await this.launcher.tidy();
+    this.tombstones.removeOld();
     for (const record of this.#registry.all().filter((each) => this.#sweep.isDue(each))) {
       const key = sessionKey(record.owner, record.name);
       await this.#changing
@@ -385,6 +431,10 @@ export class Sessions {
   #report(error: unknown): void {
     this.#context.log.warn('Clean-up failed, and will be tried again.', { reason: messageOf(error) });
   }
+}
+
+function keyOf({ profile, name }: Session): string {
+  return sessionKey(profile.principal, name ?? '');
 }
 
 function nameTaken(name: string): PymcpError {

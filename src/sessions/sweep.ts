@@ -5,6 +5,7 @@ import type { Events } from '../telemetry/events.ts';
 import type { Log } from '../telemetry/log.ts';
 import type { Hello } from '../sandbox/messages.ts';
 import type { Launcher } from './launcher.ts';
+import type { Tombstones } from './tombstones.ts';
 import { type Registry, type SessionRecord, sessionKey } from '../sandbox/registry.ts';
 
 /** The name in the claim of an ephemeral run's volume. */
@@ -15,6 +16,7 @@ export interface SweepContext {
   registry: Registry;
   log: Log;
   events: Events;
+  tombstones: Tombstones;
   /** This server's own. A session has the one that it was last used with. */
   retentionDays: number;
 }
@@ -76,15 +78,18 @@ export class Sweep {
 
   /** The caller holds the session. */
   async expire(record: SessionRecord): Promise<void> {
-    const { launcher, registry, log, events, retentionDays } = this.#context;
+    const { launcher, registry, log, events, tombstones, retentionDays } = this.#context;
     const key = sessionKey(record.owner, record.name);
     if (!(await launcher.backend.hasVolume(record.volume))) return registry.remove(key);
-    const { claim } = await launcher.inspect(record.volume);
+    const { claim, empty } = await launcher.inspect(record.volume);
+    // Its next use writes the claim again.
+    if (!claim && !empty) return registry.write({ ...record, last_used: Date.now() });
     if (claim?.owner !== record.owner || claim.name !== record.name) return registry.remove(key);
     const truth = { ...record, last_used: claim.last_used, retention_days: retentionOf(claim, retentionDays) };
     if (!this.isDue(truth)) return registry.write(truth);
     await launcher.removeVolume(record.volume);
     await registry.remove(key);
+    tombstones.leave(key, `The session ${record.name} expired after ${truth.retention_days} days without use.`);
     const who = { principal: record.owner, session: record.name };
     events.emit('expired', {
       ...who,

@@ -132,9 +132,9 @@ class Steps {
       const { ran } = await (this.#execution.request.kind === 'shell' ? this.#runShell() : this.#runPython());
       if (!ran || !this.#sandbox)
         throw new PymcpError('internal_error', 'The sandbox neither ran the code nor said why.');
-      this.#call.step = ran.step;
+      this.#call.checkpoint = ran.checkpoint;
       this.#job.notices.push(...hiddenIn(this.#call.code ?? '', this.#sandbox.hiddenNames));
-      return await outcomeOfRun(ran, { ...this.#ending(this.#sandbox), reached: this.#noteReached(ran.step) });
+      return await outcomeOfRun(ran, { ...this.#ending(this.#sandbox), reached: this.#noteReached(ran.checkpoint) });
     } catch (error) {
       if (error instanceof DependenciesFailed) return error.outcome;
       if (error instanceof LostInLoading) throw error;
@@ -147,12 +147,12 @@ class Steps {
     }
   }
 
-  /** The sandbox keeps it with the step, for undo's preview. */
-  #noteReached(step?: number): Reached | undefined {
+  /** The sandbox keeps it with the call, for undo's preview. */
+  #noteReached(checkpoint?: number): Reached | undefined {
     const reached = this.#takeReached?.();
     this.#takeReached = undefined;
-    if (reached && step)
-      this.#sandbox?.request('reached', { step, names: [...reached.hosts, ...reached.tools] }).catch(ignore);
+    if (reached && checkpoint)
+      this.#sandbox?.request('reached', { checkpoint, names: [...reached.hosts, ...reached.tools] }).catch(ignore);
     return reached;
   }
 

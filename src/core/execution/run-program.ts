@@ -81,6 +81,8 @@ export async function runProgram(
     stdin?.destroy();
     const live = call.opened?.live;
     if (live && leavesFiles) await removeFiles(live, folder);
+    if (call.checkpoint && call.opened?.name !== undefined)
+      void call.opened.inbox.add({ notes: ['The user ran a program of their own in this session.'] });
   }
 }
 

@@ -19,8 +19,8 @@ export interface AddArguments extends UploadTarget {
 /** A new file from a person. It replaces nothing, and the model's next result names it. */
 export async function addFile(
   call: Call,
-  { session, folder, label, name, size, body }: AddArguments,
-  { events, arrivals }: Uses<'events' | 'arrivals'>,
+  { folder, label: words, name, size, body }: AddArguments,
+  { events }: Uses<'events'>,
 ): Promise<Outcome<{ path: string; size: number }>> {
   const { path } = await reported(call, events, 'in', async () => {
     if (name.split('/').some((part) => /^\.{0,2}$/.test(part)) || name.split('/').length > 100)
@@ -32,11 +32,13 @@ export async function addFile(
     call.path(`${folder}/${name}`);
     const sandbox = await (await call.session({ mustExist: true })).sandbox();
     refuseUnseenWrites(call);
+    // Files that come together share the first one's checkpoint.
+    const label = `${words}\0${call.id}`;
     return {
       bytes: size,
       ...(await sendTo(sandbox, 'add', { path: folder, name, size, label }, body(), call.caller.signal)),
     };
   });
-  arrivals.add(call.caller.profile.principal, session, path);
+  await call.opened?.inbox.add({ uploads: [path], uploaded: 1 });
   return ok({ path, size });
 }

@@ -43,6 +43,7 @@ export async function uploadFiles(
     };
   });
   call.notices.push(...notices);
+  await call.opened?.inbox.add({ uploads: [shown], uploaded: 1 });
   return ok({ path: shown, files, size: bytes });
 }
 

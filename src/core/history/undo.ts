@@ -54,6 +54,8 @@ async function goBack(
   how: 'undo' | 'rewind',
   { checkpoint, offset }: UndoArguments,
 ): Promise<Outcome<UndoFields>> {
+  // The guest has the words for it.
+  const label = call.label('');
   const { sandbox, plan, preview } = await call.gate.pass(async (again) => {
     const sandbox = await session.sandbox();
     const running = runningIn(session).find((other) => other !== job);
@@ -63,7 +65,7 @@ async function goBack(
         `Undo is refused while ${running.id ? `the job ${running.id}` : 'another call'} runs in the session.`,
       );
     if (!again) await interpreterOf(session).mutex.take(job);
-    const plan = await sandbox.request(how, { checkpoint, offset, preview: true }, { deadlineMs: UNDO_MS });
+    const plan = await sandbox.request(how, { label, checkpoint, offset, preview: true }, { deadlineMs: UNDO_MS });
     const subjects = [`${how} ${plan.checkpoint}`, ...(checkpoint ? [] : [how])];
     const shown = { subjects, digest: plan.digest };
     return { act: destruction(call), preview: describePlan(plan, offset), shown, sandbox, plan };
@@ -71,7 +73,7 @@ async function goBack(
   if (call.dryRun) return ok({ ...fieldsOf(plan), preview });
   job.markUnderWay();
   const done = await sandbox
-    .request(how, { checkpoint: plan.checkpoint, preview: false }, { deadlineMs: UNDO_MS })
+    .request(how, { label, checkpoint: plan.checkpoint, preview: false }, { deadlineMs: UNDO_MS })
     .finally(() => packagesOf(session).changed());
   job.notices.push(...done.notices, ...(how === 'undo' ? ['Variables were not rewound.'] : []));
   if (how === 'rewind') interpreterOf(session).startedAnew();

@@ -56,7 +56,7 @@ function begin<Fields extends JobFields>(
 ): void {
   const release = session.retain();
   call.job = job;
-  job.session = session.name;
+  [job.session, job.inbox] = [session.name, session.inbox];
   job.dryRun = call.dryRun;
   jobsOf(session).add(job);
   const finish = (outcome: Outcome<Fields>): void => {

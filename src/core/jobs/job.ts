@@ -1,4 +1,5 @@
 import { deferred, ignore } from '../../base/waiting.ts';
+import type { Inbox } from '../../sessions/inbox.ts';
 import type { Outcome, Picture } from '../outcome.ts';
 import { OutputLog } from './output-log.ts';
 
@@ -34,6 +35,7 @@ export class Job<Fields extends JobFields = JobFields> {
   readonly pictures: Picture[] = [];
   /** Undefined for an ephemeral run. */
   session: string | undefined;
+  inbox: Inbox | undefined;
   dryRun = false;
   /** Set once it is listed. */
   id: string | undefined;

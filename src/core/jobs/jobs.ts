@@ -1,9 +1,7 @@
-import { PymcpError } from '../../base/errors.ts';
 import { randomName } from '../../base/files.ts';
-import { shorten } from '../../base/text.ts';
 import type { Job } from './job.ts';
 
-const FINISHED_KEPT = 50;
+export const FINISHED_KEPT = 50;
 
 /** The jobs of each principal: all that run, and the latest that have ended. */
 export class Jobs {
@@ -20,11 +18,8 @@ export class Jobs {
     return id;
   }
 
-  /** Another principal's job is as unknown as one that never was. */
-  get(principal: string, id: string): Job {
-    const job = this.#byPrincipal.get(principal)?.get(id);
-    if (!job) throw new PymcpError('unknown_job', `There is no job "${shorten(id, 80)}".`);
-    return job;
+  find(principal: string, id: string): Job | undefined {
+    return this.#byPrincipal.get(principal)?.get(id);
   }
 
   /** Newest first. */

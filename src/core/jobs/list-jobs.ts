@@ -2,14 +2,24 @@ import type { Call } from '../call.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import { type Page, pageKey, pageOf } from '../paging.ts';
 import type { Uses } from '../services.ts';
+import { FINISHED_KEPT } from './jobs.ts';
+import { storedJobs } from './stored-jobs.ts';
 import { type JobSummary, summaryOf } from './summary.ts';
 
 export async function listJobs(
   call: Call,
   args: Page & { session?: string },
-  { jobs }: Uses<'jobs'>,
+  services: Uses<'jobs' | 'sessions'>,
 ): Promise<Outcome<{ jobs: JobSummary[]; next_cursor?: string }>> {
-  const own = jobs.list(call.caller.profile.principal).filter((job) => (args.session ?? job.session) === job.session);
-  const { items, next_cursor } = pageOf(own, (job) => pageKey(job.started, job.id), args);
-  return ok({ jobs: items.map(summaryOf), next_cursor });
+  const stored = (await storedJobs(call, services)).map(({ ref: _, ...job }): JobSummary => job);
+  const here = services.jobs.list(call.caller.profile.principal).map(summaryOf);
+  const all = [...new Map([...stored, ...here].map((job) => [job.job_id, job])).values()]
+    .filter((job) => (args.session ?? job.session) === job.session)
+    .sort((a, b) => b.started.localeCompare(a.started));
+  const endOf = ({ started, duration_ms }: JobSummary): number => Date.parse(started) + duration_ms;
+  const ended = all.filter(({ status }) => status !== 'running').sort((a, b) => endOf(b) - endOf(a));
+  const old = new Set(ended.slice(FINISHED_KEPT));
+  const listed = all.filter((job) => !old.has(job));
+  const { items, next_cursor } = pageOf(listed, (job) => pageKey(Date.parse(job.started), job.job_id), args);
+  return ok({ jobs: items, next_cursor });
 }

@@ -5,7 +5,7 @@ import type { Secrets } from '../../telemetry/secrets.ts';
 import type { Call } from '../call.ts';
 import type { Outcome } from '../outcome.ts';
 import type { Uses } from '../services.ts';
-import type { Job, JobFields } from './job.ts';
+import type { Job, JobFields, JobKind } from './job.ts';
 
 /** How much of stdout and of stderr the caller has seen. */
 export type Cursor = readonly [number, number];
@@ -50,16 +50,17 @@ export function reportOf<Fields extends JobFields>(
   if (job.waiting && !job.outcome) call.notices.push(job.waiting);
   if (!job.outcome)
     call.notices.push('It goes on as a job. Call get_job for more output and the outcome, or cancel_job.');
-  const streams = { stdout: stdout.text, stderr: stderr.text };
-  const output =
-    job.kind === 'python' || job.kind === 'shell' ? streams : job.kind === 'install' ? { log: stdout.text } : {};
-  return Object.assign(output, outcome, {
+  return Object.assign(streamsOf(job.kind, stdout.text, stderr.text), outcome, {
     truncated: truncated || undefined,
     output_path: truncated ? outcome.output_path : undefined,
     dry_run: job.dryRun || undefined,
     job_id: job.id,
     next_cursor: job.id && `${stdout.end}.${stderr.end}`,
   });
+}
+
+export function streamsOf(kind: JobKind, stdout: string, stderr: string): JobReport {
+  return kind === 'python' || kind === 'shell' ? { stdout, stderr } : kind === 'install' ? { log: stdout } : {};
 }
 
 /** Emits new output as progress until the result is called. A silent job still shows that it lives. */

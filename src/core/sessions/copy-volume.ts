@@ -2,6 +2,7 @@ import type { Readable, Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import type { Claim } from '../../sandbox/messages.ts';
 import type { Limits } from '../../policy/schema.ts';
+import { sessionKey } from '../../sandbox/registry.ts';
 import { receiveVolume, sendVolume } from '../../sessions/backups.ts';
 import type { Call } from '../call.ts';
 import { ok, type Outcome } from '../outcome.ts';
@@ -35,6 +36,11 @@ export async function restoreSession(
 ): Promise<Outcome> {
   call.details.session = claim.name;
   call.gate.recordBegun('transfer', { direction: 'in', replaces: stopEarlier && true });
-  await receiveVolume((await services.sessions()).stores, claim, limits, source, stopEarlier);
+  const { stores, tombstones } = await services.sessions();
+  await receiveVolume(stores, claim, limits, source, stopEarlier);
+  tombstones.leave(
+    sessionKey(claim.owner, claim.name),
+    `The user restored the session ${claim.name} from a backup. Whatever was done after that backup is gone.`,
+  );
   return ok({});
 }

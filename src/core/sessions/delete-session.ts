@@ -30,6 +30,7 @@ export async function deleteSession(
     };
   });
   if (call.dryRun) return ok({ removed, preview });
-  await (await sessions()).stop(session, { remove: true });
+  const tombstone = `The user deleted the session ${session.name}, with its files, at ${new Date().toISOString().slice(0, 16)}Z.`;
+  await (await sessions()).stop(session, { remove: true, tombstone: call.isByPerson ? tombstone : undefined });
   return ok({ removed });
 }

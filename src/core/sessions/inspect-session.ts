@@ -86,10 +86,10 @@ async function checkpointsOf(call: Call, sandbox: Sandbox): Promise<Checkpoint[]
 async function executionsOf(call: Call, sandbox: Sandbox): Promise<ExecutionRecord[]> {
   const { executions, total } = await sandbox.request('executions', {});
   if (total > executions.length) call.notices.push(`These are the latest ${executions.length} of ${total} executions.`);
-  return executions.map(({ time, kind, code, cut, status, checkpoint }) => ({
+  return executions.map(({ time, kind, code, status, checkpoint }) => ({
     time: new Date(time * 1000).toISOString(),
     kind,
-    code: cut ? `${code}\n# [The rest of this code was not kept.]` : code,
+    code,
     status,
     checkpoint: checkpoint ?? undefined,
   }));

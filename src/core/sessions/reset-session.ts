@@ -32,7 +32,7 @@ export async function resetSession(
   if (call.dryRun) return ok({ variables, preview });
   for (const job of jobs) job.cancel();
   await Promise.all(jobs.map((job) => job.done));
-  await (await call.sandbox()).request('reset', { keep_variables: keep });
+  await (await call.sandbox()).request('reset', { label: call.label(call.tool), keep_variables: keep });
   const interpreter = interpreterOf(session);
   interpreter.lingeringIn = undefined;
   interpreter.startedAnew();

@@ -21,10 +21,11 @@ export interface TimelineEntry {
   };
   reached?: { hosts: string[]; tools: string[] };
   outputs?: { path: string }[];
+  /** How many its server still has. The files at `images` outlast that. */
   pictures?: number;
+  images?: string[];
+  /** What is not shown, and why. */
+  note?: string;
   /** Whether there may be a state before it to go back to. */
   undoable?: boolean;
-  step?: number;
-  /** For one that only the session's volume remembers. */
-  checkpoint?: number;
 }

@@ -1,11 +1,14 @@
 import type { Secrets } from '../../telemetry/secrets.ts';
 import { SHOWN_BYTES } from '../../sandbox/shown-bytes.ts';
+import { RESTARTED } from '../../sessions/session.ts';
 import type { Call } from '../call.ts';
 import type { RunFields } from '../execution/run-outcome.ts';
 import type { Outcome } from '../outcome.ts';
 import type { TimelineEntry } from './entry.ts';
+import type { Story } from './stored.ts';
 
 const CODE_CHARACTERS = 20_000;
+const OUTCOME_CHARACTERS = 200_000;
 
 type Fields = Partial<RunFields> & { diff?: string; preview?: string };
 
@@ -16,7 +19,7 @@ export function entryOf(
   outcome: Outcome<Fields> | undefined,
   secrets: Secrets,
 ): TimelineEntry {
-  const { id, tool, job, code, step, dryRun } = call;
+  const { id, tool, job, code, checkpoint, dryRun } = call;
   const path = call.details.path as string | undefined;
   const options = { final: outcome !== undefined, secrets };
   const [stdout, stderr] = job?.output.map((log, at) => log.read(0, SHOWN_BYTES[at] ?? 0, options).text) ?? [];
@@ -42,9 +45,35 @@ export function entryOf(
     changes: outcome?.changes,
     reached: outcome?.reached,
     outputs: outcome?.outputs,
-    undoable: call.labelled && !dryRun && outcome !== undefined && (step !== undefined || outcome.status === 'ok'),
-    step,
+    undoable:
+      call.labelled && !dryRun && outcome !== undefined && (checkpoint !== undefined || outcome.status === 'ok'),
+    images: outcome?.images,
+    note: tool === 'run' && !stdout && !stderr ? 'Any output went straight to the command line.' : undefined,
   });
+}
+
+/** What the session's record keeps of it. */
+export function storyOf(call: Call, entry: TimelineEntry, secrets: Secrets): Story {
+  const { id, code, stdout, stderr, result, problem, diffs, changes, undoable: _, ...story } = entry;
+  const job = call.job ?? call.standIn;
+  const notices = job?.notices.filter((notice) => !notice.startsWith(RESTARTED));
+  const whole = job?.id && job.outcome ? secrets.maskAll({ ...job.outcome, notices }) : undefined;
+  // The value is there as text too.
+  const outcome = whole && JSON.stringify({ ...whole, result_json: undefined });
+  return {
+    ref: id,
+    story,
+    output: {
+      code: call.checkpoint === undefined ? code : undefined,
+      stdout,
+      stderr,
+      result,
+      problem,
+      diffs,
+      changes: call.dryRun ? changes : undefined,
+      outcome: outcome && outcome.length <= OUTCOME_CHARACTERS ? outcome : undefined,
+    },
+  };
 }
 
 /** A slice would keep the whole string alive. */

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import ast
     import heapq
     import signal
+    import sqlite3 as sqlite
     from collections import abc, deque
     from collections.abc import Callable
     from importlib.machinery import PathFinder, SourceFileLoader
@@ -30,10 +31,12 @@ else:
         """Not every process needs these, so each is loaded when it is first imported from here."""
         if name in ("ast", "heapq", "socket"):
             return __import__(f"_{name}")
+        if name == "sqlite":
+            return __import__("_sqlite3")
         raise AttributeError(name)
 
 
-__all__ = ["PathFinder", "SourceFileLoader", "abc", "ast", "deque", "heapq", "signal", "socket", "thread"]
+__all__ = ["PathFinder", "SourceFileLoader", "abc", "ast", "deque", "heapq", "signal", "socket", "sqlite", "thread"]
 
 _IMPORT_SYSTEM = sys.modules["_frozen_importlib_external"]
 

@@ -33,14 +33,17 @@ _HANDLERS = {
     "give_way": "pooled.give_way",
     "touch": "ownership.touch",
     "grant": "access.grant",
-    "reached": "access.reached",
+    "reached": "record.reached",
     "run": "execute.execute",
     "stop": "execute.stop",
     "variables": "state.variables",
     "reset": "state.reset",
     "load_variables": "variables.load",
     "save_variables": "variables.save",
-    "executions": "variables.executions",
+    "executions": "record.executions",
+    "tell": "record.tell",
+    "inbox": "record.inbox",
+    "calls": "record.calls",
     "rewind": "rewind.rewind",
     "send_copy": "copy.send",
     "receive_copy": "copy.receive",
@@ -62,8 +65,8 @@ _HANDLERS = {
     "compare": "baseline.compare",
     "chunk": "baseline.chunk",
     "take_in": "importing.take_in",
-    "checkpoints": "undo.checkpoints",
-    "call_history": "call_history.call_history",
+    "checkpoints": "record.checkpoints",
+    "call_history": "record.call_history",
     "send_volume": "backup.send_running",
     "undo": "undo.undo",
     "plan": "install.plan",
@@ -160,7 +163,10 @@ class Supervisor:
         volume.prepare()
         reply.update(volume.describe())
         if not request.args["inspect_only"]:
-            reply["saves_variables"] = self._open_for_work(Config(request.args["config"])).variables.enabled
+            _require_sqlite()
+            self._ownership.raise_format(reply["claim"])
+            services = self._open_for_work(Config(request.args["config"]))
+            reply |= {"saves_variables": services.variables.enabled, "inbox": services.recorder.inbox.waiting}
             reply["index_url"] = environment.default_index() if reply["empty"] else None
         return reply
 
@@ -192,12 +198,24 @@ class Supervisor:
 
 
 async def _recover(services: Services) -> None:
-    from .handlers.rewind import recover_variables
     from .handlers.undo import recover
 
-    intents = services.recorder.journal.intents
     await recover(services)
-    recover_variables(services, intents)
+
+
+def _require_sqlite() -> None:
+    try:
+        from ..shared.cpython import sqlite
+
+        is_recent = tuple(map(int, sqlite.sqlite_version.split("."))) >= (3, 24)
+    except ImportError:
+        is_recent = False
+    if not is_recent:
+        raise Refusal(
+            "not_in_image",
+            "The image's Python lacks the `sqlite3` module, with SQLite 3.24 or later, in which a session keeps its "
+            "history. Use an image whose Python has it.",
+        )
 
 
 def _as_refusal(error: Exception, request: Request) -> Refusal:

@@ -7,7 +7,7 @@ from .core.channel import Channel
 from .core.children import Children
 from .core.config import Config
 from .core.loop import Loop
-from .core.volume import Ownership
+from .core.volume import CLAIM_PATHS, Ownership
 from .execution.launch import Launcher
 from .execution.output import Capture
 from .execution.run import Runs
@@ -42,6 +42,7 @@ class Services:
     ) -> None:
         self.loop, self.channel, self.config, self.loopback = loop, channel, config, loopback
         self.ownership, self.workers, self.children = ownership, workers, children
+        self.interpreter = workers.interpreter
         self.guard = PathGuard(WORKSPACE, config.shares, system_access=config.system_access)
         self.disk = Disk(loop, config, WORKSPACE)
         self.own_files = OwnFiles(self.guard, config.disk_mb)
@@ -51,7 +52,9 @@ class Services:
         self.launcher = Launcher(config, children, workers, self.recorder)
         self.watchdog = Watchdog(loop, config, self.disk, self.own_files, self.recorder, self.runs)
         self.variables = Keeper(loop, config, self.disk, self.recorder, self.runs)
-        channel.before_exit = self.variables.flush_timeline
+        database = self.recorder.database
+        database.unsynced.update(dict.fromkeys(CLAIM_PATHS))
+        database.is_hurried, channel.before_exit = channel.is_busy, database.commit_if_behind
         self._dry_runs: DryRuns | None = None
         self._installs: Installs | None = None
 

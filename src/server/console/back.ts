@@ -45,7 +45,9 @@ export function addConsoleBack(router: Router, core: Core): void {
         const [since, before, limit] = ['since', 'before', 'limit'].map(
           (key) => Number(url.searchParams.get(key)) || undefined,
         );
-        return { items: core.timelines.list(principal, session, { since, before, limit: Math.min(200, limit ?? 50) }) };
+        const created = (await core.sessions()).createdAt(principal, session);
+        const window = { created, since, before, limit: Math.min(200, limit ?? 50) };
+        return { items: core.timelines.list(principal, session, window) };
       }),
     )
     .get(

@@ -1,6 +1,7 @@
 import type { Writable } from 'node:stream';
 import { z } from 'zod';
 import { PymcpError } from '../../base/errors.ts';
+import { listed } from '../../base/text.ts';
 import { addFile } from '../../core/files/add-file.ts';
 import { type Download, downloadFiles } from '../../core/files/download.ts';
 import { listDirectory } from '../../core/files/list-directory.ts';
@@ -10,9 +11,9 @@ import { failureOf } from '../../core/outcome.ts';
 import type { Operation } from '../../core/pipeline.ts';
 import { deleteSession } from '../../core/sessions/delete-session.ts';
 import { forkSession } from '../../core/sessions/fork-session.ts';
-import { inspectSession } from '../../core/sessions/inspect-session.ts';
 import { stopSession } from '../../core/sessions/stop-session.ts';
 import { callHistory } from '../../core/timeline/call-history.ts';
+import { earlierCalls } from '../../core/timeline/earlier-calls.ts';
 import { guardPath } from '../../fs-guard/path.ts';
 import { NAME } from '../../policy/schema.ts';
 import { sessionName } from '../../tools/fields.ts';
@@ -39,10 +40,11 @@ const patient = { wait_secs: z.literal(3600).default(3600) };
 
 const undoAndTell: Operation<Parameters<typeof undo>[1], object> = async (call, args, services) => {
   const outcome = await undo(call, args, services);
-  if (outcome.status === 'ok' && !call.dryRun)
-    call.opened?.notify(
-      `In the console, the user took the session back to before checkpoint ${args.checkpoint}${args.variables ? ', variables too' : ''}.`,
-    );
+  if (outcome.status !== 'ok' || call.dryRun) return outcome;
+  const { created, modified, deleted, counts } = outcome.changes;
+  const changed = listed([...created, ...modified, ...deleted], counts.created + counts.modified + counts.deleted);
+  const back = `In the console, the user took the session back to before checkpoint ${args.checkpoint}${args.variables ? ', variables too' : ''}.`;
+  await call.opened?.inbox.add({ notes: [changed ? `${back} That changed ${changed}.` : back] });
   return outcome;
 };
 
@@ -80,14 +82,10 @@ const ACTIONS: Record<string, Action> = {
     }),
     operation: readFile,
   },
-  executions: {
-    name: 'console executions',
-    schema: z.object({}).transform(() => ({ include: ['executions'] })),
-    operation: inspectSession,
-  },
+  calls: { name: 'console calls', schema: z.object({ before: number }), operation: earlierCalls },
   history: {
     name: 'console history',
-    schema: z.object({ ref: z.string().max(100), step: number, checkpoint: number }),
+    schema: z.object({ ref: z.string().max(100) }),
     operation: callHistory,
   },
 };

@@ -8,7 +8,7 @@ import { getArchive, getFile, getVolume, putArchive, putFile } from './file-rout
 import { getDiff, postApply } from './project-routes.ts';
 import { createRouter, handle, listenerOf, noSuchRoute, type Router } from './router.ts';
 import { Runs } from './run-routes.ts';
-import { getSessions, postStop, removeSession } from './session-routes.ts';
+import { getSessions, postGiveWay, postStop, removeSession } from './session-routes.ts';
 
 const SESSION = '/api/sessions/:session';
 
@@ -44,7 +44,8 @@ export function controlListener(core: Core): RequestListener {
     return next();
   });
   addApiRoutes(router);
-  addConsoleBack(router.get(`${SESSION}/volume`, inSession(getVolume)), core);
+  router.get(`${SESSION}/volume`, inSession(getVolume)).post(`${SESSION}/give-way`, inSession(postGiveWay));
+  addConsoleBack(router, core);
   return listenerOf(router);
 }
 

@@ -4,7 +4,7 @@ import { deleteSession } from '../../core/sessions/delete-session.ts';
 import { listSessions } from '../../core/sessions/list-sessions.ts';
 import { stopSession } from '../../core/sessions/stop-session.ts';
 import { callerOf, type RequestContext } from './context.ts';
-import { sendResult } from './responses.ts';
+import { sendJson, sendResult } from './responses.ts';
 
 /** An operator gets everyone's. */
 export async function getSessions(context: RequestContext): Promise<void> {
@@ -19,6 +19,11 @@ export async function getSessions(context: RequestContext): Promise<void> {
 
 export function postStop(context: RequestContext, session: string): Promise<void> {
   return change(context, session, 'sessions stop', stopSession);
+}
+
+export async function postGiveWay({ core, url, response }: RequestContext, session: string): Promise<void> {
+  const yielding = await (await core.sessions()).giveWay(url.searchParams.get('principal') ?? '', session);
+  sendJson(response, 200, { yielding });
 }
 
 export function removeSession(context: RequestContext, session: string): Promise<void> {

@@ -21,8 +21,8 @@ interface History {
 /** Of each kind of change, in one preview. */
 const LISTED = 100;
 
-function historyOf({ session, entry: { id: ref, step, checkpoint } }: Props): Promise<History> {
-  return post(`sessions/${session}/history`, { ref, step, checkpoint });
+function historyOf({ session, entry: { id: ref } }: Props): Promise<History> {
+  return post(`sessions/${session}/history`, { ref });
 }
 
 /** One that has ended never changes, and is not drawn again. */
@@ -32,7 +32,10 @@ export function CallCard(props: Props): JSX.Element {
 
 function Card(props: Props): JSX.Element {
   const { session, entry } = props;
-  const { id, tool, status, time, ms, path, code, dry_run, via, pictures = 0, outputs, undoable } = entry;
+  const { id, tool, status, time, ms, path, code, dry_run, via, pictures, images = [], outputs, undoable } = entry;
+  const sources = pictures
+    ? Array.from({ length: pictures }, (_, at) => urlOf(`calls/${id}/pictures/${at}`))
+    : images.map((image) => urlOf(`sessions/${session}/download`, { path: image }));
   const [goingBack, setGoingBack] = useState(false);
   const [showsDiffs, setShowsDiffs] = useState(false);
   const cancel = useAction();
@@ -70,7 +73,8 @@ function Card(props: Props): JSX.Element {
       </div>
       <Problem text={cancel.problem} />
       {code && <Code text={code} />}
-      <Outcome of={entry} pictures={Array.from({ length: pictures }, (_, at) => urlOf(`calls/${id}/pictures/${at}`))} />
+      <Outcome of={entry} pictures={sources} />
+      {entry.note && <p class="output soft">{entry.note}</p>}
       {outputs?.map((output) => (
         <p class="output">
           <a href={fileLink(session, output.path)}>{output.path}</a>

@@ -6,73 +6,65 @@ import { CallCard } from './call-card.tsx';
 import { useAsync } from './hooks.ts';
 import { Empty, Loading, More } from './parts.tsx';
 
-interface Execution {
-  time: string;
-  kind: string;
-  code: string;
-  status: string;
-  checkpoint?: number;
+interface Page {
+  items: TimelineEntry[];
+  next?: number;
 }
 
 const PAGE = 50;
 const isOpen = ({ status }: TimelineEntry): boolean => status === 'running' || status === 'waiting';
 
-/** The calls that the page has, newest first. Only so many are kept as the person has asked to see. */
+/**
+ * The calls that the page has, newest first. The running servers tell of new ones, and the session's record has those of
+ * every server. Only so many are kept as the person has asked to see.
+ */
 class Calls {
   entries: TimelineEntry[] = [];
-  hasEarlier = false;
-  /** The volume has been asked, and there is no more. */
+  /** The record has been read to its start. */
   isWhole = false;
-  readonly #path: string;
   readonly #session: string;
   #since: number | undefined;
+  #next: number | undefined;
   #room = PAGE;
 
   constructor(session: string) {
     this.#session = session;
-    this.#path = `timeline/${session}`;
   }
 
   async update(): Promise<TimelineEntry[]> {
-    const { now, items } = await get<{ now: number; items: TimelineEntry[] }>(
-      withQuery(this.#path, { since: this.#since, limit: PAGE }),
-    );
+    const { now, items } = await get<Page & { now: number }>(this.#path({ since: this.#since }));
     // After a flood, what was between is not here. One that is no longer told of has gone with its server.
-    const flooded = items.length >= PAGE;
-    if (flooded) [this.#room, this.hasEarlier, this.isWhole] = [PAGE, true, false];
+    if (items.length >= PAGE) this.#startAnew();
+    const kept = items.length >= PAGE ? [] : this.entries.filter((entry) => !isOpen(entry));
     this.#since = now;
-    return this.#merge(flooded ? [] : this.entries.filter((entry) => !isOpen(entry)), items);
+    return this.#merge(kept, items);
   }
 
+  /** What a running server has of a call counts, as it may have more than was stored. */
   async earlier(): Promise<void> {
-    const before = this.entries.at(-1)?.time ?? Infinity;
-    const { items } = this.hasEarlier
-      ? await get<{ items: TimelineEntry[] }>(withQuery(this.#path, { before, limit: PAGE }))
-      : { items: [] };
-    const found = items.length > 0 ? items : await this.#stored(before);
-    [this.hasEarlier, this.isWhole, this.#room] = [items.length >= PAGE, items.length === 0, this.#room + found.length];
-    this.#merge(this.entries, found);
+    const [had, oldest] = [this.entries.length, this.entries.at(-1)?.time];
+    do {
+      const { items, next } = await post<Page>(`sessions/${this.#session}/calls`, { before: this.#next });
+      const [newest, last] = [items[0]?.time ?? 0, next ? (items.at(-1)?.time ?? 0) : 0];
+      const live = await get<Page>(this.#path({ before: Math.min(newest + 1, oldest ?? Infinity) }));
+      [this.#next, this.isWhole, this.#room] = [next, !next, Math.max(this.#room, had + PAGE)];
+      this.#merge([...items, ...live.items.filter(({ time }) => time >= last)], this.entries);
+    } while (this.#next && this.entries.length === had);
   }
 
-  async #stored(before: number): Promise<TimelineEntry[]> {
-    const { executions } = await post<{ executions: Execution[] }>(`sessions/${this.#session}/executions`);
-    return executions
-      .map(({ time, kind, ...rest }) => ({
-        ...rest,
-        id: time,
-        time: Date.parse(time),
-        tool: kind === 'shell' ? 'execute_shell' : /^(inline|subprocess)$/.test(kind) ? 'execute_python' : kind,
-        via: '',
-        undoable: rest.checkpoint !== undefined,
-      }))
-      .filter(({ time }) => time < before);
+  #path(window: { since?: number; before?: number }): string {
+    return withQuery(`timeline/${this.#session}`, { ...window, limit: PAGE });
+  }
+
+  #startAnew(): void {
+    [this.#room, this.#next, this.isWhole] = [PAGE, undefined, false];
   }
 
   #merge(kept: TimelineEntry[], added: TimelineEntry[]): TimelineEntry[] {
     const all = [...new Map([...kept, ...added].map((entry) => [entry.id, entry])).values()].sort(
       (a, b) => b.time - a.time,
     );
-    if (all.length > this.#room + PAGE) [this.hasEarlier, this.isWhole] = [true, false];
+    if (all.length > this.#room + PAGE) [this.#next, this.isWhole] = [undefined, false];
     return (this.entries = all.slice(0, this.#room + PAGE));
   }
 }
@@ -84,22 +76,24 @@ export function Timeline({ session }: { session: string }): JSX.Element {
     () => calls.update(),
     (entries) => (entries?.some(isOpen) ? 300 : 1000),
   );
+  const stored = useAsync(session, () => calls.earlier().then(() => true));
   const [, redraw] = useState({});
   return (
     <Loading of={loaded}>
       {() => (
         <>
-          {calls.entries.length === 0 && (
-            <Empty title={calls.isWhole ? 'No code has run here' : 'No calls since the server started'}>
-              New ones appear here as they run.
-            </Empty>
+          {calls.entries.length === 0 && calls.isWhole && (
+            <Empty title="No code has run here">New calls appear here as they run.</Empty>
           )}
           <ol class="timeline" aria-label="Calls, newest first">
             {calls.entries.map((entry) => (
               <CallCard key={entry.id} session={session} entry={entry} />
             ))}
           </ol>
-          {!calls.isWhole && <More label="Show earlier calls" load={() => calls.earlier().then(() => redraw({}))} />}
+          {!stored.value && !stored.failure && <p class="soft">Reading the session's record…</p>}
+          {!calls.isWhole && (stored.value ?? stored.failure) && (
+            <More label="Show earlier calls" load={() => calls.earlier().then(() => redraw({}))} />
+          )}
         </>
       )}
     </Loading>

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 from ...shared.typing_lite import Callable, Json
 from . import frames
 from .loop import Future, Loop
@@ -25,7 +27,8 @@ class Channel:
         self._loop, self._incoming, self._outgoing, self._on_request = loop, incoming, outgoing, on_request
         self._streams: dict[int, Stream] = {}
         self._last_stream = 0
-        # For a last quick write, when the host has gone.
+        self._last_request = 0.0
+        # For a last commit, when the host has gone.
         self.before_exit: Callable[[], object] = lambda: None
         loop.on_readable(incoming, self._read)
 
@@ -43,6 +46,10 @@ class Channel:
         self.send(frames.frame(frames.OPEN, self._last_stream, service.encode()))
         return self.stream(self._last_stream)
 
+    def is_busy(self) -> bool:
+        """Whether a request has only just come."""
+        return time.monotonic() - self._last_request < 0.03
+
     def pause_reading(self, until: Future[None]) -> None:
         self._loop.on_readable(self._incoming, None)
         until.then(lambda: self._loop.on_readable(self._incoming, self._read))
@@ -50,6 +57,7 @@ class Channel:
     def _read(self) -> None:
         for kind, id_, payload in frames.read(self._incoming, self.before_exit):
             if kind == frames.REQUEST:
+                self._last_request = time.monotonic()
                 self._on_request(Request(id_, *frames.parse_message(payload)))
             elif id_ in self._streams:
                 self._streams[id_].receive(kind, payload)

@@ -8,6 +8,8 @@ from ...shared.typing_lite import Json
 
 class Config:
     env: dict[str, str]
+    # The ways in which the passed variables' values can be spelt. The record has none of them.
+    masks: list[str]
     shares: list[str]
     system_access: bool
     # A person approves each run, and is shown what tools have written.

@@ -23,8 +23,9 @@ from ..history.recorder import BACKGROUND, Recorder
 from .launch import Input, shell_program
 from .output_sink import OutputSink
 from .run import Run
+from .worker import Worker
 from .worker_connection import WorkerConnection
-from .workers import Worker, Workers, needs_own_start
+from .workers import Workers, needs_own_start
 
 _LEAST_FREE_BYTES = 48 * MB
 # Shares of the memory that is free: for written files, and for new allocations.
@@ -54,7 +55,9 @@ class DryRuns:
     ) -> Json:
         """In a fork of the `live` interpreter, or of a new one. `listener` hears the fork's messages too."""
         if live:
-            return await _DryRun(self, run, self.workers.running(), activity, listener).carry_out(cell, stdin)
+            return await _DryRun(self, run, self.workers.interpreter.running(), activity, listener).carry_out(
+                cell, stdin
+            )
         if cell["kind"] == "shell":
             cell["shell"] = shell_program()
         # It is started without the call's variables, which could have it run anything.
@@ -100,8 +103,8 @@ class _DryRun:
             result = {"room": room, **await self._read_view()}
         finally:
             self._connection.close()
-        if not self._parent.alive and self._parent is self._workers.persistent:
-            self._workers.restart()
+        if not self._parent.alive and self._parent is self._workers.interpreter.worker:
+            self._workers.interpreter.restart()
             result["state_lost"] = True
         if cell["kind"] == "subprocess" or not self._run.report:
             result["exit"] = code
@@ -141,7 +144,8 @@ class _DryRun:
     def _on_parent_message(self, message: Json) -> None:
         child, code = message.get("child"), message.get("exit")
         if isinstance(child, int) and child > 1:
-            self._run.leader, self._parent.goes_on = child, bool(message.get("goes_on"))
+            self._run.leader = child
+            self._workers.interpreter.hear(self._parent, message)
             self._forked.set(None)
         elif isinstance(code, int):
             self._exited.set(code)
@@ -172,7 +176,7 @@ class _DryRun:
         while time.monotonic() < deadline and any(processes.state_of(pid) not in b"TZ" for pid in self._paused):
             await self._loop.sleep(0.001)
         async with self._recorder.lock:
-            await self._recorder.settle(BACKGROUND, None)
+            await self._recorder.settle(BACKGROUND, passive=True)
             self._activity.changes.clear()
 
     async def _put_back_real_changes(self) -> None:

@@ -17,7 +17,8 @@ from ..core.stream import Stream
 from ..history.recorder import Recorder
 from ..packages import environment
 from .run import Run
-from .workers import Worker, Workers, needs_own_start
+from .worker import Worker
+from .workers import Workers, needs_own_start
 
 
 class Input:
@@ -51,10 +52,12 @@ class Launcher:
             self._workers.release(worker)
 
     def _begin(self, run: Run, worker: Worker, request: Json, fds: list[int] | None) -> None:
+        aliases = request.pop("aliases", None)
+
         def on_message(message: Json) -> None:
             run.on_message(message)
             if "done" in message and request["kind"] == "inline":
-                worker.goes_on = bool(message.get("goes_on"))
+                self._workers.interpreter.hear(worker, message)
                 run.ended.set(None)
 
         run.mark_start()
@@ -62,11 +65,13 @@ class Launcher:
         worker.sink.connect(run.output)
         request["mark"], request["sent"] = worker.connection.expect(on_message), run.began
         request["stale_imports"] = worker.generation != self._recorder.generation
-        worker.used, worker.generation = True, self._recorder.generation
+        worker.generation = self._recorder.generation
+        if worker is self._workers.interpreter.worker:
+            self._workers.interpreter.enter(aliases)
         worker.connection.send(request, fds)
 
     async def _inline(self, run: Run, cell: Json) -> Json:
-        worker = self._workers.running()
+        worker = self._workers.interpreter.running()
         self._begin(run, worker, {"do": "run", **cell}, None)
         worker.on_exit = lambda: run.ended.set(None)
         await run.ended
@@ -76,7 +81,7 @@ class Launcher:
             worker.sink.connect(None)
             return {}
         code = await _wait_for_exit(run, worker)
-        self._workers.restart()
+        self._workers.interpreter.restart()
         return {"exit": code, "state_lost": True}
 
     async def _shell(self, run: Run, cell: Json) -> Json:

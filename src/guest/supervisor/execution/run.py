@@ -9,6 +9,7 @@ from ...shared.typing_lite import Json
 from ..core import processes
 from ..core.errors import Refusal
 from ..core.loop import Future, Loop
+from ..record.calls import Call
 from .output import VALUE, Output
 from .workers import Workers
 
@@ -56,8 +57,8 @@ class Run:
         self.beside_others = False
         self.report: Json = {}
         self.exit: object = None
-        # Its entry in the session's timeline, once it has begun for real.
-        self.step: Json | None = None
+        # Its row in the record, once it has begun for real.
+        self.call: Call | None = None
         self.images: list[Json] = []
         self.outputs: list[Json] = []
         self.notices: list[str] = []

@@ -48,9 +48,7 @@ class Watchdog:
         self._loop.later(seconds, lambda: self._tick() if beat == self._beat else None)
 
     def _tick(self) -> None:
-        stirring = (
-            self._recorder.loaded.done and hasattr(self._recorder, "scanner") and self._recorder.scanner.watcher.drain()
-        )
+        stirring = self._recorder.loaded.done and self._recorder.scanner.watcher.drain()
         for run in self._runs.active.values():
             run.output.flush()
             self.look_at_memory(run)
@@ -93,7 +91,7 @@ class Watchdog:
         strays = processes.pids() - self._runs.workers.idle_pids()
         if not self._runs.active:
             # With no call running, the writer may be a thread of the persistent worker.
-            strays.add(self._runs.workers.persistent.process.pid)
+            strays.add(self._runs.workers.interpreter.worker.process.pid)
         processes.send_signal(strays, signal.SIGKILL)
         if not running:
             self._recorder.notify(f"The disk limit was passed, so background work was stopped. {self._disk.describe()}")

@@ -1,4 +1,4 @@
-"""What a session's code may reach, and what it has."""
+"""What a session's code may reach."""
 
 from __future__ import annotations
 
@@ -35,12 +35,5 @@ async def grant(services: Services, request: Request) -> Json:
     if args["hosts"]:
         services.loopback.routes.allow(args["hosts"])
     if added := {name: value for name, value in environment.variables(config).items() if before.get(name) != value}:
-        services.workers.persistent.connection.send({"do": "adopt", "env": added, "path": path})
-    return {}
-
-
-async def reached(services: Services, request: Request) -> Json:
-    """For undo's preview."""
-    services.variables.timeline.note_reached(request.args["step"], request.args["names"])
-    services.variables.flush_timeline()
+        services.interpreter.worker.connection.send({"do": "adopt", "env": added, "path": path})
     return {}

@@ -27,8 +27,7 @@ async def add(services: Services, request: Request) -> Json:
     try:
         async with Activity(recorder, args["label"]) as activity:
             # One undo takes back all that came by one link in a row.
-            last = recorder.journal.last_call()
-            activity.call = last.call if last and last.fields["label"] == args["label"] else activity.call
+            activity.label = recorder.calls.continued(activity.label, recorder.database.facts.get("undo", [0, ""])[1])
             path = tree.join(in_workspace(services, args["path"]), args["name"])
             if in_workspace(services, f"{WORKSPACE}/{path}") != path or tree.is_temporary(os.path.basename(path)):
                 raise Refusal("invalid_path", f"{args['name']} leads through a link.")

@@ -9,8 +9,9 @@ from ...shared.layout import OWN_FOLDER, WORKSPACE
 from ...shared.typing_lite import Json
 from ..core.channel import Request
 from ..core.errors import Refusal
+from ..files.entry import FOLDER, PIPE, Entry
 from ..files.guard import is_within, shown
-from ..history.changes import FOLDER, PIPE, Entry, same
+from ..history.changes import same
 from ..services import Services
 
 _ROWS_AT_ONCE = 500
@@ -92,4 +93,4 @@ def note_upload(services: Services, top: str, paths: set[str]) -> None:
     own = (path for path in paths if not any(is_within(path, each) for each in imports))
     entries = {path: entry for path in own if (entry := journal.state.get(path)) and entry.kind != PIPE}
     if any(entry.kind != FOLDER for entry in entries.values()):
-        baselines.update(journal, entries, {top: {}} if root is None or root == "" != top else {})
+        baselines.update(entries, {top: {}} if root is None or root == "" != top else {})

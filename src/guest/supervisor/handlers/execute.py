@@ -84,7 +84,7 @@ async def _run(services: Services, run: Run, request: Request, stdin: Input | No
         request.reply_body = cell["code"].encode(errors="replace") if "script_path" in args else b""
         return {"held": held}
     if args["kind"] == "inline" or cell.get("last"):
-        services.workers.end_preloading(cell["code"])
+        services.interpreter.end_preloading(cell["code"])
     services.watchdog.speed_up()
     run.beside_others = run.dry and services.workers.has_background_work()
     try:
@@ -101,21 +101,14 @@ async def _run(services: Services, run: Run, request: Request, stdin: Input | No
                     services.own_files.prune_pictures()
                 await services.watchdog.check_disk(walk=False)
     finally:
-        if run.step:
-            _end_step(services, run.step, run.status, activity)
+        if run.call:
+            services.variables.end(run.call, run.status)
     if activity.changes and not run.dry:
         result["changes"] = changes.summary(activity.changes)
     if services.config.approvals:
         async with services.workers.forking:
             result["lingering"] = services.workers.has_background_work()
     return {"ran": _outcome(services, run, result, seconds)}
-
-
-def _end_step(services: Services, step: Json, status: str, activity: Activity) -> None:
-    services.variables.end(step, status)
-    if activity in services.recorder.activities:
-        # Its checkpoint is yet to be made.
-        activity.after = lambda: services.variables.end(step, status)
 
 
 async def _carry_out(
@@ -127,7 +120,7 @@ async def _carry_out(
 
         return await try_out(services, run, cell, stdin, activity, reviewed)
     # Only the persistent worker is shared. Any other run takes a lock that nobody else has.
-    async with workers.in_use() if inline else Lock(services.loop):
+    async with workers.interpreter if inline else Lock(services.loop):
         if run.stop_reason:
             run.ended.set(None)
             return {}
@@ -136,7 +129,7 @@ async def _carry_out(
         if reviewed is not None:
             services.tool_writes.accept(reviewed, forget=True)
         if not cell.get("last"):
-            run.step = services.variables.begin(cell["kind"], cell["code"])
+            run.call = services.variables.begin(activity.label, cell["kind"], cell["code"])
         result = await services.launcher.launch(run, cell, stdin)
         run.exit = result.get("exit", run.report.get("exit_code", 0))
         return result
@@ -145,11 +138,9 @@ async def _carry_out(
 def _prepare_python(services: Services, args: Json, cell: Json) -> Json | None:
     """Fills in the text, which is then neither read again nor changed. Returns why it may not run yet, if so."""
     code = cell["code"] = source.load(services.guard, args)
-    inline = services.workers.running() if args["kind"] == "inline" else None
     folders = [cell["cwd"] or WORKSPACE, *args.get("path", ()), args.get("script_path", "").rpartition("/")[0]]
-    if inline and services.variables.awaits_loading:
-        inline.aliases = (services.variables.manifest() or {}).get("aliases", {})
-    found, aliases = review(code, inline.aliases if inline else {}, folders, services.config)
+    inline = args["kind"] == "inline"
+    found, aliases = review(code, services.variables.aliases() if inline else {}, folders, services.config)
     if "script_path" in args:
         found["digest"] = digest(code.encode(errors="replace"))
         if args.get("digest", found["digest"]) != found["digest"]:
@@ -157,7 +148,7 @@ def _prepare_python(services: Services, args: Json, cell: Json) -> Json | None:
     if "always" in args["hold"] or not found.keys().isdisjoint(args["hold"]):
         return {"findings": [], **found}
     if inline and not args.get("dry"):
-        inline.aliases = aliases
+        cell["aliases"] = aliases
     return None
 
 
@@ -186,14 +177,14 @@ def _outcome(services: Services, run: Run, result: Json, seconds: float) -> Json
         notices.append(f"{services.disk.describe()} Delete files: code that writes more is stopped.")
     optional = {
         "stopped": run.stop_reason,
-        "step": run.step and run.step["number"],
+        "checkpoint": run.call and run.call.number,
         # Tells the host that a plain exit code may be the work of the kernel's memory killer.
         "crowded": run.memory_share > 0.4 or None,
         "images": run.images,
         "outputs": run.outputs,
         "output_path": run.output.path,
         "earlier": services.workers.background_output.take(),
-        "earlier_exit": services.workers.take_unreported_exit(),
+        "earlier_exit": services.interpreter.take_unreported_exit(),
         "notices": notices,
     }
     result.update({key: value for key, value in optional.items() if value or value == 0})

@@ -18,12 +18,13 @@ from ..core.hashing import digest
 from ..core.stream import Reader
 from ..core.users import AsUser
 from ..files import tree
+from ..files.entry import FILE, FOLDER, LINK, Entry
 from ..files.guard import is_within
 from ..history import changes
 from ..history.activities import Change
 from ..history.backlog import FEW_FILES
-from ..history.changes import FILE, FOLDER, LINK, Changes, Entry
-from ..history.store import CHUNK
+from ..history.changes import Changes
+from ..record.store import CHUNK
 from ..services import Services
 
 
@@ -47,7 +48,9 @@ async def take_in(services: Services, request: Request) -> Json:
                 # What is only added is known without a scan, so its checkpoint can follow the answer.
                 made = intake.added if only_adds else await change.record()
                 whole = {args["top"]: args["origin"]} if "origin" in args and intake.entries else {}
-                recorder.baselines.update(recorder.journal, intake.entries, whole, ahead=int(only_adds))
+                if intake.entries:
+                    change.take_number()
+                recorder.baselines.update(intake.entries, whole)
         stream.end()
     finally:
         stream.close()

@@ -66,7 +66,6 @@ async def _run_installer(
         if installs.upkeep:
             await services.loop.first(installs.upkeep)
         async with Activity(services.recorder, request.args["label"]) as activity:
-            installs.call = activity.call or 0
             await services.disk.admit(0)
             environment.ensure(services.config)
             present = distributions.visible()
@@ -126,7 +125,7 @@ async def commit(services: Services, request: Request) -> Json:
         await services.disk.admit(0)
         staged = staging.arrivals()
         paths = staging.paths_to_move(staged, services.installs.copies)
-        async with Change(services.recorder, request.args["label"], services.installs.call) as change:
+        async with Change(services.recorder, request.args["label"]) as change:
             own, seen = distributions.of_session(), distributions.visible()
             going = [each for name, each in own.items() if name in staged]
             with staging.as_installer():

@@ -5,10 +5,11 @@ from __future__ import annotations
 from ...shared.typing_lite import Json
 from ..core.channel import Request
 from ..core.errors import Refusal
+from ..execution.interpreter import LIVE
 from ..history import changes
 from ..services import Services
 from ..variables import wording
-from .undo import locate
+from .undo import describe
 from .undo_plan import UndoPlan
 
 
@@ -20,7 +21,7 @@ async def rewind(services: Services, request: Request) -> Json:
         raise Refusal("variables_unavailable", why)
     # So that a second undo can reverse this one.
     await keeper.save_now()
-    async with keeper.saver.lock, recorder.lock:
+    async with keeper.lock, recorder.lock:
         recorder.require_idle("Undo")
         await recorder.catch_up(closely=True)
         target = _Target(services, request.args.get("checkpoint"))
@@ -30,60 +31,53 @@ async def rewind(services: Services, request: Request) -> Json:
         notices = target.notices + _losses(services, manifest)
         if not request.args["preview"]:
             await _end_worker(services)
-        plan = UndoPlan(services, target.files, target.name)
+        plan = UndoPlan(services, target.number, request.args["label"], target.name)
         notices += plan.warnings()
-        made, digest = plan.changes, plan.digest()
+        # Later executions are taken back too, even if they changed no file.
+        made, digest = plan.changes, f"{plan.digest()[:40]}-{keeper.last_change()}"
         if not request.args["preview"]:
-            intent = {"undo": target.files, "variables": target.state, "name": target.name}
-            recorder.journal.intend({**intent, "checkpoint": recorder.journal.next_id})
-            first = recorder.journal.next_id
+            await recorder.database.files_synced()
+            # In one commit with the intent, so that the files follow after any crash.
+            call = keeper.begin(plan.label, "rewind", f"# undo, with variables, to before checkpoint {target.name}")
+            keeper.end(call, "ok")
+            keeper.states.add(call.number, target.state["snapshot"], target.state["from"])
+            keeper.told = True
+            recorder.journal.intend({"undo": target.number})
             made = await plan.carry_out(notices, plan.held_files())
-            _go_back(services, target.state, target.name, first)
-            notices.append(f"To reverse this after other calls, undo with variables to checkpoint {first}.")
+            notices.append(f"To reverse this after other calls, undo with variables to checkpoint {call.number}.")
     return {
         "checkpoint": target.name,
         "label": target.label,
         "changes": changes.summary(made, request.args.get("offset", 0)),
-        # Later executions are taken back too, even if they changed no file.
-        "digest": f"{digest[:40]}-{keeper.timeline.last_number}",
+        "digest": digest,
         "packages": plan.packages,
         "variables": wording.names(manifest),
         "notices": notices + ([] if request.args["preview"] else recorder.take_notices()),
     }
 
 
-def recover_variables(services: Services, intents: list[Json]) -> None:
-    """After a crash, when the files of a rewind have been seen to."""
-    for intent in intents:
-        if "variables" in intent and services.variables.enabled:
-            _go_back(services, intent["variables"], intent["name"], intent["checkpoint"])
-
-
 class _Target:
     """The last moment, at or before the one asked for, at which the variables were saved."""
 
     def __init__(self, services: Services, wanted: int | None) -> None:
-        timeline = services.variables.timeline
-        name = wanted or next(filter(None, map(timeline.checkpoint_of, reversed(timeline.steps))), None)
-        if not name:
+        find, floor = services.recorder.calls.find, services.recorder.journal.floor
+        last = find("kind NOT NULL AND since >= ? ORDER BY since DESC LIMIT 1", floor)
+        if not (name := wanted or (last[0]["number"] if last else 0)):
             raise Refusal("nothing_to_undo", "No code has run in this session.")
-        self.name, (self.files, self.label) = name, locate(services, name)
-        step = timeline.step_at(name)
-        number = step["number"] if step else timeline.last_number + 1
-        state = timeline.state_before(number)
-        forgotten = step is not None and step is timeline.steps[0] and step["files"][0] > self.files and number > 1
-        if not state or forgotten:
+        self.name, self.label = name, describe(services, name)
+        # A cell that was running at that moment goes back whole.
+        earlier = find("since < ? AND kind = 'inline' ORDER BY since DESC LIMIT 1", name)
+        self.number = earlier[0]["number"] if earlier and earlier[0]["ended"] >= name else name
+        state = services.variables.states.before(self.number)
+        if not state or min(self.number, state["until"] or self.number) < floor:
             why = f"The variables from before checkpoint {name} are gone: a reset or newer ones took their place."
             raise Refusal("unknown_checkpoint", why)
         self.state = state
-        files = min(self.files, step["files"][0]) if step else self.files
         self.notices: list[str] = []
-        if state["until"] and state["until"][0] < number:
-            first, files = state["until"]
-            together = [each for each in timeline.steps if first <= each["number"] < number]
+        if state["until"] and state["until"] < self.number:
+            together = find("since >= ? AND since < ? AND kind NOT NULL ORDER BY since", state["until"], self.number)
             self.notices = [f"These calls were not saved apart, and go back too: {wording.calls(together)}."]
-        if files != self.files:
-            self.files = locate(services, files)[0]
+            self.number = state["until"]
 
 
 def _losses(services: Services, manifest: Json | None) -> list[str]:
@@ -93,23 +87,14 @@ def _losses(services: Services, manifest: Json | None) -> list[str]:
     now = [entry for entry in (services.variables.manifest() or {}).get("lost", ()) if entry["name"] not in names]
     unsaved = ["The present variables could not be saved, so a second undo would not bring them back."]
     return (
-        unsaved * bool(services.variables.timeline.latest["until"] and services.workers.persistent.used)
+        unsaved * bool(services.variables.states.latest["until"] and services.interpreter.state == LIVE)
         + wording.losses("Gone afterwards", then)
         + wording.losses("A second undo would not bring back", now)
     )
 
 
 async def _end_worker(services: Services) -> None:
-    async with services.workers.busy:
-        worker = services.workers.persistent
-        worker.used = False
-        services.workers.restart()
+    async with services.interpreter.busy:
+        worker = services.interpreter.worker
+        services.interpreter.restart()
         await worker.process.exit
-
-
-def _go_back(services: Services, state: Json, name: int, first_checkpoint: int) -> None:
-    keeper = services.variables
-    step = keeper.timeline.begin("rewind", f"# undo, with variables, to before checkpoint {name}", first_checkpoint)
-    keeper.timeline.end(step, "ok", services.recorder.journal.next_id)
-    keeper.timeline.add_state(step["number"], state["snapshot"], state["from"])
-    keeper.told = True

@@ -24,10 +24,10 @@ async def try_out(
     services: Services, run: Run, cell: Json, stdin: Input | None, activity: Activity, reviewed: int | None
 ) -> Json:
     keeper, inline = services.variables, cell["kind"] == "inline"
-    pools = inline and not keeper.awaits_loading and _has_pools(services.workers.running().process.pid)
+    pools = inline and not keeper.awaits_loading and _has_pools(services.interpreter.running().process.pid)
     # A fork that saves would stand still meanwhile, and pass for one that hangs.
     await (keeper.save_now() if pools else keeper.settled())
-    async with services.workers.in_use():
+    async with services.interpreter:
         if run.stop_reason:
             run.ended.set(None)
             return {}
@@ -60,7 +60,7 @@ def _will_do(services: Services, manifest: Json, code: str) -> bool:
     """Whether the saved variables are current, fit beside the live ones, and include all that the code names."""
     words = wording.words(code)
     return (
-        not services.variables.timeline.latest["until"]
+        not services.variables.states.latest["until"]
         and sum(manifest["chunks"].values()) < memory.spare(services.config.memory_mb) // 2
         and not any(entry["name"] in words for entry in manifest["lost"])
     )

@@ -1,4 +1,4 @@
-"""Listing checkpoints, going back to one, and finishing that after a crash."""
+"""Going back to a checkpoint, and finishing that after a crash."""
 
 from __future__ import annotations
 
@@ -10,25 +10,7 @@ from ..history import changes, trash
 from ..packages import moves
 from ..services import Services
 from ..variables import wording
-from ..variables.timeline import STEP_CHECKPOINTS
 from .undo_plan import UndoPlan
-
-
-async def checkpoints(services: Services, request: Request) -> Json:
-    await services.recorder.loaded
-    async with services.recorder.lock:
-        await services.recorder.catch_up()
-    kept = services.recorder.journal.checkpoints
-    listed = [
-        {
-            "id": point.id,
-            "time": point.fields["time"],
-            "label": point.fields["label"],
-            "counts": changes.summary(point.changes)["counts"],
-        }
-        for point in reversed(kept[-request.args["limit"] :])
-    ]
-    return {"checkpoints": listed, "total": len(kept)}
 
 
 async def undo(services: Services, request: Request) -> Json:
@@ -37,20 +19,29 @@ async def undo(services: Services, request: Request) -> Json:
         services.recorder.require_idle("Undo")
         # This also finds what left no event, so that the undo can itself be undone.
         await services.recorder.catch_up(closely=True)
-        name, target, label = _target(services, request.args.get("checkpoint"))
-        plan = UndoPlan(services, target, name)
+        target = request.args.get("checkpoint") or services.recorder.journal.last_call()
+        if not target:
+            raise _nothing_to_undo(services)
+        label, plan = describe(services, target), UndoPlan(services, target, request.args["label"])
         held = plan.held_files()
         if held and not request.args["preview"]:
-            await services.workers.close_databases([f"{WORKSPACE}/{path}" for path in held])
+            await services.interpreter.ask(
+                {"do": "close_databases", "paths": [f"{WORKSPACE}/{path}" for path in held]}, 60
+            )
             # No checkpoint is dropped for this, as the target's might be.
-            await services.recorder.settle("databases closed for an undo", None, trim=False)
-            plan = UndoPlan(services, target, name)
+            await services.recorder.settle("databases closed for an undo", passive=True, trim=False)
+            plan = UndoPlan(services, target, request.args["label"])
         notices, digest = plan.warnings(), plan.digest()
         if request.args["preview"]:
             notices += _only_variables(services) if "checkpoint" not in request.args else []
             made = plan.changes
         else:
-            services.recorder.journal.intend({"undo": target})
+            # What the undo replaces is on the disk first.
+            await services.recorder.database.files_synced()
+            if plan.is_one_step:
+                services.recorder.database.commit()
+            else:
+                services.recorder.journal.intend({"undo": target})
             made = await plan.carry_out(notices, plan.held_files())
         if held:
             state = "Would be left" if request.args["preview"] else "Still"
@@ -60,7 +51,7 @@ async def undo(services: Services, request: Request) -> Json:
     if not request.args["preview"]:
         await services.disk.measure_if_tight()
     return {
-        "checkpoint": name,
+        "checkpoint": target,
         "label": label,
         "changes": changes.summary(made, request.args.get("offset", 0)),
         "digest": digest,
@@ -85,39 +76,36 @@ async def recover(
         await UndoPlan(services, begun).carry_out(notices, [])
         for notice in notices:
             services.recorder.notify(notice)
-    await trash.empty(services.loop, journal.checkpoints)
+    journal.database.commit()
+    await trash.empty(services.loop, journal)
 
 
-def locate(services: Services, wanted: int) -> tuple[int, str]:
-    """The first checkpoint of files that going back to `wanted` takes back, and the words for it."""
-    journal = services.recorder.journal
-    oldest = journal.checkpoints[0].id if journal.checkpoints else journal.next_id
-    step = services.variables.timeline.step_at(wanted) if wanted > STEP_CHECKPOINTS else None
-    if step and step["files"][0] >= oldest:
-        return step["files"][0], wording.excerpt(step)
-    if point := next((point for point in journal.checkpoints if point.id == wanted), None):
-        return point.id, point.fields["label"]
-    if not journal.checkpoints:
+def describe(services: Services, checkpoint: int) -> str:
+    """The words for a checkpoint that can be gone back to."""
+    floor, last = services.recorder.journal.floor, services.recorder.calls.last_number
+    if floor > last:
         raise _nothing_to_undo(services)
-    kept = f"{oldest} to {journal.checkpoints[-1].id}"
-    raise Refusal("unknown_checkpoint", f"There is no checkpoint {wanted}. Those kept are {kept}.")
-
-
-def _target(services: Services, wanted: int | None) -> tuple[int, int, str]:
-    last = services.recorder.journal.last_call()
-    if not (name := wanted or (last and last.id)):
-        raise _nothing_to_undo(services)
-    return name, *locate(services, name)
+    if not floor <= checkpoint <= last:
+        raise Refusal("unknown_checkpoint", f"There is no checkpoint {checkpoint}. Those kept are {floor} to {last}.")
+    found = services.recorder.calls.find("since = ?", checkpoint)
+    return str(found[0]["label"]) if found else "a call that is no longer listed"
 
 
 def _nothing_to_undo(services: Services) -> Refusal:
-    why = ["No call has changed this session's files or packages.", *_only_variables(services)]
+    is_whole = services.recorder.journal.floor == 1
+    since = "" if is_whole else " since its history starts"
+    why = [f"No call has changed this session's files or packages{since}.", *_only_variables(services)]
     return Refusal("nothing_to_undo", " ".join(why))
 
 
 def _only_variables(services: Services) -> list[str]:
-    steps = services.variables.timeline.steps
-    if not steps or steps[-1]["kind"] != "inline" or steps[-1]["files"][0] != services.recorder.journal.next_id:
+    journal = services.recorder.journal
+    steps = services.recorder.calls.find("kind NOT NULL AND since >= ? ORDER BY since DESC LIMIT 1", journal.floor)
+    if (
+        not steps
+        or steps[0]["kind"] != "inline"
+        or journal.database.read("SELECT 1 FROM steps WHERE since >= ? LIMIT 1", steps[0]["number"])
+    ):
         return []
     hint = " To take that back, pass `variables: true`." if services.variables.enabled else ""
     return [f"The last execution, `{wording.excerpt(steps[-1])}`, changed only variables.{hint}"]

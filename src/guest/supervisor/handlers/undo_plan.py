@@ -2,38 +2,42 @@
 
 from __future__ import annotations
 
+from ...shared import codec
 from ...shared.layout import WORKSPACE
 from ...shared.typing_lite import Json
 from ..core import hashing
+from ..files.entry import FILE, Entry
 from ..history import changes, watcher
-from ..history.changes import FILE, Changes, Entry
+from ..history.changes import Changes
 from ..history.journal import Move
 from ..history.restore import Restorer
 from ..packages import moves
+from ..record.calls import with_ref
 from ..services import Services
-from ..variables.timeline import STEP_CHECKPOINTS
 
 # SQLite's, DuckDB's and LMDB's. Closing the database plays such a file into it.
 _COMPANIONS = ("-wal", "-shm", "-journal", ".wal", "-lock")
 
 
 class UndoPlan:
-    def __init__(self, services: Services, checkpoint: int, name: int | None = None) -> None:
-        """The way back to before a checkpoint, which may be the next. `name` is what the caller knows it by."""
+    def __init__(self, services: Services, checkpoint: int, label: str = "", name: int = 0) -> None:
+        """The way back to before a call. `name` is the checkpoint that was asked for, if that is another."""
         self._services, self._checkpoint = services, checkpoint
         journal = self._services.recorder.journal
-        self._label = f"undo to checkpoint {name or checkpoint}"
-        step = name - STEP_CHECKPOINTS if name and name > STEP_CHECKPOINTS else None
-        self._reached = services.variables.timeline.reached_since(checkpoint, step)
+        self.label = with_ref(f"undo to checkpoint {name or checkpoint}{label}")
+        reached = journal.database.read(
+            "SELECT reached FROM calls WHERE since >= ? AND reached NOT NULL ORDER BY since", checkpoint
+        )
+        self._reached = list(dict.fromkeys(name for (names,) in reached for name in codec.decode(names.encode())))
         self._moves: list[Move] = []
         self._trash_bytes = 0
         wanted: dict[str, Entry | None] = {}
         versions: dict[str, list[str | None]] = {}
-        for point in reversed([point for point in journal.checkpoints if point.id >= checkpoint]):
+        for point in reversed(journal.steps("since >= ?", checkpoint)):
             wanted.update({path: before for path, (before, _) in point.changes.items()})
             self._moves += [(moved_to, source) for source, moved_to in reversed(point.moves)]
             self._trash_bytes += point.fields.get("installed_bytes", 0)
-            for name, before, after in point.fields["packages"]:
+            for name, before, after in point.fields.get("packages", ()):
                 versions.setdefault(name, [after, None])[1] = before
         self.packages = [[name, *sides] for name, sides in sorted(versions.items()) if sides[0] != sides[1]]
         differing = {path: entry for path, entry in wanted.items() if not changes.same(journal.state.get(path), entry)}
@@ -46,12 +50,15 @@ class UndoPlan:
             path: then for path, (now, then) in every.items() if path in self._lost and now and now.kind == FILE
         }
         self._touched = wanted.keys() - self._lost
+        # One rename or removal of a file cannot be cut in half.
+        kinds = [entry.kind for sides in every.values() for entry in sides if entry]
+        self.is_one_step = len(every) == 1 and set(kinds) == {FILE} and not self._moves
 
     def digest(self) -> str:
         """Of what a preview shows. Background work that only writes to the same files again does not change it."""
         last = self._services.recorder.journal.last_call()
         steps = sorted((path, not now, not then) for path, (now, then) in self.changes.items())
-        return hashing.digest(ascii((self._checkpoint, last and last.id, steps, self.packages)).encode())
+        return hashing.digest(ascii((self._checkpoint, last, steps, self.packages)).encode())
 
     def held_files(self) -> list[str]:
         """Open files that the undone calls changed, or that belong with one: a database and its log share a stem."""
@@ -91,9 +98,10 @@ class UndoPlan:
             notices.append("Code had changed the packages' folder itself, so they are only partly restored.")
         if done:
             notices += await self._services.workers.packages_changed(moves.top_level_names(done))
-        self._services.recorder.baselines.go_back(journal, self._checkpoint)
+        journal.calls.row(self.label)
+        self._services.recorder.baselines.go_back(self._checkpoint)
         fields: Json = {"moves": done, "packages": self.packages, "attic_bytes": self._trash_bytes}
-        return await self._services.recorder.settle(self._label, self._services.recorder.new_call(), **fields)
+        return await self._services.recorder.settle(self.label, **fields)
 
 
 def _version(entry: Entry | None) -> tuple[int, int] | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import hashlib
 import os
 import stat
@@ -11,6 +10,7 @@ from ...shared import codec
 from ...shared.layout import MB
 from ...shared.typing_lite import Json
 from ..core.channel import Request
+from ..core.diff import hunks
 from ..core.errors import Refusal
 from ..execution import source
 from ..files.guard import shown
@@ -20,8 +20,6 @@ from ..services import Services
 # Both fit in one frame.
 _DIFF_BYTES, _HEADING_BYTES = 8 * MB, 3 * MB
 # The matcher is quadratic at worst. Past this, all between the first and the last difference is shown.
-_MATCHED_LINES = 2000
-_CONTEXT = 2
 
 
 async def unreviewed(services: Services, request: Request) -> Json:
@@ -78,7 +76,7 @@ async def _describe(services: Services, path: str, record: str, room: int) -> tu
     diff = b""
     if what and what.endswith(")"):
         before, after = _lines(path, old) or [], None if new is None else _lines(path, new)
-        diff = "".join(_diff(before, after or [])).encode(errors="backslashreplace")
+        diff = "".join(f"{line}\n" for line in hunks(before, after or [])).encode(errors="backslashreplace")
         if after is None or len(diff) > room:
             why = "too large" if after is not None or new is None else "not text"
             what, diff = f"{what}. NOT SHOWN, being {why}: fetch it with `pymcp cp`", b""
@@ -127,20 +125,3 @@ def _lines(path: str, content: bytes) -> list[str] | None:
         if path.endswith(".py"):
             return None
     return None if "\0" in text else text.removesuffix("\n").split("\n") if text else []
-
-
-def _diff(old: list[str], new: list[str]) -> list[str]:
-    first = next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
-    most = min(len(old), len(new)) - first
-    last = next((n for n in range(most) if old[-1 - n] != new[-1 - n]), most)
-    start, kept = max(0, first - _CONTEXT), max(0, last - _CONTEXT)
-    old, new = old[start : len(old) - kept], new[start : len(new) - kept]
-    if not old or max(len(old), len(new)) > _MATCHED_LINES:
-        return [f"@@ from line {start + 1}\n", *(f"-{line}\n" for line in old), *(f"+{line}\n" for line in new)]
-    lines = []
-    for group in difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT):
-        lines.append(f"@@ from line {start + group[0][3] + 1}\n")
-        for tag, old_from, old_to, new_from, new_to in group:
-            lines += [f"{' ' if tag == 'equal' else '-'}{line}\n" for line in old[old_from:old_to]]
-            lines += [] if tag == "equal" else [f"+{line}\n" for line in new[new_from:new_to]]
-    return lines

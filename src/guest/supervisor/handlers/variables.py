@@ -1,4 +1,4 @@
-"""Loading and saving the session's variables, and listing the executions that made them."""
+"""Loading and saving the session's variables."""
 
 from __future__ import annotations
 
@@ -13,17 +13,16 @@ from ..services import Services
 from ..variables import wording
 from ..variables.load import Load
 
-_LISTED = 100
-_LISTED_CHARACTERS = 100_000
-
 
 async def save(services: Services, _: Request) -> Json:
     """Before the sandbox is stopped."""
-    await services.recorder.loaded
     await services.recorder.stored()
+    await services.recorder.database.committed()
     if services.variables.enabled:
         services.variables.end_load()
     await services.variables.save_now()
+    await services.recorder.database.committed()
+    services.recorder.database.fold_log()
     return {}
 
 
@@ -37,7 +36,7 @@ async def load(services: Services, request: Request) -> Json:
         await keeper.settled()
         alone = not services.workers.has_background_work() and not services.recorder.activities
         activity = Activity(services.recorder, "loading the saved variables", dry=True)
-        async with activity, services.workers.in_use():
+        async with activity, services.interpreter:
             if "reviewed" in request.args:
                 services.tool_writes.accept(request.args["reviewed"], forget=False)
             notices = await _load(services, run) if keeper.awaits_loading else []
@@ -67,8 +66,8 @@ async def _undo_imports(services: Services, made: Changes, *, alone: bool) -> li
 
 
 async def _load(services: Services, run: Run) -> list[str]:
-    keeper, timeline = services.variables, services.variables.timeline
-    state, manifest = timeline.latest, keeper.manifest()
+    keeper, states = services.variables, services.variables.states
+    state, manifest = states.latest, keeper.manifest()
     lost: list[Json] = []
     if manifest:
         attempts = keeper.new_load(manifest)
@@ -78,19 +77,18 @@ async def _load(services: Services, run: Run) -> list[str]:
         if run.stop_reason and not attempts.done.done:
             return []
         lost = ([] if keeper.told else manifest["lost"]) + attempts.lost()
-    worker = services.workers.running()
-    worker.used, worker.aliases = True, manifest["aliases"] if manifest else {}
+    services.interpreter.running()
+    services.interpreter.enter(manifest["aliases"] if manifest else {})
     keeper.saver.forget_interpreter()
     notices = [] if keeper.told else _describe(services, state, manifest)
     keeper.told = False
     if state["until"]:
-        timeline.add_state(timeline.last_number, state["snapshot"], state["from"])
-        timeline.last_change = timeline.last_number
+        states.add(keeper.last_change(), state["snapshot"], state["from"])
     return notices + wording.losses("Did not come back", lost) + ([wording.REBUILD] if lost or state["until"] else [])
 
 
 async def _attempt(services: Services, run: Run, load: Load) -> bool:
-    worker = services.workers.running()
+    worker = services.interpreter.running()
     run.mark_start()
     run.leader = worker.process.pid
     mark = worker.connection.expect(lambda message: load.on_message(worker.connection, message))
@@ -99,29 +97,15 @@ async def _attempt(services: Services, run: Run, load: Load) -> bool:
     run.ended.set(None)
     if run.stopped:
         await run.stopped
-    worker.goes_on = load.done.done and bool(load.done.value.get("goes_on"))
+    services.interpreter.hear(worker, load.done.value if load.done.done else {})
     return load.done.done
 
 
 def _describe(services: Services, state: Json, manifest: Json | None) -> list[str]:
     if state["snapshot"] and not manifest:
         return [f"The saved variables are damaged, so there are none. {wording.REBUILD}"]
-    steps = services.variables.timeline.steps
-    later = [step for step in steps if step["number"] > state["after"] and step["kind"] == "inline"]
+    later = services.recorder.calls.find("since > ? AND kind = 'inline' ORDER BY since", state["after"])
     notices = [f"What these calls did to variables had not been saved: {wording.calls(later)}."] if later else []
     if not manifest or not state["from"]:
         return notices
     return [f"Variables are back as they were after the call `{state['from']['code']}`.", *notices]
-
-
-async def executions(services: Services, _: Request) -> Json:
-    """Newest first."""
-    await services.recorder.stored()
-    timeline = services.variables.timeline
-    listed, room = [], _LISTED_CHARACTERS
-    for step in reversed(timeline.steps[-_LISTED:]):
-        if (room := room - len(step["code"])) < 0:
-            break
-        fields = {key: step[key] for key in ("time", "kind", "code", "cut", "status")}
-        listed.append({**fields, "checkpoint": timeline.checkpoint_of(step)})
-    return {"executions": listed, "total": timeline.last_number}

@@ -6,6 +6,7 @@ from ...shared.layout import WORKSPACE
 from ...shared.typing_lite import Any, Callable
 from ..core.loop import Future
 from ..files.guard import is_within
+from ..record.calls import with_ref
 from .changes import Changes
 from .recorder import Recorder, Work
 
@@ -14,8 +15,8 @@ class Activity(Work):
     """Long work, which holds no lock until it ends."""
 
     def __init__(self, recorder: Recorder, label: str, *, dry: bool = False) -> None:
-        super().__init__(label)
-        self._recorder, self._dry = recorder, dry
+        super().__init__(label, passive=dry)
+        self._recorder = recorder
         # Lets the call answer first. The next one waits for the checkpoint, and a crash before it loses nothing.
         self.record_in_background = False
         # Says whether nothing is left running that could change a file. The call may then answer once it has the list.
@@ -34,7 +35,6 @@ class Activity(Work):
         if not self._recorder.is_settled():
             async with self._recorder.lock:
                 await self._recorder.catch_up()
-        self.call = None if self._dry else self._recorder.new_call()
         self._recorder.activities.append(self)
         return self
 
@@ -45,10 +45,9 @@ class Activity(Work):
         await self._recorder.lock.acquire()
         loop = self._recorder.loop
         listed: Future[None] = loop.future()
-        recording = loop.spawn(self._record(listed))
+        recording = self._recorder.behind(self._record(listed))
         if not self.record_in_background:
             await loop.first(recording, listed)
-            await (listed if listed.done else recording)
 
     async def _record(self, listed: Future[None]) -> None:
         def on_listed(changes: Changes) -> None:
@@ -59,7 +58,7 @@ class Activity(Work):
             if self.record_in_background:
                 await self._recorder.loop.sleep(0)
             early = on_listed if self._recorder.activities == [self] and self.has_ended() else None
-            self._recorder.credit(await self._recorder.settle(self.label, self.call, on_listed=early))
+            self._recorder.credit(await self._recorder.settle(self.label, passive=self.passive, on_listed=early))
             if self.after:
                 self.after()
         finally:
@@ -73,8 +72,8 @@ class Change:
     Unless `record` is awaited, the checkpoint is made right after the reply, before any other call's work.
     """
 
-    def __init__(self, recorder: Recorder, label: str, call: int | None = None) -> None:
-        self._recorder, self._label, self._call = recorder, label, call
+    def __init__(self, recorder: Recorder, label: str) -> None:
+        self._recorder, self._label = recorder, with_ref(label)
         self._recorded = False
         self.target = WORKSPACE
 
@@ -88,9 +87,12 @@ class Change:
             raise
         return self
 
+    def take_number(self) -> None:
+        self._recorder.calls.row(self._label)
+
     async def record(self, **packages: Any) -> Changes:
         self._recorded = True
-        changes = await self._recorder.settle(self._label, self._call or self._recorder.new_call(), **packages)
+        changes = await self._recorder.settle(self._label, **packages)
         own = {path for path in changes if _related(f"{WORKSPACE}/{path}", self.target)}
         self._recorder.credit({path: sides for path, sides in changes.items() if path not in own})
         return {path: changes[path] for path in own}
@@ -100,7 +102,7 @@ class Change:
         if self._recorded:
             recorder.lock.release()
         else:
-            recorder.loop.later(0, lambda: recorder.loop.spawn(self.record()).then(recorder.lock.release))
+            recorder.loop.later(0, lambda: recorder.behind(self.record()).then(recorder.lock.release))
 
 
 def _related(path: str, target: str) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from ...shared.layout import MB
-from .changes import FILE, Entry
+from ..files.entry import FILE, Entry
 
 # So much is stored at once, since putting it off would save nothing.
 FEW_FILES, _FEW_BYTES = 16, MB

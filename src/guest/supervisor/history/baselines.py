@@ -1,97 +1,74 @@
 """What files held when they came in from the host, so that the session's changes can be told from the host's.
 
-Each line of the file holds from a checkpoint on, so undo takes a baseline back together with its files.
+Each layer belongs to a call, so undo takes a baseline back together with its files.
 """
 
 from __future__ import annotations
 
-import os
-
-from ...shared import codec
 from ...shared.typing_lite import Json
-from ..core import pipes
-from ..core.errors import Refusal
+from ..files.entry import Entry, chunks, entry_of
 from ..files.guard import is_within
-from .changes import Entry, entry_of
+from ..record.database import SOON
 from .journal import Journal
-from .store import chunks
 
-FORMAT = 1
+_KEYS = ("entries", "origins")
 
 
 class Baselines:
-    def __init__(self, path: str, budget: int) -> None:
+    def __init__(self, journal: Journal, budget: int) -> None:
         """`budget` bounds the bytes of content that are kept for diffs."""
-        self._path, self._budget = path, budget
-        self._lines: list[Json] = []
+        self._journal, self._budget = journal, budget
         self.entries: dict[str, Entry] = {}
         # By the path of an import or upload. The host gives an import's its meaning.
         self.origins: dict[str, Json] = {}
-        self.pinned: set[str] = set()
-        if os.path.exists(path):
-            with open(path, "rb") as file:
-                header, *self._lines = map(codec.decode, file)
-            if header["format"] != FORMAT:
-                raise Refusal(
-                    "unknown_format", f"Baselines have format {header['format']}; this release reads {FORMAT}."
-                )
-            self._derive()
+        self._derive()
+
+    @property
+    def _layers(self) -> list[Json]:
+        return list(self._journal.database.facts.get("baselines", ()))
 
     def root_of(self, path: str) -> str | None:
         """The innermost import or upload that has the path. The workspace itself is the empty one."""
         return max((root for root in self.origins if not root or is_within(path, root)), key=len, default=None)
 
-    def update(self, journal: Journal, entries: Json, origins: Json, *, ahead: int = 0) -> None:
-        """None takes one away. It holds from the next checkpoint on, or from so many `ahead` of that."""
+    def update(self, entries: Json, origins: Json) -> None:
+        """None takes one away. Going back to the latest numbered call takes this back."""
         if not entries and not origins:
             return
-        pinned = set(self.pinned)
-        self._lines.append({"since": journal.next_id + ahead, "entries": entries, "origins": origins})
-        self._compact(journal)
-        journal.store.flush()
-        fd = os.open(f"{self._path}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-        try:
-            pipes.write_file(fd, b"".join(codec.encode(line) + b"\n" for line in [{"format": FORMAT}, *self._lines]))
-        finally:
-            os.close(fd)
-        os.rename(f"{self._path}.new", self._path)
+        journal, pinned = self._journal, set(self._journal.pinned)
+        layers = [*self._compacted(), {"since": journal.calls.last_number, "entries": entries, "origins": origins}]
+        journal.database.note("baselines", layers, SOON)
         self._derive()
-        if not pinned <= self.pinned:
-            journal.remove_unneeded()
+        journal.release(pinned - journal.pinned)
 
-    def go_back(self, journal: Journal, checkpoint: int) -> None:
-        """Call before the undo's own checkpoint is made."""
-        then = _joined([line for line in self._lines if line["since"] <= checkpoint])
-        later = [line for line in self._lines if line["since"] > checkpoint]
-        entries, origins = ({name: then[key].get(name) for line in later for name in line[key]} for key in _KEYS)
-        self.update(journal, entries, origins, ahead=1)
+    def go_back(self, checkpoint: int) -> None:
+        """Call once the undo has its own number."""
+        then = _joined([layer for layer in self._layers if layer["since"] < checkpoint])
+        later = [layer for layer in self._layers if layer["since"] >= checkpoint]
+        self.update(*({name: then[key].get(name) for layer in later for name in layer[key]} for key in _KEYS))
 
-    def _compact(self, journal: Journal) -> None:
-        """Joins the lines that no undo can part, and forgets the imports of which no undo can bring back a thing."""
-        oldest = journal.checkpoints[0].id if journal.checkpoints else journal.next_id
-        old = _joined([line for line in self._lines if line["since"] <= oldest])
-        for root in [root for root in old["origins"] if root and root not in journal.state]:
-            if not any(root in point.changes for point in journal.checkpoints):
-                old = {
-                    key: {path: each for path, each in old[key].items() if not is_within(path, root)} for key in _KEYS
-                }
-        self._lines = [{"since": 0, **old}, *(line for line in self._lines if line["since"] > oldest)]
+    def _compacted(self) -> list[Json]:
+        """Joins the layers that no undo can part, and forgets the imports of which no undo can bring back a thing."""
+        journal = self._journal
+        old = _joined([layer for layer in self._layers if layer["since"] < journal.floor])
+        gone = [root for root in old["origins"] if root and root not in journal.state]
+        changed = {path for step in journal.steps("1") for path in step.changes} if gone else set()
+        for root in set(gone) - changed:
+            old = {key: {path: each for path, each in old[key].items() if not is_within(path, root)} for key in _KEYS}
+        return [{"since": 0, **old}, *(layer for layer in self._layers if layer["since"] >= journal.floor)]
 
     def _derive(self) -> None:
-        now = _joined(self._lines)
+        now, pinned = _joined(self._layers), self._journal.pinned
         self.entries = {path: entry for path, fields in now["entries"].items() if (entry := entry_of(fields))}
         self.origins = now["origins"]
-        self.pinned.clear()
+        pinned.clear()
         room = self._budget
-        for line in reversed(self._lines):
-            for name, size in (chunk for fields in line["entries"].values() for chunk in chunks(entry_of(fields))):
-                if name not in self.pinned and (room := room - size) >= 0:
-                    self.pinned.add(name)
+        for layer in reversed(self._layers):
+            for name, size in (chunk for fields in layer["entries"].values() for chunk in chunks(entry_of(fields))):
+                if name not in pinned and (room := room - size) >= 0:
+                    pinned.add(name)
 
 
-_KEYS = ("entries", "origins")
-
-
-def _joined(lines: list[Json]) -> Json:
-    merged = {key: {name: value for line in lines for name, value in line[key].items()} for key in _KEYS}
+def _joined(layers: list[Json]) -> Json:
+    merged = {key: {name: value for layer in layers for name, value in layer[key].items()} for key in _KEYS}
     return {key: {name: value for name, value in merged[key].items() if value is not None} for key in _KEYS}

@@ -2,29 +2,11 @@
 
 from __future__ import annotations
 
-from ...shared.typing_lite import Any, Json, NamedTuple
+from ...shared.typing_lite import Json
+from ..files.entry import FOLDER, Entry
 from ..files.folding import Folding
 
-FILE, FOLDER, LINK, PIPE = "f", "d", "l", "p"
 _LISTED = 100
-
-
-class Entry(NamedTuple):
-    kind: str
-    mode: int
-    size: int
-    # A file's chunk digests, joined; a link's target; None for a file that is too large to keep.
-    content: str | None
-    modified_ns: int
-
-
-def entry_of(fields: Any) -> Entry | None:
-    """From its form in JSON."""
-    if not fields:
-        return None
-    kind, mode, size, content, modified_ns = fields
-    return Entry(kind, mode, size, content, modified_ns)
-
 
 # By workspace-relative path: before and after. None is absence.
 Changes = dict[str, tuple[Entry | None, Entry | None]]

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import codecs
-import difflib
 import os
 import stat
 
 from ...shared.layout import MB
 from ...shared.typing_lite import Json
 from ..core.decoding import decode
+from ..core.diff import hunks
 from ..core.errors import Refusal
 from ..files import tree
-from .changes import FILE, FOLDER, Changes, Entry, same
+from ..files.entry import FILE, FOLDER, Entry, chunks
+from ..record.store import Store
+from .changes import Changes, same
 from .recorder import Recorder
-from .store import Store, chunks
 from .watcher import is_ignored
 
 _MAX_DIFFS = 10
@@ -117,15 +118,7 @@ def _lines(content: bytes) -> list[str]:
 
 
 def _short_diff(path: str, old: list[str], new: list[str]) -> str:
-    # The matcher is quadratic at worst, so it sees only a window that opens at the first difference.
-    start = max(
-        0, next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new))) - 2
-    )
-    end = start + 1000
-    same_start = [str(number) for number in range(start)]
-    lines = list(
-        difflib.unified_diff(same_start + old[start:end], same_start + new[start:end], path, path, n=2, lineterm="")
-    )
+    lines = [f"--- {path}", f"+++ {path}", *hunks(old, new)]
     text = "\n".join(lines[:_MAX_DIFF_LINES])[:_MAX_DIFF_LENGTH]
-    whole = len(text) == len("\n".join(lines)) and old[end:] == new[end:]
+    whole = len(text) == len("\n".join(lines))
     return text if whole else f"{text}\n[the rest of the diff is left out; to see it, have the code print the file]"

@@ -18,5 +18,5 @@ async def put_back(recorder: Recorder, guard: PathGuard, made: Changes, cause: s
     lost = changes.unkept(found, 0)
     wanted = {path: before for path, (before, _) in found.items() if path not in lost}
     lost += await Restorer(recorder.loop, guard, recorder.scanner.root, recorder.journal.store).restore(wanted, {})
-    await recorder.settle(f"put back after {cause}", None, everything=True)
+    await recorder.settle(f"put back after {cause}", passive=True, everything=True)
     return sorted(found.keys() - lost), lost

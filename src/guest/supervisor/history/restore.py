@@ -13,9 +13,9 @@ from ..core.hashing import digest
 from ..core.loop import Loop
 from ..core.users import AsUser
 from ..files import tree
+from ..files.entry import FILE, FOLDER, LINK, PIPE, Entry, chunks
 from ..files.guard import PathGuard
-from .changes import FILE, FOLDER, LINK, PIPE, Entry
-from .store import Store, chunks
+from ..record.store import Store
 
 
 class Restorer:

@@ -11,9 +11,10 @@ from ..core.config import Config
 from ..core.loop import Loop
 from ..files import tree
 from ..files.disk import Disk
+from ..files.entry import FILE, FOLDER, LINK, PIPE, Entry
 from . import watcher
 from .backlog import FEW_FILES, LARGE_BYTES, UNREAD, Backlog, files_in
-from .changes import FILE, FOLDER, LINK, PIPE, Changes, Entry, same
+from .changes import Changes, same
 from .journal import Journal
 from .watcher import CLOSED, DESCEND, FLOODED, LOOK, NEW_FOLDER, PASSING_NAME, READ, Watcher, is_ignored
 

@@ -7,7 +7,7 @@ import os
 from ...shared.layout import PACKAGES, TRASH
 from ..core.loop import Loop
 from ..files import tree
-from .journal import Checkpoint
+from .journal import Journal
 
 
 def new_folder() -> str:
@@ -18,9 +18,11 @@ def new_folder() -> str:
     return folder
 
 
-async def empty(loop: Loop, kept: list[Checkpoint]) -> None:
-    """Removes the folders that no checkpoint leads to."""
+async def empty(loop: Loop, journal: Journal) -> None:
+    """Removes the folders that no step leads to. That is on the disk by now."""
     trash = f"{PACKAGES}/{TRASH}"
-    needed = {path.split("/")[1] for point in kept for move in point.moves for path in move if path.startswith(TRASH)}
-    for folder in set(os.listdir(trash) if os.path.isdir(trash) else []) - needed:
+    folders = set(os.listdir(trash) if os.path.isdir(trash) else [])
+    kept = journal.steps("instr(data, ?)", f'"{TRASH}/') if folders else []
+    needed = {path.split("/")[1] for step in kept for move in step.moves for path in move if path.startswith(TRASH)}
+    for folder in folders - needed:
         await tree.remove_path(loop, f"{trash}/{folder}")

@@ -12,8 +12,6 @@ class Installs:
         self._loop, self.staging, self.installer = loop, staging, installer
         # The real path of each project that was copied for its build, by the copy's.
         self.copies: dict[str, str] = {}
-        # The history's number of the call that staged the install.
-        self.call = 0
         # Work on the staging environment between installs, which the next one waits for.
         self.upkeep: Future[None] | None = None
 

@@ -8,14 +8,16 @@ import time
 from ...shared.layout import VOLUME
 from ...shared.typing_lite import Json
 from ..core.config import Config
-from ..core.loop import Future, Loop
+from ..core.loop import Future, Lock, Loop
+from ..execution.interpreter import LIVE, NEEDS_LOADING
 from ..execution.run import Runs
 from ..files import tree
 from ..files.disk import Disk
 from ..history.recorder import Recorder
-from ..history.store import Store
 from ..packages import environment
-from .timeline import Timeline
+from ..record.calls import CHANGING, Call
+from ..record.store import Store
+from .states import States
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,10 +36,16 @@ class Keeper:
         self.enabled = config.keep_variables and any(
             os.path.isdir(f"{site}/cloudpickle") for site in environment.image_sites()
         )
-        self.timeline = Timeline(f"{_FOLDER}/timeline" if self.enabled else None)
+        self.states = States(recorder.database if self.enabled else None)
+        # Held for as long as a saving fork exists, or chunks that no state names yet.
+        self.lock = Lock(loop)
+        self._interpreter = runs.workers.interpreter
+        self._interpreter.has_saved_variables = lambda: (
+            self.enabled and any(map(self.states.latest.get, ("snapshot", "until")))
+        )
         # An undo or a fork has said what the next worker will lack.
         self.told = False
-        self._stale = not self.enabled and os.path.isdir(_FOLDER)
+        self._stale = not self.enabled and (bool(recorder.database.facts.get("states")) or os.path.isdir(_FOLDER))
         self._removal: Future[None] | None = None
         self._quiet_since = 0.0
         self._timer_is_set = False
@@ -49,7 +57,8 @@ class Keeper:
         if self._snapshots is None:
             from .snapshots import Snapshots
 
-            self._snapshots = Snapshots(Store(self._loop, f"{_FOLDER}/chunks", self._disk.account_for), self.timeline)
+            store = Store(self._loop, self._recorder.database, f"{_FOLDER}/chunks", self._disk.account_for)
+            self._snapshots = Snapshots(store, self.states)
         return self._snapshots
 
     @property
@@ -58,17 +67,32 @@ class Keeper:
             from .saver import Saver
 
             parts = self._loop, self._config, self._disk, self._recorder, self._runs
-            self._saver = Saver(*parts, self.snapshots, self.timeline)
+            self._saver = Saver(*parts, self.snapshots, self.states)
         return self._saver
 
     @property
     def awaits_loading(self) -> bool:
         """Whether the next cell would meet a new worker, where an earlier one has run code."""
-        worker, latest = self._runs.workers.persistent, self.timeline.latest
-        return self.enabled and not (worker.used and worker.alive) and bool(latest["snapshot"] or latest["until"])
+        return self._interpreter.state == NEEDS_LOADING
 
     def manifest(self) -> Json | None:
-        return self.snapshots.manifest(self.timeline.latest["snapshot"])
+        return self.snapshots.manifest(self.states.latest["snapshot"])
+
+    def aliases(self) -> dict[str, str]:
+        """Those that the next cell will meet."""
+        self._interpreter.running()
+        return (self.manifest() or {}).get("aliases", {}) if self.awaits_loading else self._interpreter.aliases
+
+    def last_change(self) -> int:
+        found = self._recorder.calls.find("kind IN (?, ?, ?) ORDER BY since DESC LIMIT 1", *CHANGING)
+        return max(self.states.last_change, found[0]["number"] if found else 0)
+
+    def begin_with(self, state: Json) -> None:
+        """Of the session that this one is a fork of."""
+        self.snapshots.store.flush()
+        self.states.add(self._recorder.calls.last_number, state["snapshot"], state["from"])
+        self.states.drop_oldest(len(self.states.all) - 1)
+        self.told = True
 
     def new_load(self, manifest: Json) -> Load:
         from .load import Load
@@ -82,51 +106,56 @@ class Keeper:
         except FileNotFoundError:
             pass
 
-    def begin(self, kind: str, code: str) -> Json:
+    def begin(self, label: str, kind: str, code: str) -> Call:
         if self._stale and kind in ("inline", "reset"):
             # They would no longer be what the session last had.
             self._stale = False
+            self._recorder.database.note("states", [])
+            if not self._config.keep_variables:
+                self._recorder.calls.forget_code()
             self._removal = self._loop.spawn(tree.remove_path(self._loop, _FOLDER))
-        self._set_timer(_QUIET_SECS)
-        return self.timeline.begin(kind, code, self._recorder.journal.next_id)
+        call = self._recorder.calls.begin(label, kind, code)
+        if kind in CHANGING:
+            self.states.note_change(call.number)
+            self._recorder.rewinds_to = call.number if self.enabled else 0
+        return call
 
-    def end(self, step: Json, status: str) -> None:
-        self.timeline.end(step, status, self._recorder.journal.next_id)
-        if step["kind"] == "inline":
+    def end(self, call: Call, status: str) -> None:
+        self._recorder.calls.end(call, status)
+        if call.kind == "inline":
             self._quiet_since = time.monotonic()
         self._set_timer(_QUIET_SECS)
 
     async def save_now(self) -> None:
         """Returns when the last cell's variables are saved, as far as they can be."""
         if self.enabled:
-            self.flush_timeline()
-            await self._save(even_if_unchanged=self._runs.workers.persistent.goes_on, urgent=True)
+            await self._save(even_if_unchanged=self._interpreter.goes_on, urgent=True)
 
     async def settled(self) -> None:
         """Returns when no save is going on."""
-        if self._saver:
-            async with self._saver.lock:
-                pass
+        async with self.lock:
+            pass
 
     def save_soon(self) -> None:
         """For after a dry run, beside which no save begins."""
         self._set_timer(_QUIET_SECS)
 
-    async def drop_all(self) -> None:
-        step = self.begin("reset", "# reset_session: all variables were dropped")
-        self.end(step, "ok")
+    async def drop_all(self, label: str) -> None:
+        call = self.begin(label, "reset", "# reset_session: all variables were dropped")
+        self.end(call, "ok")
         if self._removal:
             await self._removal
         if self.enabled:
             self.saver.abort()
-            async with self.saver.lock:
-                self.timeline.add_state(step["number"], None, None)
-                self.timeline.drop_states(len(self.timeline.states) - 1)
+            async with self.lock:
+                self.states.add(call.number, None, None)
+                self.states.drop_oldest(len(self.states.all) - 1)
                 self.saver.trim()
+            await self._recorder.database.committed()
 
     def earlier_bytes(self) -> int:
         """What only rewinding needs."""
-        if not self.enabled or len(self.timeline.states) == 1:
+        if not self.enabled or len(self.states.all) == 1:
             return 0
         return self.snapshots.earlier_bytes()
 
@@ -137,29 +166,19 @@ class Keeper:
 
     def _on_timer(self) -> None:
         self._timer_is_set = False
-        self.flush_timeline()
         if (left := self._quiet_since + _QUIET_SECS - time.monotonic()) > 0:
             self._set_timer(left)
-        elif self.timeline.latest["until"]:
-            self._loop.spawn(self._save(even_if_unchanged=False, urgent=False))
-
-    def flush_timeline(self) -> None:
-        # A full host must not stop the very calls that would free space.
-        try:
-            self.timeline.flush()
-        except OSError:
-            pass
+        elif self.states.latest["until"]:
+            self._recorder.behind(self._save(even_if_unchanged=False, urgent=False))
 
     async def _save(self, *, even_if_unchanged: bool, urgent: bool) -> None:
-        worker = self._runs.workers.persistent
-        if not worker.used or not (self.timeline.latest["until"] or even_if_unchanged):
-            await self.settled()
-            return
-        async with self.saver.lock:
+        async with self.lock:
             quiet = time.monotonic() - self._quiet_since >= _QUIET_SECS * 0.9
             may_begin = urgent or (quiet and not any(run.dry for run in self._runs.active.values()))
-            if may_begin and (self.timeline.latest["until"] or even_if_unchanged):
+            if may_begin and self._interpreter.state == LIVE and (self.states.latest["until"] or even_if_unchanged):
                 try:
                     await self.saver.save()
-                except OSError:
-                    pass
+                except OSError as error:
+                    self._recorder.notify(
+                        f"The variables could not be saved ({error.strerror}), so a restart would lose the newer ones."
+                    )

@@ -17,7 +17,7 @@ from ..core.text_files import read_text, write_text
 from ..execution.run import Run
 from ..execution.stalls import Stall
 from ..execution.worker_connection import WorkerConnection
-from ..history.store import Store
+from ..record.store import Store
 from . import memory
 
 _NO_MEMORY = "could not be loaded: that ran out of memory"

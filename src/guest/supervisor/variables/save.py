@@ -16,7 +16,7 @@ from ..core.config import Config
 from ..core.loop import Future, Loop
 from ..execution.run import Runs
 from ..execution.stalls import Stall
-from ..history.store import Store
+from ..record.store import Store
 from . import memory
 
 _FORK_SECS = 30
@@ -49,7 +49,7 @@ class Save:
     async def fork(self, request: Json) -> None:
         """The caller holds the worker."""
         workers = self._runs.workers
-        self._worker = workers.persistent
+        self._worker = workers.interpreter.worker
         self._allowance = 3 * request["room"] + 64 * MB
         self._fd, theirs = user_pipe()
         os.set_blocking(self._fd, False)
@@ -103,7 +103,7 @@ class Save:
             self._loop.spawn(self._have_it_reaped())
 
     async def _have_it_reaped(self) -> None:
-        async with self._runs.workers.busy:
+        async with self._runs.workers.interpreter.busy:
             if self._worker.alive:
                 await self._worker.ask({"do": "after_save", "child": self._pid}, _FORK_SECS)
         self._runs.workers.helping.discard(self._pid)

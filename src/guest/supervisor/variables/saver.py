@@ -6,14 +6,15 @@ from ...shared import saved
 from ...shared.layout import MB
 from ...shared.typing_lite import Json
 from ..core.config import Config
-from ..core.loop import Lock, Loop
+from ..core.loop import Loop
+from ..execution.interpreter import LIVE
 from ..execution.run import Runs
 from ..files.disk import Disk
 from ..history.recorder import Recorder
 from . import memory, wording
 from .save import Failed, Save
 from .snapshots import Snapshots
-from .timeline import Timeline
+from .states import States
 
 _ATTEMPTS = 20
 _LEAST_MEMORY = 16 * MB
@@ -28,12 +29,10 @@ class Saver:
         recorder: Recorder,
         runs: Runs,
         snapshots: Snapshots,
-        timeline: Timeline,
+        states: States,
     ) -> None:
         self._loop, self._config, self._disk, self._recorder, self._runs = loop, config, disk, recorder, runs
-        self._snapshots, self._timeline = snapshots, timeline
-        # Held for as long as a fork exists, or chunks that no state names yet.
-        self.lock = Lock(loop)
+        self._snapshots, self._states = snapshots, states
         self._save: Save | None = None
         # By name: the id of a value that ended a fork, why, the memory that was spare then, and the last step.
         self._harmful: dict[str, tuple[int, str, int, int]] = {}
@@ -48,8 +47,9 @@ class Saver:
         self._harmful.clear()
 
     async def save(self) -> None:
-        """The caller holds the lock, and not the worker."""
-        known = dict(self._snapshots.chunks(self._timeline.latest["snapshot"]))
+        """The caller holds the keeper's lock, and not the worker."""
+        latest = self._snapshots.chunks(self._states.latest["snapshot"])
+        known = {name: size for name, size in latest.items() if name not in self._snapshots.store.damaged}
         try:
             for _ in range(_ATTEMPTS):
                 if not await self._attempt(known):
@@ -59,13 +59,14 @@ class Saver:
 
     def trim(self) -> None:
         """Earlier states get what the files leave of the history's budget."""
-        self._snapshots.trim(self._config.history_mb * MB - self._recorder.journal.bytes)
+        budget = self._config.history_mb * MB
+        self._snapshots.trim(budget - self._recorder.journal.bytes_within(budget - self._snapshots.earlier_bytes()))
 
     async def _attempt(self, known: dict[str, int]) -> bool:
         """Says whether to try again."""
-        workers, timeline = self._runs.workers, self._timeline
+        workers, states = self._runs.workers, self._states
         spare = memory.spare(self._config.memory_mb)
-        if workers.in_cell:
+        if workers.interpreter.in_cell:
             return False
         was_short, self._short = self._short, spare < _LEAST_MEMORY
         if self._short:
@@ -82,11 +83,10 @@ class Saver:
         }
         save = self._save = Save(self._loop, self._config, self._runs, self._snapshots.store, known)
         try:
-            async with workers.busy, workers.forking:
-                worker, after = workers.persistent, timeline.last_change
-                if not worker.alive or not worker.used:
+            async with workers.interpreter.busy, workers.forking:
+                if workers.interpreter.state != LIVE:
                     return False
-                aliases, origin = worker.aliases, wording.origin(timeline, after)
+                aliases, after = workers.interpreter.aliases, states.last_change
                 await save.fork(request)
             manifest = await save.result()
         except Failed as failure:
@@ -98,7 +98,7 @@ class Saver:
             await save.close()
         if sum(manifest["chunks"].values()) <= request["room"] + 16 * MB:
             snapshot = self._snapshots.add({**manifest, "aliases": aliases})
-            timeline.add_state(after, snapshot, origin, timeline.first_change_after(after))
+            states.add(after, snapshot, wording.origin(self._recorder.calls, after))
             self._tell_of_large_ones(manifest["lost"])
         return False
 
@@ -109,12 +109,14 @@ class Saver:
 
     def _left_out(self, spare: int) -> Json:
         """One is tried again when later code has named it, or it lacked memory and there is a good deal more."""
-        steps = self._timeline.steps
+        find = self._recorder.calls.find
         return {
             name: [identity, why]
             for name, (identity, why, then, after) in self._harmful.items()
             if (why != saved.NO_MEMORY or spare < then * 1.5)
-            and not any(name in wording.words(step["code"]) for step in steps if step["number"] > after)
+            and not any(
+                name in wording.words(step["code"]) for step in find("since > ? ORDER BY since DESC LIMIT 200", after)
+            )
         }
 
     def _tell_of_large_ones(self, lost: list[Json]) -> None:

@@ -6,18 +6,17 @@ from ...shared import codec
 from ...shared.typing_lite import Json
 from ..core.errors import Refusal
 from ..core.hashing import digest
-from ..history.store import Store
-from .timeline import Timeline
+from ..record.store import Store
+from .states import States
 
 _STATES = 100
 
 
 class Snapshots:
-    def __init__(self, store: Store, timeline: Timeline) -> None:
-        self.store, self._timeline = store, timeline
+    def __init__(self, store: Store, states: States) -> None:
+        self.store, self._states = store, states
         # The sizes of each snapshot's chunks, its manifest among them.
         self._chunks: dict[str, dict[str, int]] = {}
-        store.keep_only({name for state in timeline.states for name in self.chunks(state["snapshot"])})
 
     def manifest(self, snapshot: str | None) -> Json | None:
         """None for an empty namespace, and for one whose manifest is damaged."""
@@ -27,6 +26,7 @@ class Snapshots:
             return None
 
     def chunks(self, snapshot: str | None) -> dict[str, int]:
+        """Empty also if its manifest cannot be read now."""
         if snapshot and snapshot not in self._chunks and (manifest := self.manifest(snapshot)):
             self._chunks[snapshot] = {**manifest["chunks"], snapshot: len(codec.encode(manifest))}
         return self._chunks.get(snapshot or "", {})
@@ -35,10 +35,11 @@ class Snapshots:
         """Its chunks are in the store."""
         data = codec.encode(manifest)
         self.store.put(name := digest(data), data)
+        self.store.flush()
         return name
 
     def earlier_bytes(self) -> int:
-        *earlier, latest = (self.chunks(state["snapshot"]) for state in self._timeline.states)
+        *earlier, latest = (self.chunks(state["snapshot"]) for state in self._states.all)
         return sum({name: size for chunks in earlier for name, size in chunks.items() if name not in latest}.values())
 
     def trim(self, budget: int) -> None:
@@ -46,7 +47,7 @@ class Snapshots:
 
         The state that a rewind of the last execution needs always stays, as the last checkpoint of files does.
         """
-        states = self._timeline.states
+        states = self._states.all
         needed, size, kept = dict(self.chunks(states[-1]["snapshot"])), 0, 1
         for state in reversed(states[-_STATES:-1]):
             own = {name: each for name, each in self.chunks(state["snapshot"]).items() if name not in needed}
@@ -54,6 +55,8 @@ class Snapshots:
                 break
             needed, size, kept = needed | own, size + sum(own.values()), kept + 1
         if kept < len(states):
-            self._timeline.drop_states(len(states) - kept)
+            self._states.drop_oldest(len(states) - kept)
         self._chunks = {name: chunks for name, chunks in self._chunks.items() if name in needed}
-        self.store.keep_only(needed.keys())
+        # Any chunk may belong to a manifest that could not be read.
+        if all(state["snapshot"] in self._chunks for state in states if state["snapshot"]):
+            self.store.remove(self.store.names() - needed.keys())

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from ...shared.typing_lite import Json
-from .timeline import Timeline
+from ..record.calls import Calls
 
 _NAMES_IN_A_NOTICE = 9
 _NOTICES = 12
 REBUILD = 'inspect_session with `include: ["executions"]` has the code.'
 
 
-def origin(timeline: Timeline, number: int) -> Json | None:
-    """Outlasts the step itself, which only the latest do."""
-    step = next(
-        (step for step in reversed(timeline.steps) if step["number"] <= number and step["kind"] == "inline"), None
-    )
-    return step and {"code": excerpt(step)}
+def origin(calls: Calls, number: int) -> Json | None:
+    """Outlasts the execution's own row."""
+    found = calls.find("since <= ? AND kind = 'inline' ORDER BY since DESC LIMIT 1", number)
+    return {"code": excerpt(found[0])} if found else None
 
 
 def excerpt(step: Json) -> str:
