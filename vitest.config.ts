@@ -25,8 +25,9 @@ export default defineConfig({
   test: {
     maxWorkers: 2,
     projects: [
-      project('quick', '{unit,guest,behaviour,server,http}', 360_000),
+      project('quick', '{unit,guest,guest/power,behaviour,server,http}', 360_000),
       project('slow', '{slow,guest/slow,behaviour/slow}', 360_000),
+      project('power', 'guest/power', 3_600_000),
       project('load', 'load', 1_200_000),
       project('install', 'install', 1_200_000),
       project('packages', 'packages', 1_200_000),

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Fields } from '../test/support/agent.ts';
 import { containersOf } from '../test/support/engine.ts';
 import { benchInstallation } from './installation.ts';
-import { addition, type Peer, pymcp } from './client.ts';
+import { ADDITION, addition, type Peer, pymcp } from './client.ts';
 import { interleave, percentile, type Row, row, timed } from './measure.ts';
 
 /** Time and memory at ten times the size. A cost that follows the work is 10 times; the rest is for noise. */
@@ -63,6 +63,34 @@ export async function growth(): Promise<Row[]> {
     rows.push(row(`${many} ${what}: the sandbox's memory`, memory[1] ?? [], `${few}`, memory[0] ?? [], LINEAR, 'MB'));
   }
   return rows;
+}
+
+/** Every twentieth call of the long session changes a file. */
+export async function longSession(): Promise<Row[]> {
+  const installation = benchInstallation();
+  const ours = await pymcp({}, installation);
+  const fill = async (session: string, calls: number) => {
+    for (let count = 0; count < calls; count++)
+      await ours.call('execute_python', {
+        session,
+        code: count % 20 ? ADDITION : `open('log', 'w').write('${count}')`,
+      });
+  };
+  await fill('long', 20_000);
+  await fill('short', 1);
+  const resume = (session: string) => async () => {
+    await installation.pymcp(['sessions', 'stop', session]);
+    return timed(addition(ours, { session }));
+  };
+  const resumed = await interleave(9, { long: resume('long'), short: resume('short') });
+  const warm = await interleave(9, {
+    long: [addition(ours, { session: 'long' }), 300],
+    short: [addition(ours, { session: 'short' }), 300],
+  });
+  return [
+    row('Resuming a session of 20,000 calls', resumed.long, 'Of one call', resumed.short, { times: 1.2 }),
+    row('Warm `print(1+1)` in a session of 20,000 calls', warm.long, 'In a new one', warm.short, { times: 1.2 }),
+  ];
 }
 
 /** For the turns without them, the idle sandboxes are frozen, and the call goes to a server that has no other session. */

@@ -4,7 +4,7 @@ import { sectionOf, withSection } from '../scripts/sections.ts';
 import { packagePath } from '../src/base/package.ts';
 import { cleanUp } from '../test/support/cleanup.ts';
 import { copy, install, large, small } from './files.ts';
-import { crowd, growth } from './growth.ts';
+import { crowd, growth, longSession } from './growth.ts';
 import { type Row, watchStolenTime } from './measure.ts';
 import { broker, tools } from './outside.ts';
 import { ephemeral } from './ephemeral.ts';
@@ -36,6 +36,7 @@ const parts: Record<string, () => Promise<Row[]>> = {
   install,
   crowd,
   growth,
+  long: longSession,
   stalls,
 };
 // `crowd` needs a newer runsc or a larger machine.

@@ -71,7 +71,7 @@ test('code can neither signal the supervisor nor touch the history', async () =>
   await agent.write('a.txt', 'a');
   expect(await agent.value('failure(lambda: os.kill(1, 9))')).toBe('EPERM');
   for (const path of [
-    '/var/lib/pymcp/history/journal',
+    '/var/lib/pymcp/history/record',
     '/var/lib/pymcp/claim.json',
     '/workspace/../var/lib/pymcp/claim.json',
     '/proc/1/mem',

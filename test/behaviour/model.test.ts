@@ -134,15 +134,16 @@ async function byCode(steps: Step[], dry_run: boolean, before: Tree, after: Tree
 
 test('random tool calls, code, dry runs and undos match a simple model byte for byte', async () => {
   let tree: Tree = {};
-  /** The state before each checkpoint, oldest first. */
-  const history: Tree[] = [];
+  /** The state before each call that changed something, oldest first. Each execution has a number too. */
+  const history: { checkpoint: number; tree: Tree }[] = [];
+  let checkpoint = 2;
   for (const next of fc.sample(action, Number(process.env.RUNS ?? 400))) {
     let after = tree;
     if ('back' in next) {
-      const index = history.length - 1 - next.back;
-      if (index < 0) continue;
-      await agent.must('undo', { confirm: true, checkpoint: next.back === 0 ? undefined : index + 1 });
-      after = history[index] as Tree;
+      const target = history.at(-1 - next.back);
+      if (!target) continue;
+      await agent.must('undo', { confirm: true, checkpoint: next.back === 0 ? undefined : target.checkpoint });
+      after = target.tree;
     } else {
       const possible = next.steps.filter((each) => {
         const applied =
@@ -154,8 +155,9 @@ test('random tool calls, code, dry runs and undos match a simple model byte for 
       else if (possible[0]) await byTool(possible[0]);
       if (next.kind === 'dry') after = tree;
     }
-    if ('back' in next || Object.keys({ ...tree, ...after }).some((name) => tree[name] !== after[name]))
-      history.push(tree);
+    const changed = 'back' in next || Object.keys({ ...tree, ...after }).some((name) => tree[name] !== after[name]);
+    if (changed) history.push({ checkpoint, tree });
+    checkpoint += changed || next.kind === 'code' ? 2 : 1;
     tree = after;
     expect(await agent.value('tree()'), JSON.stringify(next)).toEqual(tree);
   }

@@ -3,6 +3,9 @@ import os
 import tempfile
 from pathlib import Path
 
+# What closes its own descriptors, and so must end before a scratch folder does.
+closers = []
+
 
 def finish(loop, coroutine):
     """Runs the loop until the coroutine has ended, and gives its value."""
@@ -27,6 +30,8 @@ def scratch():
             yield Path(folder).resolve()
     finally:
         os.umask(umask)
+        while closers:
+            closers.pop()()
         for fd, target in _descriptors().items() - before.items():
             if target.startswith((os.path.realpath("/tmp"), "anon_inode:inotify")):
                 os.close(fd)

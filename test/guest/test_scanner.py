@@ -9,15 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from guest.supervisor.core.config import Config
-from guest.supervisor.core.loop import Loop
 from guest.supervisor.files import tree
 from guest.supervisor.files.disk import Disk
-from guest.supervisor.history.changes import FILE, FOLDER, LINK, PIPE, summary
-from guest.supervisor.history.journal import Journal
-from guest.supervisor.history.scanner import Scanner
-from guest.supervisor.history.store import Store, chunks
-from support import finish, scratch
+from guest.supervisor.files.entry import FILE, FOLDER, LINK, PIPE, chunks
+from guest.supervisor.history.changes import summary
+from guest.supervisor.history.recorder import Recorder
+from recorded import StillLoop, config_with
+from support import closers, finish, scratch
 
 MB = 1 << 20
 paths = st.lists(st.sampled_from(["a", "b", "\udce9"]), min_size=1, max_size=3).map("/".join)
@@ -32,12 +30,12 @@ class Workspace:
     """A new one on the same folder is a restart."""
 
     def __init__(self, folder):
-        self.root, self.loop = folder / "workspace", Loop()
+        self.root, self.loop = folder / "workspace", StillLoop()
         self.root.mkdir(exist_ok=True)
-        config = Config({"history_file_mb": 2, "host_floor_mb": 0, "known_imports": [], "helpers": []})
-        disk = Disk(self.loop, config, str(self.root))
-        self.journal = Journal(f"{folder}/journal", Store(self.loop, f"{folder}/chunks", disk.account_for))
-        self.scanner = Scanner(self.loop, config, disk, self.journal, str(self.root))
+        disk = Disk(self.loop, config_with(), str(self.root))
+        recorder = Recorder(self.loop, config_with(), disk, str(folder), str(self.root))
+        self.journal, self.scanner = recorder.journal, recorder.scanner
+        closers.append(self.journal.database.disconnect)
         self.at_start = self.scan(everything=True)
 
     def scan(self, everything=False, closely=False, defer=False):
@@ -45,7 +43,10 @@ class Workspace:
         changes = self.listed = finish(self.loop, scanning)
         if self.scanner.backlog.paths:
             changes = finish(self.loop, self.scanner.read_backlog())
-        self.journal.record("", None, changes)
+        if changes:
+            self.journal.record("", changes)
+        self.journal.database.commit()
+        self.journal.database.disconnect()
         self.scanner.accept(changes)
         return changes
 
@@ -113,6 +114,7 @@ def test_events_alone_keep_the_known_state_equal_to_the_folder(calls, defer):
             assert workspace.known() == after
             assert changes.keys() == {path for path in before | after if before.get(path) != after.get(path)}
             assert summary(workspace.listed) == summary(changes)
+        workspace.journal.database.disconnect()
         assert Workspace(folder).at_start == {}
 
 
@@ -179,7 +181,7 @@ def test_a_file_is_kept_up_to_the_limit_and_only_listed_above_it():
         changes = workspace.scan()
         assert [size for _, size in chunks(changes["fits"][1])] == [MB, MB]
         assert (changes["over"][1].content, changes["over"][1].size) == (None, 2 * MB + 1)
-        assert len(os.listdir(folder / "chunks")) == 1
+        assert len(os.listdir(folder / "history/chunks")) == 1
 
 
 def test_the_products_own_folder_and_what_lies_behind_a_link_are_no_changes():

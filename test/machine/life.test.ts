@@ -91,6 +91,31 @@ test('after a reboot the files are there', async () => {
   await inSession(async (agent) => expect(await agent.read('kept.txt')).toBe('kept'));
 });
 
+test('after a power cut in the middle of work, the session opens with its history, its job and its audit trail', async () => {
+  const agent = await machine.serve('ann', `${PYMCP} serve --session work`);
+  const versions = ['one', 'two', 'three'].map((word) => word.repeat(30_000));
+  for (const content of versions) await agent.write('report.txt', content);
+  const { checkpoints } = await agent.must('inspect_session', { include: ['checkpoints'] });
+  const writing = `import itertools, time
+for n in itertools.count(): open('log.txt', 'a').write(f'{n}\\n'); print(n, flush=True); time.sleep(0.2)`;
+  const { job_id } = await agent.python(writing, { background: true, confirm: true, timeout_secs: 600 });
+  await expect
+    .poll(async () => (await agent.call('get_job', { job_id })).stdout, { timeout: 300_000 })
+    .toMatch(/^40$/m);
+  await machine.cutPower();
+  await inSession(async (again) => {
+    const job = await again.call('get_job', { job_id });
+    expect(job).toMatchObject({ status: 'failed', stdout: expect.stringMatching(/^0\n1\n2\n/) });
+    const offer = /report\.txt.*`checkpoint: (\d+)`/.exec(job.text)?.[1];
+    if (offer) await again.must('undo', { checkpoint: Number(offer), confirm: true });
+    const content = (): Promise<string> => again.value("sorted(set(open('report.txt').read()))");
+    expect(await content()).toEqual(['e', 'h', 'r', 't']);
+    await again.must('undo', { checkpoint: checkpoints[0].checkpoint, confirm: true });
+    expect([await content(), await again.read('kept.txt')]).toEqual([['o', 't', 'w'], 'kept']);
+  });
+  expect(await machine.must('ann', `${PYMCP} audit --verify`)).toContain('verifies');
+});
+
 test('an engine that deletes docker0 is corrected by the step in the changelog, and keeps its workspaces', async () => {
   await machine.must(
     'root',

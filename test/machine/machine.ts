@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -18,8 +18,11 @@ const BOOT_MS = 600_000;
 export class Machine {
   readonly #folder: string;
   readonly #port: number;
+  readonly #online: boolean;
+  #qemu: ChildProcess | undefined;
 
-  private constructor(folder: string, port: number) {
+  private constructor(folder: string, port: number, online: boolean) {
+    this.#online = online;
     this.#folder = folder;
     this.#port = port;
   }
@@ -27,6 +30,19 @@ export class Machine {
   static async boot(files: string, { online = false } = {}): Promise<Machine> {
     const [folder, port] = [folderWith(), await freePort()];
     await makeDisk(folder, files);
+    const machine = new Machine(folder, port, online);
+    await machine.#switchOn();
+    return machine;
+  }
+
+  /** All that its kernel has not yet written is lost. */
+  async cutPower(): Promise<void> {
+    if (this.#qemu?.kill('SIGKILL')) await once(this.#qemu, 'exit');
+    await this.#switchOn();
+  }
+
+  async #switchOn(): Promise<void> {
+    const [folder, port, online] = [this.#folder, this.#port, this.#online];
     const options = `-accel tcg,thread=multi -cpu max -smp 2 -m 4096 -display none -serial file:console
       -kernel kernel -initrd initrd -drive file=disk,format=raw,if=virtio,cache=unsafe -device virtio-rng-pci
       -nic user,model=virtio-net-pci,ipv6=off,restrict=${online ? 'off' : 'on'},hostfwd=tcp:127.0.0.1:${port}-:22`;
@@ -36,9 +52,8 @@ export class Machine {
       stdio: ['ignore', 'inherit', 'inherit'],
     });
     atEnd(() => qemu.kill() && once(qemu, 'exit'));
-    const machine = new Machine(folder, port);
-    await machine.#bootOtherThan('');
-    return machine;
+    this.#qemu = qemu;
+    await this.#bootOtherThan('');
   }
 
   async reboot(): Promise<void> {

@@ -5,7 +5,7 @@ import { packagePath } from '../../src/base/package.ts';
 import { INSTALLATION_LABEL } from '../../src/sandbox/backend.ts';
 import { engine, inVolume } from '../support/engine.ts';
 import { connectTo, HttpServer } from '../support/http.ts';
-import { Installation } from '../support/installation.ts';
+import { Installation, NO_POOL } from '../support/installation.ts';
 import { randomName } from '../../src/base/files.ts';
 
 const SAMPLE = packagePath('test/fixtures/format-1');
@@ -81,4 +81,20 @@ test('a history of format 3 has its packs, an import its baseline, and a write-b
   expect((await installation.pymcp(['diff', 'sample:project'])).stdout).toMatch(/-file 1\n\+edited/);
   expect(await installation.pymcp(['apply', '--revert', 'sample:project'])).toMatchObject({ code: 0 });
   expect(readFileSync(join(share, '0'), 'utf8')).toBe('file 0\n');
+});
+
+// test/fixtures/make-backup.ts has the story, and each sample is by its release's own code.
+test.each(['backup-1-whole', 'backup-2'])('%s opens with its files, history, variables and baseline', async (name) => {
+  const installation = new Installation(NO_POOL);
+  expect((await installation.pymcp(['restore', packagePath(`test/fixtures/${name}.tar.gz`)])).code).toBe(0);
+  expect((await installation.pymcp(['diff', 'sample:project'])).stdout).toMatch(/-file 1\n\+edited/);
+  const agent = (await installation.serve()).in('sample');
+  const state = () => agent.value("rows, [open(path).read() for path in sorted(__import__('glob').glob('*.txt'))]");
+  const { executions, checkpoints } = await agent.must('inspect_session', { include: ['executions', 'checkpoints'] });
+  expect([executions.length, checkpoints.length]).toEqual([5, 6]);
+  expect(await state()).toEqual([[1, 2, 3, 4], ['second']]);
+  await agent.must('undo', { variables: true, checkpoint: executions[2].checkpoint, confirm: true });
+  expect(await state()).toEqual([[1, 2], ['first']]);
+  await agent.must('undo', { variables: true, checkpoint: executions[3].checkpoint, confirm: true });
+  expect([await state(), await agent.read('project/1.txt')]).toEqual([[[1], []], 'file 1\n']);
 });

@@ -139,7 +139,6 @@ describe('on a desktop', () => {
   test('a session is forked, stopped and deleted', async () => {
     for (const name of ['Sessions', 'Fork work', 'Fork']) await click(page, name);
     await page.getByRole('heading', { name: 'work-fork', exact: true }).waitFor();
-    await click(page, 'Show earlier calls');
     await shows(page, 'matplotlib');
     for (const name of ['Stop work-fork', 'Stop']) await click(page, name);
     await shows(page, 'stopped');
