@@ -1,6 +1,8 @@
+import errno
 import hashlib
 import os
 import sqlite3
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -95,6 +97,40 @@ def spoil(path, data):
     length = data.draw(st.sampled_from([1, 512, 4096, 1 << 20]), "zeros")
     content[start : start + length] = bytes(len(content[start : start + length]))
     path.write_bytes(data.draw(st.sampled_from([content, content, b"", content[:start]]), "left"))
+
+
+def test_code_and_output_that_were_kept_go_once_keeping_is_turned_off():
+    with scratch() as folder:
+        session = filled(folder, [{"private-name": None}])
+        session.calls.tell("shell", {"time": 0, "status": "ok"}, {"stdout": "private-output"})
+        session.stop()
+        assert (folder / "history/record").read_bytes().count(b"private-") == 2
+        filled(folder, [{}], keep_variables=False).stop()
+        assert b"private-" not in (folder / "history/record").read_bytes()
+
+
+def test_output_counts_against_the_budget():
+    with scratch() as folder:
+        session = filled(folder, [{"a": b"one"}], history_mb=4)
+        for number in range(1000):
+            session.calls.tell(f"read-{number}", {"time": 0, "status": "ok"}, {"stdout": "x" * 10_000})
+            session.wait(session.recorder.keep_to_budget())
+        session.stop()
+        assert (folder / "history/record").stat().st_size < 5 << 20
+        assert Recorded(folder).files_before(1) == {}
+
+
+def test_a_failure_behind_the_answer_is_said_once_and_tried_again():
+    with scratch() as folder:
+        session = filled(folder, [{"a": b"one"}])
+        session.run({"a": b"two"})
+        with mock.patch("os.fsync", side_effect=OSError(errno.EIO, "Input/output error")):
+            for _ in range(2):
+                session.wait(session.database._commit_behind())
+        [notice] = session.recorder.take_notices()
+        assert "cannot be stored (Input/output error)" in notice
+        session.stop()
+        assert Recorded(folder).files_before(2) == {"a": b"one"}
 
 
 def test_a_plain_undo_passes_over_what_only_read():

@@ -1,6 +1,6 @@
 import { beforeAll, expect, test } from 'vitest';
 import type { Agent, Fields } from '../support/agent.ts';
-import { bareImage } from '../support/images.ts';
+import { bareImage, imageWithoutSqlite } from '../support/images.ts';
 import { source, wheel } from '../support/distributions.ts';
 import { TestIndex } from '../support/index-server.ts';
 import { serve } from '../support/installation.ts';
@@ -31,6 +31,11 @@ test('they are listed with their Python and packages', async () => {
   });
   expect(other).toMatchObject({ name: '3.14', python_version: expect.stringMatching(/^3\.14/) });
   expect(absent.problem).toContain('no-such-image:1');
+});
+
+test('an image whose Python lacks sqlite3 is refused by that name', async () => {
+  const { error } = await (await serve({ PYMCP_IMAGE: await imageWithoutSqlite() })).python('1');
+  expect(error).toMatchObject({ code: 'not_in_image', message: expect.stringContaining('lacks the `sqlite3` module') });
 });
 
 test('a session stays in its own', async () => {

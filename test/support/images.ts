@@ -36,6 +36,17 @@ export function bareImage(version: string): Promise<string> {
   return debianWith(`python-${version}`, [`python=${version}`, 'pip']);
 }
 
+/** As a Python that was built on a machine without SQLite's headers. */
+export async function imageWithoutSqlite(): Promise<string> {
+  const container = await (await engine()).docker.createContainer({ Image: await bareImage('3.14'), Cmd: ['sh'] });
+  // This folder comes before that of the compiled modules.
+  const stub = folderWith({ '_sqlite3.py': 'raise ModuleNotFoundError("No module named \'_sqlite3\'")' });
+  await container.putArchive(tarOf(stub, '_sqlite3.py'), { path: '/opt/conda/lib/python3.14' });
+  await container.commit({ repo: 'pymcp-test', tag: 'no-sqlite' });
+  await container.remove();
+  return 'pymcp-test:no-sqlite';
+}
+
 export async function composeProgram(): Promise<string> {
   return join(await fromConda('compose', ['docker-compose=2']), 'docker-compose');
 }

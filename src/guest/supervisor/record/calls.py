@@ -61,6 +61,8 @@ class Calls:
         return f"{words}\0{ref}" if ref in self._recent and self._recent[ref].label == words else label
 
     def begin(self, label: str, kind: str, code: str) -> Call:
+        if kind == "inline" and not self._keeps_code and self._database.facts.get("has_code"):
+            self._forget_code()
         call = self.row(label)
         rest = "\n# [The rest of this code was not kept.]" if len(code) > _CODE_CHARACTERS else ""
         call.label, call.kind, call.status = self._stored(label.rpartition("\0")[0] or label), kind, "running"
@@ -81,7 +83,7 @@ class Calls:
         """What the host has answered, masked by it. `output` is all that code wrote or printed."""
         texts = text_of(story), text_of(output) if self._keeps_code else None
         size = _ROW_BYTES + sum(len(text or "") for text in texts)
-        self.bytes_written += size
+        self._count(size)
         self._database.write(
             "INSERT INTO calls(ref, since, time, status, story, output, bytes) VALUES (?, ?, ?, ?, ?, ?, ?) "
             "ON CONFLICT(ref) DO UPDATE SET story = ?5, output = ?6, bytes = ?7 + ifnull(length(code), 0), "
@@ -113,7 +115,13 @@ class Calls:
             if call.code and not self._keeps_code:
                 self._recent[call.ref] = call
 
-    def forget_code(self) -> None:
+    def _count(self, size: int) -> None:
+        self.bytes_written += size
+        if self._keeps_code and not self._database.facts.get("has_code"):
+            self._database.note("has_code", True)
+
+    def _forget_code(self) -> None:
+        self._database.note("has_code", False)
         tool = "substr(label, 1, instr(label || ':', ':') - 1)"
         self._database.write(f"UPDATE calls SET code = NULL, label = {tool} WHERE kind NOT NULL")
         self._database.write("UPDATE calls SET output = NULL")
@@ -123,7 +131,7 @@ class Calls:
         is_private = not self._keeps_code and (call.kind or call.label.startswith("execute_"))
         label, code = (call.label.partition(":")[0], None) if is_private else (call.label, call.code)
         size = _ROW_BYTES + len(code or "")
-        self.bytes_written += size
+        self._count(size)
         self._database.write(
             "INSERT INTO calls(ref, since, number, ended, time, kind, status, label, code, bytes) "
             "VALUES (?1, ?2, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT(ref) DO UPDATE SET "

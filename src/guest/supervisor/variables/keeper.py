@@ -111,8 +111,6 @@ class Keeper:
             # They would no longer be what the session last had.
             self._stale = False
             self._recorder.database.note("states", [])
-            if not self._config.keep_variables:
-                self._recorder.calls.forget_code()
             self._removal = self._loop.spawn(tree.remove_path(self._loop, _FOLDER))
         call = self._recorder.calls.begin(label, kind, code)
         if kind in CHANGING:
