@@ -12,5 +12,7 @@ export async function earlierCalls(
 ): Promise<Outcome<{ items: TimelineEntry[]; next?: number }>> {
   const rows = await storedCalls(await call.session({ mustExist: true }), { before, limit: PAGE + 1 });
   const page = rows.slice(0, PAGE);
-  return ok({ items: page.map(timelineEntryOf), next: rows.length > PAGE ? page.at(-1)?.rowid : undefined });
+  // A call with no checkpoint gets its row only after its answer, and so maybe after a later call.
+  const items = page.map(timelineEntryOf).sort((a, b) => b.time - a.time);
+  return ok({ items, next: rows.length > PAGE ? page.at(-1)?.rowid : undefined });
 }
