@@ -3,7 +3,11 @@ import type { Sandbox } from '../../sandbox/sandbox.ts';
 import type { Session } from '../../sessions/session.ts';
 import type { Call } from '../call.ts';
 import { perSession } from '../per-session.ts';
-import type { Story } from './stored.ts';
+
+/** stored.ts has the rest of its form. */
+interface Story {
+  ref: string;
+}
 
 const BATCH_MS = 100;
 const RUNNING_MS = 1000;
@@ -66,7 +70,10 @@ class Stories {
       if (printed !== running.printed) this.#unsent.set(call.id, running.story());
       running.printed = printed;
     }
-    if (this.#running.size === 0) this.#ticks = void clearInterval(this.#ticks);
+    if (this.#running.size === 0) {
+      clearInterval(this.#ticks);
+      this.#ticks = undefined;
+    }
     this.send(sandbox);
   }
 }
