@@ -7,6 +7,7 @@ has had since its last sync may be dropped, reordered or torn, and so may the na
 import _sqlite3
 import contextlib
 import ctypes as c
+import itertools
 import os
 from unittest import mock
 
@@ -137,7 +138,7 @@ def _torn(change, random):
         return [change]
     _, offset, data = change
     edges = sorted({0, len(data), *range(-offset % SECTOR, len(data), SECTOR)})
-    pieces = [("write", offset + start, data[start:end]) for start, end in zip(edges, edges[1:], strict=False)]
+    pieces = [("write", offset + start, data[start:end]) for start, end in itertools.pairwise(edges)]
     return [("write", offset + len(data), b""), *pieces]
 
 
@@ -160,7 +161,7 @@ DELETE = c.CFUNCTYPE(INT, POINTER, c.c_char_p, INT)
 
 
 class _Sqlite:
-    """Wraps the default VFS for the life of the process. The places are those of `sqlite3_vfs` and `sqlite3_io_methods`."""
+    """Wraps the default VFS for good. The places are those of `sqlite3_vfs` and `sqlite3_io_methods`."""
 
     disk = None
 

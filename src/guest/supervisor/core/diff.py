@@ -20,8 +20,8 @@ def hunks(old: list[str], new: list[str]) -> list[str]:
         groups = [[*group] for group in difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT)]
     lines = []
     for group in groups:
-        first, last = group[0], group[-1]
-        lines.append(f"@@ -{_span(start + first[1], start + last[2])} +{_span(start + first[3], start + last[4])} @@")
+        top, bottom = group[0], group[-1]
+        lines.append(f"@@ -{_span(start + top[1], start + bottom[2])} +{_span(start + top[3], start + bottom[4])} @@")
         for tag, old_from, old_to, new_from, new_to in group:
             lines += [f"{' ' if tag == 'equal' else '-'}{line}" for line in old[old_from:old_to]]
             lines += [] if tag == "equal" else [f"+{line}" for line in new[new_from:new_to]]
