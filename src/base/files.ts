@@ -7,10 +7,12 @@ import {
   readdirSync,
   readFileSync,
   renameSync,
+  rmSync,
+  statSync,
   writeFileSync,
 } from 'node:fs';
 import { open } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { dirname, join } from 'node:path';
 import { decodeFile } from './encodings.ts';
 import { hasCode } from './errors.ts';
 
@@ -74,6 +76,12 @@ export function namesIn(folder: string): string[] {
     if (hasCode(error, 'ENOENT', 'ENOTDIR')) return [];
     throw error;
   }
+}
+
+export function removeOlderThan(ms: number, folder: string): void {
+  for (const path of namesIn(folder).map((name) => join(folder, name)))
+    if ((statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? Infinity) < Date.now() - ms)
+      rmSync(path, { force: true });
 }
 
 export function readTextIfThere(path: string): string | undefined {

@@ -1,6 +1,6 @@
-import { rmSync, statSync } from 'node:fs';
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { namesIn, readTextIfThere, writeDurably } from '../base/files.ts';
+import { readTextIfThere, removeOlderThan, writeDurably } from '../base/files.ts';
 import { DAY_MS } from '../base/stored.ts';
 
 const KEPT_MS = 365 * DAY_MS;
@@ -26,8 +26,6 @@ export class Tombstones {
   }
 
   removeOld(): void {
-    for (const key of namesIn(this.#folder))
-      if ((statSync(join(this.#folder, key), { throwIfNoEntry: false })?.mtimeMs ?? Infinity) < Date.now() - KEPT_MS)
-        this.remove(key);
+    removeOlderThan(KEPT_MS, this.#folder);
   }
 }

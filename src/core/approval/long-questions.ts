@@ -1,7 +1,7 @@
-import { createWriteStream, mkdirSync, rmSync, statSync } from 'node:fs';
+import { createWriteStream, mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import { namesIn, randomName } from '../../base/files.ts';
+import { randomName, removeOlderThan } from '../../base/files.ts';
 import { type Question, render } from './question.ts';
 
 /** What a dialog shows without hiding a part. */
@@ -38,10 +38,8 @@ export class LongQuestions {
   async save(principal: string, question: Question): Promise<string> {
     const file = join(this.#folder, `${randomName(12)}.txt`);
     const own = [...(this.#byPrincipal.get(principal) ?? []), file];
-    const stale = namesIn(this.#folder)
-      .map((name) => join(this.#folder, name))
-      .filter((path) => (statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0) < Date.now() - READABLE_MS);
-    for (const old of [...own.splice(0, own.length - KEPT_FOR_EACH), ...stale]) rmSync(old, { force: true });
+    removeOlderThan(READABLE_MS, this.#folder);
+    for (const old of own.splice(0, own.length - KEPT_FOR_EACH)) rmSync(old, { force: true });
     this.#byPrincipal.set(principal, own);
     mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
     await pipeline(render(question), createWriteStream(file, { mode: 0o600 }));

@@ -1,6 +1,7 @@
-import { rmSync, statSync } from 'node:fs';
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { namesIn, readTextIfThere, writeWhole } from '../../base/files.ts';
+import { readTextIfThere, removeOlderThan, writeWhole } from '../../base/files.ts';
+import { DAY_MS } from '../../base/stored.ts';
 import { sha256 } from '../../base/text.ts';
 
 /** What a preview has shown. */
@@ -14,7 +15,7 @@ export interface Plan {
 }
 
 const KEPT_PLANS = 500;
-const KEPT_MS = 90 * 86_400_000;
+const KEPT_MS = 90 * DAY_MS;
 
 /**
  * The previews that one viewer has had of one tool in one session, and has not acted on. They are in the state folder,
@@ -42,7 +43,7 @@ export class ShownPlans {
 
   note({ subjects, digest }: Plan): void {
     const others = this.#lines().filter((line) => !isAbout(line, subjects));
-    if (others.length === 0) this.#removeOld();
+    if (others.length === 0) removeOlderThan(KEPT_MS, this.#folder);
     writeWhole(this.#file, [...others.slice(-KEPT_PLANS), [digest, ...subjects.map(sha256)].join(' ')].join('\n'));
   }
 
@@ -55,12 +56,6 @@ export class ShownPlans {
 
   #lines(): string[] {
     return readTextIfThere(this.#file)?.split('\n') ?? [];
-  }
-
-  #removeOld(): void {
-    for (const path of namesIn(this.#folder).map((name) => join(this.#folder, name)))
-      if ((statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? Infinity) < Date.now() - KEPT_MS)
-        rmSync(path, { force: true });
   }
 }
 

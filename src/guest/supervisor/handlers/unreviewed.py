@@ -19,7 +19,6 @@ from ..services import Services
 
 # Both fit in one frame.
 _DIFF_BYTES, _HEADING_BYTES = 8 * MB, 3 * MB
-# The matcher is quadratic at worst. Past this, all between the first and the last difference is shown.
 
 
 async def unreviewed(services: Services, request: Request) -> Json:
