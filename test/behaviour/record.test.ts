@@ -40,7 +40,11 @@ test('calls are numbered in one sequence, and jobs outlast a server that is clos
   const counted = { session: 'work', stdout: expect.stringMatching(/^0\n1\n2\n/) };
   expect(await third.call('get_job', { job_id: killed })).toMatchObject({ status: 'failed', ...counted });
   expect(await third.call('get_job', { job_id: closed })).toMatchObject({ status: 'cancelled', ...counted });
-  expect(await third.must('get_job', { job_id: done.job_id })).toMatchObject({ stdout: 'out\n', result: '42' });
+  expect(await third.must('get_job', { job_id: done.job_id })).toMatchObject({
+    stdout: 'out\n',
+    result: '42',
+    notices: expect.arrayContaining([expect.stringContaining('`result_json` was not kept')]),
+  });
   expect((await third.must('cancel_job', { job_id: killed })).notices).toEqual(['The job had already ended.']);
   await third.must('delete_session', { session: 'work', confirm: true });
   expect((await third.call('get_job', { job_id: closed })).error.code).toBe('unknown_job');

@@ -51,6 +51,8 @@ export async function reportOfStored(
       : "This job has ended. Its output is from the session's record, and so from its start.",
     ...notices,
   );
+  if (stdout !== undefined && outcome === undefined && status === 'ok')
+    call.notices.push('The rest of its result was not kept.');
   return {
     ...(stdout !== undefined && streamsOf(job.kind, stdout, stderr ?? '')),
     ...(status === 'failed' && { error }),

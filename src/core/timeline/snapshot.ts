@@ -57,8 +57,10 @@ export function storyOf(call: Call, entry: TimelineEntry, secrets: Secrets): Sto
   const { id, code, stdout, stderr, result, problem, diffs, changes, undoable: _, ...story } = entry;
   const job = call.job ?? call.standIn;
   const notices = job?.notices.filter((notice) => !notice.startsWith(RESTARTED));
+  if (job?.outcome && 'result_json' in job.outcome && job.outcome.result_json !== undefined)
+    notices?.push('Its `result_json` was not kept. `result` has the value as text.');
+  if (job?.pictures.length) notices?.push('Its pictures were not kept. read_file shows any that `images` names.');
   const whole = job?.id && job.outcome ? secrets.maskAll({ ...job.outcome, notices }) : undefined;
-  // The value is there as text too.
   const outcome = whole && JSON.stringify({ ...whole, result_json: undefined });
   return {
     ref: id,
