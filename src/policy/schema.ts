@@ -29,12 +29,12 @@ const limits = {
   open_files: [whole(512, 1 << 20, 'Open files for each process.'), 1024],
   tmp_mb: [whole(8, 1 << 20, 'Size of /tmp, in MB. It counts as memory.'), 512],
   shm_mb: [whole(8, 1 << 20, 'Size of /dev/shm, in MB. It counts as memory.'), 256],
-  variables_mb: [whole(1, 1 << 22, "What is saved of a session's variables, in MB."), 1024],
   host_floor_mb: [whole(0, 1 << 30, "The host's free space, in MB, below which sessions may not write."), 512],
 } as const;
 
-/** By default as large as `disk_mb`, so that undo keeps whatever a session can hold. */
+/** By default as large as `disk_mb`, so that whatever a session can hold is kept. */
 const historyLimits = {
+  variables_mb: whole(1, 1 << 24, "What is saved of a session's variables, in MB. By default `disk_mb`.").optional(),
   history_mb: whole(1, 1 << 24, 'What undo keeps of earlier states, in MB. By default `disk_mb`.').optional(),
   history_file_mb: whole(1, 1 << 24, 'The largest file that undo keeps, in MB. By default `disk_mb`.').optional(),
 };
@@ -51,6 +51,7 @@ function limitFields<T>(
 export function withHistoryLimits(given: Policy['limits']): Limits {
   return {
     ...given,
+    variables_mb: given.variables_mb ?? given.disk_mb,
     history_mb: given.history_mb ?? given.disk_mb,
     history_file_mb: given.history_file_mb ?? given.disk_mb,
   };

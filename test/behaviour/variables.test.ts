@@ -2,14 +2,12 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import type { Agent, Fields } from '../support/agent.ts';
 import { serve } from '../support/installation.ts';
 import { processesIn } from '../support/probes.ts';
-import { crash, saved } from '../support/variables.ts';
+import { crash, saved, told } from '../support/variables.ts';
 
 let all: Agent;
 beforeAll(async () => {
   all = await serve({ PYMCP_POLICY: 'trusted' });
 });
-
-const told = (result: Fields): string => (result.notices ?? []).join('\n');
 
 test('what a notebook holds comes back as it was', async () => {
   const agent = all.in('kept');

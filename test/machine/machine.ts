@@ -70,7 +70,9 @@ export class Machine {
 
   async must(user: User, command: string): Promise<string> {
     const { code, stdout, stderr } = await this.sh(user, command);
-    if (code !== 0) throw new Error(`\`${command}\` gave ${code}:\n${stdout}\n${stderr}`);
+    // That is ssh's own failure.
+    const kernel = code === 255 ? this.#console() : '';
+    if (code !== 0) throw new Error(`\`${command}\` gave ${code}:\n${stdout}\n${stderr}${kernel}`);
     return stdout;
   }
 
@@ -92,7 +94,7 @@ export class Machine {
 
   #ssh(user: User, command: string): string[] {
     const options =
-      'StrictHostKeyChecking=no UserKnownHostsFile=/dev/null LogLevel=ERROR BatchMode=yes ConnectTimeout=30';
+      'StrictHostKeyChecking=no UserKnownHostsFile=/dev/null LogLevel=ERROR BatchMode=yes ConnectTimeout=30 ServerAliveInterval=40';
     const flags = options.split(' ').flatMap((option) => ['-o', option]);
     const login = ['-i', join(this.#folder, 'key'), '-p', `${this.#port}`, `${user}@127.0.0.1`];
     return ['-F', '/dev/null', ...flags, ...login, command];
@@ -104,6 +106,10 @@ export class Machine {
       const { code, stdout } = await this.sh('root', ready);
       if (code === 0 && stdout !== earlier) return;
     }
-    throw new Error(`The machine did not boot:\n${readFileSync(join(this.#folder, 'console'), 'utf8').slice(-3000)}`);
+    throw new Error(`The machine did not boot:\n${this.#console()}`);
+  }
+
+  #console(): string {
+    return readFileSync(join(this.#folder, 'console'), 'utf8').slice(-3000);
   }
 }

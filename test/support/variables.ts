@@ -12,3 +12,5 @@ export async function crash(agent: Agent): Promise<Fields> {
   expect(result.state_lost).toBe(true);
   return result;
 }
+
+export const told = (result: Fields): string => (result.notices ?? []).join('\n');

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import _socket as socket
     import ast
     import heapq
+    import pickle
     import signal
     import sqlite3 as sqlite
     from collections import abc, deque
@@ -29,14 +30,26 @@ else:
 
     def __getattr__(name: str) -> object:
         """Not every process needs these, so each is loaded when it is first imported from here."""
-        if name in ("ast", "heapq", "socket"):
+        if name in ("ast", "heapq", "pickle", "socket"):
             return __import__(f"_{name}")
         if name == "sqlite":
             return __import__("_sqlite3")
         raise AttributeError(name)
 
 
-__all__ = ["PathFinder", "SourceFileLoader", "abc", "ast", "deque", "heapq", "signal", "socket", "sqlite", "thread"]
+__all__ = [
+    "PathFinder",
+    "SourceFileLoader",
+    "abc",
+    "ast",
+    "deque",
+    "heapq",
+    "pickle",
+    "signal",
+    "socket",
+    "sqlite",
+    "thread",
+]
 
 _IMPORT_SYSTEM = sys.modules["_frozen_importlib_external"]
 
@@ -148,8 +161,32 @@ def remembered_source(linecache: Any, name: str) -> str | None:
     return "".join(entry[2])[:-1] if entry and len(entry) == 4 else None
 
 
-def cached_function_type() -> type:
-    """What `functools.cache` makes. It pickles by name, which a new interpreter does not have yet."""
-    import functools
+def set_locale(locale: str | None) -> str | None:
+    """Gives the one that is then in force, or None if there is no such."""
+    import _locale
 
-    return functools._lru_cache_wrapper
+    try:
+        return _locale.setlocale(_locale.LC_ALL, locale)
+    except _locale.Error:
+        return None
+
+
+def virtual_subclasses(kind: type) -> list[type]:
+    """Those that were given to an abstract class's `register`."""
+    import _abc
+
+    references = _abc._get_dump(kind)[0] if "_abc_impl" in vars(kind) else ()
+    return [each for reference in references if (each := reference())]
+
+
+def address_of(view: memoryview) -> int:
+    """Of its first item, which its `Py_buffer` begins with. That follows five words of the view's own."""
+    import ctypes
+
+    return ctypes.c_size_t.from_address(id(view) + object.__basicsize__ + 5 * 8).value
+
+
+def memory_at(address: int, size: int) -> memoryview:
+    import ctypes
+
+    return memoryview((ctypes.c_ubyte * size).from_address(address) if size else bytearray()).cast("B")

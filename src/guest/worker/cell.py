@@ -13,12 +13,14 @@ from ..shared import cpython
 from ..shared.cpython import ast, signal
 from ..shared.typing_lite import Any, Json
 from .display import Display
+from .hooks import works_between_cells
 from .importing import StandardLibrary
 from .own_modules import OwnModules
 from .peak_memory import PeakMemory
 from .protocol import Protocol
 from .streams import StandardStreams
 from .surroundings import Surroundings
+from .usage import Usage
 
 _COROUTINE = 0x80
 _SOURCES_KEPT = 2000
@@ -29,7 +31,7 @@ class Cells:
 
     def __init__(self, stdlib: StandardLibrary, streams: StandardStreams, display: Display) -> None:
         self._stdlib, self._streams, self._display = stdlib, streams, display
-        self._own_modules = OwnModules()
+        self.own_modules = OwnModules()
         self._memory = PeakMemory()
         module = ModuleType("__main__")
         # The boot script's module is kept, as its globals would be cleared under it.
@@ -39,10 +41,11 @@ class Cells:
         # One for all cells, so that tasks and connections last.
         self.event_loop: Any = None
         self.count = 0
-        # Of modules that cells have imported.
-        self.dotted_names: set[str] = set()
-        # By name: the module and attribute that `from ... import` took it from. A star's name is its module's, starred.
-        self.imported: dict[str, list[str]] = {}
+        self.usage = Usage()
+        # Why, for each variable that an earlier interpreter had and this one lacks.
+        self.missing: dict[str, str] = {}
+        # Of the cell that is running.
+        self._statements: list[Any] = []
         # `sys.path` and the environment, before any cell.
         self.initial: tuple[list[str], dict[str, str]] = [], {}
         self._interruptible = False
@@ -65,7 +68,7 @@ class Cells:
         self._display.protocol = protocol
         report: Json = {}
         streams = sys.stdout, sys.stderr
-        edited = self._own_modules.forget_if_edited()
+        edited = self.own_modules.forget_if_edited()
         with Surroundings(request, stdin, self.namespace, self._stdlib):
             began = time.monotonic()
             try:
@@ -88,7 +91,8 @@ class Cells:
                 self._flush()
                 sys.stdout = sys.stdout if _reaches_us(sys.stdout) else streams[0]
                 sys.stderr = sys.stderr if _reaches_us(sys.stderr) else streams[1]
-                report = failures.report(error, self._stdlib, to_stderr=request["plain"] or protocol.is_inherited())
+                to_stderr = request["plain"] or protocol.is_inherited()
+                report = failures.report(error, self._stdlib, self.missing, to_stderr=to_stderr)
             seconds = time.monotonic() - began
             forked = "result" not in report and protocol.is_inherited()
             if not forked:
@@ -98,10 +102,26 @@ class Cells:
             signal.signal(signal.SIGINT, signal.default_int_handler)
         elif signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             signal.signal(signal.SIGINT, self._interrupt)
+        if request["kind"] == "inline":
+            self._note_usage(request, is_simple=not edited)
         if edited:
             report["edited"] = edited
         report["peak_bytes"] = self._memory.after_cell(seconds)
         return report, forked
+
+    def _note_usage(self, request: Json, *, is_simple: bool) -> None:
+        usage, statements, self._statements = self.usage, self._statements, []
+        try:
+            usage.named.update(dict.fromkeys(request.get("globals", ()), self.count))
+            usage.note(statements, self.count, self.namespace)
+            for name in self.missing.keys() & self.namespace.keys():
+                del self.missing[name]
+        except Exception:
+            # The cell has patched what this calls.
+            usage.words.add("globals")
+        if not is_simple or works_between_cells():
+            # A thread may work on past the save of this cell.
+            usage.last_not_simple = self.count + 1
 
     def _evaluate(self, request: Json) -> object:
         self.count += 1
@@ -113,10 +133,7 @@ class Cells:
             self.namespace.update(request["globals"])
         flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         tree: Any = compile(source, name, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
-        for node in tree.body:
-            if type(node) is ast.ImportFrom and node.module:
-                for each in node.names:
-                    self.imported[each.asname or each.name.replace("*", f"*{node.module}")] = [node.module, each.name]
+        self._statements = tree.body[:]
         # As in a notebook, a closing semicolon hides the value.
         has_value = tree.body and isinstance(tree.body[-1], ast.Expr) and not source.rstrip().endswith(";")
         last = tree.body.pop() if has_value else None
@@ -124,7 +141,6 @@ class Cells:
         statements = compile(tree, name, "exec", flags, dont_inherit=True) if tree.body else None
         expression = compile(ast.Expression(last.value), name, "eval", flags, dont_inherit=True) if last else None
         if statements:
-            self.dotted_names.update(name for name in statements.co_names if "." in name)
             self._execute(statements)
         return self._execute(expression) if expression else None
 

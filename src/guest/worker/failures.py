@@ -12,7 +12,8 @@ _MAX_TRACEBACK = 4000
 _MAX_MESSAGE = 1000
 
 
-def report(error: BaseException, stdlib: StandardLibrary, *, to_stderr: bool) -> Json:
+def report(error: BaseException, stdlib: StandardLibrary, missing: dict[str, str], *, to_stderr: bool) -> Json:
+    """`missing` has why, for the variables that did not come back."""
     with stdlib.only():
         import traceback
 
@@ -22,6 +23,9 @@ def report(error: BaseException, stdlib: StandardLibrary, *, to_stderr: bool) ->
     if to_stderr:
         print(text, end="", file=sys.__stderr__)
     details = {"type": type(error).__name__, "message": clipped(str(summary), _MAX_MESSAGE)}
+    if type(error) is NameError and (why := missing.get(str(error.name))):
+        cause = f"`{error.name}` did not come back when the interpreter started anew: it {why}"
+        text, details["message"] = f"{text}{cause}.\n", f"{details['message']}. {cause}"
     if isinstance(error, ModuleNotFoundError) and error.name:
         details["module"] = str(error.name)[:200]
     if isinstance(error, FileNotFoundError) and isinstance(error.filename, str) and not error.filename.isascii():

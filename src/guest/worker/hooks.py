@@ -102,14 +102,15 @@ class Quiet:
     def begin(self) -> None:
         self._collecting = gc.isenabled()
         gc.disable()
-        self._patches = []
+        # Each is a module's names, one of them, and a list of the user's value. That is empty if they deleted it.
+        self.patches: list[tuple[dict[str, Any], str, list[object]]] = []
         for names, originals in self._originals:
             for name, original in originals.items():
                 if names.get(name, _ABSENT) is not original:
-                    self._patches.append((names, name, names.get(name, _ABSENT)))
+                    self.patches.append((names, name, [names[name]] if name in names else []))
                     names[name] = original
         self._caught: set[int] = set()
-        self._handlers = {
+        self.handlers = {
             number: signal.signal(number, lambda caught, _: self._caught.add(caught))
             for number in signal.valid_signals()
             if callable(handler := signal.getsignal(number)) and not _is_ours(handler)
@@ -118,20 +119,20 @@ class Quiet:
         sys.meta_path, sys.path_hooks = self._importers[0][:], self._importers[1][:]
 
     def end(self, *, in_view: bool) -> None:
-        if self._handlers and not in_view:
+        if self.handlers and not in_view:
             # Paused children announce that they go on, and that is the dry run's doing.
             time.sleep(0.02)
         sys.meta_path, sys.path_hooks = self._users_importers
-        for number, handler in self._handlers.items():
+        for number, handler in self.handlers.items():
             signal.signal(number, handler)
         # Any other signal would have come all the same.
         for caught in () if in_view else self._caught - {signal.SIGCHLD, signal.SIGCONT}:
             signal.raise_signal(caught)
-        for names, name, patch in self._patches:
-            if patch is _ABSENT:
-                names.pop(name, None)
+        for names, name, patch in self.patches:
+            if patch:
+                names[name] = patch[0]
             else:
-                names[name] = patch
+                names.pop(name, None)
         if self._collecting:
             gc.enable()
 

@@ -14,6 +14,7 @@ from .importing import StandardLibrary, forget_listings
 from .preloading import Preloaded
 from .summaries import describe
 from .surroundings import working_directory
+from .usage import Usage
 from .venv import SITE_PACKAGES, Venv
 
 _MAX_VARIABLES = 200
@@ -71,7 +72,7 @@ class Introspection:
         return {}
 
     def forget_cells(self, _: Json) -> Json:
-        self._cells.count = 0
+        self._cells.count, self._cells.usage = 0, Usage()
         return {}
 
     def packages_changed(self, request: Json) -> Json:

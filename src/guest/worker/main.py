@@ -8,7 +8,7 @@ import os
 import sys
 
 from ..shared import cpython
-from ..shared.layout import WORKSPACE
+from ..shared.layout import HASH_SEED, WORKSPACE
 from ..shared.typing_lite import Json
 from . import adapt
 from .cell import Cells
@@ -30,6 +30,8 @@ def main(bundle: Bundle) -> None:
     # This also keeps the worker, and all that it holds, until the user's threads and exit handlers have run.
     atexit.register(worker.close)
     os.chdir(WORKSPACE)
+    if os.environ.get("PYTHONHASHSEED") == HASH_SEED:
+        del os.environ["PYTHONHASHSEED"]
     worker.serve()
 
 
@@ -61,6 +63,8 @@ class Worker:
                 self._dry_run(request, fds)
             elif request["do"] == "save":
                 self._save(request, fds[0])
+            elif request["do"] == "plain_changes":
+                self._plain_changes(request)
             elif request["do"] == "load":
                 self._load(request, self._protocol)
             else:
@@ -84,6 +88,19 @@ class Worker:
         self._cells.note_initial()
         self._hooks.observers.resume()
 
+    def _plain_changes(self, request: Json) -> None:
+        quiet = self._hooks.quiet
+        quiet.begin()
+        try:
+            with self._stdlib.only():
+                from .variables import plain
+
+            answer = plain.changes(request, self._cells, quiet)
+        except Exception:
+            answer = {}
+        quiet.end(in_view=False)
+        self._protocol.send(answer)
+
     def _save(self, request: Json, fd: int) -> None:
         """The fork has no exit signal, so that neither a handler nor a wait of the user's meets it."""
         hooks = self._hooks
@@ -100,10 +117,11 @@ class Worker:
             pid = -1
         if pid == 0:
             try:
+                loaded = set(sys.modules)
                 with self._stdlib.only():
                     from .variables.saving import save
 
-                save(request, fd, self._cells, hooks.at_fork)
+                save(request, fd, self._cells, hooks, loaded)
             finally:
                 os._exit(0)
         del everything
@@ -116,9 +134,9 @@ class Worker:
             from .variables.loading import load
 
         self._enter_session()
-        failed = load(request, self._cells, protocol)
+        outcome = load(request, self._cells, protocol)
         self._hooks.observers.suspend()
-        protocol.send({"failed": failed, "goes_on": works_between_cells()})
+        protocol.send({**outcome, "goes_on": works_between_cells()})
 
     def _run(self, request: Json, fds: list[int], protocol: Protocol) -> None:
         self._enter_session()

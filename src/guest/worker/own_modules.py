@@ -29,6 +29,15 @@ class OwnModules:
 
         loader.set_data, loader.path_stats = set_data, note
 
+    def unchanged(self) -> list[Any]:
+        """The modules themselves, but none once one is edited."""
+        if not self._imported or any(_stamp(path) != stamp for path, stamp in self._imported.items()):
+            return []
+        modules = [each for each in sys.modules.values() if type(each) is type(sys)]
+        return [
+            each for each in modules if vars(each).get("__file__") in self._imported and each.__name__ != "__main__"
+        ]
+
     def forget_if_edited(self) -> list[str]:
         """Returns the edited files. All the user's modules go, since each may hold on to another."""
         edited = [path for path, stamp in self._imported.items() if _stamp(path) != stamp]

@@ -1,14 +1,12 @@
 import { beforeAll, expect, test } from 'vitest';
-import type { Agent, Fields } from '../../support/agent.ts';
+import type { Agent } from '../../support/agent.ts';
 import { serve } from '../../support/installation.ts';
-import { crash, saved } from '../../support/variables.ts';
+import { crash, saved, told } from '../../support/variables.ts';
 
 let all: Agent;
 beforeAll(async () => {
   all = await serve({ PYMCP_POLICY: 'trusted' });
 });
-
-const told = (result: Fields): string => (result.notices ?? []).join('\n');
 
 test('a variable that crashed a save is saved once it is repaired, and saving imports no new file of the user', async () => {
   const agent = all.in('repaired');

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from ...shared.layout import BOOT, ENVIRONMENT, NO_USER_BASE
+from ...shared.layout import BOOT, ENVIRONMENT, HASH_SEED, NO_USER_BASE
 from ...shared.linux import memory_file
 from ...shared.typing_lite import Json
 from ..core import processes
@@ -34,7 +34,7 @@ class Workers:
         # Held while one of those may exist whose pid is not yet known.
         self.forking = Lock(loop)
         self._spare: Worker | None = None
-        self.interpreter = Interpreter(loop, self.start, config.preload)
+        self.interpreter = Interpreter(loop, lambda: self.start(for_variables=True), config.preload)
 
     def new_sink(self) -> OutputSink:
         return OutputSink(self._loop, self.background_output)
@@ -48,7 +48,7 @@ class Workers:
         finally:
             os.close(code)
 
-    def start(self, env: dict[str, str] | None = None) -> Worker:
+    def start(self, env: dict[str, str] | None = None, *, for_variables: bool = False) -> Worker:
         """Without `env`, it runs nothing of the session's before its first cell: see worker/venv.py."""
         environment.ensure(self._config)
         sink, connection = self.new_sink(), WorkerConnection(self._loop)
@@ -57,7 +57,8 @@ class Workers:
         if env:
             process = self.launch([f"{ENVIRONMENT}/bin/python"], "main", {**variables, **env}, fds)
         else:
-            process = self.launch([sys.executable], "main", {"PYTHONUSERBASE": NO_USER_BASE, **variables}, fds)
+            ours = {"PYTHONUSERBASE": NO_USER_BASE} | ({"PYTHONHASHSEED": HASH_SEED} if for_variables else {})
+            process = self.launch([sys.executable], "main", ours | variables, fds)
         os.close(nothing)
         sink.handed_over()
         connection.handed_over()
@@ -68,6 +69,8 @@ class Workers:
         if cell.get("last") and self.interpreter.worker.alive and self.interpreter.state != LIVE:
             # The sandbox ends after this run, so its persistent worker will not be missed.
             return self.interpreter.worker
+        if cell["kind"] == "inline":
+            return self.start(for_variables=True)
         taken, self._spare = self._spare, None
         if taken and taken.alive:
             return taken

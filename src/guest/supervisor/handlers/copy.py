@@ -86,6 +86,7 @@ async def receive(services: Services, request: Request) -> Json:
     )
     manifest = keeper.manifest() if keeper.enabled else None
     notices = wording.losses("Not in the fork", manifest["lost"] if manifest else [])
+    notices += wording.differences("Different in the fork", manifest)
     if not keeper.enabled:
         notices.append("Variables are not saved in this session, so the fork has none. health_check says why.")
     elif state["until"]:

@@ -89,6 +89,7 @@ def _losses(services: Services, manifest: Json | None) -> list[str]:
     return (
         unsaved * bool(services.variables.states.latest["until"] and services.interpreter.state == LIVE)
         + wording.losses("Gone afterwards", then)
+        + wording.differences("Not as it was then", manifest)
         + wording.losses("A second undo would not bring back", now)
     )
 

@@ -81,6 +81,7 @@ async def _with_saved_variables(
         run.begin_again()
     if load.done.done:
         run.notices += wording.losses("This dry run had the saved variables, without", manifest["lost"] + load.lost())
+        run.notices += wording.differences("This dry run had the saved variables, so", manifest, load.differences)
     return result
 
 

@@ -69,6 +69,7 @@ async def _load(services: Services, run: Run) -> list[str]:
     keeper, states = services.variables, services.variables.states
     state, manifest = states.latest, keeper.manifest()
     lost: list[Json] = []
+    differences: list[str] = []
     if manifest:
         attempts = keeper.new_load(manifest)
         while not await _attempt(services, run, attempts) and not run.stop_reason and attempts.blame():
@@ -77,14 +78,16 @@ async def _load(services: Services, run: Run) -> list[str]:
         if run.stop_reason and not attempts.done.done:
             return []
         lost = ([] if keeper.told else manifest["lost"]) + attempts.lost()
+        differences = wording.differences("Not as before", None if keeper.told else manifest, attempts.differences)
     services.interpreter.running()
     services.interpreter.enter(manifest["aliases"] if manifest else {})
     keeper.saver.forget_interpreter()
-    notices = [] if keeper.told else _describe(services, state, manifest)
+    notices = [] if keeper.told else _describe(services, state, manifest, is_exact=not (lost or differences))
     keeper.told = False
     if state["until"]:
         states.add(keeper.last_change(), state["snapshot"], state["from"])
-    return notices + wording.losses("Did not come back", lost) + ([wording.REBUILD] if lost or state["until"] else [])
+    notices += wording.losses("Did not come back", lost) + differences
+    return notices + ([wording.REBUILD] if lost or differences or state["until"] else [])
 
 
 async def _attempt(services: Services, run: Run, load: Load) -> bool:
@@ -101,11 +104,14 @@ async def _attempt(services: Services, run: Run, load: Load) -> bool:
     return load.done.done
 
 
-def _describe(services: Services, state: Json, manifest: Json | None) -> list[str]:
+def _describe(services: Services, state: Json, manifest: Json | None, *, is_exact: bool) -> list[str]:
     if state["snapshot"] and not manifest:
         return [f"The saved variables are damaged, so there are none. {wording.REBUILD}"]
     later = services.recorder.calls.find("since > ? AND kind = 'inline' ORDER BY since", state["after"])
     notices = [f"What these calls did to variables had not been saved: {wording.calls(later)}."] if later else []
     if not manifest or not state["from"]:
         return notices
-    return [f"Variables are back as they were after the call `{state['from']['code']}`.", *notices]
+    when = f"after the call `{state['from']['code']}`"
+    if is_exact and not later:
+        return [f"Variables are back as they were {when}."]
+    return [f"Variables were loaded from {when}, and the next notices say what differs.", *notices]

@@ -114,7 +114,7 @@ class Opening:
         highest = {"number": "SELECT max(since) FROM calls", "step": "SELECT max(id) FROM steps"}
         for name, query in highest.items():
             database.note(name, max(mark.get(name, 0), had.get(name, 0), database.value(query) or 0))
-        if "states" in mark and (mark["number"] > had.get("number", 0) or "states" not in had):
+        if "states" in mark and (mark.get("number", 0) > had.get("number", 0) or "states" not in had):
             database.note("states", mark["states"])
         self.is_doubted = True
         self.is_rebuilt = database.facts["step"] != had.get("step", 0) or len(journal.state) != had.get("files", 0)

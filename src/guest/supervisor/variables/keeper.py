@@ -97,7 +97,8 @@ class Keeper:
     def new_load(self, manifest: Json) -> Load:
         from .load import Load
 
-        return Load(self._loop, self._config, self.snapshots.store, manifest, _LOADING)
+        cells = (self.states.latest["from"] or {}).get("cells", 0)
+        return Load(self._loop, self._config, self.snapshots.store, manifest, cells, _LOADING)
 
     def end_load(self) -> None:
         """The sandbox has outlived it."""

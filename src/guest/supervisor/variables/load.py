@@ -18,7 +18,7 @@ from ..execution.run import Run
 from ..execution.stalls import Stall
 from ..execution.worker_connection import WorkerConnection
 from ..record.store import Store
-from . import memory
+from . import manifests, memory
 
 _NO_MEMORY = "could not be loaded: that ran out of memory"
 
@@ -26,9 +26,11 @@ _NO_MEMORY = "could not be loaded: that ran out of memory"
 class Load:
     """Lasts over the attempts, each of which leaves out what ended the one before."""
 
-    def __init__(self, loop: Loop, config: Config, store: Store, manifest: Json, marker: str) -> None:
+    def __init__(self, loop: Loop, config: Config, store: Store, manifest: Json, cells: int, marker: str) -> None:
         """The file `marker` names what was loading when memory was short, in case the whole sandbox ends of it."""
         self._loop, self._config, self._store, self._manifest, self._marker = loop, config, store, manifest, marker
+        self._cells = cells
+        self.differences: list[str] = []
         self._fatal: list[str] = []
         with contextlib.suppress(OSError, ValueError):
             self._fatal = codec.decode(read_text(marker).encode())
@@ -45,7 +47,7 @@ class Load:
         self._stall.progress()
         self._loop.spawn(self._watch(run, run.ended))
         self._loop.spawn(self._check_ahead(run.ended))
-        return {"snapshot": self._manifest, "left_out": self._failed}
+        return {"snapshot": self._manifest, "left_out": self._failed, "cells": self._cells}
 
     def on_message(self, connection: WorkerConnection, message: Json) -> None:
         if self.done.done:
@@ -57,6 +59,7 @@ class Load:
             self._send_chunks(connection, message["chunks"])
         elif isinstance(message.get("failed"), dict):
             self._failed = {name: str(why)[:200] for name, why in message["failed"].items()}
+            self.differences = manifests.clauses(message.get("differences"))
             self.done.set(message)
 
     def blame(self) -> bool:

@@ -9,7 +9,7 @@ import time
 from ...shared import codec, saved
 from ...shared.cpython import signal
 from ...shared.layout import MB
-from ...shared.typing_lite import Any, Json
+from ...shared.typing_lite import Json
 from ..core import pipes, processes
 from ..core.children import user_pipe
 from ..core.config import Config
@@ -17,7 +17,7 @@ from ..core.loop import Future, Loop
 from ..execution.run import Runs
 from ..execution.stalls import Stall
 from ..record.store import Store
-from . import memory
+from . import manifests, memory
 
 _FORK_SECS = 30
 _TOTAL_SECS = 900
@@ -73,7 +73,7 @@ class Save:
                 kind, size = saved.HEADER.unpack(await self._read(saved.HEADER.size))
                 payload = await self._read(size)
                 if kind == saved.RESULT:
-                    return self._manifest(codec.decode(payload))
+                    return manifests.of_a_fork(codec.decode(payload), self._known)
                 if kind == saved.BEGIN:
                     name, identity = codec.decode(payload)
                     self.current = str(name), int(identity)
@@ -154,16 +154,3 @@ class Save:
             raise Failed
         self._store.put(digest, chunk)
         self._known.setdefault(digest, len(chunk))
-
-    def _manifest(self, result: Json) -> Json:
-        """Of what the worker will need, only the words that the supervisor itself shows are looked at."""
-        for entry in result["kept"]:
-            entry.update(_words(entry, "type", "full_type", "summary"), name=str(entry["name"]))
-        lost = [_words(entry, "name", "type", "why") for entry in result["lost"]]
-        chunks = {digest: self._known[digest] for digest in result["chunks"]}
-        result["setting"]["cwd"] = str(result["setting"]["cwd"])[:4096]
-        return {**result, "kept": list(result["kept"]), "lost": lost, "chunks": chunks}
-
-
-def _words(entry: Any, *keys: str) -> Json:
-    return {key: str(entry[key])[:200] for key in keys}

@@ -11,13 +11,14 @@ from ..execution.interpreter import LIVE
 from ..execution.run import Runs
 from ..files.disk import Disk
 from ..history.recorder import Recorder
-from . import memory, wording
+from . import manifests, memory, wording
 from .save import Failed, Save
 from .snapshots import Snapshots
 from .states import States
 
 _ATTEMPTS = 20
 _LEAST_MEMORY = 16 * MB
+_ANSWER_SECS = 30
 
 
 class Saver:
@@ -51,6 +52,8 @@ class Saver:
         latest = self._snapshots.chunks(self._states.latest["snapshot"])
         known = {name: size for name, size in latest.items() if name not in self._snapshots.store.damaged}
         try:
+            if await self._save_plain(known):
+                return
             for _ in range(_ATTEMPTS):
                 if not await self._attempt(known):
                     return
@@ -61,6 +64,34 @@ class Saver:
         """Earlier states get what the files leave of the history's budget."""
         budget = self._config.history_mb * MB
         self._snapshots.trim(budget - self._recorder.journal.bytes_within(budget - self._snapshots.earlier_bytes()))
+
+    async def _save_plain(self, known: dict[str, int]) -> bool:
+        """Without a fork, if the calls since the last save can have changed only plain variables. Says if so."""
+        interpreter, states, snapshots = self._runs.workers.interpreter, self._states, self._snapshots
+        before = snapshots.to_build_on() if states.latest["snapshot"] else manifests.EMPTY
+        if not before or before["is_patched"] or interpreter.in_cell or interpreter.goes_on:
+            return False
+        async with interpreter.busy:
+            if interpreter.state != LIVE:
+                return False
+            aliases, after = interpreter.aliases, states.last_change
+            changes = await interpreter.worker.ask({"do": "plain_changes", **manifests.basis(before)}, _ANSWER_SECS)
+        try:
+            manifest = manifests.with_changes(before, changes, known, snapshots.store.put)
+        except (ValueError, TypeError, KeyError, AttributeError):
+            return False
+        if sum(manifest["chunks"].values()) > self._config.variables_mb * MB:
+            return False
+        self._add(manifest, aliases, after, before)
+        return True
+
+    def _add(self, manifest: Json, aliases: dict[str, str], after: int, before: Json | None) -> None:
+        manifest |= {"aliases": aliases, "background": self._runs.workers.has_background_work()}
+        cells = manifest["setting"]["cells"]
+        is_same = before and manifest == {**before, "setting": {**before["setting"], "cells": cells}}
+        snapshot = self._states.latest["snapshot"] if is_same else self._snapshots.add(manifest)
+        origin = wording.origin(self._recorder.calls, after)
+        self._states.add(after, snapshot, origin and {**origin, "cells": cells})
 
     async def _attempt(self, known: dict[str, int]) -> bool:
         """Says whether to try again."""
@@ -75,7 +106,10 @@ class Saver:
                     "Memory is too full to save the variables. Until some is freed, a crash loses the newer ones."
                 )
             return False
+        before = self._snapshots.to_build_on()
         request: Json = {
+            "since": before["setting"]["cells"] if before else 0,
+            "sealed": [entry for entry in before["kept"] if "group" in entry] if before else [],
             "memory": spare,
             "room": self._room(known),
             "known": list(known),
@@ -97,8 +131,7 @@ class Saver:
         finally:
             await save.close()
         if sum(manifest["chunks"].values()) <= request["room"] + 16 * MB:
-            snapshot = self._snapshots.add({**manifest, "aliases": aliases})
-            states.add(after, snapshot, wording.origin(self._recorder.calls, after))
+            self._add(manifest, aliases, after, before)
             self._tell_of_large_ones(manifest["lost"])
         return False
 

@@ -7,6 +7,7 @@ from ...shared.typing_lite import Json
 from ..core.errors import Refusal
 from ..core.hashing import digest
 from ..record.store import Store
+from .manifests import FORMAT
 from .states import States
 
 _STATES = 100
@@ -17,13 +18,28 @@ class Snapshots:
         self.store, self._states = store, states
         # The sizes of each snapshot's chunks, its manifest among them.
         self._chunks: dict[str, dict[str, int]] = {}
+        self._last_added: tuple[str, Json] = "", {}
 
     def manifest(self, snapshot: str | None) -> Json | None:
         """None for an empty namespace, and for one whose manifest is damaged."""
         try:
-            return dict(codec.decode(self.store.read(snapshot))) if snapshot else None
+            found = dict(codec.decode(self.store.read(snapshot))) if snapshot else None
         except (Refusal, OSError, ValueError):
             return None
+        if found and found.get("format", 1) > FORMAT:
+            raise Refusal(
+                "unknown_format", f"The variables have format {found['format']}; this release reads {FORMAT}."
+            )
+        return found
+
+    def to_build_on(self) -> Json | None:
+        """The latest manifest, if it is of this format and no chunk is known to be damaged."""
+        if not (snapshot := self._states.latest["snapshot"]):
+            return None
+        if self._last_added[0] != snapshot:
+            self._last_added = snapshot, self.manifest(snapshot) or {}
+        found = self._last_added[1]
+        return found if found.get("format") == FORMAT and self.store.damaged.isdisjoint(self.chunks(snapshot)) else None
 
     def chunks(self, snapshot: str | None) -> dict[str, int]:
         """Empty also if its manifest cannot be read now."""
@@ -36,6 +52,7 @@ class Snapshots:
         data = codec.encode(manifest)
         self.store.put(name := digest(data), data)
         self.store.flush()
+        self._last_added, self._chunks[name] = (name, manifest), {**manifest["chunks"], name: len(data)}
         return name
 
     def earlier_bytes(self) -> int:

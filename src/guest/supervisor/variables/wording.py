@@ -40,6 +40,17 @@ def losses(heading: str, lost: list[Json]) -> list[str]:
     return [*notices, rest[:4000]] if lost[most:] else notices
 
 
+def differences(heading: str, manifest: Json | None, in_loading: list[str] | None = None) -> list[str]:
+    """What is not as in an interpreter that never stopped, beside the variables that are left out."""
+    clauses = [*(manifest or {}).get("differences", ()), *(in_loading or ())]
+    if manifest and "format" not in manifest:
+        clauses.append("an earlier release saved them, without seeds, library settings or the memory that they shared")
+    if manifest and manifest.get("background"):
+        clauses.append("the threads and processes of that time are not started again")
+    starts = range(0, len(clauses), _NAMES_IN_A_NOTICE)
+    return [f"{heading}: {'; '.join(clauses[start : start + _NAMES_IN_A_NOTICE])}." for start in starts]
+
+
 def names(manifest: Json | None) -> Json:
     """For a result's `variables`."""
     return {key: [entry["name"][:100] for entry in (manifest or {}).get(key, ())][:5000] for key in ("kept", "lost")}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import binascii
 import contextlib
 import importlib
 import io
@@ -17,26 +18,28 @@ from ...shared.layout import ABI, MAX_DESCRIPTORS
 from ...shared.typing_lite import Json
 from ..cell import Cells
 from ..protocol import Protocol
-from . import module_objects, references, setting
+from . import module_objects, pickling, references, setting, states
+from .plain import ATOMS
+
+# It has a rebuilder too.
+_REGISTERED = pickling
 
 
-def load(request: Json, cells: Cells, protocol: Protocol) -> dict[str, str]:
-    """Returns why, for each variable that did not load. `left_out` has the same for those that are not to be tried."""
+def load(request: Json, cells: Cells, protocol: Protocol) -> Json:
+    """Gives why, for each variable that did not load, and what else differs. `left_out` is not to be tried."""
     snapshot, failed = request["snapshot"], dict(request["left_out"])
     loader = _Loader(snapshot, cells.namespace, protocol)
-    setting.apply(snapshot["setting"], cells)
-    try:
-        for name, text in codec.decode(bytes(_whole(protocol, snapshot["sources"]))).items():
+    differences = setting.apply(snapshot["setting"], cells)
+    cells.count = max(cells.count, request["cells"])
+    cells.usage.recall(snapshot.get("usage", {}))
+    with contextlib.suppress(OSError):
+        for name, text in codec.decode(_Part(protocol, snapshot["sources"]).readall()).items():
             cpython.remember_source(linecache, name, text)
-    except OSError:
-        pass
     for module in snapshot["setting"]["submodules"]:
         if f"import {module}" not in failed:
             protocol.send({"loading": f"import {module}"})
-            try:
+            with contextlib.suppress(BaseException):
                 importlib.import_module(module)
-            except BaseException:
-                continue
     # An object's `__setstate__` or `__hash__` may use a global that comes after it, so such ones get a second turn.
     waiting = [entry for entry in snapshot["kept"] if entry["name"] not in failed]
     for _ in range(2):
@@ -44,13 +47,36 @@ def load(request: Json, cells: Cells, protocol: Protocol) -> dict[str, str]:
         for entry in entries:
             protocol.send({"loading": entry["name"]})
             try:
-                loader.load(entry)
+                cells.namespace[entry["name"]] = loader.load(entry)
                 failed.pop(entry["name"], None)
             except BaseException as error:
-                cause = str(error) if isinstance(error, _Unloadable) else f"{type(error).__name__}: {error}"
-                failed[entry["name"]] = f"could not be loaded: {cause[:150]}"
+                failed[entry["name"]] = _cause(error)
                 waiting += [entry] if isinstance(error, (NameError, _Unloadable)) else []
-    return failed
+    for entry in snapshot.get("states", ()):
+        if (name := entry["name"]) not in failed:
+            protocol.send({"loading": name})
+            try:
+                differences += filter(None, [states.apply(entry["key"], loader.load(entry))])
+            except BaseException as error:
+                failed[name] = _cause(error)
+        differences += [f"{name} {failed.pop(name)}"] if name in failed else []
+    _note_losses(snapshot, cells, failed, is_exact=not differences)
+    return {"failed": failed, "differences": differences}
+
+
+def _cause(error: BaseException) -> str:
+    cause = str(error) if isinstance(error, _Unloadable) else f"{type(error).__name__}: {error}"
+    return f"could not be loaded: {cause[:150]}"
+
+
+def _note_losses(snapshot: Json, cells: Cells, failed: dict[str, str], *, is_exact: bool) -> None:
+    cells.missing.update({entry["name"]: entry["why"] for entry in snapshot["lost"]})
+    cells.missing.update(
+        {entry["name"]: failed[entry["name"]] for entry in snapshot["kept"] if entry["name"] in failed}
+    )
+    if not is_exact or failed or snapshot["lost"] or snapshot.get("differences", True):
+        # The next save cannot go on from this one.
+        cells.usage.last_not_simple = cells.count + 1
 
 
 class _Unloadable(Exception):
@@ -59,50 +85,54 @@ class _Unloadable(Exception):
 
 class _Loader:
     def __init__(self, snapshot: Json, namespace: dict[str, Any], protocol: Protocol) -> None:
-        self._namespace, self._protocol = namespace, protocol
+        self._protocol = protocol
         self._same_python = snapshot["abi"] == ABI
-        self._needed = {other for entry in snapshot["kept"] for other in entry.get("needs", ())}
+        entries = [*snapshot["kept"], *snapshot.get("states", ())]
+        self._needed = {other for entry in entries for other in entry.get("needs", ())}
         self._own = references.by_name(namespace)
         self._exports: dict[str, list[object]] = {}
+        self._atoms: dict[str, object] = {}
 
-    def load(self, entry: Json) -> None:
+    def load(self, entry: Json) -> object:
         name = entry["name"]
-        needs = entry["needs"] if "needs" in entry else [entry["same_as"]]
-        missing = [other for other in needs if other not in self._exports]
+        missing = [
+            other for other in entry.get("needs", [entry.get("same_as")]) if other and other not in self._exports
+        ]
         if missing and "alone" not in entry:
             raise _Unloadable(f"it holds `{missing[0]}`")
         if entry.get("code") and not self._same_python:
             raise _Unloadable("it has code of another version of Python")
         if "same_as" in entry:
-            self._namespace[name] = self._exports[entry["same_as"]][0]
-            return
+            return self._exports[entry["same_as"]][0]
+        if "module" in entry:
+            return importlib.import_module(entry["module"])
         if "parts" not in entry:
-            self._exports[name] = [_of_module(*entry["origin"])]
-            self._namespace[name] = self._exports[name][0]
-            return
+            self._exports[name] = [references.resolve(":".join(entry["origin"]))]
+            return self._exports[name][0]
         stream, *buffers = entry["alone" if missing else "parts"]
-        file = io.BufferedReader(_Part(self._protocol, stream))
-        unpickler = _Unpickler(file, buffers=(_whole(self._protocol, part) for part in buffers))
-        unpickler.own, unpickler.exports = self._own, self._exports
-        with file:
+        with io.BufferedReader(_Part(self._protocol, stream)) as file:
+            unpickler = _Unpickler(file, buffers=(_whole(self._protocol, part) for part in buffers))
+            unpickler.own, unpickler.exports, unpickler.protocol = self._own, self._exports, self._protocol
             value = unpickler.load()
+            for _ in range(entry.get("follow_alone" if missing else "follow", 0)):
+                unpickler.load()
             if "origin" in entry:
                 with contextlib.suppress(ImportError, AttributeError):
-                    value = module_objects.filled(_of_module(*entry["origin"]), value)
+                    value = module_objects.filled(references.resolve(":".join(entry["origin"])), value)
             self._exports[name] = [value, *(unpickler.load() if name in self._needed else ())]
-        self._namespace[name] = value
-
-
-def _of_module(module: str, attribute: str) -> object:
-    return getattr(importlib.import_module(module), attribute)
+        # After `b = a`, the two are one object.
+        return self._atoms.setdefault(str(stream), value) if "plain" in entry and type(value) in ATOMS else value
 
 
 class _Unpickler(pickle.Unpickler):
     own: dict[str, object]
     exports: dict[str, list[object]]
+    protocol: Protocol
 
     def persistent_load(self, key: Any) -> object:
-        return self.own[key] if isinstance(key, str) else self.exports[key[0]][key[1]]
+        if isinstance(key, str):
+            return self.own[key] if key in self.own else references.resolve(key)
+        return _Part(self.protocol, key) if isinstance(key, dict) else self.exports[key[0]][key[1]]
 
 
 class _Part(io.RawIOBase):
@@ -110,18 +140,22 @@ class _Part(io.RawIOBase):
 
     def __init__(self, protocol: Protocol, part: Json) -> None:
         self._files = _files(protocol, part["chunks"])
-        self._file: io.FileIO | None = None
+        self._file: io.FileIO | io.BytesIO | None = io.BytesIO(binascii.a2b_base64(part.get("data", "")))
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        while True:
-            if count := self._file.readinto(buffer) if self._file else 0:
+        while self._file:
+            if count := self._file.readinto(buffer):
                 return count
             self._file = next(self._files, None)
-            if not self._file:
-                return 0
+        return 0
+
+    def fill(self, rest: memoryview) -> None:
+        with self:
+            while rest and (count := self.readinto(rest)):
+                rest = rest[count:]
 
     def close(self) -> None:
         self._files.close()
@@ -142,11 +176,11 @@ def _files(protocol: Protocol, chunks: list[str]) -> Generator[io.FileIO, None, 
                 os.close(fd)
 
 
-def _whole(protocol: Protocol, part: Json) -> mmap.mmap:
+class _Loaded(mmap.mmap):
     """Unlike a bytearray, a map is not filled with zeros first, which takes as long as the reading."""
-    content = mmap.mmap(-1, part["size"], flags=mmap.MAP_PRIVATE)
-    rest = memoryview(content)
-    with _Part(protocol, part) as file:
-        while rest and (count := file.readinto(rest)):
-            rest = rest[count:]
+
+
+def _whole(protocol: Protocol, part: Json) -> mmap.mmap:
+    content = _Loaded(-1, part["size"], flags=mmap.MAP_PRIVATE)
+    _Part(protocol, part).fill(memoryview(content))
     return content

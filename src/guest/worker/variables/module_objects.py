@@ -6,11 +6,12 @@ import sys
 
 from ...shared.layout import USERS_FOLDERS
 from ...shared.typing_lite import Any
+from .reducing import is_in_python
 
 
 def origin_of(name: str, value: object, imported: dict[str, list[str]]) -> list[str] | None:
     """The module and the attribute that still have this very object."""
-    if type(value) in (int, float, str, bytes, bool, tuple, type(None)):
+    if type(value) in (int, float, str, bytes, bool, tuple, type(None), type(sys)):
         return None
     stars = [[module, name] for module, attribute in imported.values() if attribute == "*"]
     for module, attribute in [imported[name]] if name in imported else stars:
@@ -33,15 +34,12 @@ def filled(own: Any, saved: Any) -> object:
     elif isinstance(own, (dict, set)):
         own.clear()
         own.update(saved)
-    elif type(own) is not object and not all(_is_in_python(kind) for kind in type(own).__mro__[:-1]):
+    elif type(own) is not object and not all(map(_has_all_in_its_dict, type(own).__mro__[:-1])):
         return saved
     if hasattr(own, "__dict__"):
         vars(own).update(vars(saved))
     return own
 
 
-def _is_in_python(kind: type) -> bool:
-    """Then all of an instance is in its `__dict__`."""
-    return str(getattr(sys.modules.get(kind.__module__), "__file__", "")).endswith(".py") and "__slots__" not in vars(
-        kind
-    )
+def _has_all_in_its_dict(kind: type) -> bool:
+    return is_in_python(kind) and "__slots__" not in vars(kind)

@@ -5,38 +5,63 @@ An object that is held from several places is exported by the first variable tha
 
 from __future__ import annotations
 
-import enum
-import functools
-import io
-import marshal
 import pickle
 import sys
 from collections.abc import Callable
-from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
-import cloudpickle  # type: ignore[import-not-found]
-
 from ...shared import cpython
-
-_ATOMS = frozenset((int, float, str, bytes, bool, complex, type(None)))
-# A smaller buffer stays in the pickle, rather than take a file of its own.
-_OWN_PART_BYTES = 1 << 16
-_ATTRIBUTES = ("__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__dict__", "__type_params__")
+from ..usage import ANY
+from . import definitions, standard
+from .parts import OWN_PART_BYTES, Content
+from .plain import ATOMS, LONG_TEXT
+from .reducing import REDUCERS, Call, Notes, Reduction, attributes_of, is_users, rebuilder
+from .references import Constants
 
 # The name of a variable, and a place among its exports. The first is the variable's own value.
 Export = tuple[str, int]
+Reducer = Callable[[Any, Notes], Reduction]
 
 
-class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, sink: Any, namespace: dict[str, Any], known: Callable[[int], Export | str | None]) -> None:
+class Pickler(pickle.Pickler):
+    def __init__(
+        self, sink: Any, notes: Notes, constants: Constants, known: Callable[[int], Export | str | None]
+    ) -> None:
         """`known` gives, by its id, what stands for an object that is not to be copied."""
-        self.buffers: list[pickle.PickleBuffer] = []
+        self.buffers = buffers = list[pickle.PickleBuffer]()
         self.imports: set[Export] = set()
-        self.code_files: set[str] = set()
-        self._namespace, self._known = namespace, known
+        self.notes, self._constants, self._known = notes, constants, known
         self._met: list[object] = []
-        super().__init__(sink, protocol=5, buffer_callback=self._is_in_band)
+        self._sets: dict[int, Any] = {}
+        self._classes: dict[type, tuple[Reducer | None, Callable[[str], bool] | None]] = {}
+        # Each is an object, and the name and value of an attribute that its own pickle may leave out.
+        self._attributes: list[tuple[object, str, object]] = []
+
+        # No method, which would make a cycle, and so keep all that this has seen.
+        def is_in_band(buffer: pickle.PickleBuffer) -> bool:
+            raw = buffer.raw()
+            notes.memory.copied(cpython.address_of(raw), raw.nbytes, raw, writable=False)
+            buffers.extend([buffer] if raw.nbytes >= OWN_PART_BYTES else [])
+            return raw.nbytes < OWN_PART_BYTES
+
+        super().__init__(sink, protocol=5, buffer_callback=is_in_band)
+
+    def dump_whole(self, value: object) -> int:
+        """Returns how many pickles follow the value's own, which complete it."""
+        self.dump(value)
+        count, arranged = 0, 0
+        while True:
+            for members in list(self._sets.values())[arranged:]:
+                standard.keep_order(members, self.notes)
+            arranged = len(self._sets)
+            self._keep_attributes()
+            calls, self.notes.afterwards = self.notes.afterwards, []
+            if not calls:
+                self._sets.clear()
+                return count
+            self.dump(calls)
+            count += 1
 
     def shared(self) -> list[object]:
         """After a dump: the objects in it that something else holds too."""
@@ -49,49 +74,83 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         found = {id(met[index]): index for index, count in enumerate(_reference_counts(met)) if count > alone}
         return [met[index] for index in found.values() if _has_identity(met[index])]
 
-    def persistent_id(self, value: object) -> Export | str | None:
-        if type(value) in _ATOMS:
-            return None
+    def persistent_id(self, value: Any) -> object:
+        kind = type(value)
+        if kind in ATOMS:
+            if kind is float:
+                return self._known(id(value)) if value != value else None
+            if (kind is not str and kind is not bytes) or len(value) < LONG_TEXT:
+                return None
         known = self._known(id(value))
         if known is None:
+            if kind is Content:
+                return value.part
+            if kind is set or kind is frozenset:
+                self._sets[id(value)] = value
             self._met.append(value)
         elif not isinstance(known, str):
             self.imports.add(known)
         return known
 
     def reducer_override(self, value: Any) -> Any:
-        kind: Any = type(value)
-        if kind is FunctionType and value.__globals__ is self._namespace:
-            return _function(value)
-        if kind is CellType:
-            return _cell(value)
-        if kind is CodeType:
-            # cloudpickle would drop the name of its cell, by which a traceback finds the source.
-            self.code_files.add(value.co_filename)
-            return marshal.loads, (marshal.dumps(value),)
-        if kind is cpython.cached_function_type() and value.__module__ == "__main__":
-            options = value.cache_parameters()
-            return _Result(functools.lru_cache, options["maxsize"], options["typed"]), (value.__wrapped__,)
-        if issubclass(kind, io.IOBase) and not issubclass(kind, (io.StringIO, io.BytesIO)):
-            # cloudpickle would give back its text, and numpy a copy that no longer leads to the file.
-            raise pickle.PicklingError("a file cannot be kept open")
-        if kind.__name__ == "memmap" and getattr(value, "filename", None):
-            raise pickle.PicklingError("a file cannot be kept mapped")
-        if kind.__module__ == "__main__" and kind.__reduce__ is BaseException.__reduce__:
-            # Its `__init__` would run again, on the message that it has made.
-            return BaseException.__new__, (kind, *value.args), vars(value)
-        reduced = super().reducer_override(value)
-        return (
-            _with_members(value, reduced)
-            if issubclass(kind, enum.EnumMeta) and reduced is not NotImplemented
-            else reduced
-        )
+        kind = type(value)
+        if kind not in self._classes:
+            self._classes[kind] = _reducer_for(kind), self._dropped_by(kind)
+        reducer, may_drop = self._classes[kind]
+        if reduced := (reducer and reducer(value, self.notes)) or self._constants.reduce(value):
+            return reduced
+        if may_drop:
+            self._attributes += [(value, *item) for item in attributes_of(value).items() if may_drop(item[0])]
+        return NotImplemented
 
-    def _is_in_band(self, buffer: pickle.PickleBuffer) -> bool:
-        if buffer.raw().nbytes < _OWN_PART_BYTES:
-            return True
-        self.buffers.append(buffer)
-        return False
+    def _dropped_by(self, kind: type) -> Callable[[str], bool] | None:
+        """Which attributes code has set, of an object with a pickle of its own. A library's own are left to that."""
+        hooks, usage = definitions.pickle_hooks(kind), self.notes.usage
+        if not hooks or issubclass(kind, (type, Call)):
+            return None
+        if all(is_users(each.__module__) for each in hooks):
+            return bool
+        names = usage.attributes | (usage.own_attributes if is_users(kind.__module__) else set())
+        return lambda name: name in names or (ANY in names and not name.startswith("_"))
+
+    def _keep_attributes(self) -> None:
+        attributes, self._attributes = self._attributes, []
+        met = set(map(id, self._met)) if attributes else set()
+        for owner, name, value in attributes:
+            if type(value) in ATOMS or id(value) in met or self._can_pickle(value, met):
+                self.notes.afterwards.append(Call(keep_attribute, owner, type(owner), name, value))
+            else:
+                self.notes.differs(f"has lost the attribute `{name}` of its {type(owner).__name__}")
+
+    def _can_pickle(self, value: object, met: set[int]) -> bool:
+        real, memory = self.notes, self.notes.memory
+        notes = Notes(real.namespace, real.usage, memory, real.patched)
+        owner, memory.owner = memory.owner, None
+        try:
+            Pickler(_Nowhere(), notes, self._constants, lambda key: "met" if key in met else self._known(key)).dump(
+                value
+            )
+        except Exception:
+            return False
+        finally:
+            memory.owner = owner
+        return True
+
+
+@rebuilder
+def keep_attribute(owner: object, kind: type, name: str, value: object) -> None:
+    if type(owner) is kind:
+        attributes_of(owner)[name] = value
+
+
+class _Nowhere:
+    def write(self, _: object) -> None:
+        pass
+
+
+def _reducer_for(kind: type) -> Reducer | None:
+    names = (f"{each.__module__}.{each.__qualname__}" for each in kind.__mro__)
+    return next(filter(None, map(REDUCERS.get, names)), None) or definitions.reducer_for_instances(kind)
 
 
 def _reference_counts(objects: list[object]) -> Any:
@@ -104,43 +163,10 @@ def _has_identity(value: Any) -> bool:
     if kind in (tuple, frozenset):
         return any(map(_has_identity, value))
     if issubclass(kind, (type, FunctionType)):
-        return bool(value.__module__ == "__main__")
-    if issubclass(kind, (ModuleType, BuiltinFunctionType)) or kind in _ATOMS:
+        return not definitions.is_importable(value)
+    if kind in ATOMS:
+        return kind in (str, bytes) and len(value) >= LONG_TEXT
+    if issubclass(kind, (ModuleType, BuiltinFunctionType, Call)):
         return False
     hasher: object = kind.__hash__
     return hasher in (None, object.__hash__) or hasattr(kind, "__slots__") or bool(kind.__dictoffset__)
-
-
-def _function(function: FunctionType) -> tuple[Any, ...]:
-    """cloudpickle would copy its globals, so that it no longer saw them change."""
-    # From 3.14 on they are worked out when asked for, and may name what does not exist.
-    annotations = ["__annotate__" if getattr(function, "__annotate__", None) else "__annotations__"]
-    attributes = {name: getattr(function, name) for name in (*_ATTRIBUTES, *annotations) if hasattr(function, name)}
-    parts = function.__code__, function.__globals__, function.__name__, None, function.__closure__
-    return FunctionType, parts, (None, attributes)
-
-
-def _with_members(kind: Any, reduced: tuple[Any, ...]) -> tuple[Any, ...]:
-    """cloudpickle drops what an enum's `__init__` gave its members. Loading the state's unused half sets it."""
-    own = [(member, *item) for member in kind for item in vars(member).items() if not item[0].startswith("_")]
-    return *reduced[:2], (reduced[2][0], [_Result(setattr, *each) for each in own]), *reduced[3:]
-
-
-def _cell(cell: CellType) -> tuple[Any, ...]:
-    try:
-        return CellType, (), (None, {"cell_contents": cell.cell_contents})
-    except ValueError:
-        return CellType, ()
-
-
-class _Result:
-    """Is loaded as what the call returns."""
-
-    def __init__(self, function: Callable[..., Any], *arguments: object) -> None:
-        self._function, self._arguments = function, arguments
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._function, self._arguments
-
-    def __call__(self, *arguments: object) -> object:
-        return self._function(*self._arguments)(*arguments)
