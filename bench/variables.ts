@@ -10,23 +10,24 @@ const OFF = { PYMCP_KEEP_VARIABLES: 'false' };
 const ARRAYS = 'import numpy as np; arrays = [np.random.rand(6_553_600) for _ in range(10)]';
 const SAVING_OFF = 'With saving off';
 
-async function side(env: Env, setup: string) {
+const SMALL = 'n += 1; print(2)';
+
+async function side(env: Env, setup: string, code = SMALL) {
   const installation = benchInstallation(env);
   const peer = await pymcp({}, installation);
   await peer.call('execute_python', { code: `${setup}\nn = 0`, wait_secs: 600 });
   const [container] = await containersOf(installation.id);
   const cpuMs = async () =>
     ((await container?.stats({ stream: false, 'one-shot': true }))?.cpu_stats.cpu_usage.total_usage ?? 0) / 1e6;
-  const call = async () =>
-    check((await peer.call('execute_python', { code: 'n += 1; print(2)' })).stdout === '2\n', 'a call');
+  const call = async () => check((await peer.call('execute_python', { code })).stdout === '2\n', 'a call');
   return { installation, peer, cpuMs, call };
 }
 
 /** The preview of a rewind waits for the save. */
 const saved = (peer: Peer) => peer.call('undo', { variables: true, dry_run: true, wait_secs: 600 });
 
-async function warmCalls(setup: string, beside: string): Promise<Row[]> {
-  const [on, off] = [await side({}, setup), await side(OFF, setup)];
+async function warmCalls(setup: string, code: string, call: string, cpuTimes?: number): Promise<Row[]> {
+  const [on, off] = [await side({}, setup, code), await side(OFF, setup, code)];
   await saved(on.peer);
   const bursts = await interleave(8, {
     on: [on.call, 200],
@@ -48,22 +49,19 @@ async function warmCalls(setup: string, beside: string): Promise<Row[]> {
         paced[name].push(await timed(each.call));
         await sleep(1000);
       }
-      if (name === 'on') await saved(on.peer);
       cpu[name] += ((await each.cpuMs()) - before) / (rounds * calls);
     }
   }
   await Promise.all([on.peer.close(), off.peer.close()]);
   return [
-    row(`Saving variables: a warm call${beside}, back to back`, bursts.on, SAVING_OFF, bursts.off, { times: 1.1 }),
-    row(`Saving variables: a warm call${beside}, a second after the last`, paced.on, SAVING_OFF, paced.off, {
-      times: 1.1,
-    }),
+    row(`Saving variables: ${call}, back to back`, bursts.on, SAVING_OFF, bursts.off, { times: 1.1 }),
+    row(`Saving variables: ${call}, a second after the last`, paced.on, SAVING_OFF, paced.off, { times: 1.1 }),
     row(
-      `Saving variables: the sandbox's CPU time for that call and second${beside}`,
+      `Saving variables: the sandbox's CPU time for ${call}, and that second`,
       [cpu.on],
       SAVING_OFF,
       [cpu.off],
-      undefined,
+      cpuTimes ? { times: cpuTimes } : undefined,
     ),
   ];
 }
@@ -105,5 +103,10 @@ async function resume(): Promise<Row[]> {
 }
 
 export async function variables(): Promise<Row[]> {
-  return [...(await warmCalls('', '')), ...(await warmCalls(ARRAYS, ' beside 500 MB')), ...(await resume())];
+  return [
+    ...(await warmCalls('', 'print(2)', 'a call that changes nothing', 1.2)),
+    ...(await warmCalls(ARRAYS, SMALL, 'a small call beside 500 MB', 2)),
+    ...(await warmCalls(ARRAYS, 'n = np.arange(3); print(2)', 'a call of numpy beside 500 MB', 2)),
+    ...(await resume()),
+  ];
 }

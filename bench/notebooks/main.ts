@@ -1,5 +1,6 @@
 // Runs other people's examples through pymcp and through a Jupyter kernel in the same image, and compares what is shown.
-// `npm run notebooks -- FOLDER` also saves pymcp's pictures there.
+// `npm run notebooks -- FOLDER` also saves pymcp's pictures there. With `--resuming`, it compares a session that is
+// resumed after every cell with one that never stops.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { buffer, text } from 'node:stream/consumers';
@@ -9,12 +10,7 @@ import { loadSettings } from '../../src/policy/settings.ts';
 import type { Agent } from '../../test/support/agent.ts';
 import { cleanUp } from '../../test/support/cleanup.ts';
 import { Installation } from '../../test/support/installation.ts';
-
-interface Example {
-  source: string;
-  name: string;
-  cells: string[];
-}
+import { compareResumed, type Example } from './resuming.ts';
 
 interface Shown {
   text: string;
@@ -32,14 +28,22 @@ const brief = (shown: Shown) => ({ ...shown, text: shown.text.trim().slice(0, 30
 
 const installation = new Installation({ PYMCP_POLICY: 'trusted' });
 try {
-  const agent = (await installation.serve()).in('examples');
+  const server = await installation.serve();
+  const agent = server.in('examples');
   await agent.must('install_packages', { packages: PACKAGES });
   await fetchGalleries(agent);
-  for (const name of ['collect.py', 'kernel.py'])
+  const made = async (name: string, path: string) => {
     await agent.must('execute_python', { code: script(name), mode: 'subprocess', ...LONG });
-  const read = async (path: string) =>
-    JSON.parse((await agent.must('read_file', { path, max_bytes: 400_000 })).content);
-  const [examples, expected]: [Example[], Shown[]] = [await read('examples.json'), await read('kernel.json')];
+    return JSON.parse((await agent.must('read_file', { path, max_bytes: 400_000 })).content);
+  };
+  const examples: Example[] = await made('collect.py', 'examples.json');
+  if (process.argv[2] === '--resuming') await compareResumed(server, PACKAGES, examples);
+  else await compareWithJupyter(agent, examples, await made('kernel.py', 'kernel.json'));
+} finally {
+  await cleanUp();
+}
+
+async function compareWithJupyter(agent: Agent, examples: Example[], expected: Shown[]): Promise<void> {
   const verdicts: Record<string, Record<string, number>> = {};
   for (const [index, example] of examples.entries()) {
     const [ours, theirs] = [await run(agent, example), expected[index] as Shown];
@@ -49,8 +53,6 @@ try {
     if (verdict === 'different') console.log(example.name, ...[ours, theirs].map(brief));
   }
   console.table(verdicts);
-} finally {
-  await cleanUp();
 }
 
 /** From the source archives of the very versions that are installed. */

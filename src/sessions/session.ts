@@ -25,8 +25,8 @@ export interface SessionHost {
 const TOUCH_MS = 60_000;
 const MAX_NOTICES = 10;
 export const RESTARTED = 'The sandbox was restarted.';
-// Usually variables are saved by then. A client that ends a server may not wait that long, and loses only the last call's.
-const LAST_SAVE_MS = 20_000;
+// The wait for the last save, and more for each MB of memory. If it is cut short, the next result names the calls it lacks.
+const [LAST_SAVE_MS, SAVE_MS_PER_MB] = [20_000, 20];
 // The guest interrupts a job, and kills it 2 s later.
 const JOBS_END_MS = 3000;
 
@@ -212,7 +212,8 @@ export class Session implements Occupant {
   async #save(sandbox: Sandbox): Promise<void> {
     if (sandbox.lost || !this.#lasts) return;
     for (const listener of this.#stopListeners) listener(sandbox);
-    await within(LAST_SAVE_MS, sandbox.request('save_variables', {}).catch(ignore));
+    const patience = LAST_SAVE_MS + SAVE_MS_PER_MB * this.profile.limits.memory_mb;
+    await within(patience, sandbox.request('save_variables', {}).catch(ignore));
   }
 
   #onIdleTimer(): void {

@@ -6,7 +6,7 @@ import { nextCursor, paged } from './paging.ts';
 
 const state = z
   .enum(['busy', 'idle', 'stopped', 'held'])
-  .describe('`stopped` has files but no variables. `held` is with another server.');
+  .describe('`stopped` resumes at its next call. `held` is with another server.');
 
 export const listSessionsTool = defineTool({
   name: 'list_sessions',

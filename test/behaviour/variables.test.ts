@@ -143,6 +143,40 @@ tries, parent = Tries(), os.getpid()`);
   expect(await agent.value('tries')).toEqual([[], 'cdef']);
 });
 
+// Each changes the large `data` in a call that does not name it. A save that kept its earlier copy would miss that.
+const UNNAMED_CHANGES = [
+  ['alias = data', 'alias[0] = 1'],
+  ['view = memoryview(data)[:1]', 'view[0] = 1'],
+  ['def change(): data[0] = 1', 'change()'],
+  ['setter = data.__setitem__', 'setter(0, 1)'],
+  ['import atexit, json; json.decoder.NaN = [data]; del json', "__import__('json').decoder.NaN[0][0] = 1"],
+  [
+    'import threading; go = threading.Event(); thread = threading.Thread(target=lambda it: go.wait() and it.__setitem__(0, 1), args=[data]); thread.start()',
+    'go.set(); thread.join()',
+  ],
+  ['import cProfile', "cProfile.run('data[0] = 1')"],
+  ["open('reach.py', 'w').write('def it(): import __main__; __main__.data[0] = 1')", 'import reach; reach.it()'],
+  ['name = "data"', 'globals()[name][0] = 1'],
+];
+
+test('large data that a call changes without naming it is saved', async () => {
+  const agent = all.in('unnamed');
+  for (const [setup, change] of UNNAMED_CHANGES) {
+    await agent.must('reset_session', { confirm: true });
+    for (const code of [`data = bytearray(2 << 20)\n${setup}`, `${change}`])
+      await agent.value(code).then(() => saved(agent));
+    await agent.must('reset_session', { keep_variables: true, confirm: true });
+    expect.soft(await agent.value('data[0]'), change).toBe(1);
+  }
+});
+
+test('a `cwd` that cannot be entered is refused, and costs no variable', async () => {
+  const agent = all.in('closed');
+  await agent.value("import os; os.mkdir('shut', 0); os.mkdir('here'); os.chdir('here')");
+  expect((await agent.python('1', { cwd: 'shut' })).error.code).toBe('permission_denied');
+  expect(await agent.python("os.chmod('here', 0)", { cwd: '.' })).toMatchObject({ status: 'ok', state_lost: false });
+});
+
 describe('recovery', () => {
   test('after a hard timeout, the next call is told which call the variables are from', async () => {
     const agent = all.in('timeout');
@@ -181,13 +215,13 @@ describe('undo with variables', () => {
 
   test('takes back the last execution, and a second one reverses it', async () => {
     const agent = all.in('rewind');
-    await agent.value("import sqlite3; rows = [1, 6, 9]; con = sqlite3.connect(':memory:'); open('a', 'w').write('1')");
+    await agent.value("import socket; rows = [1, 6, 9]; con = socket.socket(); open('a', 'w').write('1')");
     await saved(agent);
     await agent.value('rows = [n for n in rows if n > 5]');
     expect((await agent.must('undo', { dry_run: true })).preview).toMatch(/delete a\b.*changed only variables/);
-    expect((await agent.call('undo', { variables: true })).preview).toMatch(/rows = \[n for.*`con` \(sqlite3/);
+    expect((await agent.call('undo', { variables: true })).preview).toMatch(/rows = \[n for.*`con` \(socket/);
     expect(await rewind(agent)).toMatchObject({
-      variables: { kept: ['sqlite3', 'rows'], lost: ['con'] },
+      variables: { kept: ['socket', 'rows'], lost: ['con'] },
       changes: { deleted: [] },
     });
     await rewind(agent);
@@ -220,15 +254,15 @@ describe('fork_session', () => {
   test('gives the same files and variables, and then each goes its own way', async () => {
     const agent = all.in('trunk');
     await agent.value(`
-import os, sqlite3
+import os, socket
 os.makedirs('d/e'); open('d/e/f', 'w').write('one'); os.chmod('d/e/f', 0o400); os.chmod('d/e', 0o500)
 os.symlink('/etc/passwd', 'link'); os.mkfifo('pipe')
 def look(): return [[p, s.st_mode, s.st_size] for p in ('d/e/f', 'link', 'pipe') for s in [os.lstat(p)]] + [os.stat('d/e').st_mode, str(os.stat('d/e/f').st_mtime_ns)]
-items, con = [1], sqlite3.connect(':memory:')`);
+items, con = [1], socket.socket()`);
     const forked = await agent.must('fork_session', { name: 'branch' });
     expect(forked).toMatchObject({
       fork: 'branch',
-      variables: { kept: ['os', 'sqlite3', 'look', 'items'], lost: ['con'] },
+      variables: { kept: ['os', 'socket', 'look', 'items'], lost: ['con'] },
     });
     const branch = all.in('branch');
     expect((await branch.call('undo', { dry_run: true })).error.code).toBe('nothing_to_undo');

@@ -4,7 +4,8 @@ import { beforeAll, expect, test } from 'vitest';
 import { packageJson } from '../../src/base/package.ts';
 import { PackageRules } from '../../src/policy/package-rules.ts';
 import type { Agent } from '../support/agent.ts';
-import { Installation, NO_POOL } from '../support/installation.ts';
+import { Installation, NO_POOL, serve } from '../support/installation.ts';
+import { roundsOf, Twins } from '../support/twins.ts';
 
 const lines = readFileSync(new URL('calls.txt', import.meta.url), 'utf8').matchAll(/^([\w.]+)(?: \[(\w+)\])?: (.+)$/gm);
 const calls = [...lines].map(([, module = '', shared, code]) => ({ module, shared, code }));
@@ -51,4 +52,11 @@ test('those that are trusted only by name install together, and import', async (
     globals: { names: dependencies },
   });
   expect(result.result_json, result.text).toEqual({});
+});
+
+test('a model of torch trains on after a resume, a rewind or a fork as if it had never stopped', async () => {
+  const twins = new Twins(await serve({ ...NO_POOL, PYMCP_POLICY: 'trusted', PYMCP_DISK_MB: '16384' }), 'torch');
+  await twins.call('install_packages', { packages: ['torch'], wait_secs: 590 });
+  await twins.expectTheSame(roundsOf('torch'), 1);
+  expect(twins.differences).toEqual([]);
 });

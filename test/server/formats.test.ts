@@ -63,7 +63,10 @@ test('a history of format 2 brings back its pipe, and the record of what tools w
 
 test('saved variables of format 1 load, and rewind', async () => {
   const agent = (await (await stored('cp -r /variables/. .')).serve()).in('sample');
-  expect(await agent.value('[total(), alias is rows]')).toEqual([6, true]);
+  expect(await agent.python('[total(), alias is rows]')).toMatchObject({
+    result_json: [6, true],
+    text: expect.stringContaining('an earlier release saved them, without seeds'),
+  });
   const { executions } = await agent.must('inspect_session', { include: ['executions'] });
   await agent.must('undo', { variables: true, checkpoint: executions[1].checkpoint, confirm: true });
   expect(await agent.value('rows')).toEqual([1, 2]);
@@ -97,4 +100,18 @@ test.each(['backup-1-whole', 'backup-2'])('%s opens with its files, history, var
   expect(await state()).toEqual([[1, 2], ['first']]);
   await agent.must('undo', { variables: true, checkpoint: executions[3].checkpoint, confirm: true });
   expect([await state(), await agent.read('project/1.txt')]).toEqual([[[1], []], 'file 1\n']);
+});
+
+// test/fixtures/make-variables.ts has the story.
+test('saved variables of format 2 load, with what they share and the state of libraries', async () => {
+  const installation = new Installation(NO_POOL);
+  expect((await installation.pymcp(['restore', packagePath('test/fixtures/variables-2.tar.gz')])).code).toBe(0);
+  const result = await (await installation.serve()).in('sample').python(`
+view[0] = window[0] = 90; df.loc[0, 'name'] = 'ZED'; rows.append(2); logging.warning('x')
+repr([round(random.random(), 4), json.LIMIT, tally.seen, numbers, raw, int(array[0]), things[0], column[0], df.source,
+      con.execute('select * from t').fetchall(), file.closed, job, named, kind(1), open('run.log').read()])`);
+  expect(result.text).toContain('back as they were');
+  expect(result.result_json).toBe(
+    "[0.6394, 5, [1], {0, 16}, bytearray(b'aZc'), 90, [1, 2], 'ann', 'survey', [(7,)], True, Job(tries=3), {'a': 1}, 'int', 'x\\n']",
+  );
 });

@@ -41,7 +41,7 @@ test.each([
     await saved(agent);
     await crash(agent);
     expect(await agent.value("'marked' in dir()")).toBe(false);
-    if (!setup.includes('duckdb')) expect(await agent.value(query)).toEqual(right);
+    expect(await agent.value(query)).toEqual(right);
   },
 );
 
@@ -90,6 +90,46 @@ test('saving beside code that replaces its data never causes an out-of-memory', 
   await saved(agent);
   await crash(agent);
   expect(await agent.value('int(a[-1])')).toBe(50_000_005);
+});
+
+test.each([
+  [
+    'a frame of 1.5 GB',
+    `import numpy as np, pandas as pd, pyarrow as pa
+n = 35_000_000
+data = pd.DataFrame({'x': np.random.rand(n), 'y': np.random.rand(n), 'i': np.arange(n), 'at': np.arange(n).view('M8[s]'),
+                     's': pd.array(pa.repeat(pa.scalar('abcd', pa.large_string()), n), 'str')}, copy=False)
+assert data.memory_usage().sum() > 1.5e9`,
+    '[data.x.sum(), data.y.iloc[-1], int(data.i.sum()), str(data["at"].iloc[-1]), data.s.iloc[-1]]',
+  ],
+  [
+    '1.1 GB of small objects',
+    "data = [{'n': n / 3, 'text': f'{n:400}'} for n in range(1_700_000)]",
+    '[len(data), data[-1]]',
+  ],
+])('%s outlasts a stop of the default session, right after the call', async (_, setup, probe) => {
+  const installation = new Installation({ ...NO_POOL, ...env });
+  const agent = (await installation.serve()).in('large');
+  const patient = { timeout_secs: 300, wait_secs: 300 };
+  const before = await agent.value(`${setup}\n${probe}`, patient);
+  expect(await installation.pymcp(['sessions', 'stop', 'large'])).toMatchObject({ code: 0 });
+  expect(await agent.python(probe, patient)).toMatchObject({
+    result_json: before,
+    text: expect.stringContaining('back as they were'),
+  });
+});
+
+test('idle expiry and eviction save the last call, however slow that is', async () => {
+  const agent = await serve({ ...env, ...NO_POOL }, { sessions: { max: 1, idle_secs: 2 } });
+  const [first, second] = [agent.in('first'), agent.in('second')];
+  await first.value('import time\nclass Slow:\n  def __reduce__(self): time.sleep(1); return int, (n,)');
+  await first.value('n, slow = 1, [Slow(), Slow(), Slow()]');
+  await second.value('1');
+  expect(await first.value('seen, n, slow = [n, *slow], 2, [Slow(), Slow(), Slow()]; seen')).toEqual([1, 1, 1, 1]);
+  const live = async () =>
+    (await agent.must('list_sessions')).sessions.filter((each: Fields) => each.state !== 'stopped');
+  await expect.poll(live).toEqual([]);
+  expect(await first.python('[n, *slow]')).toMatchObject({ result_json: [2, 2, 2, 2], state_lost: true });
 });
 
 test('50 calls that leave large arrays alone add little to the history', async () => {

@@ -167,7 +167,7 @@ def set_locale(locale: str | None) -> str | None:
 
     try:
         return _locale.setlocale(_locale.LC_ALL, locale)
-    except _locale.Error:
+    except _locale.Error:  # type: ignore[attr-defined]
         return None
 
 

@@ -60,7 +60,7 @@ class Surroundings:
         if "script_path" in self._request:
             self._namespace.pop("__file__", None)
         if self._folder:
-            os.chdir(self._folder if os.path.isdir(self._folder) else WORKSPACE)
+            os.chdir(self._folder if os.access(f"{self._folder}/.", os.X_OK) else WORKSPACE)
         for name, value in self._env.items():
             if value is None:
                 os.environ.pop(name, None)

@@ -34,14 +34,14 @@ test('one bad variable costs no other, and each is named with its cause', async 
   const agent = all.in('bad');
   await agent.write('gone.py', 'class Old: pass');
   await agent.value(`
-import os, sqlite3, time, ctypes, gone
+import os, socket, time, ctypes, gone
 class Odd:
     def __init__(self, on_saving=None, on_loading=None): self.how, self.inner = (on_saving, on_loading), [1]
     def __reduce__(self):
         if self.how[0]: self.how[0]()
         return (*self.how[1], self.__dict__) if self.how[1] else (list, ())
 first = 1
-con, file, old = sqlite3.connect(':memory:'), open('gone.py'), gone.Old()
+con, file, old = socket.socket(), open('gone.py'), gone.Old()
 hangs, crashes = Odd(lambda: time.sleep(99)), Odd(lambda: ctypes.string_at(0))
 load_fails, load_hangs, load_crashes = (Odd(None, how) for how in [(int, ('x',)), (time.sleep, (99,)), (os._exit, (3,))])
 inner, last = load_fails.inner, 2
@@ -51,7 +51,7 @@ os.remove('gone.py')`);
   const result = await agent.python('[first, inner, last]');
   expect(result.result_json).toEqual([1, [1], 2]);
   for (const loss of [
-    '`con` (sqlite3.Connection) could not be saved',
+    '`con` (socket.socket) could not be saved',
     '`file` (_io.TextIOWrapper) could not be saved: a file cannot be kept open',
     '`hangs` (Odd) could not be saved: that did not end',
     '`crashes` (Odd) could not be saved: that crashed',

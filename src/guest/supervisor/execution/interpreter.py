@@ -57,6 +57,10 @@ class Interpreter:
         self.worker.retire()
         self._begin()
 
+    def end(self) -> None:
+        """Its process alone, and none that it has started."""
+        processes.send_signal([self.worker.process.pid], signal.SIGKILL)
+
     def take_unreported_exit(self) -> int | None:
         code, self._unreported_exit = self._unreported_exit, None
         return code

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import stat
 import time
 
@@ -14,6 +15,7 @@ from ..core.channel import Request
 from ..core.errors import Refusal, refusal_for
 from ..core.hashing import digest
 from ..core.loop import Lock
+from ..core.users import AsUser
 from ..execution import source
 from ..execution.launch import Input
 from ..execution.output import Output, Passthrough
@@ -156,6 +158,10 @@ def _folder(services: Services, path: str) -> str:
     try:
         with services.guard.resolve(path) as resolved:
             found = resolved.stat()
+        if found and stat.S_ISDIR(found.st_mode):
+            with AsUser():
+                # As entering it would.
+                os.stat(f"{resolved.path}/.")
     except OSError as error:
         raise refusal_for(error, shown(path)) from None
     if not found or not stat.S_ISDIR(found.st_mode):

@@ -29,7 +29,7 @@ async def reset(services: Services, request: Request) -> Json:
     """The host has cancelled the session's jobs before."""
     await services.recorder.loaded
     await (
-        services.variables.save_now()
+        services.variables.save_at_the_end()
         if request.args.get("keep_variables")
         else services.variables.drop_all(request.args["label"])
     )

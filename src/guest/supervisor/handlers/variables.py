@@ -20,7 +20,7 @@ async def save(services: Services, _: Request) -> Json:
     await services.recorder.database.committed()
     if services.variables.enabled:
         services.variables.end_load()
-    await services.variables.save_now()
+    await services.variables.save_at_the_end()
     await services.recorder.database.committed()
     services.recorder.database.fold_log()
     return {}

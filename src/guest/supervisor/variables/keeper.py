@@ -130,6 +130,12 @@ class Keeper:
         if self.enabled:
             await self._save(even_if_unchanged=self._interpreter.goes_on, urgent=True)
 
+    async def save_at_the_end(self) -> None:
+        """As `save_now`, for an interpreter that will run no more code. This may end it."""
+        await self.save_now()
+        if self.enabled and self._interpreter.state == LIVE and self.saver.lacked_memory():
+            await self._save(even_if_unchanged=True, urgent=True, alone=True)
+
     async def settled(self) -> None:
         """Returns when no save is going on."""
         async with self.lock:
@@ -170,13 +176,13 @@ class Keeper:
         elif self.states.latest["until"]:
             self._recorder.behind(self._save(even_if_unchanged=False, urgent=False))
 
-    async def _save(self, *, even_if_unchanged: bool, urgent: bool) -> None:
+    async def _save(self, *, even_if_unchanged: bool, urgent: bool, alone: bool = False) -> None:
         async with self.lock:
             quiet = time.monotonic() - self._quiet_since >= _QUIET_SECS * 0.9
             may_begin = urgent or (quiet and not any(run.dry for run in self._runs.active.values()))
             if may_begin and self._interpreter.state == LIVE and (self.states.latest["until"] or even_if_unchanged):
                 try:
-                    await self.saver.save()
+                    await self.saver.save(alone=alone)
                 except OSError as error:
                     self._recorder.notify(
                         f"The variables could not be saved ({error.strerror}), so a restart would lose the newer ones."

@@ -47,18 +47,26 @@ class Saver:
     def forget_interpreter(self) -> None:
         self._harmful.clear()
 
-    async def save(self) -> None:
-        """The caller holds the keeper's lock, and not the worker."""
+    async def save(self, *, alone: bool = False) -> None:
+        """The caller holds the keeper's lock, and not the worker.
+
+        Pickling many small objects writes to their pages, which the fork then needs a copy of. With `alone`, the
+        interpreter ends as soon as it has forked, so that it needs none.
+        """
         latest = self._snapshots.chunks(self._states.latest["snapshot"])
         known = {name: size for name, size in latest.items() if name not in self._snapshots.store.damaged}
         try:
-            if await self._save_plain(known):
+            if not alone and await self._save_plain(known):
                 return
             for _ in range(_ATTEMPTS):
-                if not await self._attempt(known):
+                if not await self._attempt(known, alone=alone):
                     return
         finally:
             self.trim()
+
+    def lacked_memory(self) -> bool:
+        lost = (self._snapshots.to_build_on() or {}).get("lost", ())
+        return any(entry["why"] == saved.NO_MEMORY for entry in lost)
 
     def trim(self) -> None:
         """Earlier states get what the files leave of the history's budget."""
@@ -93,7 +101,7 @@ class Saver:
         origin = wording.origin(self._recorder.calls, after)
         self._states.add(after, snapshot, origin and {**origin, "cells": cells})
 
-    async def _attempt(self, known: dict[str, int]) -> bool:
+    async def _attempt(self, known: dict[str, int], *, alone: bool) -> bool:
         """Says whether to try again."""
         workers, states = self._runs.workers, self._states
         spare = memory.spare(self._config.memory_mb)
@@ -113,7 +121,7 @@ class Saver:
             "memory": spare,
             "room": self._room(known),
             "known": list(known),
-            "left_out": self._left_out(spare),
+            "left_out": self._left_out(float("inf") if alone else spare),
         }
         save = self._save = Save(self._loop, self._config, self._runs, self._snapshots.store, known)
         try:
@@ -122,6 +130,8 @@ class Saver:
                     return False
                 aliases, after = workers.interpreter.aliases, states.last_change
                 await save.fork(request)
+                if alone:
+                    workers.interpreter.end()
             manifest = await save.result()
         except Failed as failure:
             if not failure.why or not save.current:
@@ -140,7 +150,7 @@ class Saver:
         on_disk = max(0, self._disk.host_free - self._config.host_floor_mb * MB) // 2 + sum(known.values())
         return min(self._config.variables_mb * MB, on_disk)
 
-    def _left_out(self, spare: int) -> Json:
+    def _left_out(self, spare: float) -> Json:
         """One is tried again when later code has named it, or it lacked memory and there is a good deal more."""
         find = self._recorder.calls.find
         return {

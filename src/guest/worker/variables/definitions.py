@@ -18,6 +18,7 @@ from .reducing import Call, Notes, Reduction, attributes_of, is_from_a_cell, is_
 _ATTRIBUTES = ("__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__dict__", "__type_params__")
 _MADE_WITH_THE_CLASS = ("__dict__", "__weakref__", "__slotnames__", "_abc_impl")
 _UNNAMED_TYPES = {kind: name for name, kind in vars(types).items() if type(kind) is type}
+_DISPATCHER: Any = functools.singledispatch(abs)
 _IMMUTABLE = (tuple, int, float, str, bytes)
 _MAPPINGS = (dict, collections.OrderedDict, collections.Counter, collections.defaultdict)
 _BASES = (object, list, set, *_IMMUTABLE, *_MAPPINGS)
@@ -64,7 +65,7 @@ def _function(function: FunctionType, notes: Notes) -> Reduction:
     if scope is not notes.namespace:
         if is_importable(function) and id(function) not in notes.patched:
             return None
-        if function.__code__ is functools.singledispatch(abs).__code__:
+        if function.__code__ is _DISPATCHER.__code__:
             return _generic_function(function)
         module = sys.modules.get(function.__globals__.get("__name__", ""))
         if getattr(module, "__dict__", None) is not scope:

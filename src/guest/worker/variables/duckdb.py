@@ -19,7 +19,8 @@ _PATH = " || '.' || ".join(_NAME.format(part) for part in ("database_name", "sch
 _STATEMENTS = f"""
 select database_name, oid, 'create schema ' || {_PATH} from duckdb_schemas() where not internal
 union all select database_name, type_oid, 'create type ' || {_PATH} || '.' || {_NAME.format("type_name")}
-    || ' as enum (' || list_aggregate([('''' || replace(it, '''', '''''') || '''') for it in labels], 'string_agg') || ')'
+    || ' as enum ('
+    || list_aggregate([('''' || replace(it, '''', '''''') || '''') for it in labels], 'string_agg') || ')'
   from duckdb_types() where not internal and logical_type = 'ENUM'
 union all select database_name, sequence_oid, sql from duckdb_sequences()
 union all select database_name, table_oid, sql from duckdb_tables()

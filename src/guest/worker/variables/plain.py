@@ -17,7 +17,7 @@ from ..summaries import describe, type_name
 from ..usage import REFLECTION, STATELESS
 from . import setting
 
-ATOMS = frozenset((int, float, str, bytes, bool, complex, type(None)))
+ATOMS = frozenset[type]((int, float, str, bytes, bool, complex, type(None)))
 # From this length on, a text that two variables share is still shared afterwards.
 LONG_TEXT = 1024
 MAX_VARIABLES = 5000

@@ -79,6 +79,11 @@ def is_in_python(kind: type) -> bool:
     return is_changeable and str(file).endswith(".py") and not has_compiled_methods
 
 
+def is_hashed_by_identity(kind: type) -> bool:
+    hasher: object = kind.__hash__
+    return hasher is object.__hash__
+
+
 def attributes_of(value: object) -> dict[str, Any]:
     """Its `__dict__`, past any code of its class."""
     try:

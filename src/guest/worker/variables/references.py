@@ -9,7 +9,7 @@ from typing import Any
 
 from . import arrays, definitions, duckdb, sqlite, standard
 from .libraries import SINGLETONS
-from .reducing import REBUILDERS, Reduction, attributes_of, is_users, rebuilder
+from .reducing import REBUILDERS, Reduction, attributes_of, is_hashed_by_identity, is_users, rebuilder
 
 # Importing these has registered their reducers and rebuilders.
 _REGISTERED = arrays, definitions, duckdb, sqlite, standard
@@ -53,7 +53,7 @@ class Constants:
     def _find(self, kind: type) -> dict[int, str]:
         """A private name in lower case may hold whatever the library was given last."""
         is_named = kind.__module__ == "builtins" or issubclass(kind, type) or is_users(kind.__module__)
-        if kind is not object and (kind.__hash__ is not object.__hash__ or is_named):
+        if kind is not object and (is_named or not is_hashed_by_identity(kind)):
             return {}
         modules = list(sys.modules) if kind is object else [kind.__module__]
         found = {

@@ -30,7 +30,7 @@ def save(request: Json, fd: int, cells: Cells, hooks: Hooks, loaded: set[str]) -
     os.setsid()
     os.nice(19)
     sys.path[:] = [os.fspath(entry) for entry in sys.path if isinstance(entry, (str, os.PathLike))]
-    result = {"abi": ABI, "setting": setting.describe(cells), "usage": cells.usage.facts()}
+    result: Json = {"abi": ABI, "setting": setting.describe(cells), "usage": cells.usage.facts()}
     Inheritance({fd}, 0).make_read_only()
     sandboxing.bound_memory(request["memory"])
     sandboxing.allow_only_reading()

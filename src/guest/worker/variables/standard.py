@@ -12,7 +12,17 @@ import weakref
 from typing import Any
 
 from ...shared import cpython, sets
-from .reducing import Call, Notes, Reduction, is_from_a_cell, rebuilder, reduces, set_attributes, with_attributes
+from .reducing import (
+    Call,
+    Notes,
+    Reduction,
+    is_from_a_cell,
+    is_hashed_by_identity,
+    rebuilder,
+    reduces,
+    set_attributes,
+    with_attributes,
+)
 
 _LARGEST_ARRANGED_SET = 1_000_000
 _VIEWS = [f"builtins.{kind}_{part}" for kind in ("dict", "odict") for part in ("keys", "values", "items")]
@@ -25,13 +35,12 @@ def _view_of_a_dict(view: object, _: Notes) -> Reduction:
 
 @reduces("builtins.mappingproxy")
 def _read_only_dict(proxy: Any, _: Notes) -> Reduction:
-    mapping = gc.get_referents(proxy)[0]
-    return types.MappingProxyType, (mapping,)
+    return types.MappingProxyType, (gc.get_referents(proxy)[0],)
 
 
 def keep_order(members: set[Any] | frozenset[Any], notes: Notes) -> None:
     """A set's order comes of its past. Adding the same members to a new one gives another."""
-    if any(is_from_a_cell(kind) and kind.__hash__ is object.__hash__ for kind in set(map(type, members))):
+    if any(is_from_a_cell(kind) and is_hashed_by_identity(kind) for kind in set(map(type, members))):
         if len(members) > 1:
             notes.differs("has a set of objects, which is in another order")
     elif len(members) > _LARGEST_ARRANGED_SET or not sets.KNOWN:
@@ -112,7 +121,7 @@ def _process(process: Any, _: Notes) -> Reduction:
 
 @reduces("weakref.ReferenceType", "builtins.weakref")
 def _weak_reference(reference: Any, _: Notes) -> Reduction:
-    if type(reference) is not weakref.ref or reference.__callback__:
+    if reference.__callback__ or type(reference) is not weakref.ref:
         return None
     return weakref.ref, (Call(set) if reference() is None else reference(),)
 

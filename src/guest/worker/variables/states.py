@@ -143,10 +143,11 @@ def apply(key: list[str], value: Any) -> str | None:
 
 
 def _set(owner: Any, name: str, value: list[Any], *, in_place: bool) -> None:
+    present: Any = getattr(owner, name, None) if in_place else None
     if not value:
         if name in vars(owner):
             delattr(owner, name)
-    elif in_place and type(present := getattr(owner, name, None)) is type(value[0]):
+    elif in_place and type(present) is type(value[0]):
         if present is not value[0]:
             present.clear()
             (present.extend if type(present) is list else present.update)(value[0])
