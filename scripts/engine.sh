@@ -339,8 +339,8 @@ uninstall() {
     /var/log/pymcp-engine.log
   if has_systemd; then systemctl daemon-reload; fi
   if [ -S /run/containerd/containerd.sock ] && has ctr; then ctr namespaces remove pymcp pymcp-plugins &>/dev/null || true; fi
-  # containerd keeps the empty folders of a namespace that is gone.
-  rmdir {/run,/var/lib}/containerd/io.containerd.runtime.*/pymcp{,-plugins} 2>/dev/null || true
+  # containerd keeps the folders of a namespace that is gone, and in them those of tasks that a power cut has ended.
+  rm -rf --one-file-system {/run,/var/lib}/containerd/io.containerd.runtime.*/pymcp{,-plugins}
 }
 
 locked() {

@@ -38,6 +38,7 @@ class Saver:
         # By name: the id of a value that ended a fork, why, the memory that was spare then, and the last step.
         self._harmful: dict[str, tuple[int, str, int, int]] = {}
         self._too_large: set[str] = set()
+        self._warnings: list[str] = []
         self._short = False
 
     def abort(self) -> None:
@@ -59,8 +60,10 @@ class Saver:
             if not alone and await self._save_plain(known):
                 return
             for _ in range(_ATTEMPTS):
+                spare = memory.spare(self._config.memory_mb)
                 if not await self._attempt(known, alone=alone):
                     return
+                await memory.freed(self._loop, self._config.memory_mb, spare)
         finally:
             self.trim()
 
@@ -82,7 +85,7 @@ class Saver:
         async with interpreter.busy:
             if interpreter.state != LIVE:
                 return False
-            aliases, after = interpreter.aliases, states.last_change
+            beside, after = self._beside(), states.last_change
             changes = await interpreter.worker.ask({"do": "plain_changes", **manifests.basis(before)}, _ANSWER_SECS)
         try:
             manifest = manifests.with_changes(before, changes, known, snapshots.store.put)
@@ -90,11 +93,15 @@ class Saver:
             return False
         if sum(manifest["chunks"].values()) > self._config.variables_mb * MB:
             return False
-        self._add(manifest, aliases, after, before)
+        self._add(manifest | beside, after, before)
         return True
 
-    def _add(self, manifest: Json, aliases: dict[str, str], after: int, before: Json | None) -> None:
-        manifest |= {"aliases": aliases, "background": self._runs.workers.has_background_work()}
+    def _beside(self) -> Json:
+        """What the supervisor itself knows of this moment."""
+        workers = self._runs.workers
+        return {"aliases": workers.interpreter.aliases, "background": workers.has_background_work()}
+
+    def _add(self, manifest: Json, after: int, before: Json | None) -> None:
         cells = manifest["setting"]["cells"]
         is_same = before and manifest == {**before, "setting": {**before["setting"], "cells": cells}}
         snapshot = self._states.latest["snapshot"] if is_same else self._snapshots.add(manifest)
@@ -128,7 +135,7 @@ class Saver:
             async with workers.interpreter.busy, workers.forking:
                 if workers.interpreter.state != LIVE:
                     return False
-                aliases, after = workers.interpreter.aliases, states.last_change
+                beside, after = self._beside(), states.last_change
                 await save.fork(request)
                 if alone:
                     workers.interpreter.end()
@@ -141,7 +148,7 @@ class Saver:
         finally:
             await save.close()
         if sum(manifest["chunks"].values()) <= request["room"] + 16 * MB:
-            self._add(manifest, aliases, after, before)
+            self._add(manifest | beside, after, before)
             self._tell_of_large_ones(manifest["lost"])
         return False
 
@@ -165,8 +172,10 @@ class Saver:
     def _tell_of_large_ones(self, lost: list[Json]) -> None:
         """Ahead of any loss, while they can still be written to a file."""
         large = [entry for entry in lost if entry["why"].startswith(saved.NO_ROOM)]
-        for notice in wording.losses(
-            "These would not outlast a restart", [e for e in large if e["name"] not in self._too_large]
-        ):
+        if not large:
+            self._recorder.withdraw(self._warnings)
+        new = [entry for entry in large if entry["name"] not in self._too_large]
+        self._warnings = wording.losses("These would not outlast a restart", new) or self._warnings
+        for notice in self._warnings if new else ():
             self._recorder.notify(notice)
         self._too_large = {entry["name"] for entry in large}
