@@ -43,6 +43,8 @@ bash "$0" install 0 runsc runtime/runsc
 export DOCKER_HOST=unix:///run/pymcp/docker.sock
 tar -C runtime -c runsc | docker import - program >/dev/null
 docker run --runtime runsc --network none program /runsc --version >/dev/null
+# As a power cut leaves it.
+mkdir -p /var/lib/containerd/io.containerd.runtime.v2.task/pymcp/cut
 traces() { find /etc /run /usr/local/lib /var/lib /var/log -name '*pymcp*' -prune; ctr namespaces list -q; }
 traces && echo --- && bash "$0" uninstall && traces`;
   const args = ['--net', '--mount', 'bash', '-ec', script, SCRIPT, info.Runtimes?.[runtime]?.path ?? ''];

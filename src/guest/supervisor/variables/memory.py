@@ -16,7 +16,7 @@ def spare(limit_mb: int) -> int:
 
 
 async def freed(loop: Loop, limit_mb: int, earlier: int) -> None:
-    """gVisor takes a moment to give back the memory of a process that has ended. `earlier` was spare before it began."""
+    """gVisor takes a moment to give back the memory of a process that has ended. `earlier` was spare before it."""
     for _ in range(int(3 / LOOK_SECS)):
         if spare(limit_mb) >= earlier - 32 * MB:
             return
