@@ -40,10 +40,14 @@ const report = z
     exception: z
       .object({ type: text(500), message: text(4000), traceback: text(10_000), module: text(400).optional() })
       .optional(),
+    /** In base64: bytes that the code could not decode. */
+    undecodable: text(30_000).optional(),
     exit_code: z.int().optional(),
     peak_bytes: size.optional(),
   })
   .catch({});
+
+const passedOver = z.object({ count: size, paths: list(path, 20) });
 
 const held = z.object({
   findings: list(
@@ -159,7 +163,16 @@ export const replies = {
       .optional(),
   }),
   /** Its text is the body. */
-  document: z.object({ pages: size, cut: z.boolean(), picture: text(1_000_000).optional() }),
+  /** With a `cause`, it could not be read. */
+  document: z.object({
+    kind: text(10).default(''),
+    pages: size.default(0),
+    cut: z.boolean().default(false),
+    picture: text(1_000_000).default(''),
+    notices: list(text(2000), 20).default([]),
+    cause: z.enum(['encrypted', 'damaged', 'text', 'other', 'too_large', 'no_picture']).optional(),
+    detail: text(600).default(''),
+  }),
   picture: z.object({ data: text(1_000_000) }),
   read: z.object({ size, version: text(100) }),
   list_folder: z.object({
@@ -187,6 +200,9 @@ export const replies = {
       1000,
     ),
     unread: size,
+    /** The files that were not searched as read_file shows them: how many, and the first. */
+    documents: passedOver,
+    others: passedOver,
     next: z.tuple([text(80_000), size]).optional(),
   }),
   /** Paths are relative to the workspace. `root` is that of the import or upload that has `top`. */
@@ -307,6 +323,9 @@ interface SearchRequest {
   limit: number;
   after: string;
   after_line: number;
+  encoding?: string;
+  /** Those of documents' names. */
+  endings: string[];
 }
 
 type Empty = Record<string, never>;
@@ -329,7 +348,7 @@ export interface Requests {
   variables: Empty;
   usage: Empty;
   analyze: { code?: string; script_path?: GuardedPath; checks: string[] };
-  document: { path: GuardedPath; kind: string; page?: number };
+  document: { path: GuardedPath; kind: string; page?: number; picture?: number };
   picture: { path: GuardedPath };
   read: { path: GuardedPath; offset: number; length: number };
   list_folder: { path: GuardedPath; recursive: boolean; limit: number; after: string };

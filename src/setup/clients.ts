@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { applyEdits, modify, type ParseError, parse, printParseErrorCode } from 'jsonc-parser';
 import { parse as parseToml, stringify as toToml } from 'smol-toml';
-import { decodeFile } from '../base/encodings.ts';
+import { decodeFile, evidentEncoding } from '../base/encodings.ts';
 import { messageOf, PymcpError } from '../base/errors.ts';
 import { writeWhole } from '../base/files.ts';
 import type { Environment } from '../policy/settings.ts';
@@ -70,6 +70,12 @@ export function writeMerged(client: ClientFile, launch: Launch): { backup?: stri
   // People keep these as links into a repository.
   const file = realpathSync(client.file);
   const bytes = readFileSync(file);
+  if (!evidentEncoding(bytes))
+    throw new PymcpError(
+      'unreadable_text',
+      `${client.file} is not UTF-8, so it was left alone.`,
+      'Add the entry by hand.',
+    );
   const { text, kept } = merged(client, decodeFile(bytes), launch);
   const backup = `${client.file}.${new Date().toISOString().replace(/\D/g, '')}.bak`;
   copyFileSync(file, backup, constants.COPYFILE_EXCL);

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { promisify } from 'node:util';
 import { deflate } from 'node:zlib';
 import { type StructuredPatchHunk, structuredPatch } from 'diff';
-import { decodeText, detectEncoding } from '../base/encodings.ts';
+import { aboutGuess, decodeText, detectEncoding } from '../base/encodings.ts';
 import { timeSlices } from '../base/time-slices.ts';
 import { isExecutable, type Version } from './version.ts';
 
@@ -35,9 +35,15 @@ export async function gitPatch(path: string, old: Side, now: Side): Promise<Buff
 /** For a reader: in the file's own encoding, and with a binary file only named. */
 export function readablePatch(path: string, old: Side, now: Side): string {
   const lines = [`--- ${old ? path : '/dev/null'}`, `+++ ${now ? path : '/dev/null'}`, ...modeLines(old, now)];
-  if ([old, now].some((side) => side && !detectEncoding(side.bytes)))
-    return [...lines, notShown(now, 'binary')].join('\n');
-  const [before = '', after = ''] = [old, now].map((side) => side && decodeText(side.bytes).replaceAll('\r\n', '\n'));
+  const encodings = [old, now].map((side) => side && detectEncoding(side.bytes));
+  if ((old && !encodings[0]) || (now && !encodings[1])) return [...lines, notShown(now, 'binary')].join('\n');
+  // An edit must not show as a change of every accent, by a second guess.
+  const guess = encodings.find((each) => each?.guessed);
+  if (guess) lines.push(aboutGuess('It', guess));
+  const [before = '', after = ''] = [old, now].map(
+    (side, at) =>
+      side && decodeText(side.bytes, encodings[at]?.guessed ? guess : encodings[at]).replaceAll('\r\n', '\n'),
+  );
   return [...lines, ...(before === after ? [] : [hunks(before, after)])].join('\n');
 }
 

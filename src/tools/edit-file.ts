@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { editFile, MAX_EDITED_BYTES } from '../core/files/edit-file.ts';
 import { defineTool } from './define.ts';
-import { count, flag, gated, inSession, path } from './fields.ts';
+import { count, encoding, flag, gated, inSession, path } from './fields.ts';
 
 export const editFileTool = defineTool({
   name: 'edit_file',
@@ -16,6 +16,7 @@ export const editFileTool = defineTool({
     old_text: z.string().min(1).max(MAX_EDITED_BYTES).describe('The text as it stands. No pattern.'),
     new_text: z.string().max(MAX_EDITED_BYTES).describe('What replaces it.'),
     replace_all: flag('Replace every match.'),
+    encoding: encoding('If not Unicode.'),
     ...inSession,
     dry_run: gated.dry_run,
   },

@@ -1,14 +1,13 @@
 import { z } from 'zod';
-import { textEncodings } from '../base/encodings.ts';
 import { readFile } from '../core/files/read-file.ts';
 import { defineTool } from './define.ts';
-import { bytes, count, inSession, path } from './fields.ts';
+import { bytes, count, encoding, inSession, path } from './fields.ts';
 
 export const readFileTool = defineTool({
   name: 'read_file',
   title: 'Read a file',
   description:
-    'Reads a text file, the text of a PDF, Word, PowerPoint or Excel file, or shows a picture. It recognises the encoding, and changes nothing. ' +
+    'Reads a text file, a PDF or an office document, or shows a picture. It changes nothing. ' +
     'Go on from `next_offset` while there is one; large data is better opened from code. If the path is wrong, call list_directory.',
   effect: 'reads',
   idempotent: true,
@@ -16,16 +15,14 @@ export const readFileTool = defineTool({
     path: path('In the workspace or a shared folder.'),
     offset: z.int().min(0).default(0).describe('Where to start, in bytes.'),
     max_bytes: z.int().min(1).max(400_000).default(20_000).describe('How much to read, in bytes.'),
-    encoding: z
-      .enum([...textEncodings, 'base64'])
-      .optional()
-      .describe('`base64` for bytes.'),
+    encoding: encoding('Any usual name, or `base64` for bytes.'),
     page: z
       .int()
       .min(1)
       .max(1_000_000)
       .optional()
       .describe("One page, slide or sheet, from 1. A PDF's is shown as a picture too."),
+    picture: z.int().min(1).max(1_000_000).optional().describe("A document's, by its number."),
     ...inSession,
   },
   output: {

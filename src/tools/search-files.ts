@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { searchFiles } from '../core/files/search-files.ts';
 import { defineTool } from './define.ts';
-import { flag, inSession, path } from './fields.ts';
+import { encoding, flag, inSession, path } from './fields.ts';
 import { nextCursor, paged } from './paging.ts';
 
 const match = z.object({
@@ -25,6 +25,7 @@ export const searchFilesTool = defineTool({
     literal: flag('The pattern is plain text.'),
     ignore_case: flag('Any letter case.'),
     context: z.int().min(0).max(20).optional().describe('Lines around each match.'),
+    encoding: encoding('If not Unicode.'),
     ...paged(100),
     ...inSession,
   },

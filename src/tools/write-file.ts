@@ -1,9 +1,8 @@
 import { z } from 'zod';
-import { textEncodings } from '../base/encodings.ts';
 import { MB } from '../base/text.ts';
 import { writeFile } from '../core/files/write-file.ts';
 import { defineTool } from './define.ts';
-import { bytes, flag, gated, inSession, path } from './fields.ts';
+import { bytes, encoding, flag, gated, inSession, path } from './fields.ts';
 
 export const writeFileTool = defineTool({
   name: 'write_file',
@@ -19,10 +18,7 @@ export const writeFileTool = defineTool({
       .string()
       .max(8 * MB)
       .describe('The text, or base64.'),
-    encoding: z
-      .enum([...textEncodings, 'base64'])
-      .optional()
-      .describe('Default `utf-8`. `base64` for bytes.'),
+    encoding: encoding('Default `utf-8`. `base64` for bytes.'),
     append: flag('Add to the end.'),
     ...inSession,
     ...gated,

@@ -1,5 +1,4 @@
 // What works in a notebook works here, or the result says what to do instead.
-import { zipSync } from 'fflate';
 import { beforeAll, describe, expect, test } from 'vitest';
 import type { Agent, Fields } from '../support/agent.ts';
 import { serve } from '../support/installation.ts';
@@ -71,55 +70,6 @@ Dot()`);
     expect((await agent.python("plt.plot([1]); plt.savefig('a.png'); plt.close()")).text).toMatch(
       /read_file shows.*a\.png/,
     );
-  });
-});
-
-describe('read_file reads documents', () => {
-  const office = (files: Record<string, string>) =>
-    Buffer.from(zipSync(Object.fromEntries(Object.entries(files).map(([name, text]) => [name, Buffer.from(text)]))));
-
-  test("a PDF's text, and a page as a picture", async () => {
-    await agent.value(`
-from matplotlib.backends.backend_pdf import PdfPages
-with PdfPages('report.pdf') as pdf:
-    for title in ('First page', 'Second page'): pdf.savefig(plt.figure().suptitle(title).figure); plt.close()`);
-    expect(await agent.must('read_file', { path: 'report.pdf' })).toMatchObject({
-      content: '--- page 1 ---\nFirst page\n--- page 2 ---\nSecond page',
-      pages: 2,
-      pictures: [],
-    });
-    const second = await agent.must('read_file', { path: 'report.pdf', page: 2, max_bytes: 20 });
-    expect([second.content, second.next_offset, sizeOf(second)[0]]).toEqual(['--- page 2 ---\nSecon', 20, 1400]);
-    expect((await agent.call('read_file', { path: 'report.pdf', page: 3 })).error.message).toContain('has 2');
-  });
-
-  test('Word, PowerPoint and Excel, and says so if one is broken', async () => {
-    const cell = (text: string) => `<tc><p><r><t>${text}</t></r></p></tc>`;
-    await agent.write(
-      'A.DOCX',
-      office({
-        'word/document.xml': `<document xmlns="w"><body><p><r><t>Caf</t></r><r><t>é</t></r></p><tbl><tr>${cell('a')}${cell('b')}</tr></tbl></body></document>`,
-      }),
-    );
-    await agent.write(
-      'a.pptx',
-      office({
-        'ppt/presentation.xml':
-          '<presentation xmlns="p" xmlns:r="r"><sldIdLst><sldId id="1" r:id="b"/><sldId id="2" r:id="a"/></sldIdLst></presentation>',
-        'ppt/_rels/presentation.xml.rels':
-          '<all><one Id="a" Target="slides/1.xml"/><one Id="b" Target="slides/2.xml"/></all>',
-        'ppt/slides/1.xml': '<sld xmlns="p"><p><t>Last</t></p></sld>',
-        'ppt/slides/2.xml': '<sld xmlns="p"><p><t>Moved first</t></p></sld>',
-      }),
-    );
-    await agent.value(
-      "pd.DataFrame({'n': [2], 'twice': ['=A2*2']}).to_excel('a.xlsx', sheet_name='Sales', index=False)",
-    );
-    expect(await agent.read('A.DOCX')).toBe('Café\n|a|b|');
-    expect(await agent.read('a.pptx')).toBe('--- slide 1 ---\nMoved first\n--- slide 2 ---\nLast');
-    expect(await agent.read('a.xlsx')).toBe('--- sheet 1 ---\nSales\n|n|twice|\n|2|=A2*2|');
-    await agent.write('cut.pdf', '%PDF-1.7\n');
-    expect((await agent.call('read_file', { path: 'cut.pdf' })).error.message).toContain('cannot be read as a pdf');
   });
 });
 

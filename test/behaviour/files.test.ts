@@ -48,7 +48,6 @@ describe('read_file', () => {
     ['utf-8-bom', Buffer.from('\ufeffcafé €\r\n')],
     ['utf-16le', Buffer.from('\ufeffcafé €\r\n', 'utf16le')],
     ['utf-16be', Buffer.from('\ufeffcafé €\r\n', 'utf16le').swap16()],
-    ['windows-1252', Buffer.from('caf\xe9 \x80\r\n', 'latin1')],
   ])('recognises %s', async (encoding, bytes) => {
     await agent.write('text', bytes);
     expect(await agent.must('read_file', { path: 'text' })).toMatchObject({

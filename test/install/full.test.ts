@@ -1,5 +1,23 @@
 import { expect, test } from 'vitest';
+import type { Agent } from '../support/agent.ts';
 import { Installation } from '../support/installation.ts';
+
+/** Only LibreOffice can make these. */
+async function readsBinaryFormats(agent: Agent): Promise<void> {
+  await agent.write('w.md', '7. Rent is 10^6^ in all.[^1]\n\n[^1]: Per day.');
+  await agent.write('s.md', '# Results\n\nArea in m^2^\n\n::: notes\nUnaudited\n:::');
+  await agent.value(
+    `import openpyxl
+book = openpyxl.Workbook(); sheet = book.active; sheet['B2'], sheet['B2'].number_format = 501, '00000'
+sheet.row_dimensions[2].hidden = True; book.save('n.xlsx')
+for command in ('pandoc w.md -o w.docx', 'pandoc s.md -o s.pptx', *(f'soffice --headless --convert-to {each}' for each in ('doc w.docx', 'ppt s.pptx', 'xls n.xlsx'))):
+    subprocess.run(command.split(), check=True)`,
+    { timeout_secs: 300, wait_secs: 300 },
+  );
+  expect(await agent.read('w.doc')).toMatch(/^7\. Rent is 10\^\{6\} in all\.\[\^1\]\n\[\^1\]: +Per day\.$/);
+  expect(await agent.read('s.ppt')).toMatch(/Results\nArea in m\^\{2\}\n[^]*\[speaker notes\] Unaudited/);
+  expect(await agent.read('n.xls')).toBe('--- sheet 1 ---\nSheet\n|B|\n2 [hidden]|00501|');
+}
 
 test('`setup --full` builds an environment that compiles, draws graphs and makes documents', async () => {
   const installation = new Installation({ PYMCP_POLICY: 'trusted' });
@@ -30,4 +48,5 @@ for command in ('pandoc b.md -o b.docx', 'soffice --headless --convert-to pdf b.
     expect.stringContaining('By Pango'),
     expect.stringContaining('By LibreOffice'),
   ]);
+  await readsBinaryFormats(agent);
 });

@@ -21,29 +21,36 @@ test('a file reads the same however it was saved', () => {
 });
 
 const latin1 = (bytes: string) => Buffer.from(bytes, 'latin1');
+const FRENCH = 'Le caf\xe9 est une boisson tr\xe8s populaire en France, o\xf9 il co\xfbte d\xe9j\xe0 cher.\n';
 const damaged = (plain: string) => Buffer.concat([Buffer.from(plain), latin1('\x92'), Buffer.from(' old\n')]);
 
 test.each([
-  ['one accent and one bad byte', damaged('café '), 'utf-8'],
-  ['English with a bad byte', damaged(`${'That is all of it. '.repeat(900)}Zoë Müller`), 'utf-8'],
-  ['Japanese with a bad byte', damaged('日本語のテキストです。'), 'utf-8'],
-  ['a mark and a bad byte', damaged('\ufeff'), 'utf-8-bom'],
-  ['a coloured log with a bad byte', damaged('\x1b[32m✓\x1b[0m'), 'utf-8'],
-  ['a short table', latin1('name;city\nM\xfcller;K\xf6ln\n'), 'windows-1252'],
-  ['curly quotes', latin1('\x93quoted\x94'), 'windows-1252'],
-  ['a late accent', latin1(`${'plain\n'.repeat(9000)}caf\xe9\n`), 'windows-1252'],
-  ['a byte that Windows leaves out', latin1('caf\xe9 \x81 old\n'), 'windows-1252'],
-  ['UTF-16 with no mark', Buffer.from('name,café\r\n', 'utf16le'), 'utf-16le'],
-  ['the same, big-endian', Buffer.from('name,café\r\n', 'utf16le').swap16(), 'utf-16be'],
-  ['UTF-16 with no Latin letter', Buffer.from('\ufeff日本', 'utf16le'), 'utf-16le'],
+  ['a mark and a bad byte', damaged('\ufeff'), { name: 'utf-8-bom', guessed: false }],
+  ['UTF-16 with no Latin letter', Buffer.from('\ufeff日本', 'utf16le'), { name: 'utf-16le', guessed: false }],
+  ['a late accent', latin1(`${'plain\n'.repeat(90_000)}${FRENCH}`), { name: 'iso-8859-1', guessed: true }],
+  ['UTF-16 with no mark', Buffer.from('name,café\r\n', 'utf16le'), { name: 'utf-16le', guessed: true }],
+  ['the same, big-endian', Buffer.from('name,café\r\n', 'utf16le').swap16(), { name: 'utf-16be', guessed: true }],
   ['every byte', Buffer.from(Array.from({ length: 256 }, (_, byte) => byte)), undefined],
   ['zeros', Buffer.alloc(100), undefined],
 ])('%s is recognised', (_, bytes, encoding) => {
-  expect(detectEncoding(bytes)).toBe(encoding);
+  expect(detectEncoding(bytes)).toEqual(encoding);
 });
 
-test('an edit of UTF-8 with a bad byte writes UTF-8, and keeps that byte', async () => {
-  const { content } = await replaceIn(damaged('café'), { oldText: 'old', newText: 'né €', all: false }, 'f');
+test('an edit in ASCII keeps all other bytes whatever the guess, or is refused', async () => {
+  const noise = fc.uint8Array({ min: 0x80, maxLength: 20 }).map((bytes) => Buffer.from(bytes));
+  await fc.assert(
+    fc.asyncProperty(noise, noise, async (before, after) => {
+      const file = (word: string) => Buffer.concat([before, latin1(` the ${word} line\n`), after]);
+      const edited = await replaceIn(file('old'), { oldText: 'old', newText: 'new', all: false }, 'f').catch((e) => e);
+      if (edited instanceof PymcpError) expect(edited.code).toMatch(/binary_file|invalid_argument/);
+      else expect(edited.content).toEqual(file('new'));
+    }),
+  );
+});
+
+test('an edit of UTF-8 with a bad byte, in that encoding, keeps the byte', async () => {
+  const edit = { oldText: 'old', newText: 'né €', all: false, encoding: 'utf-8' };
+  const { content } = await replaceIn(damaged('café'), edit, 'f');
   expect(content).toEqual(Buffer.concat([Buffer.from('café'), latin1('\x92'), Buffer.from(' né €\n')]));
 });
 

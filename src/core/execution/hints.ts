@@ -1,3 +1,4 @@
+import { detectEncoding } from '../../base/encodings.ts';
 import { PymcpError } from '../../base/errors.ts';
 import { listed, shorten } from '../../base/text.ts';
 import { isWithin, WORKSPACE } from '../../fs-guard/path.ts';
@@ -58,6 +59,15 @@ export function hintsFor(said: string, { shares, hosts }: Profile): string[] {
     /nltk\.download\(|\[E050\] Can't find model/.test(said) &&
       'A data set or model is missing, and only allowed hosts can be reached. Ask the user to bring it in by request_upload, or the operator to add its host to PYMCP_ALLOW_HOSTS.',
   ].filter((hint) => typeof hint === 'string');
+}
+
+/** For bytes that Python could not decode, in the names that it has. */
+export function encodingHint(bytes: Buffer): string {
+  const found = detectEncoding(bytes, false);
+  if (!found) return 'Those bytes are no text. Open the file as binary, or with the reader for its format.';
+  const name = found.guessed ? found.name : found.name.replace('-bom', '-sig').replace(/[lb]e$/, '');
+  const check = found.guessed ? ' That is a guess, so check that the letters look right.' : '';
+  return `The text's encoding seems to be ${name}, so try \`encoding='${name}'\`.${check}`;
 }
 
 /** Where a path of the host is in the sandbox, if it is shared. */

@@ -7,7 +7,7 @@ import type { Reached } from '../../sessions/reach.ts';
 import { type Session, whatRemains } from '../../sessions/session.ts';
 import type { Job, JobFields } from '../jobs/job.ts';
 import { ok, type Outcome, pictureOf } from '../outcome.ts';
-import { hintsFor } from './hints.ts';
+import { encodingHint, hintsFor } from './hints.ts';
 import { interpreterOf } from './interpreter.ts';
 
 /** The circumstances in which a run has ended. */
@@ -162,6 +162,7 @@ function explain(ran: Ran, stopped: Ran['stopped'], ending: Ending): string[] {
       `The interpreter ${stopped ? 'was killed' : `ended ${cause(ran.exit ?? 0)}`}. ${whatRemains(ending.sandbox)}`,
     );
   else if (!stopped && (ran.exit ?? 0) < 0) notices.push(`The process ended ${cause(ran.exit ?? 0)}.`);
+  if (ran.report.undecodable) notices.push(encodingHint(Buffer.from(ran.report.undecodable, 'base64')));
   if (type === 'EOFError' && message?.includes('reading a line'))
     notices.push('Nobody is typing here. Pass the input as `stdin`.');
   if (module || type === 'ImportError' || type === 'ModuleNotFoundError') {

@@ -1,40 +1,87 @@
-import { PymcpError } from '../../base/errors.ts';
+import { type ErrorCode, PymcpError } from '../../base/errors.ts';
 import { type GuardedPath, shownPath } from '../../fs-guard/path.ts';
+import type { ReplyTo } from '../../sandbox/messages.ts';
 import type { Call } from '../call.ts';
 import { pictureOf } from '../outcome.ts';
 
-const OFFICE: Record<string, string> = {
-  docx: 'docx',
-  docm: 'docx',
-  pptx: 'pptx',
-  pptm: 'pptx',
-  xlsx: 'xlsx',
-  xlsm: 'xlsx',
+/** The endings of each kind's names. */
+const KINDS = {
+  pdf: 'pdf',
+  docx: 'docx docm dotx dotm',
+  pptx: 'pptx pptm ppsx ppsm potx',
+  xlsx: 'xlsx xlsm xltx xltm',
+  xlsb: 'xlsb',
+  doc: 'doc',
+  ppt: 'ppt pps',
+  xls: 'xls',
+  odt: 'odt ott',
+  odp: 'odp',
+  ods: 'ods',
+  rtf: 'rtf',
+  epub: 'epub',
+};
+const BY_ENDING = new Map(Object.entries(KINDS).flatMap(([kind, all]) => all.split(' ').map((each) => [each, kind])));
+export const DOCUMENT_ENDINGS = [...BY_ENDING.keys()];
+const WITHOUT_PAGES = ['docx', 'doc', 'odt', 'rtf', 'epub'];
+
+type Cause = NonNullable<ReplyTo<'document'>['cause']>;
+const FAILURES: Record<Cause, (kind: string, detail: string) => [ErrorCode, string, string]> = {
+  encrypted: () => ['binary_file', 'is encrypted.', 'Ask the user for a copy without a password.'],
+  damaged: (kind, detail) => [
+    'binary_file',
+    `cannot be read as a ${kind} file, as it is damaged: ${detail}.`,
+    'Ask the user for a whole copy.',
+  ],
+  text: (kind, detail) => [
+    'binary_file',
+    `is no ${kind} file, despite its name. It is ${detail}.`,
+    'To read it as text, pass `encoding`, such as "utf-8".',
+  ],
+  other: (kind, detail) => [
+    'binary_file',
+    `is no ${kind} file, despite its name. It is ${detail}.`,
+    'Open it from code.',
+  ],
+  too_large: (_, detail) => [
+    'too_large',
+    `is too large to read here: ${detail}.`,
+    'Open it from code, a part at a time.',
+  ],
+  no_picture: (_, detail) => ['invalid_argument', `has no such picture to show: ${detail}.`, 'Pass another `picture`.'],
 };
 
-/** Undefined for any other file. An Office file is a zip archive, and only its name tells which. */
+/** What its name or its first bytes say it is. Undefined for any other file. */
 export function documentKind(path: string, head: Buffer): string | undefined {
-  const magic = head.toString('latin1', 0, 5);
-  if (magic === '%PDF-') return 'pdf';
-  return magic.startsWith('PK') ? OFFICE[/\.(\w{4})$/.exec(path.toLowerCase())?.[1] ?? ''] : undefined;
+  const byStart = { '%PDF-': 'pdf', '{\\rtf': 'rtf' }[head.toString('latin1', 0, 5)];
+  return BY_ENDING.get(/\.(\w+)$/.exec(path.toLowerCase())?.[1] ?? '') ?? byStart;
 }
 
-/** Its text, as UTF-8. It is parsed in the sandbox. A PDF's `page` is also shown as a picture. */
+/** Its text, as UTF-8. It is parsed in the sandbox. A PDF's `page` is also shown, and with `picture` only that is. */
 export async function readDocument(
   call: Call,
   path: GuardedPath,
-  kind: string,
-  page: number | undefined,
-): Promise<{ text: Buffer; pages: number | undefined }> {
-  const { body, pages, cut, picture = '' } = await (await call.sandbox()).request('document', { path, kind, page });
+  named: string,
+  { page, picture }: { page?: number; picture?: number },
+): Promise<{ text: Buffer; kind: string; pages: number | undefined }> {
+  const reply = await (await call.sandbox()).request('document', { path, kind: named, page, picture });
+  const { body, kind, pages, cause } = reply;
+  if (cause) {
+    const [code, message, fix] = FAILURES[cause](named, reply.detail.replace(/\.$/, ''));
+    throw new PymcpError(code, `${shownPath(path)} ${message}`, fix);
+  }
+  const hasPages = !WITHOUT_PAGES.includes(kind);
   if (page !== undefined && page > pages) {
-    const has = kind === 'docx' ? 'is read as one page' : `has ${pages}`;
+    const has = hasPages ? `has ${pages}` : 'is read as one page';
     throw new PymcpError('invalid_argument', `\`page\` is ${page}, and ${shownPath(path)} ${has}.`);
   }
-  const shown = pictureOf(picture);
+  if (kind !== named) call.notices.push(`Despite its name it is a ${kind} file, and was read as one.`);
+  call.notices.push(...reply.notices);
+  const shown = pictureOf(reply.picture);
   if (shown) call.pictures.push(shown);
   else if (kind === 'pdf') call.notices.push('This is its text. Pass `page` to see a page as a picture.');
-  if (cut)
-    call.notices.push('Only its first 2,000,000 characters can be read here. Pass `page`, or open it from code.');
-  return { text: body, pages: kind === 'docx' ? undefined : pages };
+  if (reply.cut)
+    call.notices.push(
+      'Only its beginning can be read here, of at most 2,000,000 characters. Pass `page`, or open it from code.',
+    );
+  return { text: body, kind, pages: hasPages ? pages : undefined };
 }

@@ -1,3 +1,4 @@
+import { aboutGuess } from '../../base/encodings.ts';
 import { PymcpError } from '../../base/errors.ts';
 import { collectAfter } from '../../base/memory.ts';
 import { MB } from '../../base/text.ts';
@@ -15,13 +16,14 @@ export interface EditArguments {
   old_text: string;
   new_text: string;
   replace_all?: boolean;
+  encoding?: string;
 }
 
 export const MAX_EDITED_BYTES = 8 * MB;
 
 export async function editFile(
   call: Call,
-  { path, old_text: oldText, new_text: newText, replace_all: all = false }: EditArguments,
+  { path, old_text: oldText, new_text: newText, replace_all: all = false, encoding }: EditArguments,
   { passedSecrets }: Uses<'passedSecrets'>,
 ): Promise<Outcome<{ path: string; diff: string; replacements: number }>> {
   const file = call.path(path);
@@ -33,7 +35,7 @@ export async function editFile(
     if (size > MAX_EDITED_BYTES)
       throw new PymcpError('too_large', `${shown} is larger than the 8 MB that edit_file takes.`);
     await collectAfter(size);
-    const edited = await replaceIn(body, { oldText, newText, all }, shown);
+    const edited = await replaceIn(body, { oldText, newText, all, encoding }, shown);
     const parts = (): Part[] => partsOf({ [`Text to replace (${edited.count} times)`]: oldText, 'New text': newText });
     return { ...proposeWrite(call, file, parts), sandbox, edited, version };
   });
@@ -43,6 +45,8 @@ export async function editFile(
     call.notices.push(...(await sandbox.request('write', request, { body: edited.content })).notices);
   }
   const { diff, whole } = await diffOf(edited, shown, (text) => passedSecrets.mask(text));
+  if (edited.encoding.guessed)
+    call.notices.push(`${aboutGuess(shown, edited.encoding)} The diff is shown by that. No other byte has changed.`);
   if (!whole) call.notices.push('The diff is too long to show whole.');
   return ok({ path: shown, diff, replacements: edited.count });
 }

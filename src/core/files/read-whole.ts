@@ -1,4 +1,4 @@
-import { decode, detectEncoding, markLength } from '../../base/encodings.ts';
+import { decodeText, evidentEncoding } from '../../base/encodings.ts';
 import { hasCode, PymcpError } from '../../base/errors.ts';
 import { MB } from '../../base/text.ts';
 import { type GuardedPath, shownPath } from '../../fs-guard/path.ts';
@@ -36,7 +36,7 @@ async function contentOf(sandbox: Sandbox, path: GuardedPath, asBytes: boolean):
       `${shownPath(path)} is larger than 1 MB.`,
       'Use read_file, export_file or `pymcp cp`.',
     );
-  const encoding = asBytes ? undefined : detectEncoding(body);
-  if (!encoding) return { bytes: body };
-  return { text: decode(body.subarray(markLength(body, encoding)), encoding).toWellFormed() };
+  // A resource has no room to say that an encoding was guessed.
+  const encoding = asBytes ? undefined : evidentEncoding(body);
+  return encoding ? { text: decodeText(body, encoding).toWellFormed() } : { bytes: body };
 }

@@ -1,9 +1,19 @@
+import { encodingNamed, guessEncoding, SAMPLE_BYTES } from '../../base/encodings.ts';
 import { PymcpError } from '../../base/errors.ts';
+import { listed } from '../../base/text.ts';
+import { ignore } from '../../base/waiting.ts';
 import { WORKSPACE } from '../../fs-guard/path.ts';
 import type { ReplyTo } from '../../sandbox/messages.ts';
 import type { Call } from '../call.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import { badCursor, type Page } from '../paging.ts';
+import { DOCUMENT_ENDINGS } from './documents.ts';
+
+/** ripgrep knows the names of the web, which lack these. */
+const WEB_NAMES: Record<string, string> = {
+  ...{ cp932: 'shift_jis', cp936: 'gbk', cp949: 'euc-kr', cp950: 'big5', cp874: 'windows-874', utf8bom: 'utf-8' },
+  ...{ eucjp: 'euc-jp', euckr: 'euc-kr', macroman: 'macintosh', maccyrillic: 'x-mac-cyrillic', koi8r: 'koi8-r' },
+};
 
 export interface SearchArguments extends Page {
   pattern?: string;
@@ -12,11 +22,22 @@ export interface SearchArguments extends Page {
   literal?: boolean;
   ignore_case?: boolean;
   context?: number;
+  encoding?: string;
 }
 
 export async function searchFiles(
   call: Call,
-  { pattern, glob, path, literal = false, ignore_case = false, context = 0, limit, cursor = '.0' }: SearchArguments,
+  {
+    pattern,
+    glob,
+    path,
+    literal = false,
+    ignore_case = false,
+    context = 0,
+    encoding,
+    limit,
+    cursor = '.0',
+  }: SearchArguments,
 ): Promise<Outcome<{ matches: ReplyTo<'search'>['matches']; next_cursor?: string }>> {
   const [, after, line] = /^((?:[0-9a-f]{2})*)\.(\d{1,15})$/.exec(cursor) ?? [];
   if (after === undefined) throw badCursor();
@@ -29,10 +50,35 @@ export async function searchFiles(
     call.path(each),
   );
   const request = { roots, pattern, glob, literal, ignore_case, context, limit, after, after_line: Number(line) };
-  const { matches, unread, next } = await (await call.sandbox()).request('search', request);
+  const reading = { encoding: encoding && webName(encodingNamed(encoding).name), endings: DOCUMENT_ENDINGS };
+  const sandbox = await call.sandbox();
+  const { matches, unread, documents, others, next } = await sandbox.request('search', { ...request, ...reading });
+  if (documents.count > 0)
+    call.notices.push(
+      `Documents were not searched, so read them with read_file: ${listed(documents.paths, documents.count)}.`,
+    );
+  if (others.count > 0) {
+    const named = await Promise.all(others.paths.map((each, at) => (at < 3 ? withGuess(call, each) : each)));
+    call.notices.push(
+      `These are not valid ${encoding ?? 'UTF-8'}, so matches in them may be missed or garbled: ${listed(named, others.count)}. Search them with \`encoding\`.`,
+    );
+  }
   if (unread > 0)
     call.notices.push(
       `${unread} file(s) or folder(s) were not searched, as their modes close them. import_files brings in those of a share.`,
     );
   return ok({ matches, next_cursor: next?.join('.') });
+}
+
+function webName(name: string): string {
+  const bare = name.replace(/[^a-z\d]/g, '');
+  return WEB_NAMES[bare] ?? (/^(latin|cp|iso8859)\d+$/.test(bare) ? bare : name);
+}
+
+async function withGuess(call: Call, path: string): Promise<string> {
+  const read = async () =>
+    (await call.sandbox()).request('read', { path: call.path(path), offset: 0, length: SAMPLE_BYTES });
+  const start = await read().catch(ignore);
+  const guess = start && guessEncoding(start.body);
+  return guess ? `${path} (perhaps ${guess.name})` : path;
 }

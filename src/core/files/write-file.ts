@@ -1,4 +1,4 @@
-import { detectEncoding, encode, type TextEncoding } from '../../base/encodings.ts';
+import { encode, encodingNamed, isUnicode, wholeCharacters } from '../../base/encodings.ts';
 import { hasCode, PymcpError } from '../../base/errors.ts';
 import { formatBytes, MB } from '../../base/text.ts';
 import { type GuardedPath, shownPath } from '../../fs-guard/path.ts';
@@ -10,11 +10,15 @@ import type { Call } from '../call.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import { destruction, labelOf, tooLargeToKeep } from '../previews.ts';
 import { proposeWrite, writesUnseen } from './unseen-writes.ts';
+import { encodingToWrite, lacksCharacter } from './writing-encoding.ts';
+
+/** To add more than ASCII to a file, this much of it is looked at. */
+const EXAMINED_BYTES = 8 * MB;
 
 export interface WriteArguments {
   path: string;
   content: string;
-  encoding?: TextEncoding | 'base64';
+  encoding?: string;
   append?: boolean;
 }
 
@@ -28,11 +32,10 @@ export async function writeFile(
     partsOf({ [append ? 'Added to its end' : 'Content']: encoding === 'base64' ? body.toString() : content });
   const { sandbox, present, body } = await call.gate.pass(async () => {
     const sandbox = await call.sandbox();
-    const present = append || call.dryRun ? await startOf(sandbox, file) : undefined;
-    const continues = append && present && present.size > 0;
-    const own = continues ? detectEncoding(present.body, present.size === present.body.length) : undefined;
-    const body =
-      encoding === 'base64' ? fromBase64(content) : fromText(content, encoding ?? own ?? 'utf-8', !continues);
+    const isAscii = Buffer.byteLength(content) === content.length;
+    const length = append && !encoding && !isAscii ? EXAMINED_BYTES : undefined;
+    const present = append || call.dryRun ? await startOf(sandbox, file, length) : undefined;
+    const body = encoding === 'base64' ? fromBase64(content) : fromText(content, encoding, append && present, shown);
     return { ...proposeWrite(call, file, () => partsFor(body)), sandbox, present, body };
   });
   const replacing = (size: number): string => {
@@ -62,9 +65,14 @@ export async function writeFile(
   return ok({ path: shown, size: written.size });
 }
 
-async function startOf(sandbox: Sandbox, file: GuardedPath): Promise<{ size: number; body: Buffer } | undefined> {
+interface Start {
+  size: number;
+  body: Buffer;
+}
+
+async function startOf(sandbox: Sandbox, file: GuardedPath, length = 65_536): Promise<Start | undefined> {
   try {
-    return await sandbox.request('read', { path: file, offset: 0, length: 65_536 });
+    return await sandbox.request('read', { path: file, offset: 0, length });
   } catch (error) {
     if (hasCode(error, 'not_found')) return undefined;
     throw error;
@@ -89,14 +97,21 @@ function fromBase64(content: string): Buffer {
   return body;
 }
 
-function fromText(content: string, encoding: TextEncoding, atStart: boolean): Buffer {
-  const marked = atStart && encoding !== 'utf-8' && encoding !== 'windows-1252' && !content.startsWith('\ufeff');
-  const body = encode(marked ? `\ufeff${content}` : content, encoding);
-  if (!body)
-    throw new PymcpError(
-      'invalid_argument',
-      `\`content\` has a character that ${encoding} lacks.`,
-      'Write the file as utf-8.',
-    );
+/** `before` is what it is added to. */
+function fromText(content: string, named: string | undefined, before: Start | false | undefined, path: string): Buffer {
+  if (!before || before.size === 0) {
+    const { name } = encodingNamed(named ?? 'utf-8');
+    const marked = isUnicode(name) && name !== 'utf-8' && !content.startsWith('\ufeff');
+    return encoded(marked ? `\ufeff${content}` : content, name);
+  }
+  const { body, size } = before;
+  const seen = size > body.length ? body.subarray(0, wholeCharacters(body, 'utf-8')) : body;
+  const { name, guessed } = encodingToWrite(seen, named, [content], path);
+  return encoded(content, guessed ? 'utf-8' : name);
+}
+
+function encoded(text: string, name: string): Buffer {
+  const body = encode(text, name);
+  if (!body) throw lacksCharacter('content', name);
   return body;
 }

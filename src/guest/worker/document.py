@@ -1,131 +1,126 @@
-"""Reads a line of JSON and a PDF or Office file from stdin, and writes its text to stdout."""
+"""Reads a line of JSON and a document from stdin, and writes its text to stdout."""
 
 from __future__ import annotations
 
-import functools
+import importlib
 import io
 import json
-import posixpath
 import sys
+import warnings
 import zipfile
-from collections.abc import Callable, Iterator
-from typing import Any
-from xml.etree import ElementTree
+import zlib
+from xml.etree.ElementTree import ParseError
 
+from ..shared.typing_lite import Json
+from .documents.reading import MAX_CHARACTERS, Reading, Unreadable
 from .pictures import encoded
 from .sandboxing import bound_memory
 
-_MAX_CHARACTERS = 2_000_000
-_PICTURE_PIXELS = 1400
-
-Pages = list[Callable[[], Iterator[str]]]
+# By the kind of file: the module that reads it, and what its pages are called.
+_READERS = {
+    "pdf": ("pdf", "page"),
+    **{"docx": ("word", ""), "pptx": ("slides", "slide"), "xlsx": ("excel", "sheet")},
+    **{"doc": ("old_office", ""), "ppt": ("old_office", "slide"), "xls": ("old_excel", "sheet")},
+    **{"odt": ("opendocument", ""), "odp": ("opendocument", "slide"), "ods": ("opendocument", "sheet")},
+    **{"xlsb": ("old_excel", "sheet"), "rtf": ("rtf", ""), "epub": ("epub", "")},
+}
+_OLE = b"\xd0\xcf\x11\xe0"
 
 
 def main(_: object) -> None:
     wanted = json.loads(sys.stdin.buffer.readline())
     content = sys.stdin.buffer.read()
+    warnings.simplefilter("ignore")
+    # Some libraries print their complaints.
+    output, sys.stdout = sys.stdout, sys.stderr
     try:
-        answer = _read(wanted["kind"], content, wanted["page"], wanted["memory"])
+        answer = _read(content, wanted)
     except ImportError as error:
         answer = {"lacks": error.name}
     except Exception as error:
-        answer = {"problem": f"{type(error).__name__}: {error}"[:300]}
-    json.dump(answer, sys.stdout)
+        cause, detail = _cause(error)
+        answer = {"cause": cause, "detail": detail[:300]}
+    json.dump(answer, output)
 
 
-def _read(kind: str, content: bytes, page: int | None, memory: int) -> dict[str, object]:
-    reader, unit = _READERS[kind]
+def _read(content: bytes, wanted: Json) -> Json:
+    kind = _kind_of(content, wanted["kind"])
+    module, unit = _READERS[kind]
+    # openpyxl brings numpy, which sets aside far more than it uses.
+    reader = importlib.import_module(f"{__package__}.documents.{module}")
+    bound_memory(wanted["memory"])
+    reading = Reading(kind, content, wanted["page"])
+    reader.read(reading)
+    if wanted["picture"]:
+        return {
+            "text": "",
+            "kind": kind,
+            "pages": 0,
+            "cut": False,
+            "notices": [],
+            **_picture(reading, wanted["picture"]),
+        }
+    pages, size = [], 0
+    for number, page in enumerate(reading.pages, 1):
+        if reading.wants(number) and size <= MAX_CHARACTERS:
+            text = reading.finished(page if isinstance(page, str) else page())
+            pages.append(f"--- {unit} {number} ---\n{text}".rstrip("\n") if unit else text)
+            size += len(pages[-1]) + 1
+    text = "\n".join(pages)
+    answer = {
+        "text": text[:MAX_CHARACTERS],
+        "kind": kind,
+        "pages": len(reading.pages),
+        "notices": list(reading.notices),
+    }
+    return {**answer, "cut": reading.is_cut or len(text) > MAX_CHARACTERS, "picture": reading.page_picture}
+
+
+def _kind_of(content: bytes, named: str) -> str:
+    """By its content. The name counts only to say what is wrong."""
+    if not content:
+        raise Unreadable("damaged", "it is empty")
+    if b"%PDF-" in content[:1024] and not content.startswith((b"PK", _OLE)):
+        return "pdf"
+    import anydoc
+
+    if content.startswith(_OLE) and "EncryptedPackage".encode("utf-16-le") in content:
+        raise Unreadable("encrypted", "")
+    kind: str | None = anydoc.format_from_bytes(content)
     if kind == "xlsx":
-        # It brings numpy, which sets aside far more than it uses.
-        import openpyxl  # type: ignore[import-untyped, import-not-found, unused-ignore]  # noqa: F401
-    bound_memory(memory)
-    pages = reader(content)
-    lines, size = [], 0
-    for number, read in enumerate(pages, 1):
-        if page in (None, number) and size <= _MAX_CHARACTERS:
-            lines += [f"--- {unit} {number} ---"] if unit else []
-            for line in read():
-                lines.append(line)
-                if (size := size + len(line) + 1) > _MAX_CHARACTERS:
-                    break
-    answer = {"text": "\n".join(lines)[:_MAX_CHARACTERS], "pages": len(pages), "cut": size > _MAX_CHARACTERS}
-    if kind == "pdf" and page and page <= len(pages):
-        answer["picture"] = _pdf_picture(content, page)
-    return answer
+        return "xls" if content.startswith(_OLE) else "xlsb" if b"workbook.bin" in content else kind
+    if kind:
+        return kind
+    if content.startswith(_OLE) and named in ("doc", "ppt", "xls"):
+        return named
+    if content.startswith(b"PK"):
+        names = zipfile.ZipFile(io.BytesIO(content)).namelist()
+        if "[Content_Types].xml" in names and named in ("docx", "pptx", "xlsx"):
+            return named
+        raise Unreadable("other", f"a zip archive of other files, such as {', '.join(names[:3])}")
+    start = content[:2000].lower()
+    is_text = b"\0" not in start or start.startswith((b"\xff\xfe", b"\xfe\xff"))
+    is_page = b"<html" in start or b"<table" in start
+    raise Unreadable("text" if is_text else "other", "HTML" if is_page else "plain text" if is_text else "other data")
 
 
-def _open_pdf(content: bytes) -> Any:
-    import pypdfium2  # type: ignore[import-not-found]
-
-    return pypdfium2.PdfDocument(content)
-
-
-def _pdf(content: bytes) -> Pages:
-    document = _open_pdf(content)
-    return _each(range(len(document)), lambda index: document[index].get_textpage().get_text_bounded().splitlines())
+def _picture(reading: Reading, number: int) -> Json:
+    if number > len(reading.pictures):
+        raise Unreadable("no_picture", f"it has {len(reading.pictures)}")
+    try:
+        return {"picture": encoded(reading.pictures[number - 1]())}
+    except (OSError, ValueError, KeyError):
+        raise Unreadable("no_picture", "that one is a link, or in a format such as EMF that cannot be shown") from None
 
 
-def _pdf_picture(content: bytes, number: int) -> str:
-    page, buffer = _open_pdf(content)[number - 1], io.BytesIO()
-    page.render(scale=_PICTURE_PIXELS / max(page.get_size())).to_pil().save(buffer, "PNG")
-    return encoded(buffer.getvalue())
-
-
-def _word(content: bytes) -> Pages:
-    """Where its pages break is decided only when it is laid out."""
-    return _each([_xml(zipfile.ZipFile(io.BytesIO(content)), "word/document.xml")], _paragraphs)
-
-
-def _slides(content: bytes) -> Pages:
-    archive = zipfile.ZipFile(io.BytesIO(content))
-    targets = {each.get("Id"): each.get("Target", "") for each in _xml(archive, "ppt/_rels/presentation.xml.rels")}
-    listed = _xml(archive, "ppt/presentation.xml").findall("{*}sldIdLst/{*}sldId")
-    ids = [value for slide in listed for key, value in slide.items() if key.endswith("}id")]
-    return _each(ids, lambda id_: _paragraphs(_xml(archive, posixpath.join("/ppt", targets[id_])[1:])))
-
-
-def _sheets(content: bytes) -> Pages:
-    import openpyxl
-
-    # A file that no spreadsheet has opened holds its formulas, and none of their values.
-    values, formulas = (openpyxl.load_workbook(io.BytesIO(content), True, data_only=only) for only in (True, False))
-
-    def rows(index: int) -> Iterator[str]:
-        yield values.worksheets[index].title
-        for pair in zip(values.worksheets[index].values, formulas.worksheets[index].values, strict=False):
-            cells = [formula if value is None else value for value, formula in zip(*pair, strict=False)]
-            if any(cell is not None for cell in cells):
-                yield _row(["" if cell is None else str(cell) for cell in cells])
-
-    return _each(range(len(values.worksheets)), rows)
-
-
-def _each(items: Any, read: Callable[[Any], Any]) -> Pages:
-    return [functools.partial(read, item) for item in items]
-
-
-def _xml(archive: zipfile.ZipFile, name: str) -> ElementTree.Element:
-    return ElementTree.parse(archive.open(name)).getroot()
-
-
-def _paragraphs(element: ElementTree.Element) -> Iterator[str]:
-    """Word and PowerPoint name their paragraphs, rows and text alike."""
-    for child in element:
-        tag = child.tag.rpartition("}")[2]
-        if tag == "tr":
-            yield _row([" ".join(_paragraphs(cell)) for cell in child.findall("{*}tc")])
-        elif tag != "p":
-            yield from _paragraphs(child)
-        elif text := "".join(_piece(each) for each in child.iter()).strip():
-            yield text
-
-
-def _piece(element: ElementTree.Element) -> str:
-    return {"t": element.text or "", "tab": "\t", "br": "\n"}.get(element.tag.rpartition("}")[2], "")
-
-
-def _row(cells: list[str]) -> str:
-    return "|" + "|".join(cell.replace("|", "\\|").replace("\n", " ") for cell in cells) + "|"
-
-
-_READERS = {"pdf": (_pdf, "page"), "docx": (_word, ""), "pptx": (_slides, "slide"), "xlsx": (_sheets, "sheet")}
+def _cause(error: Exception) -> tuple[str, str]:
+    name = type(error).__name__
+    if isinstance(error, Unreadable):
+        return error.cause, error.detail
+    if name == "EncryptedError" or any(word in str(error).lower() for word in ("password", "encrypted")):
+        return "encrypted", ""
+    if isinstance(error, (MemoryError, RecursionError)) or name == "ResourceLimitError":
+        return "too_large", "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+    if isinstance(error, (zipfile.BadZipFile, zlib.error, EOFError)):
+        return "damaged", "its zip archive is cut short or spoilt"
+    return "damaged", f"its XML has a fault: {error}" if isinstance(error, ParseError) else f"{name}: {error}"

@@ -10,6 +10,7 @@ from .values import clipped
 
 _MAX_TRACEBACK = 4000
 _MAX_MESSAGE = 1000
+_SAMPLE_BYTES = 16_000
 
 
 def report(error: BaseException, stdlib: StandardLibrary, missing: dict[str, str], *, to_stderr: bool) -> Json:
@@ -35,7 +36,16 @@ def report(error: BaseException, stdlib: StandardLibrary, missing: dict[str, str
             if (stored := as_stored(error.filename)) != error.filename:
                 text += f"The name is stored in another Unicode form, which is {stored!a}.\n"
     code = 130 if isinstance(error, KeyboardInterrupt) else 1
-    return {"exception": {**details, "traceback": clipped(text, _MAX_TRACEBACK)}, "exit_code": code}
+    report: Json = {"exception": {**details, "traceback": clipped(text, _MAX_TRACEBACK)}, "exit_code": code}
+    if isinstance(error, UnicodeDecodeError):
+        with stdlib.only():
+            import binascii
+
+        # From the start of its line, so that no character is cut.
+        start = error.object.rfind(b"\n", 0, error.start) + 1 if error.start > _SAMPLE_BYTES // 2 else 0
+        start = start if error.start - start <= _SAMPLE_BYTES // 2 else error.start
+        report["undecodable"] = binascii.b2a_base64(error.object[start : start + _SAMPLE_BYTES]).decode()
+    return report
 
 
 def _drop_our_frames(summary: Any, seen: set[int]) -> None:

@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { detectEncoding, markLength } from '../../../base/encodings.ts';
+import { aboutGuess, type Encoding, isSupported, markLength } from '../../../base/encodings.ts';
 import { PymcpError } from '../../../base/errors.ts';
+import { encodingToWrite, lacksCharacter, needsName } from '../writing-encoding.ts';
 import { nearestText } from './nearest.ts';
 import { search } from './search.ts';
 import { Alphabet, bytesOf, type Units } from './units.ts';
@@ -9,6 +10,7 @@ export interface Edit {
   oldText: string;
   newText: string;
   all: boolean;
+  encoding?: string;
 }
 
 /** A match in the old text, and its replacement in the new. */
@@ -21,6 +23,7 @@ export interface Span {
 
 export interface Edited {
   content: Buffer;
+  encoding: Encoding;
   alphabet: Alphabet;
   before: Units;
   after: Units;
@@ -34,17 +37,22 @@ const SPANS_KEPT = 4000;
 
 /** Replaces text in a file's bytes. Every byte outside the matches stays, and the new text takes the file's encoding and line ends. */
 export async function replaceIn(content: Buffer, edit: Edit, name: string): Promise<Edited> {
-  const encoding = detectEncoding(content);
-  if (!encoding) throw new PymcpError('binary_file', `${name} is a binary file.`, 'Change it from code.');
-  const alphabet = new Alphabet(encoding);
-  const start = markLength(content, encoding);
+  const encoding = encodingToWrite(content, edit.encoding, [edit.oldText, edit.newText], name);
+  // What is only guessed may not even have ASCII's bytes for ASCII.
+  const isUsable = !encoding.guessed || (isSupported(encoding.name) && new Alphabet(encoding.name).lf === 10);
+  const alphabet = new Alphabet(isUsable ? encoding.name : 'utf-8');
+  const start = markLength(content, alphabet.encoding);
   const before = alphabet.unitsOf(content.subarray(start));
   const needle = await nextTurn().then(() => alphabet.encode(edit.oldText));
   const replacement = await nextTurn().then(() => alphabet.encode(edit.newText));
   const splicer = needle && (await splice(alphabet, before, needle, replacement ?? alphabet.allocate(0)));
+  if (splicer?.passedOver && encoding.guessed) throw needsName(name, encoding);
   if (!splicer?.count) {
     const nearest = await nearestText(alphabet.decode(before), edit.oldText);
-    throw new PymcpError('no_match', `\`old_text\` is not in ${name}.${nearest}`);
+    throw new PymcpError(
+      'no_match',
+      `\`old_text\` is not in ${name}.${encoding.guessed ? ` ${aboutGuess('It', encoding)}` : ''}${nearest}`,
+    );
   }
   const { count, spans } = splicer;
   if (count > 1 && !edit.all) {
@@ -57,10 +65,7 @@ export async function replaceIn(content: Buffer, edit: Edit, name: string): Prom
       `\`old_text\` is in ${name} ${count} times, at lines ${lines.join(', ')}${count > 10 ? ' and on' : ''}.`,
     );
   }
-  if (!replacement) {
-    const message = `${name} is in ${encoding}, which lacks a character of \`new_text\`.`;
-    throw new PymcpError('invalid_argument', message, 'Write the whole file anew as utf-8.');
-  }
+  if (!replacement) throw lacksCharacter('new_text', encoding.name);
   await nextTurn();
   const after = splicer.finish();
   const edited = Buffer.concat([
@@ -68,7 +73,7 @@ export async function replaceIn(content: Buffer, edit: Edit, name: string): Prom
     bytesOf(after),
     content.subarray(start + before.byteLength),
   ]);
-  return { content: edited, alphabet, before, after, count, spans };
+  return { content: edited, encoding, alphabet, before, after, count, spans };
 }
 
 /** LF matches CRLF. Text that holds a CR and matches as it stands is taken literally, so that line ends can be edited too. */
@@ -96,7 +101,10 @@ async function splice(alphabet: Alphabet, text: Units, needle: Units, replacemen
 /** Builds the new text as the matches come, so that nothing is kept for each. */
 class Splicer {
   count = 0;
+  /** Whether a match lay inside a character. */
+  passedOver = false;
   readonly spans: Span[] = [];
+  readonly #beginsAt: (at: number) => boolean;
   readonly #text: Units;
   readonly #replacementAt: (from: number) => Units;
   /** Pages that are never written cost no memory. */
@@ -106,11 +114,16 @@ class Splicer {
 
   constructor(alphabet: Alphabet, text: Units, replacementAt: (from: number) => Units) {
     this.#text = text;
+    this.#beginsAt = alphabet.beginnings(text);
     this.#replacementAt = replacementAt;
     this.#result = alphabet.allocate(MAX_EDITED_UNITS);
   }
 
   readonly replace = (from: number, to: number): void => {
+    if (!this.#beginsAt(from)) {
+      this.passedOver = true;
+      return;
+    }
     this.#copy(this.#text, this.#read, from);
     const [newFrom, replacement] = [this.#written, this.#replacementAt(from)];
     this.#copy(replacement, 0, replacement.length);

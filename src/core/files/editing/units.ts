@@ -1,26 +1,45 @@
-import { decode, encode, type TextEncoding } from '../../../base/encodings.ts';
+import { decode, encode, isUnicode, widthOf } from '../../../base/encodings.ts';
 
-/** Bytes, or UTF-16 code units. Editing these leaves alone whatever is not valid text. */
-export type Units = Uint8Array | Uint16Array;
+/** Bytes, or the code units of UTF-16 or UTF-32. Editing these leaves alone whatever is not valid text. */
+export type Units = Uint8Array | Uint16Array | Uint32Array;
 
 /** One encoding's units. */
 export class Alphabet {
-  readonly encoding: TextEncoding;
+  readonly encoding: string;
   readonly cr: number;
   readonly lf: number;
-  readonly #wide: boolean;
+  readonly #array: { new (length: number): Units; new (buffer: ArrayBufferLike, at: number, length: number): Units };
 
-  constructor(encoding: TextEncoding) {
+  constructor(encoding: string) {
     this.encoding = encoding;
-    this.#wide = encoding.startsWith('utf-16');
+    this.#array = { 2: Uint16Array, 4: Uint32Array }[widthOf(encoding)] ?? Uint8Array;
     [this.cr = 0, this.lf = 0] = this.encode('\r\n') ?? [];
   }
 
-  /** An odd last byte of UTF-16 is left out. */
+  /** Bytes that do not fill a last unit are left out. */
   unitsOf(bytes: Buffer): Units {
-    if (!this.#wide) return new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length);
-    const { buffer, byteOffset } = bytes.byteOffset % 2 === 0 ? bytes : new Uint8Array(bytes);
-    return new Uint16Array(buffer, byteOffset, bytes.length >> 1);
+    const width = widthOf(this.encoding);
+    const { buffer, byteOffset } = bytes.byteOffset % width === 0 ? bytes : new Uint8Array(bytes);
+    return new this.#array(buffer, byteOffset, Math.floor(bytes.length / width));
+  }
+
+  /**
+   * Tells, for places in rising order, whether a character begins there. In Shift JIS, GBK and the like, the second
+   * byte of one can be that of `\` or a letter.
+   */
+  beginnings(units: Units): (at: number) => boolean {
+    const pairs = Buffer.from('\x88\xa1\xb0\xa1', 'latin1');
+    if (isUnicode(this.encoding) || decode(pairs, this.encoding).length === pairs.length) return () => true;
+    let known = 0;
+    return (at) => {
+      // No character has one of these but as its last byte.
+      const isLast = (unit = 0): boolean => unit < 0x30 || (unit > 0x39 && unit < 0x80);
+      let start = at;
+      while (start > known && !isLast(units[start - 1])) start--;
+      const begins = start === at || !this.decode(units.subarray(start, at)).match(/\ufffd\d?$/);
+      known = begins ? at : start;
+      return begins;
+    };
   }
 
   /** Undefined if the encoding lacks one of the characters. */
@@ -34,7 +53,7 @@ export class Alphabet {
   }
 
   allocate(length: number): Units {
-    return this.#wide ? new Uint16Array(length) : new Uint8Array(length);
+    return new this.#array(length);
   }
 
   withLineEnds(units: Units, crlf: boolean): Units {

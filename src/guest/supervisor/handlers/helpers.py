@@ -38,17 +38,18 @@ async def picture(services: Services, request: Request) -> Json:
 
 async def document(services: Services, request: Request) -> Json:
     """Its text goes as the body. A parser that a hostile file takes over is still only the user."""
-    wanted = {key: request.args.get(key) for key in ("kind", "page")}
+    wanted = {key: request.args.get(key) for key in ("kind", "page", "picture")}
     wanted["memory"] = max(64 * MB, memory.spare(services.config.memory_mb))
     content = services.guard.read_whole(request.args["path"], _MAX_DOCUMENT_BYTES)
-    answer = await _consult(services, "document", json.dumps(wanted).encode() + b"\n" + content)
+    try:
+        answer = await _consult(services, "document", json.dumps(wanted).encode() + b"\n" + content)
+    except Refusal:
+        # A compiled library that is out of memory ends its process.
+        return {"cause": "too_large", "detail": f"reading it ran out of memory, crashed or took over {_SECONDS} s"}
     if "lacks" in answer:
-        raise Refusal(
-            "not_in_image", f"Reading this file takes {answer['lacks']}, which this environment's image lacks."
-        )
-    if "problem" in answer:
-        raise Refusal("binary_file", f"It cannot be read as a {wanted['kind']} file: {answer['problem']}")
-    request.reply_body = answer.pop("text").encode(errors="replace")
+        why = f"Reading this file takes {answer['lacks']}, which this environment's image lacks."
+        raise Refusal("not_in_image", f"{why} The operator adds it to the default image with `pymcp setup`.")
+    request.reply_body = answer.pop("text", "").encode(errors="replace")
     return answer
 
 

@@ -17,7 +17,6 @@ from ...shared.typing_lite import Callable, Json
 from ..core import pipes, processes
 from ..core.channel import Request
 from ..core.children import user_pipe
-from ..core.decoding import decode
 from ..core.errors import Refusal
 from ..files import folding, tree
 from ..files.guard import shown
@@ -29,6 +28,14 @@ _FILES_AT_ONCE = 100
 _PAGE_BYTES = 40_000
 _WALK = ["--null", "--hidden", "--no-require-git", "--no-ignore-dot", "--no-ignore-global"]
 _LEFT_OUT = [f"--glob=!{name}/" for name in (*sorted(folding.NAMES), OWN_FOLDER)]
+# Lists the files with a line that is not valid text, as only that matches a class of characters.
+_NOT_ALL_TEXT = [
+    *("--files-with-matches", "--invert-match", "--text", "--no-crlf", "--no-fixed-strings"),
+    r"--regexp=^[^\x00\x{FFFD}]*$",
+]
+# With none of these, a pattern in ASCII finds the same in any encoding that has ASCII's bytes.
+_BEYOND_ASCII = re.compile(r"[^\0-\x7f]|(?<!\\)\.(?![*+])|\\[wWsSDbBpPxuU]|\[[\^\[]")
+_MOST_NAMED, _MOST_EXAMINED = 20, 2000
 _LINE = re.compile(rb"/dev/fd/(\d+)\0(\d+)([:-])(.*)", re.DOTALL)
 
 
@@ -36,12 +43,26 @@ async def search(services: Services, request: Request) -> Json:
     await services.recorder.loaded
     args, job = request.args, _Search(services, request.args)
     after, line = os.fsdecode(bytes.fromhex(args["after"])), args["after_line"]
-    paths = [path for path in await job.files() if path > after or (path == after and line)]
+    matching = await job.files()
+    documents, others = await job.passed_over(matching) if "pattern" in args and not after else ([], [])
+    paths = [path for path in matching if path > after or (path == after and line)]
+    result = {"matches": job.matches, "unread": job.unread, "documents": _named(documents)}
     for start in range(0, len(paths), _FILES_AT_ONCE):
         batch = paths[start : start + _FILES_AT_ONCE]
         if not (await job.add_lines(batch, after, line) if "pattern" in args else job.add_names(batch)):
-            return {"matches": job.matches, "unread": job.unread, "next": [os.fsencode(job.last[0]).hex(), job.last[1]]}
-    return {"matches": job.matches, "unread": job.unread}
+            result["next"] = [os.fsencode(job.last[0]).hex(), job.last[1]]
+            break
+    return {**result, "others": _named(sorted({*others, *job.garbled} - {*documents}))}
+
+
+def _is_utf_16(head: bytes) -> bool:
+    """Without the mark by which ripgrep would know. Most of every second byte is zero."""
+    first, second = (half.count(0) * 2 > len(half) for half in (head[::2], head[1::2]))
+    return first != second
+
+
+def _named(paths: list[str]) -> Json:
+    return {"count": len(paths), "paths": [shown(path) for path in paths[:_MOST_NAMED]]}
 
 
 class _Search:
@@ -50,29 +71,63 @@ class _Search:
         self.matches: list[Json] = []
         self.last = ("", 0)
         self.unread = 0
+        self.garbled: set[str] = set()
         self._room = _PAGE_BYTES
         case = ["--ignore-case", "--glob-case-insensitive"] * args["ignore_case"]
         self._options = ["--no-config", "--crlf", "--engine=auto", *case, *["--fixed-strings"] * args["literal"]]
+        self._options += [f"--encoding={args['encoding']}"] if "encoding" in args else []
 
     async def files(self) -> list[str]:
+        args = self._args
+        wanted = ["--files-with-matches", f"--regexp={args['pattern']}"] if "pattern" in args else ["--files"]
+        return await self._files(wanted, counted=True)
+
+    async def passed_over(self, matching: list[str]) -> tuple[list[str], list[str]]:
+        """The documents, and the text files in another encoding, in which read_file may show what was not found."""
+        args, endings = self._args, tuple(f".{each}" for each in self._args["endings"])
+        globs = ("*" + "".join(f"[{char}{char.upper()}]" for char in each) for each in endings)
+        by_name = await self._files(["--files", *(f"--type-add=own:{glob}" for glob in globs), "--type=own"])
+        documents, others = {path for path in by_name if path.lower().endswith(endings)}, []
+        pattern = re.escape(args["pattern"]) if args["literal"] else args["pattern"]
+        needs_decoding = "encoding" in args or bool(_BEYOND_ASCII.search(pattern))
+        # Reading all files again is worth it only if a match may have been missed for its letters, or there is none.
+        doubtful = await self._files(_NOT_ALL_TEXT) if needs_decoding or not matching else []
+        for count, path in enumerate(each for each in doubtful if each not in documents):
+            head = self._head(path) if count < _MOST_EXAMINED else b""
+            if head.startswith((b"%PDF-", b"{\\rtf")):
+                documents.add(path)
+            elif _is_utf_16(head) or (needs_decoding and b"\0" not in head):
+                others.append(path)
+            await self._services.loop.yield_if_due()
+        return sorted(documents), others
+
+    def _head(self, path: str) -> bytes:
+        with (
+            contextlib.suppress(OSError, Refusal),
+            self._services.guard.resolve(path) as resolved,
+            open(resolved.open(os.O_RDONLY), "rb", buffering=0) as file,
+        ):
+            return file.read(4096)
+        return b"\0"
+
+    async def _files(self, wanted: list[str], *, counted: bool = False) -> list[str]:
         args, roots = self._args, []
         for path in args["roots"]:
             with self._services.guard.resolve(path) as resolved:
                 if not resolved.stat():
                     raise Refusal("not_found", f"{shown(path)} does not exist.")
                 roots.append(resolved.path)
-        wanted = ["--files-with-matches", f"--regexp={args['pattern']}"] if "pattern" in args else ["--files"]
         found: set[str] = set()
         for root in roots:
             if "glob" in args:
                 # ripgrep lets a glob bring back what git ignores.
-                chosen = await self._list([*wanted, f"--glob={args['glob']}"], root)
+                chosen = await self._list([*wanted, f"--glob={args['glob']}"], root, counted=counted)
                 found |= chosen and chosen & await self._list(["--files"], root, counted=False)
             else:
-                found |= await self._list(wanted, root)
+                found |= await self._list(wanted, root, counted=counted)
         return sorted(found)
 
-    async def _list(self, options: list[str], root: str, *, counted: bool = True) -> set[str]:
+    async def _list(self, options: list[str], root: str, *, counted: bool) -> set[str]:
         """It runs in the root, where a glob with a slash starts."""
         folder, name = (root, ".") if os.path.isdir(root) else os.path.split(root)
         listing = bytearray()
@@ -109,7 +164,7 @@ class _Search:
             for found in filter(None, map(_LINE.fullmatch, lines)):
                 path, number = names[int(found[1]) - 3], int(found[2])
                 if path != after or number > after_line:
-                    fields = {"line": number, "text": decode(found[4].rstrip(b"\r"))[:600]}
+                    fields = {"line": number, "text": found[4].rstrip(b"\r").decode(errors="replace")[:600]}
                     if not (
                         has_room := self._add(path, number, fields | ({"context": True} if found[3] == b"-" else {}))
                     ):
@@ -132,6 +187,7 @@ class _Search:
             return False
         self.matches.append({"path": shown(path), **fields})
         self._room -= len(path) + len(fields.get("text", ""))
+        self.garbled.update([path] if "\ufffd" in fields.get("text", "") else ())
         self.last = (path, line)
         return True
 
@@ -162,6 +218,8 @@ class _Search:
         finally:
             stop()
             pipes.close(loop, output, errors)
+        if "unknown encoding" in said:
+            raise Refusal("invalid_argument", "A search cannot decode that `encoding`. Search the files from code.")
         if said.startswith(("rg: regex", "rg: error parsing glob", "rg: the literal", "regex", "error parsing glob")):
             raise Refusal(
                 "invalid_argument", f"{said[:1000].removeprefix('rg: ').strip(' ~')}\nFor plain text, pass `literal`."
