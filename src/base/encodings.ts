@@ -47,11 +47,11 @@ export function detectEncoding(bytes: Buffer, whole = true): Encoding | undefine
 
 /** A caller's name for one. Where that leaves the order of bytes open, the file's `head` tells. */
 export function encodingNamed(given: string, head: Buffer = Buffer.alloc(0)): Encoding {
-  const name = usualName(given);
+  const name = usualName(given.slice(0, 100));
   if (!isSupported(name))
     throw new PymcpError(
       'invalid_argument',
-      `\`encoding\` is ${JSON.stringify(given)}, which is not known here.`,
+      `\`encoding\` is ${JSON.stringify(given.slice(0, 100))}, which is not known here.`,
       'Pass a name such as utf-8, windows-1252, cp932, gbk or latin-1, or open the file from code.',
     );
   const order = /^utf-\d\d$/.test(name) ? (markLength(head, `${name}be`) > 0 ? 'be' : 'le') : '';

@@ -8,7 +8,7 @@ export const editFileTool = defineTool({
   title: 'Edit a file',
   description:
     'Replaces exact text in a file of up to 8 MB, keeping its encoding, line ends and mode, and returns the diff. Undo reverses it. ' +
-    'If the text matches nowhere or more than once nothing changes, and the error says how to pick it.',
+    'If it matches nowhere or several times, nothing changes, and the error says how to pick it.',
   effect: 'destroys',
   idempotent: false,
   input: {

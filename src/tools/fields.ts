@@ -47,7 +47,7 @@ export const changes = z
 
 export const distributions = z.array(z.object({ name: z.string(), version: z.string() }));
 
-export const encoding = (description: string) => z.string().min(1).max(40).optional().describe(description);
+export const encoding = (description: string) => z.string().optional().describe(description);
 
 export const variableNames = z
   .object({ kept: z.array(z.string()), lost: z.array(z.string()) })

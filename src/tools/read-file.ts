@@ -8,7 +8,7 @@ export const readFileTool = defineTool({
   title: 'Read a file',
   description:
     'Reads a text file, a PDF or an office document, or shows a picture. It changes nothing. ' +
-    'Go on from `next_offset` while there is one; large data is better opened from code. If the path is wrong, call list_directory.',
+    'Go on from `next_offset` while there is one; open large data from code. If the path is wrong, call list_directory.',
   effect: 'reads',
   idempotent: true,
   input: {
@@ -16,13 +16,8 @@ export const readFileTool = defineTool({
     offset: z.int().min(0).default(0).describe('Where to start, in bytes.'),
     max_bytes: z.int().min(1).max(400_000).default(20_000).describe('How much to read, in bytes.'),
     encoding: encoding('Any usual name, or `base64` for bytes.'),
-    page: z
-      .int()
-      .min(1)
-      .max(1_000_000)
-      .optional()
-      .describe("One page, slide or sheet, from 1. A PDF's is shown as a picture too."),
-    picture: z.int().min(1).max(1_000_000).optional().describe("A document's, by its number."),
+    page: z.int().min(1).max(1_000_000).optional().describe("One page, slide or sheet, from 1. A PDF's is shown too."),
+    picture: z.int().min(1).max(99_999).optional().describe("A document's, from 1."),
     ...inSession,
   },
   output: {

@@ -11,8 +11,20 @@ import { DOCUMENT_ENDINGS } from './documents.ts';
 
 /** ripgrep knows the names of the web, which lack these. */
 const WEB_NAMES: Record<string, string> = {
-  ...{ cp932: 'shift_jis', cp936: 'gbk', cp949: 'euc-kr', cp950: 'big5', cp874: 'windows-874', utf8bom: 'utf-8' },
-  ...{ eucjp: 'euc-jp', euckr: 'euc-kr', macroman: 'macintosh', maccyrillic: 'x-mac-cyrillic', koi8r: 'koi8-r' },
+  big5hkscs: 'big5-hkscs',
+  cp874: 'windows-874',
+  cp932: 'shift_jis',
+  cp936: 'gbk',
+  cp949: 'euc-kr',
+  cp950: 'big5',
+  eucjp: 'euc-jp',
+  euckr: 'euc-kr',
+  koi8r: 'koi8-r',
+  koi8u: 'koi8-u',
+  maccyrillic: 'x-mac-cyrillic',
+  macroman: 'macintosh',
+  shiftjis: 'shift_jis',
+  utf8bom: 'utf-8',
 };
 
 export interface SearchArguments extends Page {
@@ -58,7 +70,8 @@ export async function searchFiles(
       `Documents were not searched, so read them with read_file: ${listed(documents.paths, documents.count)}.`,
     );
   if (others.count > 0) {
-    const named = await Promise.all(others.paths.map((each, at) => (at < 3 ? withGuess(call, each) : each)));
+    const guessed = await Promise.all(others.paths.slice(0, 3).map((each) => withGuess(call, each)));
+    const named = [...guessed, ...others.paths.slice(3)];
     call.notices.push(
       `These are not valid ${encoding ?? 'UTF-8'}, so matches in them may be missed or garbled: ${listed(named, others.count)}. Search them with \`encoding\`.`,
     );

@@ -77,12 +77,9 @@ def _text(page: Any) -> tuple[str, int]:
         marks = _position(handle, line, index, x.value, y.value) if line and abs(y.value - line[2]) > 0.5 else None
         opening = marks[0] if marks else ""
         if opening != closing:
-            is_same_line = bool(line) and (marks or abs(y.value - (line or (0, 0, 0))[2]) <= 0.5)
-            gap = (
-                "}" * bool(closing)
-                + ((gap.replace("\r\n", "" if marks or " " in gap else " ")) if is_same_line else gap)
-                + opening
-            )
+            if marks or (line and abs(y.value - line[2]) <= 0.5):
+                gap = gap.replace("\r\n", "" if marks or " " in gap else " ")
+            gap = "}" * bool(closing) + gap + opening
         pieces += [gap, char]
         gap, closing = "", opening
         line = line if marks else (index, x.value, y.value)
