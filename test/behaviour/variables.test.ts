@@ -149,13 +149,14 @@ const UNNAMED_CHANGES = [
   ['view = memoryview(data)[:1]', 'view[0] = 1'],
   ['def change(): data[0] = 1', 'change()'],
   ['setter = data.__setitem__', 'setter(0, 1)'],
-  ['import atexit, json; json.decoder.NaN = [data]; del json', "__import__('json').decoder.NaN[0][0] = 1"],
+  ['import json; json.decoder.NaN = [data]; del json', "__import__('json').decoder.NaN[0][0] = 1"],
   [
     'import threading; go = threading.Event(); thread = threading.Thread(target=lambda it: go.wait() and it.__setitem__(0, 1), args=[data]); thread.start()',
     'go.set(); thread.join()',
   ],
   ['import cProfile', "cProfile.run('data[0] = 1')"],
   ["open('reach.py', 'w').write('def it(): import __main__; __main__.data[0] = 1')", 'import reach; reach.it()'],
+  ['import sys; name = "data"', 'getattr(sys.modules[__name__], name)[0] = 1'],
   ['name = "data"', 'globals()[name][0] = 1'],
 ];
 

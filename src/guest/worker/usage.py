@@ -76,7 +76,7 @@ class Usage:
             if kind == "Constant":
                 quoted = node.value.translate(_PUNCTUATION).split() if type(node.value) is str else ()
                 self._name([word for word in quoted if word in namespace], self.quoted, count, later)
-                self.words.update(["__main__"] if "__main__" in quoted and "modules" in words else ())
+                words.update(["__name__"] if "__main__" in quoted else ())
                 continue
             if kind == "Name":
                 self._name([node.id], self.named, count, later)
@@ -102,12 +102,16 @@ class Usage:
                 for child in value if type(value) is list else [value]:
                     if isinstance(child, ast.AST):
                         waiting.append((child, later or kind in _RUNS_LATER))
+        if "__name__" in words and not words.isdisjoint(("modules", "__import__", "import_module")):
+            words.add("__main__")
         self.words |= words
         if not simple or not words.isdisjoint(_NOT_SIMPLE) or any(word.startswith("__") for word in words):
             self.last_not_simple = count
         for found, (root, *rest) in paths:
             if start := self._origin(root, namespace, aliases):
-                found.add(f"{start[0]}:{'.'.join([*start[1:], *rest])}")
+                found.add(target := f"{start[0]}:{'.'.join([*start[1:], *rest])}")
+                if found is self.filled and rest and target != "os:environ":
+                    self.last_not_simple = count
 
     def _name(self, names: list[str], table: dict[str, int], count: int, later: bool) -> None:
         for name in names:

@@ -49,7 +49,8 @@ def changes(request: Json, cells: Cells, quiet: Quiet) -> Json:
         usage.last_not_simple > since
         or quiet.patches
         or quiet.handlers
-        or (sys.stdout, sys.stderr) != (sys.__stdout__, sys.__stderr__)
+        or sys.stdout is not sys.__stdout__
+        or sys.stderr is not sys.__stderr__
         or not usage.words.isdisjoint(_HOOKS)
         or not named.isdisjoint(request["others"])
         or set(names) - named != {*request["plain"], *request["others"]} - named
