@@ -28,7 +28,8 @@ export function evidentEncoding(bytes: Buffer, whole = true): Encoding | undefin
   const marked = Object.keys(MARKS).find((name) => markLength(bytes, name) > 0);
   const isPlain = () =>
     isUtf8(whole ? bytes : bytes.subarray(0, wholeCharacters(bytes, 'utf-8'))) && !bytes.includes(0);
-  return marked || isPlain() ? { name: marked ?? 'utf-8', guessed: false } : undefined;
+  // ISO-2022 is valid UTF-8 too, and shifts to its letters by these bytes.
+  return marked || (isPlain() && !bytes.includes('\x1b$')) ? { name: marked ?? 'utf-8', guessed: false } : undefined;
 }
 
 /** Undefined for binary data. */
@@ -79,7 +80,7 @@ export const widthOf = (name: string): number => (isUnicode(name) ? parseInt(nam
 
 /** For a notice or an error. */
 export function aboutGuess(path: string, { name }: Encoding): string {
-  return `${path} is not valid UTF-8, and its encoding is guessed to be ${name}.`;
+  return `${path} is not plain UTF-8, and its encoding is guessed to be ${name}.`;
 }
 
 export function markLength(head: Buffer, name: string): number {

@@ -68,6 +68,8 @@ describe('Word', () => {
       'Fee[^1] [comment by R: Too high]',
     ],
     [item(1, 'Rent') + item(2, 'Notice'), '7. Rent\n8. Notice'],
+    [item(3, 'Parties'), '第十二条 Parties'],
+    [paragraph(run('10'), run('3', '<w:position w:val="8"/>')), '10^{3}'],
     [
       `<w:tbl><w:tr>${cell('Item')}${cell('Net')}${cell('Gross')}</w:tr><w:sdt><w:sdtContent><w:tr>${cell('Total', '<w:gridSpan w:val="2"/>')}${cell('120')}</w:tr></w:sdtContent></w:sdt></w:tbl>`,
       '|Item|Net|Gross|\n|Total|←|120|',
@@ -105,7 +107,8 @@ describe('Word', () => {
     ),
     'numbering:numbering.xml': root(
       'w:numbering',
-      `<w:abstractNum w:abstractNumId="0"><w:lvl w:ilvl="0"><w:start w:val="7"/><w:numFmt w:val="decimal"/><w:lvlText w:val="%1."/></w:lvl></w:abstractNum>${[1, 2].map((id) => `<w:num w:numId="${id}"><w:abstractNumId w:val="0"/></w:num>`).join('')}`,
+      `<w:abstractNum w:abstractNumId="0"><w:lvl w:ilvl="0"><w:start w:val="7"/><w:numFmt w:val="decimal"/><w:lvlText w:val="%1."/></w:lvl></w:abstractNum>${[1, 2].map((id) => `<w:num w:numId="${id}"><w:abstractNumId w:val="0"/></w:num>`).join('')}
+       <w:abstractNum w:abstractNumId="1"><w:lvl w:ilvl="0"><w:start w:val="12"/><w:numFmt w:val="chineseCounting"/><w:lvlText w:val="第%1条"/></w:lvl></w:abstractNum><w:num w:numId="3"><w:abstractNumId w:val="1"/></w:num>`,
     ),
     'header:top.xml': root('w:hdr', paragraph(run('Invoice 4471'))),
     'header:unused.xml': root('w:hdr', paragraph(run('Not shown'))),
@@ -156,7 +159,7 @@ describe('Excel', () => {
 Main
 |C|D|E [hidden]|F|
 3|4.50% [comment by R: Net]|00501|2024-03-01|[not calculated: =C3+D3]|
-4 [hidden]|10^{6}|
+4 [hidden]|10^{6}|ID-7a|~~Old~~|0:01:02.35|
 900|Wide|←||TRUE|
 --- sheet 2 ---
 Secret [hidden sheet]
@@ -173,6 +176,8 @@ for place, value, code in [('C3', 0.045, '0.00%'), ('D3', 501, '00000'), ('E3', 
     sheet[place], sheet[place].number_format = value, code
 sheet['F3'], sheet['C4'] = '=C3+D3', CellRichText('10', TextBlock(InlineFont(vertAlign='superscript'), '6'))
 sheet['C3'].comment = openpyxl.comments.Comment('Net', 'R'); sheet['C900'], sheet['F900'] = 'Wide', True; sheet.merge_cells('C900:D900')
+sheet['D4'], sheet['D4'].number_format, sheet['E4'], sheet['E4'].font = '7a', '"ID-"@', 'Old', openpyxl.styles.Font(strike=True)
+sheet['F4'], sheet['F4'].number_format = 62.35 / 86400, '[h]:mm:ss.00'
 sheet.row_dimensions[4].hidden = sheet.column_dimensions['E'].hidden = True
 book.create_sheet('Secret').append([1e20]); book['Secret'].sheet_state = 'hidden'; book.save('a.xlsx')
 def rewrite(name, *changes):
@@ -223,6 +228,11 @@ describe('PDF', () => {
     expect((await read('a.pdf', file, { page: 3 })).error.message).toContain('has 2');
   });
 
+  test('text that is turned is read in its order', async () => {
+    const turned = 'BT /F 12 Tf 0 1 -1 0 50 20 Tm (First line) Tj 0 -20 Td (10) Tj /F 8 Tf 4 Ts (6) Tj ET';
+    expect((await read('turned.pdf', made.pdf([turned]))).content).toBe('--- page 1 ---\nFirst line\n10^{6}');
+  });
+
   test("a page's picture has the form's values", async () => {
     const pictureOf = async (value: string) =>
       (await read('form', made.pdf([''], [field(value)]), { page: 1 })).pictures[0].data;
@@ -270,7 +280,16 @@ test.each([
     String.raw`{\rtf1\ansi{\header\pard Top\par}\pard {\b 10}{\super 6} C:\\bin H\sub 2\nosupersub O {\deleted 100}120\par}`,
     '[header] Top\n10^{6} C:\\bin H_{2}O ~~100~~120',
   ],
-  ['epub', made.book('<p>10<sup>6</sup> H<span class="low">2</span>O <del>1</del></p>'), '10^{6} H_{2}O [deleted: 1]'],
+  [
+    'rtf',
+    String.raw`{\rtf1\ansi{\fonttbl{\f0 Times;}{\f1\fcharset2 Symbol;}}{\listtext\pard\plain  Article IV\tab}\pard\ls1 5 {\f1 m}g\par}`,
+    'Article IV 5 μg',
+  ],
+  [
+    'epub',
+    made.book('<p>10<sup>6</sup> H<span class="low">2</span>O <del>1</del></p><dl><dt>Term</dt><dd>Sense</dd></dl>'),
+    '10^{6} H_{2}O [deleted: 1]\nTerm\nSense',
+  ],
 ])('an %s file has all of its text', async (kind, file, text) => {
   expect(await read(`a.${kind}`, file)).toMatchObject({ content: text, encoding: kind });
 });

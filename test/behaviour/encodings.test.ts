@@ -112,6 +112,8 @@ test('a search names the files in which it may have missed something', async () 
     ],
   });
   expect((await search('boisson')).text).toMatch(/may be missed or garbled: mixed\/menu\.txt/);
+  expect((await search('th.')).text).toMatch(/clean\.txt[^]*may be missed.*wide\.txt/);
+  expect((await search('th')).text).toMatch(/clean\.txt[^]*may be missed.*wide\.txt/);
   expect((await search('café', { encoding: 'cp1252', glob: 'menu*' })).matches).toHaveLength(1);
   expect((await search('thé', { glob: 'clean*' })).notices ?? []).toEqual([]);
 });

@@ -1,6 +1,7 @@
 import { type ErrorCode, PymcpError } from '../../base/errors.ts';
 import { type GuardedPath, shownPath } from '../../fs-guard/path.ts';
 import type { ReplyTo } from '../../sandbox/messages.ts';
+import type { Sandbox } from '../../sandbox/sandbox.ts';
 import type { Call } from '../call.ts';
 import { pictureOf } from '../outcome.ts';
 
@@ -23,6 +24,13 @@ const KINDS = {
 const BY_ENDING = new Map(Object.entries(KINDS).flatMap(([kind, all]) => all.split(' ').map((each) => [each, kind])));
 export const DOCUMENT_ENDINGS = [...BY_ENDING.keys()];
 const WITHOUT_PAGES = ['docx', 'doc', 'odt', 'rtf', 'epub'];
+
+/** So that going on from `next_offset` does not parse the whole file again. */
+const lastRead = new WeakMap<
+  Sandbox,
+  { key: string; reply: ReplyTo<'document'> & { body: Buffer }; timer: NodeJS.Timeout }
+>();
+const KEPT_MS = 60_000;
 
 type Cause = NonNullable<ReplyTo<'document'>['cause']>;
 const FAILURES: Record<Cause, (kind: string, detail: string) => [ErrorCode, string, string]> = {
@@ -61,9 +69,15 @@ export async function readDocument(
   call: Call,
   path: GuardedPath,
   named: string,
-  { page, picture }: { page?: number; picture?: number },
+  { page, picture, offset, version }: { page?: number; picture?: number; offset: number; version: string },
 ): Promise<{ text: Buffer; kind: string; pages: number | undefined }> {
-  const reply = await (await call.sandbox()).request('document', { path, kind: named, page, picture });
+  const sandbox = await call.sandbox();
+  const key = JSON.stringify([path, version, page, picture]);
+  const kept = offset > 0 && lastRead.get(sandbox);
+  const reply =
+    kept && kept.key === key ? kept.reply : await sandbox.request('document', { path, kind: named, page, picture });
+  clearTimeout(lastRead.get(sandbox)?.timer);
+  lastRead.set(sandbox, { key, reply, timer: setTimeout(() => lastRead.delete(sandbox), KEPT_MS).unref() });
   const { body, kind, pages, cause } = reply;
   if (cause) {
     const [code, message, fix] = FAILURES[cause](named, reply.detail.replace(/\.$/, ''));

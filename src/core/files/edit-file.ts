@@ -46,7 +46,9 @@ export async function editFile(
   }
   const { diff, whole } = await diffOf(edited, shown, (text) => passedSecrets.mask(text));
   if (edited.encoding.guessed)
-    call.notices.push(`${aboutGuess(shown, edited.encoding)} The diff is shown by that. No other byte has changed.`);
+    call.notices.push(
+      `${aboutGuess(shown, edited.encoding)} The diff may show its letters wrongly, but no other byte has changed.`,
+    );
   if (!whole) call.notices.push('The diff is too long to show whole.');
   return ok({ path: shown, diff, replacements: edited.count });
 }

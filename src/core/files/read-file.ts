@@ -45,7 +45,7 @@ export async function readFile(
   const file = call.path(args.path);
   const sandbox = await call.sandbox();
   const read = (from: number, length: number) => sandbox.request('read', { path: file, offset: from, length });
-  const [{ body, size }, start] = await Promise.all([
+  const [{ body, size, version }, start] = await Promise.all([
     read(offset, Math.max(max_bytes, HEAD_BYTES)),
     offset > 0 ? read(0, HEAD_BYTES) : undefined,
   ]);
@@ -60,7 +60,7 @@ export async function readFile(
   const isPicture = !args.encoding && PICTURE.test(head.toString('latin1', 0, 12));
   const named = args.encoding || isPicture ? undefined : documentKind(file, head);
   if (named) {
-    const { text, kind, pages } = await readDocument(call, file, named, args);
+    const { text, kind, pages } = await readDocument(call, file, named, { ...args, offset, version });
     const from = offset + brokenStart(text.subarray(offset), offset, 'utf-8');
     const end = from + wholeCharacters(text.subarray(from, from + Math.max(max_bytes, 4)), 'utf-8');
     const next_offset = end < text.length ? end : undefined;

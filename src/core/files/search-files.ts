@@ -73,7 +73,7 @@ export async function searchFiles(
     const guessed = await Promise.all(others.paths.slice(0, 3).map((each) => withGuess(call, each)));
     const named = [...guessed, ...others.paths.slice(3)];
     call.notices.push(
-      `These are not valid ${encoding ?? 'UTF-8'}, so matches in them may be missed or garbled: ${listed(named, others.count)}. Search them with \`encoding\`.`,
+      `These are not plain ${encoding ?? 'UTF-8'}, so matches in them may be missed or garbled: ${listed(named, others.count)}. Search one by its \`path\`, with its \`encoding\`.`,
     );
   }
   if (unread > 0)

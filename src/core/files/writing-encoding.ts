@@ -10,7 +10,11 @@ export function encodingToWrite(content: Buffer, named: string | undefined, text
   const found = detectEncoding(content);
   const isAscii = texts.every((text) => Buffer.byteLength(text) === text.length);
   if (!found)
-    throw new PymcpError('binary_file', `${path} is a binary file.`, 'Pass `encoding`, or change it from code.');
+    throw new PymcpError(
+      'binary_file',
+      `${path} is a binary file.`,
+      'Change it from code. If it is text, pass `encoding`.',
+    );
   if (found.guessed && (!isAscii || widthOf(found.name) > 1)) throw needsName(path, found);
   return found;
 }

@@ -28,11 +28,10 @@ _FILES_AT_ONCE = 100
 _PAGE_BYTES = 40_000
 _WALK = ["--null", "--hidden", "--no-require-git", "--no-ignore-dot", "--no-ignore-global"]
 _LEFT_OUT = [f"--glob=!{name}/" for name in (*sorted(folding.NAMES), OWN_FOLDER)]
-# Lists the files with a line that is not valid text, as only that matches a class of characters.
-_NOT_ALL_TEXT = [
-    *("--files-with-matches", "--invert-match", "--text", "--no-crlf", "--no-fixed-strings"),
-    r"--regexp=^[^\x00\x{FFFD}]*$",
-]
+_ALL_BYTES = ["--files-with-matches", "--text", "--no-crlf", "--no-fixed-strings"]
+# Finds a line that is not valid text, as only that matches a class of characters.
+_NOT_ALL_TEXT = ["--invert-match", r"--regexp=^[^\x00\x{FFFD}]*$"]
+_CONTROLS = bytes(set(range(32)) - set(b"\t\n\f\r\x1b"))
 # With none of these, a pattern in ASCII finds the same in any encoding that has ASCII's bytes.
 _BEYOND_ASCII = re.compile(r"[^\0-\x7f]|(?<!\\)\.(?![*+])|\\[wWsSDbBpPxuU]|\[[\^\[]")
 _MOST_NAMED, _MOST_EXAMINED = 20, 2000
@@ -43,8 +42,10 @@ async def search(services: Services, request: Request) -> Json:
     await services.recorder.loaded
     args, job = request.args, _Search(services, request.args)
     after, line = os.fsdecode(bytes.fromhex(args["after"])), args["after_line"]
+    # On the other core.
+    passing = services.loop.spawn(job.passed_over()) if "pattern" in args and not after else None
     matching = await job.files()
-    documents, others = await job.passed_over(matching) if "pattern" in args and not after else ([], [])
+    documents, others = await passing if passing else ([], [])
     paths = [path for path in matching if path > after or (path == after and line)]
     result = {"matches": job.matches, "unread": job.unread, "documents": _named(documents)}
     for start in range(0, len(paths), _FILES_AT_ONCE):
@@ -55,10 +56,12 @@ async def search(services: Services, request: Request) -> Json:
     return {**result, "others": _named(sorted({*others, *job.garbled} - {*documents}))}
 
 
-def _is_utf_16(head: bytes) -> bool:
-    """Without the mark by which ripgrep would know. Most of every second byte is zero."""
-    first, second = (half.count(0) * 2 > len(half) for half in (head[::2], head[1::2]))
-    return first != second
+def _looks_like_text(head: bytes) -> bool:
+    """It has few control characters, and zeros only now and then, or as UTF-16 and UTF-32 have them."""
+    zeros, rest = head.count(0), len(head.translate(None, _CONTROLS))
+    is_wide = sorted({half.count(0) * 10 > len(half) * 4 for half in (head[::2], head[1::2])}) == [False, True]
+    has_mark = head.startswith((b"\xff\xfe\0\0", b"\0\0\xfe\xff"))
+    return has_mark or ((len(head) - zeros - rest) * 30 <= rest and (zeros * 4 <= rest or is_wide))
 
 
 def _named(paths: list[str]) -> Json:
@@ -82,7 +85,7 @@ class _Search:
         wanted = ["--files-with-matches", f"--regexp={args['pattern']}"] if "pattern" in args else ["--files"]
         return await self._files(wanted, counted=True)
 
-    async def passed_over(self, matching: list[str]) -> tuple[list[str], list[str]]:
+    async def passed_over(self) -> tuple[list[str], list[str]]:
         """The documents, and the text files in another encoding, in which read_file may show what was not found."""
         args, endings = self._args, tuple(f".{each}" for each in self._args["endings"])
         globs = ("*" + "".join(f"[{char}{char.upper()}]" for char in each) for each in endings)
@@ -90,13 +93,12 @@ class _Search:
         documents, others = {path for path in by_name if path.lower().endswith(endings)}, []
         pattern = re.escape(args["pattern"]) if args["literal"] else args["pattern"]
         needs_decoding = "encoding" in args or bool(_BEYOND_ASCII.search(pattern))
-        # Reading all files again is worth it only if a match may have been missed for its letters, or there is none.
-        doubtful = await self._files(_NOT_ALL_TEXT) if needs_decoding or not matching else []
+        doubtful = await self._files([*_ALL_BYTES, *(_NOT_ALL_TEXT if needs_decoding else [r"--regexp=\x00"])])
         for count, path in enumerate(each for each in doubtful if each not in documents):
             head = self._head(path) if count < _MOST_EXAMINED else b""
             if head.startswith((b"%PDF-", b"{\\rtf")):
                 documents.add(path)
-            elif _is_utf_16(head) or (needs_decoding and b"\0" not in head):
+            elif _looks_like_text(head):
                 others.append(path)
             await self._services.loop.yield_if_due()
         return sorted(documents), others
@@ -171,7 +173,15 @@ class _Search:
                         break
             return has_room
 
-        shape = ["-j1", "--null", "--with-filename", "--line-number", "--max-columns=500", "--max-columns-preview"]
+        shape = [
+            "-j1",
+            "--text",
+            "--null",
+            "--with-filename",
+            "--line-number",
+            "--max-columns=500",
+            "--max-columns-preview",
+        ]
         wanted = [f"--context={self._args['context']}", f"--regexp={self._args['pattern']}"]
         try:
             if opened:

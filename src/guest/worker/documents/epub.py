@@ -12,6 +12,8 @@ _PAGES = (".xhtml", ".html", ".htm")
 _MARKS = {"sup": RAISED, "super": RAISED, "sub": LOWERED, "ins": INSERTED, "del": DELETED}
 _TAG = re.compile(rb"<(/?)(sup|sub|ins|del)(?:\s[^<>]*)?(?<!/)>")
 _STYLE = re.compile(rb"\.([\w-]+)\s*\{[^{}]*?(?:vertical-align|text-position):\s*(super|sub)")
+# It would join a term and its definition into one word.
+_DEFINITION = re.compile(rb"<(/?)d[td]\b")
 _SPAN = re.compile(rb'(<span\s[^<>]*?class="([^"<>]*)"[^<>]*>)([^<>]+)(?=</span>)')
 
 
@@ -19,7 +21,7 @@ def read(reading: Reading) -> None:
     package, keys = Package(reading.content), "META-INF/encryption.xml"
     if package.has(keys) and re.search(rb"\.x?html?[\"']", package.read(keys)):
         raise Unreadable("encrypted", "")
-    sheets = (package.read(name) for name in package.entries if name.endswith(".css"))
+    sheets = (package.read(name) for name in package.entries if name.endswith((".css", *_PAGES)))
     classes = dict(each for sheet in sheets for each in _STYLE.findall(sheet))
 
     def by_class(found: re.Match[bytes]) -> bytes:
@@ -28,5 +30,6 @@ def read(reading: Reading) -> None:
 
     for name in (name for name in package.entries if name.endswith(_PAGES)):
         page = _TAG.sub(lambda found: _MARKS[found[2].decode()][bool(found[1])].encode(), package.read(name))
+        page = _DEFINITION.sub(rb"<\1p", page)
         package.replace(name, _SPAN.sub(by_class, page) if classes else page)
     reading.pages = [Markup(reading, package.packed(""), "epub").text()]

@@ -16,7 +16,7 @@ from openpyxl.utils.escape import unescape
 
 from ...shared.layout import MB
 from . import drawings, old_excel
-from .numbers import Number
+from .numbers import Number, text_shown
 from .package import Package, everywhere, link_of, words_of
 from .reading import LOWERED, RAISED, Reading, comment, marked, tick
 from .sheets import Sheet
@@ -31,7 +31,8 @@ _ROW_END, _ROWS_END = re.compile(rb"</(\w+:)?row>"), re.compile(rb"</(\w+:)?shee
 _MERGED = re.compile(rb"<(?:\w+:)?mergeCell\s[^>]*?ref=[\"']([A-Z]+\d+:[A-Z]+\d+)[\"'][^>]*/>")
 _TABLES = re.compile(rb"<(?:\w+:)?tablePart\s[^>]*/>")
 _PICTURE_IN_A_CELL = re.compile(rb'( vm="\d+"><v>)#VALUE!')
-_PRINT_CODES = re.compile(r'&"[^"]*"|&K[0-9A-Fa-f+-]{6}|&\d+|&[BIUESXYOH]')
+_PRINT_CODES = re.compile(r'&"[^"]*"|&K[0-9A-Fa-f+-]{6}|&\d+|&.')
+_PRINTED = {"&&": "&", "&P": "<page>", "&N": "<pages>", "&D": "<date>", "&T": "<time>", "&F": "<file>", "&A": "<sheet>"}
 _POSITIONS = {"superscript": RAISED, "subscript": LOWERED}
 
 
@@ -126,10 +127,13 @@ def _fill(sheets: list[Sheet], content: bytes, *, has_formulas: bool, is_fresh: 
                 sheet.cells[place] = f"[not calculated: {getattr(formula.value, 'text', formula.value)}]"
             elif cell.value is not None:
                 sheet.cells[place] = _value(cell, book.epoch)
+            sheet.struck.update([place] if cell.has_style and cell.font.strike else ())
+            if cell.hyperlink and cell.hyperlink.target not in (None, cell.value):
+                sheet.comments[place] += f" ({cell.hyperlink.target})"
             if cell.comment:
                 text = re.sub(r"(?s)^\[Threaded comment\].*?\nComment:", "", cell.comment.text)
                 author = cell.comment.author or ""
-                sheet.comments[place] = comment(
+                sheet.comments[place] += comment(
                     author * (author[:3] != "tc=" and author != "None"), text.removeprefix(f"{author}:")
                 )
         sheet.hidden_rows = {number for number, each in source.row_dimensions.items() if each.hidden}
@@ -140,7 +144,11 @@ def _fill(sheets: list[Sheet], content: bytes, *, has_formulas: bool, is_fresh: 
             texts = dict.fromkeys(
                 side.text for item in items for side in (item.left, item.center, item.right) if side.text
             )
-            sheet.others += [f"[{which.lower()}: {_PRINT_CODES.sub('', ' '.join(texts))}]"] * bool(texts)
+            sheet.others += [f"[{which.lower()}: {_PRINT_CODES.sub(_printed, ' '.join(texts))}]"] * bool(texts)
+
+
+def _printed(code: re.Match[str]) -> str:
+    return _PRINTED.get(code[0], "")
 
 
 def _cells(sheet: Any) -> dict[tuple[int, int], Any]:
@@ -158,6 +166,5 @@ def _value(cell: Any, epoch: datetime.datetime) -> str | Number:
         return str(value) if cell.number_format == "General" else (to_excel(value, epoch), cell.number_format)
     runs = [value] if isinstance(value, str) else value
     positions = (_POSITIONS.get(getattr(getattr(run, "font", None), "vertAlign", None) or "") for run in runs)
-    return str(
-        unescape("".join(marked(str(run), at) if at else str(run) for run, at in zip(runs, positions, strict=True)))
-    )
+    text = "".join(marked(str(run), at) if at else str(run) for run, at in zip(runs, positions, strict=True))
+    return text_shown(unescape(text), cell.number_format)

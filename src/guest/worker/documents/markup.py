@@ -8,7 +8,7 @@ from typing import Any
 
 import anydoc
 
-from .reading import ABOVE, LEFT, Reading, marked, row, tick
+from .reading import ABOVE, LEFT, STRUCK, Reading, marked, row, tick
 
 _ROMAN = {1000: "m", 900: "cm", 500: "d", 400: "cd", 100: "c", 90: "xc", 50: "l", 40: "xl", 10: "x", 9: "ix", 5: "v"}
 
@@ -21,7 +21,7 @@ class Markup:
         self.document = anydoc.to_document(content, kind)
         self._notes = {note.id: number for number, note in enumerate(self.document.notes, 1)}
         # By a style of the model: what stands around text that has it.
-        self.styles = {"strike": ("~~", "~~")}
+        self.styles = {"strike": STRUCK}
         self.quote = "> "
 
     def text(self) -> str:
@@ -40,7 +40,9 @@ class Markup:
             elif kind == "list":
                 for label, item in labelled(block.list):
                     first, *rest = [line for line in self.lines(item.blocks) if line.strip()] or [""]
-                    yield from (f"{label} {first}", *(f"  {line}" for line in rest))
+                    only_holds_a_list = bool(item.blocks) and item.blocks[0].kind == "list"
+                    yield f"  {first}" if only_holds_a_list else f"{label} {first}"
+                    yield from (f"  {line}" for line in rest)
             elif kind == "table":
                 yield from (row(cells) for cells in self.grid(block.table) if any(cells))
             elif kind == "block_quote":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import math
+import re
 import zipfile
 from xml.sax.saxutils import quoteattr
 
@@ -17,6 +18,8 @@ _LINK = (
 )
 _FIRST_OWN_FORMAT = 164
 _AT_ONCE = 50_000
+_IN_A_FORMAT = re.compile(r'"([^"]*)"|\\(.)|(@)|[_*].|\[.*?]')
+_PARTS_OF_A_SECOND, _DAY = re.compile(r"[sS]\\?\.(0+)"), 86_400
 
 # A value, and its format code.
 Number = tuple[float, str]
@@ -32,6 +35,14 @@ def is_number(text: str) -> bool:
 def shown(numbers: list[Number], *, from_1904: bool = False) -> list[str]:
     texts = {each: f"{each[0]:.15g}".upper() for each in numbers}
     formatted = [each for each in texts if each[1] != "General"]
+    # It rounds a time to whole seconds, so the parts of one are taken off and added again.
+    laps = {each: len(found[1]) for each in formatted if (found := _PARTS_OF_A_SECOND.search(each[1])) and each[0] >= 0}
+    if laps:
+        seconds = {each: f"{each[0] * _DAY:.{digits}f}".split(".") for each, digits in laps.items()}
+        whole = [(int(parts[0]) / _DAY, _PARTS_OF_A_SECOND.sub("s", code)) for (_, code), parts in seconds.items()]
+        for (each, parts), text in zip(seconds.items(), shown(whole, from_1904=from_1904), strict=True):
+            texts[each] = f"{text}{'' if ':' in text else ' 00:00:00'}.{parts[1]}"
+        formatted = [each for each in formatted if each not in laps]
     for start in range(0, len(formatted), _AT_ONCE):
         batch = formatted[start : start + _AT_ONCE]
         table = anydoc.to_document(_workbook(batch, from_1904), "xlsx").blocks[0].table
@@ -39,6 +50,14 @@ def shown(numbers: list[Number], *, from_1904: bool = False) -> list[str]:
             blocks = slots[1].cell.blocks if len(slots) > 1 else []
             texts[number] = "".join(piece.text or "" for block in blocks for piece in block.content).strip()
     return [texts[each] for each in numbers]
+
+
+def text_shown(text: str, code: str) -> str:
+    """A format such as `"ID-"@` puts words around a text."""
+    section = code.rpartition(";")[2]
+    if "@" not in section:
+        return text
+    return _IN_A_FORMAT.sub(lambda found: text if found[3] else found[1] or found[2] or "", section)
 
 
 def _workbook(numbers: list[Number], from_1904: bool) -> bytes:

@@ -9,7 +9,7 @@ from typing import Any
 import xlrd
 
 from .markup import Markup
-from .numbers import Number
+from .numbers import Number, text_shown
 from .package import Package
 from .reading import LOWERED, RAISED, Reading, comment, marked
 from .sheets import Sheet
@@ -58,6 +58,8 @@ def _text(reading: Reading, book: Any, source: Any) -> str:
     sheet.from_1904 = bool(book.datemode)
     for r in range(source.nrows):
         for c, cell in enumerate(source.row(r)):
+            font = book.font_list[book.xf_list[cell.xf_index].font_index :][:1]
+            sheet.struck.update([(r + 1, c + 1)] if font and font[0].struck_out else ())
             sheet.cells[r + 1, c + 1] = _value(book, cell, source.rich_text_runlist_map.get((r, c), []))
     sheet.comments |= {(r + 1, c + 1): comment(each.author, each.text) for (r, c), each in source.cell_note_map.items()}
     sheet.hidden_rows = {r + 1 for r, each in source.rowinfo_map.items() if each.hidden}
@@ -68,10 +70,10 @@ def _text(reading: Reading, book: Any, source: Any) -> str:
 
 def _value(book: Any, cell: Any, runs: list[tuple[int, int]]) -> str | Number:
     """`runs` has where each font begins."""
+    code = getattr(book.format_map.get(book.xf_list[cell.xf_index].format_key), "format_str", None)
     if cell.ctype in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE):
-        found = book.format_map.get(book.xf_list[cell.xf_index].format_key)
         usual = "yyyy-mm-dd hh:mm:ss" if cell.ctype == xlrd.XL_CELL_DATE else "General"
-        return float(cell.value), getattr(found, "format_str", None) or usual
+        return float(cell.value), code or usual
     if cell.ctype in (xlrd.XL_CELL_BOOLEAN, xlrd.XL_CELL_ERROR):
         words = xlrd.error_text_from_code if cell.ctype == xlrd.XL_CELL_ERROR else {0: "FALSE", 1: "TRUE"}
         return str(words.get(cell.value, "#ERROR"))
@@ -80,4 +82,4 @@ def _value(book: Any, cell: Any, runs: list[tuple[int, int]]) -> str | Number:
     for (start, font), end in zip(runs, [*ends, len(text)], strict=False):
         position = _POSITIONS.get(book.font_list[font].escapement) if font < len(book.font_list) else None
         pieces.append(marked(text[start:end], position) if position else text[start:end])
-    return "".join(pieces)
+    return text_shown("".join(pieces), code or "") if text else ""

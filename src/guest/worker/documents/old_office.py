@@ -15,14 +15,15 @@ import office_oxide
 
 from ...shared.typing_lite import Json
 from .markup import Markup, labelled
-from .reading import ABOVE, LEFT, LOWERED, RAISED, Reading, comment, marked, row
+from .reading import ABOVE, LEFT, LOWERED, RAISED, STRUCK, Reading, comment, marked, row
 from .slides import HIDDEN_SLIDE, SPEAKER_NOTES
 
 _POSITIONS = {"superscript": RAISED, "subscript": LOWERED}
 _MARGINS = [f"{pages}{which}" for which in ("header", "footer") for pages in ("first_page_", "", "even_page_")]
 _NOT_READ = {
-    "doc": "Equations, charts, symbols, ticks and choices in forms, and text that is hidden or tracked as deleted are "
-    "not read from a doc file. Its pictures and comments come at the end.",
+    "doc": "Equations, charts, ticks and choices in forms, words with a reading above them, and hidden or deleted text "
+    "are not read from a doc file. The Symbol font comes as Latin letters, such as m for μ. Nested tables, and "
+    "automatic numbers in tables or in rare formats, may be wrong. Pictures and comments come at the end.",
     "ppt": "Equations, charts, comments and automatic numbers are not read from a ppt file, and a table may come as "
     "one line for each cell.",
 }
@@ -45,6 +46,8 @@ def read(reading: Reading) -> None:
     if reading.kind == "doc":
         text.learn(Markup(Reading("doc", b"", None), reading.content, "doc"))
     pages = ["\n".join(text.section(each)) for each in sections]
+    if len(pages) > 1 and sections[-1].get("title") == "Slide Master":
+        pages[0] += f"\n[on the master of some slides: {' '.join(pages.pop().split())}]"
     reading.pages = [*pages] if reading.kind == "ppt" else ["\n".join(pages)]
     reading.notify(_NOT_READ[reading.kind])
 
@@ -137,7 +140,7 @@ class _Text:
                 own += char + notes.pop(count, "")
             position = _POSITIONS.get(piece.get("vertical_align") or "")
             own = marked(own, position) if position else own
-            own = marked(own, ("~~", "~~")) if piece.get("strikethrough") and not is_known else own
+            own = marked(own, STRUCK) if piece.get("strikethrough") and not is_known else own
             link = piece.get("hyperlink") or "#"
             text += own if link.startswith("#") or link == own else f"[{own}]({link})"
         return f"{label} {text}".lstrip()

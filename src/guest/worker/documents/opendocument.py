@@ -16,6 +16,7 @@ from .reading import (
     LOWERED,
     NEW_LINE,
     NEW_PAGE,
+    PLAIN_NUMBERS,
     RAISED,
     Reading,
     Unreadable,
@@ -42,6 +43,7 @@ _SHAPES = (
     "connector",
     "caption",
 )
+_LEVELS, _FORMATS = ("-level-style-number", "outline-level-style"), (None, "", "1", "a", "A", "i", "I")
 _INDEXES = ("table-index", "object-index", "user-index", "numbered-paragraph")
 
 
@@ -57,6 +59,9 @@ def read(reading: Reading) -> None:
     steps = _Steps(reading, package, content, common)
     if reading.kind == "odt":
         body[:] = [*steps.margins("header"), *body, *steps.margins("footer")]
+    levels = [each for root in (common, content) for each in root.iter() if tag(each).endswith(_LEVELS)]
+    if any(attribute(each, "num-format") not in _FORMATS or attribute(each, "is-legal") for each in levels):
+        reading.notify(PLAIN_NUMBERS)
     steps.rewrite(body)
     sheets = [_prepared(table, steps) for table in body.iterfind("{*}table")] if reading.kind == "ods" else []
     for page in body.iterfind("{*}page"):
@@ -98,6 +103,7 @@ class _Steps:
             attribute(each, "name"): each for root in (common, content) for each in everywhere(root, "style")
         }
         self._controls = {attribute(each, "id"): each for form in everywhere(content, "form") for each in form}
+        self._masters = {attribute(each, "name"): each for each in everywhere(common, "master-page")}
         self._changes = {attribute(each, "id"): each for each in everywhere(content, "changed-region")}
 
     def style(self, element: Element, name: str) -> str:
@@ -125,6 +131,9 @@ class _Steps:
         used = {attribute(page, f"use-{which}-name") for which in ("header", "footer")}
         margins = [each.text or "" for each in body if tag(each).endswith("-decl") and attribute(each, "name") in used]
         comments = [each.text or "" for each in page if tag(each) == "span"]
+        master = self._masters.pop(attribute(page, "master-page-name"), ())
+        fixed = [_words(each) for each in master if tag(each) != "notes" and not attribute(each, "class")]
+        margins += [f"[on each slide of this layout: {words}]" for words in fixed if words.strip() and "<" not in words]
         page[:] = [start, *page, *(_frame(_paragraph(text)) for text in [*margins, *comments])]
 
     def rewrite(self, body: Element) -> None:
@@ -232,6 +241,8 @@ def _prepared(table: Element, steps: _Steps) -> Sheet:
                 hidden.update(range(number, min(number + count, 1 << 20)))
             number += count
     for cell in everywhere(table, "table-cell"):
+        if steps.style(cell, "text-line-through-style") not in ("", "none") and (words := _words(cell)):
+            cell[:] = [_paragraph(f"~~{words}~~"), *(each for each in cell if tag(each) == "span")]
         if (formula := attribute(cell, "formula")) and not attribute(cell, "value-type") and not _words(cell):
             cell.append(_paragraph(f"[not calculated: {formula.removeprefix('of:')}]"))
         comments = [each for each in cell if tag(each) == "span"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import io
+import math
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -37,8 +38,8 @@ def read(reading: Reading) -> None:
 
 
 def _page(reading: Reading, document: Any, index: int) -> str:
-    page = document[index]
-    text, unmapped = _text(page)
+    page, turns = _upright(document, index)
+    text, unmapped = _text(page, turns)
     kinds = [each.type for each in page.get_objects()]
     pictures, see = kinds.count(raw.FPDF_PAGEOBJ_IMAGE), f"Pass `page: {index + 1}` to see it."
     marks = list(_annotations(document, page))
@@ -55,7 +56,22 @@ def _page(reading: Reading, document: Any, index: int) -> str:
     return "\n".join([text, *marks])
 
 
-def _text(page: Any) -> tuple[str, int]:
+def _upright(document: Any, index: int) -> tuple[Any, int]:
+    """PDFium orders words as the page is turned. Gives the page, and the quarter turns that set its text upright."""
+    page = document[index]
+    text_page, matrix, votes = page.get_textpage(), raw.FS_MATRIX(), [0, 0, 0, 0]
+    for at in range(0, text_page.count_chars(), 1 + text_page.count_chars() // 50):
+        if raw.FPDFText_GetUnicode(text_page, at) > ord(" ") and raw.FPDFText_GetMatrix(text_page, at, matrix):
+            votes[round(math.atan2(matrix.b, matrix.a) / (math.pi / 2)) % 4] += 1
+    turns = votes.index(max(votes))
+    if page.get_rotation() != 90 * turns:
+        page.set_rotation(90 * turns)
+        page.close()
+        page = document[index]
+    return page, turns
+
+
+def _text(page: Any, turns: int) -> tuple[str, int]:
     """With how many characters are in a font that does not say what they are."""
     text_page = page.get_textpage()
     handle, x, y = text_page.raw, ctypes.c_double(), ctypes.c_double()
@@ -63,7 +79,8 @@ def _text(page: Any) -> tuple[str, int]:
     pieces: list[str] = []
     # PDFium makes up spaces and line ends where characters lie apart. These wait to see whether the next is raised.
     gap, closing, unmapped = "", "", 0
-    line: tuple[int, float, float] | None = None
+    # The last character that stood on its line, and where.
+    line: tuple[int, complex] | None = None
     for index in range(text_page.count_chars()):
         code = raw.FPDFText_GetUnicode(handle, index)
         char = "-\n" if code in _AT_A_BREAK else chr(min(code, 0x10FFFF))
@@ -74,29 +91,31 @@ def _text(page: Any) -> tuple[str, int]:
         if not (left - 50 <= x.value <= right and bottom - 20 <= y.value <= top):
             continue
         unmapped += code not in _AT_A_BREAK and raw.FPDFText_HasUnicodeMapError(handle, index) == 1
-        marks = _position(handle, line, index, x.value, y.value) if line and abs(y.value - line[2]) > 0.5 else None
+        place = complex(x.value, y.value) * (-1j) ** turns
+        is_level = line is not None and abs((place - line[1]).imag) <= 0.5
+        marks = _position(handle, line[0], index, place - line[1]) if line and not is_level else None
         opening = marks[0] if marks else ""
         if opening != closing:
-            if marks or (line and abs(y.value - line[2]) <= 0.5):
+            if marks or is_level:
                 gap = gap.replace("\r\n", "" if marks or " " in gap else " ")
             gap = "}" * bool(closing) + gap + opening
         pieces += [gap, char]
         gap, closing = "", opening
-        line = line if marks else (index, x.value, y.value)
+        line = line if marks else (index, place)
     text = "".join([*pieces, "}" * bool(closing)]).replace("\r\n", "\n").replace("\r", "\n")
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"), unmapped
 
 
-def _position(handle: Any, line: tuple[int, float, float], index: int, x: float, y: float) -> tuple[str, str] | None:
-    """Whether it is smaller than the line's last character, and a little above or below it."""
-    size, own = _size(handle, line[0]), _size(handle, index)
-    is_near = 0.08 * size < abs(y - line[2]) < 0.7 * size and 0 <= x - line[1] < 12 * size
-    return (RAISED if y > line[2] else LOWERED) if is_near and own < 0.9 * size else None
+def _position(handle: Any, before: int, index: int, step: complex) -> tuple[str, str] | None:
+    """Whether it is smaller than the character before, and a little above or below that."""
+    size, own = _size(handle, before), _size(handle, index)
+    is_near = 0.08 * size < abs(step.imag) < 0.7 * size and 0 <= step.real < 12 * size
+    return (RAISED if step.imag > 0 else LOWERED) if is_near and own < 0.9 * size else None
 
 
 def _size(handle: Any, index: int) -> float:
     raw.FPDFText_GetMatrix(handle, index, matrix := raw.FS_MATRIX())
-    return float(raw.FPDFText_GetFontSize(handle, index) * abs(matrix.d))
+    return float(raw.FPDFText_GetFontSize(handle, index) * math.hypot(matrix.c, matrix.d))
 
 
 def _annotations(document: Any, page: Any) -> Iterator[str]:

@@ -10,8 +10,9 @@ MAX_CHARACTERS = 2_000_000
 NEW_LINE, NEW_PAGE = "\uf8f0", "\uf8f1"
 LEFT, ABOVE = "←", "↑"
 # Before the text, and after it.
-RAISED, LOWERED = ("^{", "}"), ("_{", "}")
+RAISED, LOWERED, STRUCK = ("^{", "}"), ("_{", "}"), ("~~", "~~")
 INSERTED, DELETED, HIDDEN = ("[inserted: ", "]"), ("[deleted: ", "]"), ("[hidden: ", "]")
+PLAIN_NUMBERS = "Some automatic numbers have a rare format, and are shown in a plainer one, such as 1 for 01 or First."
 
 _ADJACENT = re.compile(r"([\^_]\{)([^{}]*)\}\1|(\[(?:inserted|deleted|hidden): )([^\[\]]*)\]\3")
 _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\xad\u200b\ufeff\ufffe\uffff]")

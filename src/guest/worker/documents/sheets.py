@@ -7,7 +7,7 @@ import collections
 
 from . import numbers
 from .numbers import Number
-from .reading import ABOVE, LEFT, MAX_CHARACTERS, Reading, row
+from .reading import ABOVE, LEFT, MAX_CHARACTERS, STRUCK, Reading, marked, row
 
 # A row and a column, from 1.
 Place = tuple[int, int]
@@ -17,6 +17,8 @@ class Sheet:
     def __init__(self, name: str, *, hidden: bool = False) -> None:
         self.name, self.hidden = name, hidden
         self.cells: dict[Place, str | Number] = {}
+        self.struck: set[Place] = set()
+        # Comments and links.
         self.comments: dict[Place, str] = collections.defaultdict(str)
         self.hidden_rows: set[int] = set()
         self.hidden_columns: set[int] = set()
@@ -49,6 +51,7 @@ class Sheet:
         values = {place: value for place, value in self.cells.items() if not isinstance(value, str)}
         texts = {place: value for place, value in self.cells.items() if isinstance(value, str)}
         texts |= zip(values, numbers.shown([*values.values()], from_1904=self.from_1904), strict=True)
+        texts |= {place: marked(texts[place], STRUCK) for place in self.struck & texts.keys()}
         texts |= {place: texts.get(place, "") + said for place, said in self.comments.items()}
         return {place: text for place, text in texts.items() if text.strip()}
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from xml.etree.ElementTree import Element
 
-from . import drawings
+from . import drawings, numbering
 from .markup import Markup
 from .package import Package, attribute, become, everywhere, like, link_of, tag, with_parents, words_of
 from .reading import DELETED, HIDDEN, INSERTED, LOWERED, RAISED, Reading, comment, in_font, tick
 
 _POSITIONS = {"superscript": RAISED, "subscript": LOWERED}
+# A few characters that are moved by this much were raised or lowered by hand.
+_LEAST_HALF_POINTS = 4
 
 
 def read(reading: Reading) -> None:
@@ -20,11 +22,11 @@ def read(reading: Reading) -> None:
     if body is not None:
         headers = steps.margins("header")
         steps.rewrite(main)
-        steps.continue_lists()
+        numbering.prepare(reading, package, main, steps.list_of)
         body[:] = [*headers, *body, *steps.margins("footer")]
     for part in package.related(main, "footnotes", "endnotes"):
         steps.rewrite(part)
-    reading.pages = [Markup(reading, package.packed(".xml", ".rels"), "docx").text()]
+    reading.pages = [numbering.formatted(Markup(reading, package.packed(".xml", ".rels"), "docx").text())]
 
 
 class _Steps:
@@ -84,21 +86,8 @@ class _Steps:
         for each in everywhere(root, "altChunk"):
             become(each, like(root, "p", self._run("[an embedded document, which is not read]")))
 
-    def continue_lists(self) -> None:
-        """Word counts on through the lists that share a definition, unless one restarts. anydoc counts each apart."""
-        roots = [self._package.tree(part) for part in self._package.related(self._main, "numbering")]
-        lists = {attribute(each, "numId"): each for root in roots for each in root.iterfind("{*}num")}
-        latest: dict[str | None, Element] = {}
-        for paragraph in everywhere(self._model, "p"):
-            own = self._property(paragraph, "pPr/{*}numPr/{*}numId", "pPr/{*}pStyle")
-            if own is None or (listed := lists.get(attribute(own, "val"))) is None:
-                continue
-            definition = attribute(listed.find("{*}abstractNumId"), "val")
-            if listed.find("{*}lvlOverride") is None and definition in latest:
-                properties = paragraph.findall("{*}pPr")[0]
-                properties[:0] = [like(own, "numPr", latest[definition], *properties.iterfind("{*}numPr/{*}ilvl"))]
-            elif listed.find("{*}lvlOverride/{*}lvl") is None:
-                latest[definition] = own
+    def list_of(self, paragraph: Element) -> Element | None:
+        return self._property(paragraph, "pPr/{*}numPr/{*}numId", "pPr/{*}pStyle")
 
     def _unwrap(self, parent: Element, control: Element) -> None:
         content = control.find("{*}sdtContent") if tag(control) == "sdt" else control
@@ -134,6 +123,9 @@ class _Steps:
                 run.insert(0, self._text(text)) if name == "fldChar" else become(each, self._text(text))
         texts = [each for each in run if tag(each) == "t" and (each.text or "").strip()]
         position = _POSITIONS.get(attribute(self._property(run, "rPr/{*}vertAlign"), "val") or "")
+        height = float((attribute(run.find("{*}rPr/{*}position"), "val") or "0").rstrip("pt"))
+        if not position and abs(height) >= _LEAST_HALF_POINTS and sum(len(each.text or "") for each in texts) < 10:
+            position = RAISED if height > 0 else LOWERED
         for marks in [position, _is_on(self._property(run, "rPr/{*}vanish")) and HIDDEN] if texts else ():
             if marks:
                 texts[0].text = marks[0] + (texts[0].text or "")
