@@ -229,6 +229,6 @@ export class Session implements Occupant {
 /** After its interpreter has gone. */
 export function whatRemains({ hello }: Sandbox): string {
   return hello.saves_variables
-    ? 'Files are kept, and the next inline run gets the variables as last saved.'
+    ? 'Files are kept, and an inline run gets the variables as last saved.'
     : 'Variables are gone; files are kept.';
 }

@@ -47,8 +47,24 @@ def _by_cloudpickle(value: object) -> Reduction:
 
 
 @reduces("typing.TypeVar")
-def _type_variable(value: object, _: Notes) -> Reduction:
-    return _by_cloudpickle(value)
+def _type_variable(value: Any, _: Notes) -> Reduction:
+    if not getattr(value, "__infer_variance__", False):
+        return _by_cloudpickle(value)
+    # As in `def first[T]`, which cloudpickle does not know.
+    options = {name: getattr(value, f"__{name}__") for name in ("bound", "default") if hasattr(value, f"__{name}__")}
+    return functools.partial(type(value), infer_variance=True, **options), (value.__name__, *value.__constraints__)
+
+
+@reduces("typing.TypeAliasType")
+def _type_alias(alias: Any, _: Notes) -> Reduction:
+    parts = type(alias), alias.__name__, alias.__value__, alias.__type_params__
+    return (type_alias, parts) if is_from_a_cell(alias) else None
+
+
+@rebuilder
+def type_alias(*parts: object) -> object:
+    """It takes its module from its caller."""
+    return eval("parts[0](*parts[1:3], type_params=parts[3])", {"__name__": "__main__", "parts": parts})
 
 
 @reduces("builtins.module")
@@ -65,7 +81,7 @@ def _function(function: FunctionType, notes: Notes) -> Reduction:
     if scope is not notes.namespace:
         if is_importable(function) and id(function) not in notes.patched:
             return None
-        if function.__code__ is _DISPATCHER.__code__:
+        if is_generic(function):
             return _generic_function(function)
         module = sys.modules.get(function.__globals__.get("__name__", ""))
         if getattr(module, "__dict__", None) is not scope:
@@ -75,6 +91,10 @@ def _function(function: FunctionType, notes: Notes) -> Reduction:
     annotations = ["__annotate__" if getattr(function, "__annotate__", None) else "__annotations__"]
     attributes = {name: getattr(function, name) for name in (*_ATTRIBUTES, *annotations) if hasattr(function, name)}
     return FunctionType, (function.__code__, scope, function.__name__, None, function.__closure__), (None, attributes)
+
+
+def is_generic(value: object) -> bool:
+    return type(value) is FunctionType and value.__code__ is _DISPATCHER.__code__
 
 
 def _generic_function(function: Any) -> Reduction:
@@ -89,10 +109,11 @@ def register_all(function: Any, registry: dict[type, object]) -> None:
 
 @reduces("functools._lru_cache_wrapper")
 def _cached_function(function: Any, notes: Notes) -> Reduction:
-    if is_importable(function) and id(function) not in notes.patched:
-        return None
-    if function.cache_info().currsize:
+    is_copied = not is_importable(function) or id(function) in notes.patched
+    if function.cache_info().currsize and (is_copied or is_users(function.__module__)):
         notes.differs(f"has lost what `{function.__name__}` had cached")
+    if not is_copied:
+        return None
     return cached, (function.__wrapped__, function.cache_parameters())
 
 
@@ -228,8 +249,8 @@ def reducer_for_instances(kind: type) -> Any:
     own = [each for each in kind.__mro__ if each not in base.__mro__]
     if not own or not all(map(is_in_python, own)) or set(pickle_hooks(kind)) & set(own):
         return None
-    # A library's `__new__` may give the one instance that there is to be.
-    if base in (object, *_IMMUTABLE) and not is_users(kind.__module__):
+    # A library's `__new__` may give the one instance that there is to be. A mock answers for any attribute.
+    if base in (object, *_IMMUTABLE) and not is_users(kind.__module__) and kind.__module__ != "unittest.mock":
         return None
     if base is object and not any(name in vars(each) for each in own for name in _CALLED_BY_PICKLE):
         return None

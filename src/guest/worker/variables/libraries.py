@@ -105,13 +105,16 @@ def _write_pandas(pandas: Any, saved: Any) -> None:
 
 
 def _read_matplotlib(matplotlib: Any) -> object:
-    """seaborn gives the colours of one letter other values."""
+    """seaborn gives the colours of one letter other values. A list may be changed in place, in the defaults too."""
     now, first, colours = matplotlib.rcParams, matplotlib.rcParamsOrig, matplotlib.colors.get_named_colors_mapping()
     changed = {name: now[name] for name in now if name != "backend" and now[name] != first[name]}
-    return changed, {letter: colours[letter] for letter in "bgrcmyk"}
+    lists = {name: list(first[name]) for name in first if name != "backend" and type(first[name]) is list}
+    return changed, {letter: colours[letter] for letter in "bgrcmyk"}, lists
 
 
 def _write_matplotlib(matplotlib: Any, saved: Any) -> None:
+    for name in saved[2].keys() & matplotlib.rcParamsOrig.keys():
+        matplotlib.rcParamsOrig[name][:] = saved[2][name]
     matplotlib.rcParams.update(saved[0])
     for letter, colour in saved[1].items():
         matplotlib.colors.get_named_colors_mapping()[letter] = colour
@@ -186,12 +189,14 @@ STATELESS = {
 
 # Objects that a variable may hold, and that stay the module's own.
 SINGLETONS = {
+    "argparse": ("SUPPRESS",),
     "math": ("nan",),
     "matplotlib": ("rcParams",),
     "numpy": ("nan",),
     "numpy.random.mtrand": ("_rand",),
     "faker.generator": ("random",),
     "mpmath": ("mp",),
+    "optparse": ("SUPPRESS_HELP", "SUPPRESS_USAGE", "NO_DEFAULT"),
     "os": ("environ",),
     "random": ("_inst",),
     "sys": ("path", "modules"),

@@ -16,7 +16,7 @@ from ..usage import ANY
 from . import definitions, standard
 from .parts import OWN_PART_BYTES, Content
 from .plain import ATOMS, LONG_TEXT
-from .reducing import REDUCERS, Call, Notes, Reduction, attributes_of, is_users, rebuilder
+from .reducing import REDUCERS, Call, Notes, Reduction, attributes_of, hasher_of, is_users, rebuilder
 from .references import Constants
 
 # The name of a variable, and a place among its exports. The first is the variable's own value.
@@ -79,8 +79,11 @@ class Pickler(pickle.Pickler):
         if kind in ATOMS:
             if kind is float:
                 return self._known(id(value)) if value != value else None
-            if (kind is not str and kind is not bytes) or len(value) < LONG_TEXT:
+            if kind is not str and kind is not bytes:
                 return None
+            if len(value) < LONG_TEXT:
+                # A library may compare its own by identity.
+                return known if type(known := self._known(id(value))) is str else None
         known = self._known(id(value))
         if known is None:
             if kind is Content:
@@ -97,11 +100,24 @@ class Pickler(pickle.Pickler):
         if kind not in self._classes:
             self._classes[kind] = _reducer_for(kind), self._dropped_by(kind)
         reducer, may_drop = self._classes[kind]
+        # Its holders are the object and this call.
+        if kind.__dictoffset__ and sys.getrefcount(attributes_of(value)) > 2:
+            self._share_attributes(value)
         if reduced := (reducer and reducer(value, self.notes)) or self._constants.reduce(value):
             return reduced
         if may_drop:
             self._attributes += [(value, *item) for item in attributes_of(value).items() if may_drop(item[0])]
         return NotImplemented
+
+    def _share_attributes(self, value: object) -> None:
+        """As after `options = vars(arguments)`. Loading gives an object a copy of its `__dict__`."""
+        kind = type(value)
+        if issubclass(kind, (type, ModuleType, FunctionType, Call)) or self._constants.reduce(value):
+            return
+        if any(each.__module__ not in ("builtins", "collections") for each in definitions.pickle_hooks(kind)):
+            self.notes.differs(f"has a {kind.__name__} whose `__dict__` is no longer shared")
+        else:
+            self.notes.afterwards.append(Call(object.__setattr__, value, "__dict__", attributes_of(value)))
 
     def _dropped_by(self, kind: type) -> Callable[[str], bool] | None:
         """Which attributes code has set, of an object with a pickle of its own. A library's own are left to that."""
@@ -168,5 +184,4 @@ def _has_identity(value: Any) -> bool:
         return kind in (str, bytes) and len(value) >= LONG_TEXT
     if issubclass(kind, (ModuleType, BuiltinFunctionType, Call)):
         return False
-    hasher: object = kind.__hash__
-    return hasher in (None, object.__hash__) or hasattr(kind, "__slots__") or bool(kind.__dictoffset__)
+    return bool(kind.__dictoffset__) or hasattr(kind, "__slots__") or hasher_of(kind) in (None, object.__hash__)

@@ -74,14 +74,20 @@ def is_in_python(kind: type) -> bool:
     """Whether a `class` statement made it, so that all of an instance is in its attributes."""
     on_the_heap, immutable = 1 << 9, 1 << 8
     file = getattr(sys.modules.get(kind.__module__), "__file__", ".py")
-    has_compiled_methods = any(type(each) is WrapperDescriptorType for each in vars(kind).values())
+    has_compiled_methods = any(
+        type(each) is WrapperDescriptorType and each.__objclass__ is kind for each in vars(kind).values()
+    )
     is_changeable = kind.__flags__ & (on_the_heap | immutable) == on_the_heap
     return is_changeable and str(file).endswith(".py") and not has_compiled_methods
 
 
+def hasher_of(kind: type) -> object:
+    """Past any descriptor: that of a `MagicMock` makes another mock when it is read."""
+    return next(vars(each)["__hash__"] for each in kind.__mro__ if "__hash__" in vars(each))
+
+
 def is_hashed_by_identity(kind: type) -> bool:
-    hasher: object = kind.__hash__
-    return hasher is object.__hash__
+    return hasher_of(kind) is object.__hash__
 
 
 def attributes_of(value: object) -> dict[str, Any]:

@@ -15,9 +15,12 @@ _PRAGMAS = (
 _ATTRIBUTES = ("isolation_level", "row_factory", "text_factory", "autocommit")
 # Words of the cells that set what a connection does not tell.
 _UNTOLD = (
-    *("detect_types=", "uri=", "create_collation", "load_extension", "total_changes"),
+    *("detect_types=", "uri=", "create_collation", "load_extension"),
     *("set_authorizer", "set_progress_handler", "set_trace_callback"),
 )
+
+
+_MOST_COUNTED = 1_000_000
 
 
 @reduces("sqlite3.Connection")
@@ -44,6 +47,8 @@ def _connection(connection: Any, notes: Notes) -> Reduction:
             f"the function {name}" for name in sorted(_functions(cursor) - _functions(sqlite.connect(":memory:")))
         ]
         lacks += [f"the temporary {kind} {name}" for kind, name in cursor.execute(_TEMPORARY).fetchall()]
+        counters = tuple(cursor.execute("select last_insert_rowid(), total_changes(), changes()").fetchone())
+        lacks += ["its count of changes"] if counters[1] > _MOST_COUNTED else []
     finally:
         connection.text_factory = attributes["text_factory"]
     if lacks:
@@ -53,7 +58,7 @@ def _connection(connection: Any, notes: Notes) -> Reduction:
     any_thread = "check_same_thread=" in notes.usage.words
     return (
         open_sqlite,
-        (type(connection), sources, pragmas, any_thread),
+        (type(connection), sources, pragmas, any_thread, counters),
         (attributes_of(connection) or None, attributes),
     )
 
@@ -75,7 +80,13 @@ def _quoted(name: str) -> str:
 
 
 @rebuilder
-def open_sqlite(kind: Any, sources: dict[str, str | bytes], pragmas: dict[str, int], any_thread: bool) -> object:
+def open_sqlite(
+    kind: Any,
+    sources: dict[str, str | bytes],
+    pragmas: dict[str, int],
+    any_thread: bool,
+    counters: tuple[int, int, int] = (0, 0, 0),
+) -> object:
     import os
     import sqlite3
 
@@ -85,6 +96,7 @@ def open_sqlite(kind: Any, sources: dict[str, str | bytes], pragmas: dict[str, i
     connection: Any = sqlite3.Connection.__new__(kind)
     sqlite3.Connection.__init__(connection, paths.pop("main"), check_same_thread=not any_thread)
     cursor = sqlite3.Cursor(connection)
+    _count_up(cursor, *counters)
     for name, path in paths.items():
         cursor.execute(f"attach ? as {_quoted(name)}", [path])
     for name, image in sources.items():
@@ -99,6 +111,19 @@ def open_sqlite(kind: Any, sources: dict[str, str | bytes], pragmas: dict[str, i
     for name, value in pragmas.items():
         cursor.execute(f"pragma {name} = {int(value)}")
     return connection
+
+
+def _count_up(cursor: Any, last_rowid: int, total: int, latest: int) -> None:
+    """Nothing sets these but changes, so one row of a scratch database is written that often."""
+    writes = (
+        f"with recursive n as (select 1 union all select 1 from n limit {count}) "
+        f"replace into scratch.t(rowid) select {last_rowid} from n;"
+        for count in ((total - latest, latest) if total <= _MOST_COUNTED else (1,))
+    )
+    if total:
+        cursor.executescript(
+            f"attach ':memory:' as scratch; create table scratch.t(n); {''.join(writes)} detach scratch"
+        )
 
 
 @rebuilder

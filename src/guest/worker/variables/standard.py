@@ -153,6 +153,17 @@ def _document(soup: object, _: Notes) -> Reduction:
     return with_attributes(soup, vars(soup))
 
 
+@reduces("matplotlib.cbook.CallbackRegistry")
+def _callbacks(registry: Any, _: Notes) -> Reduction:
+    """Its own pickle drops most, so a colour bar would no longer follow its image. A new canvas connects its own."""
+    state = registry.__getstate__()
+    for signal, references in registry.callbacks.items():
+        for key, function in [(key, reference()) for key, reference in references.items()]:
+            if function and ".backend" not in type(getattr(function, "__self__", None)).__module__:
+                state["callbacks"][signal][key] = function
+    return object.__new__, (type(registry),), state
+
+
 @reduces("logging.Handler")
 def _handler(handler: Any, notes: Notes) -> Reduction:
     state = {name: value for name, value in vars(handler).items() if name != "lock"}

@@ -11,19 +11,18 @@ import importlib
 import os
 import sys
 from collections.abc import Callable, Iterator
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from ..cell import Cells
 from ..hooks import Quiet
 from ..usage import ANY, Usage
-from . import plain
+from . import plain, users_modules
+from .definitions import is_importable
 from .libraries import STATES
 from .reducing import attributes_of, is_from_a_cell, is_users
 
 _CONTAINERS = (list, dict, set)
-# In a module of the user's, objects of these libraries are data. Others, such as a connection, the import makes anew.
-_DATA = ("builtins", "collections", "datetime", "decimal", "fractions", "itertools", "numpy", "pandas", "random")
 # These are set for each call, or with the process.
 _NOT_KEPT = ("sys:argv", "sys:modules", "sys:path", "sys:stdin", "os:environ")
 
@@ -83,36 +82,28 @@ def _unnamed(usage: Usage, namespace: dict[str, Any]) -> Iterator[str]:
             is_cells = is_from_a_cell(scope[name] if issubclass(kind, (type, FunctionType)) else kind)
             if is_cells or ((takes_any or name in usage.attributes) and plain.is_alone(scope, name)):
                 yield f"{module}:{name}"
+        yield from _set_on_classes(list(scope.values()), usage)
+    yield from _set_on_classes(list(namespace.values()), usage)
+
+
+def _set_on_classes(values: list[Any], usage: Usage) -> Iterator[str]:
+    """Whatever has the name of an attribute that code has set somewhere, and could be that one."""
+    for kind in (value for value in values if usage.attributes and issubclass(type(value), type)):
+        for name in usage.attributes & vars(kind).keys():
+            value = vars(kind)[name]
+            is_plain = type(value) in plain.ATOMS and not name.startswith("__")
+            if (is_plain or (type(value) is FunctionType and is_from_a_cell(value))) and is_importable(kind):
+                yield f"{kind.__module__}:{kind.__qualname__}.{name}"
 
 
 def of_users_modules(cells: Cells) -> list[State]:
     """One that was edited since its import is to be imported anew anyway."""
     found: list[State] = []
     for module in cells.own_modules.unchanged():
-        if is_users(module.__name__) and (data := _data_of(module)):
+        if is_users(module.__name__) and (data := users_modules.data_of(module)):
             key = ["module", module.__name__, _digest(module)]
             found.append((f"the state of {module.__name__}", key, data))
     return found
-
-
-def _data_of(module: ModuleType) -> dict[str, object]:
-    """By dotted name: its globals, and the attributes of its classes and functions."""
-    data = {name: value for name, value in vars(module).items() if _is_data(name, value)}
-    for owner, value in vars(module).items():
-        is_plain = type(value) is FunctionType or (isinstance(value, type) and type(value).__module__ != "enum")
-        if is_plain and value.__module__ == module.__name__:
-            own = {name: each for name, each in vars(value).items() if not hasattr(type(each), "__get__")}
-            data |= {f"{owner}.{name}": each for name, each in own.items() if _is_data(name, each)}
-    return data
-
-
-def _is_data(name: str, value: object) -> bool:
-    kind = type(value.__self__ if type(value) is MethodType else value)
-    if name.startswith("__") or kind is object or issubclass(kind, (type, ModuleType)):
-        return False
-    return is_users(kind.__module__) or (
-        kind.__module__.partition(".")[0] in _DATA and (type(value) is MethodType or not callable(value))
-    )
 
 
 def source_of(module: ModuleType) -> bytes:
@@ -133,12 +124,12 @@ def apply(key: list[str], value: Any) -> str | None:
         STATES[key[1]].write(module, value)
     elif kind == "module" and _digest(module) != key[2]:
         return f"{os.path.basename(str(module.__file__))} was edited, so its globals start anew"
+    elif kind == "module":
+        for path, each in value.items():
+            users_modules.put(module, path, each)
     else:
-        for path, each in (
-            {name: [each] for name, each in value.items()} if kind == "module" else {key[2]: value}
-        ).items():
-            *owners, name = path.split(".")
-            _set(functools.reduce(getattr, owners, module), name, each, in_place=kind == "content")
+        *owners, name = key[2].split(".")
+        _set(functools.reduce(getattr, owners, module), name, value, in_place=kind == "content")
     return None
 
 
