@@ -1,6 +1,6 @@
 // Runs other people's examples through pymcp and through a Jupyter kernel in the same image, and compares what is shown.
 // `npm run notebooks -- FOLDER` also saves pymcp's pictures there. With `--resuming`, it compares a session that is
-// resumed after every cell with one that never stops.
+// resumed after every cell with one that never stops. A number after that skips so many examples.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { buffer, text } from 'node:stream/consumers';
@@ -37,7 +37,7 @@ try {
     return JSON.parse((await agent.must('read_file', { path, max_bytes: 400_000 })).content);
   };
   const examples: Example[] = await made('collect.py', 'examples.json');
-  if (process.argv[2] === '--resuming') await compareResumed(server, PACKAGES, examples);
+  if (process.argv[2] === '--resuming') await compareResumed(server, PACKAGES, examples.slice(Number(process.argv[3] ?? 0)));
   else await compareWithJupyter(agent, examples, await made('kernel.py', 'kernel.json'));
 } finally {
   await cleanUp();

@@ -1,8 +1,11 @@
+import { readFileSync } from 'node:fs';
 import { packagePath } from '../../src/base/package.ts';
 import { run } from '../support/programs.ts';
 
+const IMAGE = readFileSync(packagePath('images/python/requirements.txt'), 'utf8');
+const READERS = IMAGE.match(/^(firecrawl-anydoc|office-oxide|openpyxl|pypdfium2|xlrd)==\S+/gm) ?? [];
 // Later releases of Hypothesis lack CPython 3.10.
-const TOOLS = ['pytest==9.2.0', 'hypothesis==6.168.5', 'cloudpickle==3.1.3'];
+const TOOLS = ['pytest==9.2.0', 'hypothesis==6.168.5', 'cloudpickle==3.1.3', ...READERS];
 
 /** Runs the guest's own tests on that Python, with tools that are kept in `.cache/<name>`. Gives pytest's report. */
 export async function pytest(name: string, python: string, ...args: string[]): Promise<string> {
