@@ -280,6 +280,20 @@ describe('write back', () => {
     expect(existsSync(twin.path('empty'))).toBe(true);
   });
 
+  test("an LFS pointer that git wrote in the copy does not replace the host's file", async () => {
+    const pointer = `version https://git-lfs.github.com/spec/v1\noid sha256:${'a'.repeat(64)}\nsize 4\n`;
+    const repository = new Repository({ 'model.bin': pointer, a: 'one\n' }, join(outer, 'work'), 'lfs');
+    // As the filter does on the host.
+    repository.write({ 'model.bin': 'real' });
+    await again('lfs');
+    await sh('cd lfs; git checkout -- .; echo two >a');
+    expect(await apply('lfs')).toMatchObject({
+      changes: { modified: ['a'] },
+      skipped: [{ path: 'model.bin', reason: expect.stringContaining('LFS pointer') }],
+    });
+    expect(repository.read('model.bin')).toBe('real');
+  });
+
   test('under strict the person sees the diff, and `confirm` does not stand in', async () => {
     const asked: string[] = [];
     const person = (question: string) => (asked.push(question), { action: 'decline' as const });

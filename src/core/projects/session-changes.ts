@@ -23,6 +23,7 @@ import {
 } from '../../shares/paths.ts';
 import { mayRunUnasked } from '../../shares/runs-unasked.ts';
 import { CREDENTIAL, type Skipped } from '../../shares/selection.ts';
+import { isStoredForm, mayBeStoredForm } from '../../shares/stored-forms.ts';
 import { digestsOf, isExecutable, isSame, type Version } from '../../shares/version.ts';
 import { Destinations } from './moves.ts';
 
@@ -36,6 +37,8 @@ export interface SessionChange extends Row {
 }
 
 const TEXT_BYTES = 8 * MB;
+const STORED_FORM =
+  "is now git's stored form of the file, such as an LFS pointer, which would replace the real content";
 
 /** What a session has changed since an import or upload, and may give back. */
 export class SessionChanges {
@@ -180,11 +183,19 @@ export class SessionChanges {
     if (now?.kind === 'p') return 'is a pipe';
     if (now?.kind === 'l' && !(linkStaysInside(parts, now.content) && !now.content.split('/').some(isGitFolder)))
       return 'is a link that leads outside, or into `.git`';
-    if (base) return undefined;
+    if (base) return (await this.#isStoredOverReal(path, base, now)) ? STORED_FORM : undefined;
     if (chainOf(name).some(hasCredentialName)) return CREDENTIAL;
     const isFolder = now?.kind === 'd';
     if (isFolder && (GENERATED.has(nameOf(path)) || this.found.rows.has(`${path}/${ENVIRONMENT_MARK}`))) return '';
     return path !== this.root && (await this.#rulesIn(parentOf(path))).ignores(path, isFolder) ? 'ignored' : undefined;
+  }
+
+  async #isStoredOverReal(path: string, base: Version, now: Version | undefined): Promise<boolean> {
+    if (base.kind !== 'f' || now?.kind !== 'f' || !mayBeStoredForm(now.size, base.size)) return false;
+    const request = { path: `/workspace/${path}` as GuardedPath, offset: 0, length: 1024 };
+    if (!isStoredForm((await this.#sandbox.request('read', request)).body)) return false;
+    const old = base.size <= TEXT_BYTES && (await this.#read(base));
+    return !old || !isStoredForm(old);
   }
 
   async #rulesIn(folder: string): Promise<IgnoreRules> {
