@@ -37,7 +37,8 @@ try {
     return JSON.parse((await agent.must('read_file', { path, max_bytes: 400_000 })).content);
   };
   const examples: Example[] = await made('collect.py', 'examples.json');
-  if (process.argv[2] === '--resuming') await compareResumed(server, PACKAGES, examples.slice(Number(process.argv[3] ?? 0)));
+  if (process.argv[2] === '--resuming')
+    await compareResumed(server, PACKAGES, examples.slice(Number(process.argv[3] ?? 0)));
   else await compareWithJupyter(agent, examples, await made('kernel.py', 'kernel.json'));
 } finally {
   await cleanUp();

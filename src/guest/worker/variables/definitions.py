@@ -52,7 +52,8 @@ def _type_variable(value: Any, _: Notes) -> Reduction:
         return _by_cloudpickle(value)
     # As in `def first[T]`, which cloudpickle does not know.
     options = {name: getattr(value, f"__{name}__") for name in ("bound", "default") if hasattr(value, f"__{name}__")}
-    return functools.partial(type(value), infer_variance=True, **options), (value.__name__, *value.__constraints__)
+    kind: Any = type(value)
+    return functools.partial(kind, infer_variance=True, **options), (value.__name__, *value.__constraints__)
 
 
 @reduces("typing.TypeAliasType")
