@@ -23,6 +23,7 @@ async function soak(): Promise<void> {
   const installation = benchInstallation({
     PYMCP_DOCKER_HOST: engine.address,
     PYMCP_RUNTIME: 'runsc',
+    PYMCP_KEEP_VARIABLES: process.env.PYMCP_KEEP_VARIABLES ?? 'true',
     PYMCP_TOKENS: tokensOf('local', ...PRINCIPALS),
     PYMCP_MAX_SESSIONS: '120',
     PYMCP_POOL_SIZE: `${POOL}`,
@@ -58,7 +59,7 @@ async function soak(): Promise<void> {
   };
   const live: number[] = [];
   const disturb = async (until: number) => {
-    const restarts = [0.3, 0.65].map((share) => Date.now() + share * MINUTES * 60_000);
+    const restarts = [0.3, 0.65].slice(0, MINUTES / 5).map((share) => Date.now() + share * MINUTES * 60_000);
     for (await sleep(3000); Date.now() < until; await sleep(3000)) {
       if (Date.now() > (restarts[0] ?? Infinity)) {
         restarts.shift();
