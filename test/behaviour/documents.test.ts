@@ -122,6 +122,18 @@ describe('Word', () => {
     expect(encoding).toBe('docx');
   });
 
+  test('says so when a list goes on after items in another format', async () => {
+    const level = (format: string) =>
+      `<w:lvl w:ilvl="0"><w:start w:val="1"/><w:numFmt w:val="${format}"/><w:lvlText w:val="%1."/></w:lvl>`;
+    const list = (id: number, more = '') => `<w:num w:numId="${id}"><w:abstractNumId w:val="0"/>${more}</w:num>`;
+    const lettered = list(2, `<w:lvlOverride w:ilvl="0">${level('upperLetter')}</w:lvlOverride>`);
+    const lists = `<w:abstractNum w:abstractNumId="0">${level('decimal')}</w:abstractNum>${list(1)}${lettered}`;
+    const mixed = made.word(item(1, 'a') + item(2, 'b') + item(1, 'c'), {
+      'numbering:numbering.xml': root('w:numbering', lists),
+    });
+    expect((await read('mixed.docx', mixed)).text).toContain('later automatic numbers may be wrong');
+  });
+
   test('says how to see a picture, and shows it', async () => {
     expect((await read('a.docx', file)).text).toContain('pass its number as `picture`');
     expect((await read('a.docx', file, { picture: 1 })).pictures).toMatchObject([

@@ -40,7 +40,7 @@ def prepare(reading: Reading, package: Package, main: str, list_of: Callable[[El
     """`list_of` gives the element that names a paragraph's list."""
     for root in map(package.tree, package.related(main, "numbering")):
         definitions = {attribute(each, "abstractNumId"): each for each in root.iterfind("{*}abstractNum")}
-        used = _continue_lists(package.tree(main), root, list_of)
+        used = _continue_lists(reading, package.tree(main), root, list_of)
         for definition in filter(None, map(definitions.get, used)):
             _mark_formats(reading, definition.findall("{*}lvl"))
 
@@ -49,21 +49,27 @@ def formatted(text: str) -> str:
     return _WAITING.sub(lambda found: _FORMATS.get(found[1], str)(int(found[2])), text)
 
 
-def _continue_lists(body: Element, root: Element, list_of: Callable[[Element], Element | None]) -> set[str | None]:
+def _continue_lists(
+    reading: Reading, body: Element, root: Element, list_of: Callable[[Element], Element | None]
+) -> set[str | None]:
     """Word counts on through the lists that share a definition, unless one restarts. Gives those that are used."""
     lists = {attribute(each, "numId"): each for each in root.iterfind("{*}num")}
     latest: dict[str | None, Element] = {}
-    used = set()
+    used, restyled = set(), set()
     for paragraph in everywhere(body, "p"):
         own = list_of(paragraph)
         if own is None or (listed := lists.get(attribute(own, "val"))) is None:
             continue
         used.add(definition := attribute(listed.find("{*}abstractNumId"), "val"))
+        if listed.find("{*}lvlOverride") is None and definition in restyled:
+            reading.notify("A list goes on after items in another format, so its later automatic numbers may be wrong.")
         if listed.find("{*}lvlOverride") is None and definition in latest:
             properties = paragraph.findall("{*}pPr")[0]
             properties[:0] = [like(own, "numPr", latest[definition], *properties.iterfind("{*}numPr/{*}ilvl"))]
         elif listed.find("{*}lvlOverride/{*}lvl") is None:
             latest[definition] = own
+        else:
+            restyled.add(definition)
     return used
 
 
