@@ -26,6 +26,16 @@ const NAMED = [
     'square.cache_info()',
     '`square` has lost what `square` had cached',
   ],
+  [
+    "open('memo.py', 'w').write('import functools\\n@functools.cache\\ndef bag(n): return []'); import memo; memo.bag(1).append(1)",
+    'memo.bag(1)',
+    'the state of memo has lost what `bag` had cached',
+  ],
+  [
+    'import types; space = types.SimpleNamespace(n=1); fields = vars(space)',
+    "fields['n'] = 2; space.n",
+    '`space` has a SimpleNamespace whose `__dict__` is no longer shared',
+  ],
   ['import csv; csv.field_size_limit(99)', 'csv.field_size_limit()', 'what `csv.field_size_limit` set is gone'],
   [
     'import numpy as np, pyarrow as pa; source = np.arange(3); column = pa.array(source)',
