@@ -10,7 +10,7 @@ import type { Call } from '../call.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import { destruction, labelOf, tooLargeToKeep } from '../previews.ts';
 import { proposeWrite, writesUnseen } from './unseen-writes.ts';
-import { encodingToWrite, lacksCharacter } from './writing-encoding.ts';
+import { encodingToWrite, isAsciiText, lacksCharacter } from './writing-encoding.ts';
 
 /** To add more than ASCII to a file, this much of it is looked at. */
 const EXAMINED_BYTES = 8 * MB;
@@ -32,8 +32,7 @@ export async function writeFile(
     partsOf({ [append ? 'Added to its end' : 'Content']: encoding === 'base64' ? body.toString() : content });
   const { sandbox, present, body } = await call.gate.pass(async () => {
     const sandbox = await call.sandbox();
-    const isAscii = Buffer.byteLength(content) === content.length;
-    const length = append && !encoding && !isAscii ? EXAMINED_BYTES : undefined;
+    const length = append && !encoding && !isAsciiText(content) ? EXAMINED_BYTES : undefined;
     const present = append || call.dryRun ? await startOf(sandbox, file, length) : undefined;
     const body = encoding === 'base64' ? fromBase64(content) : fromText(content, encoding, append && present, shown);
     return { ...proposeWrite(call, file, () => partsFor(body)), sandbox, present, body };

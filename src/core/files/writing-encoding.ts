@@ -8,15 +8,18 @@ import { PymcpError } from '../../base/errors.ts';
 export function encodingToWrite(content: Buffer, named: string | undefined, texts: string[], path: string): Encoding {
   if (named !== undefined) return encodingNamed(named, content);
   const found = detectEncoding(content);
-  const isAscii = texts.every((text) => Buffer.byteLength(text) === text.length);
   if (!found)
     throw new PymcpError(
       'binary_file',
       `${path} is a binary file.`,
       'Change it from code. If it is text, pass `encoding`.',
     );
-  if (found.guessed && (!isAscii || widthOf(found.name) > 1)) throw needsName(path, found);
+  if (found.guessed && (!texts.every(isAsciiText) || widthOf(found.name) > 1)) throw needsName(path, found);
   return found;
+}
+
+export function isAsciiText(text: string): boolean {
+  return Buffer.byteLength(text) === text.length;
 }
 
 export function needsName(path: string, guess: Encoding): PymcpError {

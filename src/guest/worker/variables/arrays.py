@@ -76,17 +76,21 @@ def _owner(value: Any, notes: Notes) -> Any:
     return owner
 
 
+def _fill(memory: memoryview, content: Any) -> None:
+    """Small content is in the pickle, and large content is a part of its own."""
+    if type(content) is bytes:
+        memory[:] = content
+    else:
+        content.fill(memory)
+
+
 @rebuilder
 def new_array(kind: type, dtype: Any, shape: Any, strides: Any, writable: bool, content: Any) -> Any:
     import numpy
 
     made = numpy.ndarray.__new__(kind, shape, dtype, strides=strides)
     if content is not None:
-        memory = memoryview(_bare(made).ravel("K").view(numpy.uint8))
-        if type(content) is bytes:
-            memory[:] = content
-        else:
-            content.fill(memory)
+        _fill(memoryview(_bare(made).ravel("K").view(numpy.uint8)), content)
     made.flags.writeable = writable
     return made
 
@@ -181,11 +185,7 @@ def new_storage(size: int, content: Any) -> object:
     import torch
 
     storage = torch.UntypedStorage(size)
-    memory = cpython.memory_at(storage.data_ptr(), size)
-    if type(content) is bytes:
-        memory[:] = content
-    else:
-        content.fill(memory)
+    _fill(cpython.memory_at(storage.data_ptr(), size), content)
     return storage
 
 

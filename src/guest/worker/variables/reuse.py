@@ -19,7 +19,7 @@ from ...shared.typing_lite import Json
 from ..cell import Cells
 from ..usage import REFLECTION
 from .plain import ATOMS
-from .reducing import is_from_a_cell, is_in_python
+from .reducing import hasher_of, is_from_a_cell, is_in_python
 from .states import source_of
 
 # A smaller group is pickled in less time than it takes to fork.
@@ -134,8 +134,7 @@ def _role(kind: type) -> int:
         return _CONSTANT
     if kind is memoryview or is_from_a_cell(kind):
         return _OPAQUE
-    hasher: object = kind.__hash__
-    is_value = hasher not in (None, object.__hash__) and not issubclass(kind, (tuple, frozenset))
+    is_value = hasher_of(kind) not in (None, object.__hash__) and not issubclass(kind, (tuple, frozenset))
     if package == "pyarrow" or (is_value and package in (*_TRANSPARENT[1:], "zoneinfo")) or kind in (range, slice):
         return _CONSTANT
     compiled = [each for each in kind.__mro__ if not is_in_python(each)]
