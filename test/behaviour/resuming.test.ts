@@ -67,6 +67,7 @@ const NAMED = [
     'pyparsing.ParserElement.DEFAULT_WHITE_CHARS',
     'any settings inside `pyparsing` start anew',
   ],
+  ["import json; line = 'json.motto = 1'; exec(line)", 'json.motto', 'whatever code in `exec` or `eval` has set'],
   ['thing = []; seen = {id(thing): 1}', 'id(thing) in seen', 'objects have other ids'],
   [
     'import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()',

@@ -28,10 +28,12 @@ _NOT_SIMPLE = REFLECTION | _words(
 _DEFINITIONS = _words("FunctionDef AsyncFunctionDef ClassDef TypeAlias")
 _RUNS_LATER = _DEFINITIONS | _words("Lambda GeneratorExp")
 _NOT_SIMPLE_NODES = _DEFINITIONS | _words("AnnAssign AsyncFor AsyncWith Await Match")
-_MUTATORS = _words("add append clear discard extend insert pop remove setdefault update")
+MUTATORS = _words("add append clear discard extend insert pop remove setdefault update")
 _PUNCTUATION = {code: " " for code in range(128) if not chr(code).isalnum() and chr(code) != "_"}
 # Stands for an attribute whose name is worked out as the code runs.
 ANY = "*"
+# Among the words, it stands for code that was put together as a cell ran.
+UNREAD = "exec()"
 
 
 class Usage:
@@ -93,6 +95,10 @@ class Usage:
                 self.words.add(f"{node.arg}=")
             elif kind == "Call" and _dotted(node.func) == ["vars"] and not node.args:
                 words.add("globals")
+            elif kind == "Call" and _dotted(node.func) in (["exec"], ["eval"]) and node.args:
+                inner = _written_out(node)
+                words.update([UNREAD] if inner is None else ())
+                waiting += [(each, later) for each in inner or ()]
             elif type(name := getattr(node, "name", None)) is str:
                 self._name([name], self.named, count, later=False)
                 words.add(name)
@@ -147,7 +153,7 @@ class Usage:
         if called in (["setattr"], ["delattr"]) and len(node.args) > 1:
             name = getattr(node.args[1], "value", None)
             return self._setting(_dotted(node.args[0]), name if type(name) is str else ANY)
-        is_mutator = type(node.func) is ast.Attribute and node.func.attr in _MUTATORS
+        is_mutator = type(node.func) is ast.Attribute and node.func.attr in MUTATORS
         return [(self.calls, called)] * bool(called) + (self._filling(node.func.value) if is_mutator else [])
 
     def _setting(self, owner: list[str], attribute: str) -> list[tuple[set[str], list[str]]]:
@@ -174,6 +180,17 @@ class Usage:
         module, attribute = self.imported.get(name, ("", ""))
         is_its_own = type(sys.modules.get(module)) is ModuleType and vars(sys.modules[module]).get(attribute) is value
         return [module, attribute] if is_its_own else []
+
+
+def _written_out(call: Any) -> list[Any] | None:
+    """The statements that `exec` or `eval` is given, if they are a literal that runs with the cell's own names."""
+    text = getattr(call.args[0], "value", None)
+    if type(text) is not str or len(call.args) > 1 or call.keywords:
+        return None
+    try:
+        return list(compile(text.strip(), "<exec>", "exec", ast.PyCF_ONLY_AST).body)  # type: ignore[attr-defined]
+    except (SyntaxError, ValueError):
+        return None
 
 
 def _dotted(node: Any) -> list[str]:

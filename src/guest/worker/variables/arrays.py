@@ -28,6 +28,8 @@ def _array(value: Any, notes: Notes) -> Reduction:
     bare, owner = _bare(value), _owner(value, notes)
     layout, attributes = (kind, bare.dtype, bare.shape, bare.strides, bare.flags.writeable), attributes_of(value)
     is_array = isinstance(owner, numpy.ndarray)
+    if notes.memory.owner and bare.flags.writeable:
+        notes.memory.lenders.append((notes.memory.owner, value))
     # numpy cannot lay its strings of any length over other memory.
     if not bare.size or (is_array and not _is_dense(_bare(owner))) or bare.dtype.kind == "T":
         low, high = (numpy.lib.array_utils if hasattr(numpy.lib, "array_utils") else numpy).byte_bounds(bare)
@@ -161,6 +163,14 @@ def _arrow_column(column: Any, _: Notes) -> Reduction:
     """Its own pickle first copies the whole column. That only pays for a small slice of a large one."""
     data = vars(column).get("_pa_array")
     return with_attributes(column, vars(column)) if data and 2 * data.nbytes >= data.get_total_buffer_size() else None
+
+
+@reduces("polars.dataframe.frame.DataFrame", "polars.lazyframe.frame.LazyFrame")
+@reduces("polars.series.series.Series", "polars.expr.expr.Expr")
+def _polars(value: object, notes: Notes) -> Reduction:
+    """It takes an array without a copy, and has no public way to tell where its data lies."""
+    notes.memory.borrowers.append(value)
+    return None
 
 
 @reduces("torch.storage.TypedStorage")

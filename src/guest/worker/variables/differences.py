@@ -6,14 +6,15 @@ import re
 import sys
 
 from ..cell import Cells
+from ..usage import UNREAD
 from . import libraries
 from .reducing import is_users
 
 # Calls that set something inside a module, by their last name.
-_SETTERS = re.compile(
+SETTERS = re.compile(
     r"(set_|(un)?register|install|enable|disable|init_).*|.*(seed|[cC]onfig|configure)|use|addfont|field_size_limit|"
     r"add_type|signal|alarm|set(itimer|rlimit|trace|profile|defaulttimeout|switchinterval|firstweekday|bufsize)|"
-    r"setLog\w+|addaudithook|nice|finalize|patch"
+    r"setLog\w+|addaudithook|nice|finalize|patch|run_(path|module)"
 )
 # They make a value, or set something in one.
 _NO_SETTERS = re.compile(r"set_(node|edge)_attributes|set_(index|axis)|get_config|show_config")
@@ -29,7 +30,9 @@ def of_the_session(cells: Cells, loaded: set[str]) -> list[str]:
     calls = sorted(call.replace(":", ".") for call in usage.calls if _is_not_covered(call, others))
     loop = cells.event_loop
     found = {
-        f"any settings inside {_listed(others)} start anew, and their objects have only what they pickle": others,
+        f"any settings inside {_listed(others)} start anew, with what they put on other modules, "
+        "and their objects have only what they pickle": others,
+        "whatever code in `exec` or `eval` has set inside a module is gone": UNREAD in usage.words,
         f"what {_listed(calls)} set is gone": calls,
         "what was put into `sys.modules` by hand is gone": "sys:modules" in usage.filled,
         "objects have other ids": "builtins:id" in usage.calls,
@@ -41,7 +44,7 @@ def of_the_session(cells: Cells, loaded: set[str]) -> list[str]:
 def _is_not_covered(call: str, named_anyway: list[str]) -> bool:
     module, _, path = call.partition(":")
     package, name = module.partition(".")[0], path.rpartition(".")[2]
-    if package in named_anyway or is_users(module) or not _SETTERS.fullmatch(name) or _NO_SETTERS.fullmatch(name):
+    if package in named_anyway or is_users(module) or not SETTERS.fullmatch(name) or _NO_SETTERS.fullmatch(name):
         return False
     own = "matplotlib" if package == "seaborn" else package
     states = [state for key, state in libraries.STATES.items() if key.partition(".")[0] == own]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import binascii
 import os
+import sys
 
 from ...shared import codec, cpython, saved
 from ...shared.typing_lite import Json
@@ -88,6 +89,9 @@ class Memory:
         # Each is held, so that no address is used twice.
         self._stored: dict[tuple[int, int], tuple[Json, object]] = {}
         self._spans: list[tuple[int, int, bool, str, object]] = []
+        # The arrays that can be written to, each with its variable, and the objects that may lie in their memory unseen.
+        self.lenders: list[tuple[str, object]] = []
+        self.borrowers: list[object] = []
         # The variable that is being pickled for the first time, the chunks that it needs, and the bytes that it adds.
         self.owner: str | None = None
         self.chunks: dict[str, None] = {}
@@ -112,6 +116,14 @@ class Memory:
         """These bytes will be the holder's alone."""
         if self.owner and size:
             self._spans.append((start, start + size, writable, self.owner, holder))
+
+    def lent(self) -> list[str]:
+        """The variables whose arrays lose a reference when the borrowers are emptied. Only a fork may do that."""
+        before = [sys.getrefcount(array) for _, array in self.lenders]
+        for each in self.borrowers:
+            vars(each).clear()
+        after = [sys.getrefcount(array) for _, array in self.lenders]
+        return sorted({name for (name, _), was, now in zip(self.lenders, before, after, strict=True) if now < was})
 
     def parted(self) -> list[tuple[str, str]]:
         """The pairs of variables in which a write to one shows in the other now, and will not afterwards."""

@@ -19,7 +19,7 @@ from ..cell import Cells
 from ..hooks import Hooks
 from ..inheritance import Inheritance
 from ..summaries import type_name
-from . import differences, module_objects, plain, references, reuse, setting, states
+from . import differences, module_objects, plain, references, reuse, setting, states, users_code
 from .parts import Memory, Part, TooLarge, Uplink
 from .pickling import Export, Pickler
 from .reducing import Notes
@@ -35,6 +35,7 @@ def save(request: Json, fd: int, cells: Cells, hooks: Hooks, loaded: set[str]) -
     sandboxing.bound_memory(request["memory"])
     sandboxing.allow_only_reading()
     _hide_users_modules()
+    users_code.note_functions(cells)
     # Before libraries learn of the fork, at which some take a new seed.
     beside = _Beside(cells, hooks, loaded)
     warnings.simplefilter("ignore")
@@ -56,10 +57,12 @@ def save(request: Json, fd: int, cells: Cells, hooks: Hooks, loaded: set[str]) -
         f"`{one}` no longer shares memory {'within itself' if one == other else f'with `{other}`'}"
         for one, other in parted
     ]
+    lent = snapshot.memory.lent()
+    result["differences"] += [f"`{name}` no longer shares memory with polars" for name in lent]
     result["is_patched"] = beside.is_patched
     result["differences"] += differences.of_the_session(cells, loaded)
     del snapshot
-    unsafe = {name for pair in parted for name in pair} | {n for each in result["states"] for n in each["needs"]}
+    unsafe = {name for names in [*parted, lent] for name in names} | {n for each in result["states"] for n in each["needs"]}
     reuse.seal(result["kept"], namespace, unsafe)
     uplink.tell(saved.RESULT, result)
 
