@@ -13,7 +13,15 @@ COPY scripts/build.js scripts/
 COPY src src
 RUN . /host/settings.sh && npm run build && npm prune --omit=dev --ignore-scripts --no-audit --no-fund
 
+# An import asks git what a repository tracks and ignores. Only its files are passed on, and not the host's settings.
+FROM ${BASE} AS git
+LABEL pymcp.scratch=true
+COPY images/host/ /host/
+RUN . /host/settings.sh && mkdir /added && apt_install git \
+ && find /usr -cnewer /host/apt.conf ! -type d ! -path '/usr/share/*' ! -path '*/perl*' | tar -cT- | tar -xC /added
+
 FROM ${BASE}
+COPY --from=git /added/ /
 COPY --from=build /app/node_modules /app/node_modules
 COPY --from=build /app/dist /app/dist
 COPY package.json /app/

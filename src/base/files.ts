@@ -81,7 +81,7 @@ export function namesIn(folder: string): string[] {
 export function removeOlderThan(ms: number, folder: string): void {
   for (const path of namesIn(folder).map((name) => join(folder, name)))
     if ((statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? Infinity) < Date.now() - ms)
-      rmSync(path, { force: true });
+      rmSync(path, { force: true, recursive: true });
 }
 
 export function readTextIfThere(path: string): string | undefined {

@@ -90,6 +90,7 @@ program
   .option('--packages <names...>', 'bake these into the default image; `none` takes them out')
   .option('--apt <names...>', 'bake in these Debian packages; `none` takes them out')
   .option('--full', 'also build the environment `full`, with compilers and programs for documents and films')
+  .option('--python <version>', 'also build an environment with that CPython: 3.12 gives `py3.12`')
   .action(loading(() => import('./setup.ts')));
 program
   .command('warmup')
@@ -122,6 +123,7 @@ withServer(
   program.command('diff').description('print what a session has changed in an import or upload, for `git apply`'),
 )
   .argument('<path>', 'SESSION:PATH')
+  .option('--commits', 'print its commits instead, for `git am`')
   .action(loading(() => import('./diff.ts')));
 
 withServer(program.command('apply').description('write what a session has changed in an import to its folder'))

@@ -9,7 +9,8 @@ import { formatBytes, listed, MB, printable } from '../base/text.ts';
 import type { Core } from '../core/core.ts';
 import { failureOf } from '../core/outcome.ts';
 import { restoreSession } from '../core/sessions/copy-volume.ts';
-import { environmentsOf, FULL, LOCAL } from '../policy/profile.ts';
+import { environmentsOf, ON_REQUEST } from '../policy/environments.ts';
+import { LOCAL } from '../policy/profile.ts';
 import { loadSettings } from '../policy/settings.ts';
 import { say } from '../setup/terminal.ts';
 import { auditFolder, RESTORED } from '../telemetry/trail-files.ts';
@@ -127,7 +128,7 @@ async function restore(
   };
   const { result } = await core.run({ caller, name: 'restore', operation: restoreSession, args });
   if (result.status !== 'ok') throw errorOf(failureOf(result));
-  const isKnown = environment === FULL.name || environmentsOf(core.settings).has(environment);
+  const isKnown = ON_REQUEST.has(environment) || environmentsOf(core.settings).has(environment);
   return `${formatBytes(bytes)}${isKnown ? '' : `. Add its environment, ${environment}, to the policy before it is used`}`;
 }
 

@@ -4,7 +4,7 @@ import { promisify } from 'node:util';
 import { messageOf, PymcpError } from '../base/errors.ts';
 import { packageJson } from '../base/package.ts';
 import { inTime, once } from '../base/waiting.ts';
-import { FULL } from '../policy/profile.ts';
+import { ON_REQUEST } from '../policy/environments.ts';
 import type { Settings } from '../policy/settings.ts';
 import {
   type Backend,
@@ -160,12 +160,13 @@ export class DockerBackend implements Backend {
   }
 
   #missing(image: string): PymcpError {
-    if (image === FULL.image)
-      return new PymcpError(
-        'image_missing',
-        'The environment `full` has not been built.',
-        'Run `pymcp setup --full` on the host.',
-      );
+    for (const [name, { option, ...known }] of ON_REQUEST)
+      if (image === known.image)
+        return new PymcpError(
+          'image_missing',
+          `The environment \`${name}\` has not been built.`,
+          `Run \`pymcp setup ${option}\` on the host.`,
+        );
     const hint = image.startsWith('pymcp-python:')
       ? undefined
       : 'Run `pymcp warmup` on the host to pull it, or load it into the engine.';

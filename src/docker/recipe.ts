@@ -14,6 +14,7 @@ const FILES = {
     'python/requirements.txt',
     'python/matplotlibrc',
   ],
+  'python-version': ['python-version.Dockerfile', 'python/other-version.py'],
   engine: ['Dockerfile', 'host/settings.sh', 'engine/start.sh', 'engine/daemon.json', 'engine/install-runsc.sh'],
 };
 

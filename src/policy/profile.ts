@@ -1,5 +1,4 @@
 import { basename } from 'node:path';
-import { PymcpError } from '../base/errors.ts';
 import { sha256 } from '../base/text.ts';
 import type { Roots } from '../fs-guard/path.ts';
 import { joinGroups } from './groups.ts';
@@ -10,14 +9,6 @@ import type { Settings } from './settings.ts';
 
 /** The principal of stdio and of the command line. */
 export const LOCAL = 'local';
-export const DEFAULT_ENVIRONMENT = 'default';
-
-/** It exists once `pymcp setup --full` has built it, unless the policy has its own of that name. */
-export const FULL = {
-  name: 'full',
-  image: 'pymcp-python:full',
-  description: 'Also compilers, graphviz, Pango, ffmpeg, pandoc, LibreOffice and Chromium.',
-};
 
 export interface Share {
   hostPath: string;
@@ -104,17 +95,4 @@ function bindingOf(name: string, secret: SecretPolicy | undefined): Binding[] {
   if (!secret) return [];
   const placeholder = `pymcp-placeholder-${name}-${sha256(name).slice(0, 12)}`;
   return [{ ...secret, name, variable: secret.variable ?? name, placeholder, rules: rulesOf(secret.hosts) }];
-}
-
-export function environmentsOf(settings: Settings): Map<string, { image: string; description?: string }> {
-  return new Map([[DEFAULT_ENVIRONMENT, { image: settings.image }], ...Object.entries(settings.environments)]);
-}
-
-export function imageOf(settings: Settings, environment: string): string {
-  const environments = environmentsOf(settings);
-  const found = environments.get(environment);
-  if (found) return found.image;
-  if (environment === FULL.name) return FULL.image;
-  const names = [...environments.keys()].join(', ');
-  throw new PymcpError('unknown_environment', `There is no environment "${environment}". There are: ${names}.`);
 }

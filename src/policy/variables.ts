@@ -44,6 +44,7 @@ export const otherVariables: Record<string, string> = {
     'The only engine to try, as `unix://PATH` or `tcp://HOST:PORT`. By default DOCKER_HOST, then those on this machine, the local Docker contexts among them.',
   PYMCP_RUNTIME:
     "The engine's name for gVisor. By default `runsc`, or else a runtime whose program is runsc. On Kubernetes, the RuntimeClass: by default `gvisor`.",
+  PYMCP_CONDA_CHANNEL: 'The address of a mirror of conda-forge, from which `pymcp setup --python` takes CPython.',
   PYMCP_RUNSC_URL: "Where `pymcp setup` downloads gVisor's release from, for a mirror.",
   PYMCP_DEBIAN_MIRROR:
     "The Debian mirror that `pymcp setup` builds images from. By default this machine's, or Debian's.",

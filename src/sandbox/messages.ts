@@ -51,7 +51,12 @@ const passedOver = z.object({ count: size, paths: list(path, 20) });
 
 const held = z.object({
   findings: list(
-    z.object({ line: z.int(), effect: z.enum(['deletes', 'starts', 'unknown']), call: text(200) }),
+    z.object({
+      line: z.int(),
+      effect: z.enum(['deletes', 'starts', 'unknown']),
+      call: text(200),
+      routine: z.boolean().optional(),
+    }),
     20,
   ).default([]),
   imports: list(text(200), 1000).default([]),
@@ -218,6 +223,7 @@ export const replies = {
     inner: list(path, 100),
   }),
   chunk: nothing,
+  ask: z.object({ exit: z.int(), said: text(2000) }),
   take_in: z.object({ changes, kept: list(path, 100), notices }),
   checkpoints: z.object({
     checkpoints: list(z.object({ id: size, time: size, label: text(1000), counts }), 200),
@@ -310,6 +316,7 @@ export interface InstallStepRequest {
   paths: { path: GuardedPath; extras: string; editable: boolean }[];
   constraints: string[];
   upgrade: string[];
+  exact: boolean;
   build: boolean;
 }
 
@@ -362,6 +369,7 @@ export interface Requests {
   search: SearchRequest;
   compare: { path: GuardedPath; stream: number };
   chunk: { digest: string };
+  ask: { program: 'git' | 'uv'; args: string[]; input: string; path: GuardedPath; stream: number };
   take_in: {
     top: string;
     origin?: { source: string; id: string };

@@ -61,7 +61,7 @@ export async function download<T>(
 }
 
 /** A request that writes a stream. */
-export async function receiveFrom<O extends 'pack' | 'send_volume', T>(
+export async function receiveFrom<O extends 'pack' | 'send_volume' | 'ask', T>(
   sandbox: Sandbox,
   op: O,
   request: Omit<Requests[O], 'stream'>,

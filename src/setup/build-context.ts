@@ -23,6 +23,7 @@ export function hostFiles(settings: Settings): Record<string, string> {
     PIP_EXTRA_INDEX_URL: network.extraIndexes.join(' '),
     PIP_TRUSTED_HOST: network.trustedHosts.join(' '),
     PIP_CLIENT_CERT: network.clientCertificate && '/host/client.pem',
+    PYMCP_CONDA_CHANNEL: settings.env.PYMCP_CONDA_CHANNEL,
     PYMCP_RUNSC_URL: settings.env.PYMCP_RUNSC_URL,
   };
   const lines = Object.entries(variables).flatMap(([name, value]) =>

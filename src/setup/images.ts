@@ -2,8 +2,8 @@ import type Docker from 'dockerode';
 import { PymcpError } from '../base/errors.ts';
 import { parseRequirement } from '../core/packages/requirement.ts';
 import type { Engine } from '../docker/engine.ts';
-import { RECIPE_LABEL, recipeOf, type Target } from '../docker/recipe.ts';
-import { environmentsOf, FULL } from '../policy/profile.ts';
+import { isOutdated, RECIPE_LABEL, recipeOf, type Target } from '../docker/recipe.ts';
+import { environmentsOf, FULL_IMAGE, ON_REQUEST, PYTHON_VERSIONS, pythonImage } from '../policy/environments.ts';
 import type { Settings } from '../policy/settings.ts';
 import { Builder, follow } from './builder.ts';
 import type { Consent } from './consent.ts';
@@ -12,6 +12,9 @@ import { say } from './terminal.ts';
 const PACKAGES_LABEL = 'pymcp.packages';
 const APT_LABEL = 'pymcp.apt';
 const FULL_LABEL = 'pymcp.full';
+const VERSION_LABEL = 'pymcp.python-version';
+/** The default image, before any packages are baked in. */
+const PLAIN = 'pymcp-python:plain';
 
 export interface ImageOptions {
   /** To bake into the default image, in place of those baked in before. */
@@ -20,6 +23,8 @@ export interface ImageOptions {
   apt?: string[];
   /** Builds the environment `full`. From then on it is kept up to date. */
   full?: boolean;
+  /** Builds the environment with that version of Python, which is then kept up to date too. */
+  python?: string;
   consent: Consent;
 }
 
@@ -37,10 +42,14 @@ export async function ensureImages(engine: Engine, settings: Settings, options: 
     );
   }
   const images = new Set([...environmentsOf(settings).values()].map(({ image }) => image));
-  if (options.full || (await builder.inspect(FULL.image))) images.add(FULL.image);
+  const asked = [options.full && FULL_IMAGE, options.python && pythonImage(requireKnownPython(options.python))];
+  for (const { image } of ON_REQUEST.values())
+    if (asked.includes(image) || (await builder.inspect(image))) images.add(image);
   for (const image of images) {
-    const isMain = image === settings.image || image === FULL.image;
-    if (isOurs(image) && (isMain || (await builder.inspect(image))?.Config.Labels?.[RECIPE_LABEL]))
+    const isMain = image === settings.image || image === FULL_IMAGE;
+    const version = PYTHON_VERSIONS.find((each) => pythonImage(each) === image);
+    if (version) await ensurePython(builder, version);
+    else if (isOurs(image) && (isMain || (await builder.inspect(image))?.Config.Labels?.[RECIPE_LABEL]))
       await ensureOurs(builder, image, {
         packages: image === settings.image ? options.packages : undefined,
         apt: isMain ? options.apt : undefined,
@@ -85,14 +94,14 @@ async function ensureOurs(
     all?.filter((name) => name !== 'none').map(check);
   const packages = named(wanted.packages, requireNamed)?.join('\n') ?? present[PACKAGES_LABEL] ?? '';
   const args = {
-    FULL: String(tag === FULL.image),
+    FULL: String(tag === FULL_IMAGE),
     APT: named(wanted.apt, requireDebianName)?.join(' ') ?? present[APT_LABEL] ?? '',
   };
   const labels = { [RECIPE_LABEL]: recipeOf('python') ?? '', [FULL_LABEL]: args.FULL, [APT_LABEL]: args.APT };
   const isCurrent = (has: Record<string, string>): boolean =>
     Object.entries(labels).every(([key, value]) => (has[key] ?? '') === value);
   if (isCurrent(present) && (present[PACKAGES_LABEL] ?? '') === packages) return;
-  const plain = tag === FULL.image ? 'pymcp-python:full-plain' : 'pymcp-python:plain';
+  const plain = tag === FULL_IMAGE ? 'pymcp-python:full-plain' : PLAIN;
   if (!isCurrent(await labelsOf(plain)))
     await builder.build({
       tag: plain,
@@ -111,6 +120,29 @@ async function ensureOurs(
     labels: { [PACKAGES_LABEL]: packages },
     files: { 'packages.txt': packages },
   });
+}
+
+async function ensurePython(builder: Builder, version: string): Promise<void> {
+  if (!(await builder.inspect(PLAIN)) || isOutdated((await builder.inspect(PLAIN))?.Config.Labels, 'python'))
+    await ensureOurs(builder, PLAIN, {});
+  const [tag, recipe] = [pythonImage(version), `${recipeOf('python-version')} ${(await builder.inspect(PLAIN))?.Id}`];
+  if ((await builder.inspect(tag))?.Config.Labels?.[VERSION_LABEL] === recipe) return;
+  const labels = { [VERSION_LABEL]: recipe };
+  await builder.build({
+    tag,
+    dockerfile: 'images/python-version.Dockerfile',
+    base: PLAIN,
+    labels,
+    args: { VERSION: version },
+  });
+}
+
+function requireKnownPython(version: string): string {
+  if (PYTHON_VERSIONS.includes(version)) return version;
+  throw new PymcpError(
+    'invalid_argument',
+    `--python takes one of ${PYTHON_VERSIONS.join(', ')}, and not ${JSON.stringify(version)}.`,
+  );
 }
 
 function requireDebianName(text: string): string {

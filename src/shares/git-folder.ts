@@ -1,36 +1,56 @@
-import { decodeFile } from '../base/encodings.ts';
+import { chainOf, inWalkOrder, joined, parentOf, relativeTo } from './paths.ts';
+import { entryAt, type HostEntry, type Skipped } from './host-entry.ts';
+import type { HostTree } from './host-tree.ts';
 
-// What a copy of `.git` keeps. All else stays behind, since hooks and settings can run programs or hold a token.
+// By their paths in `.git`. All else stays behind, since hooks and settings can run programs, and logs can hold a token.
+/** What each worktree has of its own, with the state of a merge, a rebase or the like. */
+export const OF_WORKTREE =
+  /^((ORIG_|MERGE_|REBASE_|REVERT_|CHERRY_PICK_)?HEAD|(MERGE|SQUASH)_M\w+|AUTO_MERGE|BISECT_[A-Z_]+|index|sharedindex\.\w+|(rebase-merge|rebase-apply|sequencer|refs\/(bisect|rewritten))(\/.*)?|refs|info(\/sparse-checkout)?)$/s;
+export const IN_COMMON =
+  /^(packed-refs|shallow|(refs(?!\/(bisect|rewritten)\b)|reftable|objects)(\/.*)?|info(\/(exclude|attributes))?|logs(\/refs(\/stash)?)?)$/s;
 
-const KEPT_ENTRY =
-  /^((ORIG_|MERGE_)?HEAD|MERGE_MSG|index|sharedindex\.\w+|config|packed-refs|shallow|(refs|reftable|objects)(\/.*)?|info(\/(exclude|sparse-checkout))?)$/s;
-const KEPT_SETTING =
-  /^(core\.(repositoryformatversion|filemode|bare|autocrlf|eol|symlinks|precomposeunicode|sparsecheckout\w*|worktree)|extensions\.(objectformat|refstorage|partialclone)|index\.\w+|user\.(name|email)|branch\.(remote|merge)|(remote|submodule)\.(url|fetch|active|promisor))$/;
+/** The `.git` of a copy, as it is put together. It is always a folder that needs no other. */
+export class GitFolder {
+  readonly skipped: Skipped[] = [];
+  readonly #path: string;
+  readonly #entries = new Map<string, HostEntry>();
 
-/** By its path in `.git`. */
-export function isKeptEntry(path: string): boolean {
-  return KEPT_ENTRY.test(path) && !/\.lock$|^objects\/info\/(http-)?alternates$/.test(path);
-}
-
-export function withoutSecrets(config: Buffer): Buffer {
-  const lines: string[] = [];
-  let [heading, section] = ['', ''];
-  for (const line of decodeFile(config).replaceAll('\\\n', '').split('\n')) {
-    const [, opening, name, rest = line] = /^\s*(\[([\w-]+)(?:\s+"[^"]*")?\])(.*)$/.exec(line) ?? [];
-    if (/^\s*\[/.test(line)) [heading, section] = [opening ?? '', name?.toLowerCase() ?? ''];
-    const [, key = '', value = ''] = /^\s*([\w-]+)\s*=\s*(.*)$/.exec(rest) ?? [];
-    if (!KEPT_SETTING.test(`${section}.${key.toLowerCase()}`)) continue;
-    if (heading) lines.push(withoutLogin(heading));
-    lines.push(`\t${key} = ${withoutLogin(value)}`);
-    heading = '';
+  /** `folder` is the path in the share of what it is to be in. */
+  constructor(folder: string) {
+    this.#path = joined(folder, '.git');
+    this.#makeFolders('refs');
   }
-  return Buffer.from(lines.map((line) => `${line}\n`).join(''));
-}
 
-export function hashOf(config: Buffer | undefined): 'sha1' | 'sha256' {
-  return /^\s*objectformat\s*=\s*sha256/im.test(config?.toString() ?? '') ? 'sha256' : 'sha1';
-}
+  /** Parents first. */
+  get entries(): HostEntry[] {
+    return [...this.#entries.values()].sort((one, other) => inWalkOrder(one.path, other.path));
+  }
 
-function withoutLogin(text: string): string {
-  return text.replace(/(?<=:\/\/)(?:.*@)?([^?\s"]*)(?:\?[^\s"]*)?/, '$1');
+  write(name: string, content: string | Buffer): void {
+    const [path, bytes] = [joined(this.#path, name), Buffer.from(content)];
+    this.#makeFolders(parentOf(name));
+    // git does not trust an index that is older than the files in it.
+    this.#entries.set(path, { path, kind: 'f', mode: 0o644, size: bytes.length, modifiedMs: Date.now(), bytes });
+  }
+
+  /** Takes the wanted files of a git folder. No link is followed. */
+  async take(tree: HostTree, git: string, wanted: RegExp, folder = git): Promise<void> {
+    for (const child of tree.list(folder).map((name) => joined(folder, name.toString()))) {
+      const [name, found] = [relativeTo(git, child), tree.stat(child)];
+      const path = joined(this.#path, name);
+      if (name === 'hooks' && wanted === IN_COMMON) this.skipped.push({ path: `${path}/`, reason: 'can run programs' });
+      if (!found || !wanted.test(name) || name.endsWith('.lock')) continue;
+      if (/^objects\/info\/(http-)?alternates$/.test(name) || (!found.isFile() && !found.isDirectory()))
+        this.skipped.push({ path, reason: 'points to another place, so some history may be missing' });
+      else {
+        this.#entries.set(path, { ...entryAt(tree, child, found), path, from: [tree, child] });
+        await (found.isDirectory() ? this.take(tree, git, wanted, child) : tree.pause());
+      }
+    }
+  }
+
+  #makeFolders(name: string): void {
+    for (const path of ['', ...chainOf(name)].map((each) => joined(this.#path, each)))
+      if (!this.#entries.has(path)) this.#entries.set(path, { path, kind: 'd', mode: 0o755, size: 0, modifiedMs: 0 });
+  }
 }

@@ -14,3 +14,8 @@ export function withCrlf(bytes: Buffer): Buffer {
   const encoding = encodingOf(bytes);
   return Buffer.from(bytes.toString(encoding).replaceAll('\n', '\r\n'), encoding);
 }
+
+export function withLf(bytes: Buffer): Buffer {
+  const encoding = encodingOf(bytes);
+  return Buffer.from(bytes.toString(encoding).replaceAll('\r\n', '\n'), encoding);
+}

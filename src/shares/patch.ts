@@ -4,37 +4,51 @@ import { deflate } from 'node:zlib';
 import { type StructuredPatchHunk, structuredPatch } from 'diff';
 import { aboutGuess, decodeText, detectEncoding } from '../base/encodings.ts';
 import { timeSlices } from '../base/time-slices.ts';
+import { blobId, type Hash } from './git.ts';
+import { lineEndsOf } from './line-ends.ts';
+import { likeness, linesOf } from './likeness.ts';
 import { isExecutable, type Version } from './version.ts';
 
 /** A file with its bytes, or a link with its target. */
 export type Side = (Version & { bytes: Buffer }) | undefined;
 
 const BASE_85 = '0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~';
-const MAX_EDITS = 600;
+/** Finding the shortest way is quadratic. Past the first number of edits it is done in turns, and past the second not at all. */
+const [QUICK_EDITS, MAX_EDITS] = [600, 6000];
 const CONTEXT = 3;
 
+/** They differ for a rename. */
+export interface Names {
+  from: string;
+  to: string;
+}
+
 /** What `git apply` takes, byte for byte. */
-export async function gitPatch(path: string, old: Side, now: Side): Promise<Buffer> {
+export async function gitPatch(names: Names, old: Side, now: Side, hash: Hash): Promise<Buffer> {
   if (old && now && old.kind !== now.kind)
-    return Buffer.concat([await gitPatch(path, old, undefined), await gitPatch(path, undefined, now)]);
-  const [a, b] = ['a', 'b'].map((side) => quoted(`${side}/${path}`));
-  const lines = [`diff --git ${a} ${b}`, ...modeLines(old, now)];
+    return Buffer.concat([await gitPatch(names, old, undefined, hash), await gitPatch(names, undefined, now, hash)]);
+  const [a, b] = [quoted(`a/${names.from}`), quoted(`b/${names.to}`)];
+  const lines = [`diff --git ${a} ${b}`, ...modeLines(old, now), ...renameLines(quoted(names.from), quoted(names.to))];
   const [before, after] = [old?.bytes ?? Buffer.alloc(0), now?.bytes ?? Buffer.alloc(0)];
   if (before.includes(0) || after.includes(0)) {
-    if (!before.equals(after))
-      lines.push(`index ${blobId(old)}..${blobId(now)}`, 'GIT binary patch', await literal(after));
+    const ids = [old, now].map((side) => (side ? blobId(side.bytes, hash) : '0'.repeat(hash === 'sha1' ? 40 : 64)));
+    if (!before.equals(after)) lines.push(`index ${ids.join('..')}`, 'GIT binary patch', await literal(after));
   } else if (!before.equals(after)) {
     // git reads a name with a space up to a tab.
-    const end = path.includes(' ') ? '\t' : '';
-    lines.push(`--- ${old ? a + end : '/dev/null'}`, `+++ ${now ? b + end : '/dev/null'}`);
-    lines.push(hunks(before.toString('latin1'), after.toString('latin1')));
+    const ended = (name: string): string => (name.includes(' ') ? `${name}\t` : name);
+    lines.push(`--- ${old ? ended(a) : '/dev/null'}`, `+++ ${now ? ended(b) : '/dev/null'}`);
+    lines.push(await hunks(before.toString('latin1'), after.toString('latin1')));
   }
   return Buffer.from(`${lines.join('\n')}\n`, 'latin1');
 }
 
 /** For a reader: in the file's own encoding, and with a binary file only named. */
-export function readablePatch(path: string, old: Side, now: Side): string {
-  const lines = [`--- ${old ? path : '/dev/null'}`, `+++ ${now ? path : '/dev/null'}`, ...modeLines(old, now)];
+export async function readablePatch({ from, to }: Names, old: Side, now: Side): Promise<string> {
+  const heading = [`--- ${old ? from : '/dev/null'}`, `+++ ${now ? to : '/dev/null'}`];
+  const lines = [...(from === to ? heading : renameLines(from, to)), ...modeLines(old, now)];
+  if (old && now?.bytes.equals(old.bytes)) return lines.join('\n');
+  const ends = [old, now].flatMap((side) => (side && lineEndsOf(side.bytes)) ?? []);
+  if (new Set(ends).size > 1) lines.push(`line ends ${ends.join(' to ')}`);
   const encodings = [old, now].map((side) => side && detectEncoding(side.bytes));
   if ((old && !encodings[0]) || (now && !encodings[1])) return [...lines, notShown(now, 'binary')].join('\n');
   // An edit must not show as a change of every accent, by a second guess.
@@ -44,12 +58,16 @@ export function readablePatch(path: string, old: Side, now: Side): string {
     (side, at) =>
       side && decodeText(side.bytes, encodings[at]?.guessed ? guess : encodings[at]).replaceAll('\r\n', '\n'),
   );
-  return [...lines, ...(before === after ? [] : [hunks(before, after)])].join('\n');
+  return [...lines, ...(before === after ? [] : [await hunks(before, after)])].join('\n');
 }
 
 export function notShown(now: Version | undefined, why: string): string {
   const id = now && createHash('sha256').update(now.content).digest('hex').slice(0, 32);
   return `NOT SHOWN, being ${why}${now ? `: ${now.size} bytes, content ${id}` : ''}`;
+}
+
+export function renameLines(from: string, to: string): string[] {
+  return from === to ? [] : [`rename from ${from}`, `rename to ${to}`];
 }
 
 function modeLines(old: Side, now: Side): string[] {
@@ -60,9 +78,13 @@ function modeLines(old: Side, now: Side): string[] {
   return from === to ? [] : [`old mode ${from}`, `new mode ${to}`];
 }
 
-function hunks(before: string, after: string): string {
-  const options = { context: CONTEXT, maxEditLength: MAX_EDITS };
-  const found = structuredPatch('', '', before, after, undefined, undefined, options)?.hunks ?? [whole(before, after)];
+async function hunks(before: string, after: string): Promise<string> {
+  let patch = structuredPatch('', '', before, after, '', '', { context: CONTEXT, maxEditLength: QUICK_EDITS });
+  if (!patch && likeness(linesOf(before), linesOf(after)) >= 0.5)
+    patch = await new Promise((callback) =>
+      structuredPatch('', '', before, after, '', '', { context: CONTEXT, maxEditLength: MAX_EDITS, callback }),
+    );
+  const found = patch?.hunks ?? [whole(before, after)];
   const range = (start: number, count: number): string => `${count === 0 ? start - 1 : start},${count}`;
   return found
     .map(
@@ -72,7 +94,7 @@ function hunks(before: string, after: string): string {
     .join('\n');
 }
 
-/** Finding the shortest way is quadratic, so past a bound every line is replaced. */
+/** Every line is replaced. */
 function whole(before: string, after: string): StructuredPatchHunk {
   const side = (text: string, sign: string): [count: number, lines: string[]] => {
     const lines =
@@ -92,12 +114,6 @@ function quoted(path: string): string {
   const bytes = Buffer.from(path).toString('latin1');
   const escaped = bytes.replace(/[^ -~]|["\\]/g, (char) => `\\${char.charCodeAt(0).toString(8).padStart(3, '0')}`);
   return escaped === bytes ? bytes : `"${escaped}"`;
-}
-
-function blobId(side: Side): string {
-  return side
-    ? createHash('sha1').update(`blob ${side.bytes.length}\0`).update(side.bytes).digest('hex')
-    : '0'.repeat(40);
 }
 
 /** Lines of up to 52 deflated bytes in base 85, each after a letter for its length. */

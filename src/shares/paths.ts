@@ -1,3 +1,5 @@
+import { isAbsolute, relative, sep } from 'node:path';
+
 // Relative paths, with `/` between their parts. The empty one is the folder itself.
 
 export function joined(...parts: string[]): string {
@@ -42,4 +44,10 @@ export function folded(name: string): string {
 
 export function isGitFolder(name: string): boolean {
   return /^(\.git|git~1)(:|$)/.test(folded(name));
+}
+
+/** From a folder of the host to a path, both whole. Undefined if the path is not in the folder. */
+export function pathBetween(folder: string, path: string): string | undefined {
+  const way = relative(folder, path);
+  return way === '..' || way.startsWith(`..${sep}`) || isAbsolute(way) ? undefined : way.replaceAll(sep, '/');
 }

@@ -123,3 +123,50 @@ def test_missing_imports_leave_out_those_that_are_optional_present_or_unknown():
 
 def test_the_script_block_is_handed_on():
     assert reviewed("# /// script\n# dependencies = []\n# ///\n1")[0] == {"script_block": "dependencies = []"}
+
+
+def needs_confirm(code):
+    return any(not each.get("routine") for each in findings(f"import os, shlex, subprocess, sys\n{code}"))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "subprocess.run(['pytest', '-x', path], cwd='repo', capture_output=True)",
+        "subprocess.run([sys.executable, '-m', 'pytest', *names])",
+        "subprocess.check_output(['git', '-C', folder, 'log', f'-{count}'])",
+        "subprocess.run('cd repo && FAST=1 python -m unittest -v 2>&1 | tail -20; git status -s', shell=True)",
+        "os.system('git branch -a'); subprocess.run('git stash list'.split()); os.popen(f'{sys.executable} -m pytest')",
+        "command = ['git', 'diff', '--stat']\nsubprocess.run(command)",
+    ],
+)
+def test_running_tests_and_reading_from_git_need_no_confirm_but_are_still_findings(code):
+    assert findings(f"import os, shlex, subprocess, sys\n{code}")
+    assert not needs_confirm(code)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        *(
+            f"subprocess.run({line!r}.split())"
+            for line in ("git reset --hard", "git branch -D x", "git stash", "git tag v1")
+        ),
+        *(
+            f"os.system({line!r})"
+            for line in ("pytest; rm -r x", "pytest > a.py", "pytest $(rm x)", "pytest\nrm x", "echo")
+        ),
+        "subprocess.run(['git', 'diff', '--output=a.py'])",
+        "subprocess.run(['pytest', '--basetemp', 'src'])",
+        "subprocess.run(['git', word])",
+        "subprocess.run(['git', '-c', 'alias.log=!rm x', 'log'])",
+        "subprocess.run(f'pytest {more}', shell=True)",
+        "subprocess.run(['pytest'], executable='rm')",
+        "subprocess.run(['pytest', os.remove('a')])",
+        "command = ['git', 'branch']\ncommand += ['-D', 'x']\nsubprocess.run(command)",
+        "command = ['pytest']\ndef run(command): subprocess.run(command)",
+        "subprocess.run(['pytest'])\n" * 30 + "os.remove('a')",
+    ],
+)
+def test_what_only_looks_like_them_still_does(code):
+    assert needs_confirm(code)

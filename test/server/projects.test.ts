@@ -53,17 +53,16 @@ describe('import', () => {
     const result = await again('first');
     expect(result.changes).toEqual(tried.changes);
     expect(result.changes.created).toContain('first/.git/');
-    expect(result.changes.created).toHaveLength(7);
+    expect(result.changes.created).toHaveLength(8);
     expect(result.skipped.map(({ path }: { path: string }) => path).sort()).toEqual([
       '.ENV',
       '.git/hooks/',
       'build/',
       'deploy',
       'out',
-      'tracked.key',
       'x.log',
     ]);
-    expect(result.text).toContain('git tracks tracked.key');
+    expect(result.text).toContain('the history has them as they are: tracked.key');
     expect(await sh('cd first; git status --short; git log --format=%s; git fsck 2>&1; cat private/data.csv')).toBe(
       ' M a.py\nA  forced.log\n?? in\n?? private/\nA change\nmine',
     );
@@ -208,17 +207,52 @@ describe('write back', () => {
     expect(['notes', 'd/a', 'z'].map((name) => repository.read(name))).toEqual(['only copy', '1', '1']);
   });
 
-  test('UTF-16 keeps its line ends, mixed ones are told of, and so is the folder that git apply needs', async () => {
+  test('UTF-16 keeps its line ends, mixed ones are told of', async () => {
     const wide = (text: string) => Buffer.from(`\ufeff${text}`, 'utf16le');
-    const repository = await imported('ends', { wide: wide('a\r\nb\r\n'), mixed: 'a\r\nb\n', 'sub/f': '' });
+    const repository = await imported('ends', { wide: wide('a\r\nb\r\n'), mixed: 'a\r\nb\n' });
     await agent.value(`for name, code in ('ends/wide', 'utf-16'), ('ends/mixed', 'utf-8'):
   text = open(name, encoding=code).read().replace('b', 'c'); open(name, 'w', encoding=code).write(text)`);
-    const inSub = { cwd: repository.path('sub'), env: installation.env };
-    expect((await finished(spawn(process.execPath, [PYMCP, 'diff', 's:ends'], inSub))).stderr).toContain(
-      '--directory=sub',
-    );
     expect((await apply('ends')).text).toMatch(/Line ends change.*mixed/);
     expect(readFileSync(repository.path('wide'))).toEqual(wide('a\r\nc\r\n'));
+  });
+
+  test('line ends that were changed on purpose are written', async () => {
+    const [text, script] = ['a\r\nb\r\n', '#!/bin/sh\r\nb\r\n'];
+    const repository = await imported('meant', { alone: text, first: `${text}c\r\n`, script });
+    await sh("cd meant; sed -i 's/\\r//' alone first");
+    await sh("cd meant; sed -i 's/\\r//; s/^b/x/' first script");
+    expect((await apply('meant')).text).toContain('Line ends change to LF in: alone, first, script');
+    expect(['alone', 'first', 'script'].map((name) => repository.read(name))).toEqual([
+      'a\nb\n',
+      'a\nx\nc\n',
+      '#!/bin/sh\nx\n',
+    ]);
+  });
+
+  test('a preview shows a rename as a rename, and many edits as their lines', async () => {
+    const lines = (word: string, count: number) => Array.from({ length: count }, (_, n) => `${word} ${n}\n`).join('');
+    await imported('moved', { same: lines('a', 300), edited: lines('b', 300), long: lines('c', 9000) });
+    await sh("cd moved; mv same new; sed '7s/b/x/' edited >other; rm edited; sed -i '0~20s/c/x/' long");
+    const { preview, diffs } = await apply('moved', { dry_run: true });
+    expect(preview).toContain('rename same to new, edited to other (edited); overwrite long.');
+    expect(diffs[0].diff).toMatch(/^--- long\n.*\n@@ -17,7 \+17,7 @@\n/);
+    await sh('cd moved; git checkout -q long');
+    expect((await apply('moved', { dry_run: true })).diffs).toEqual([
+      { path: 'new', diff: 'rename from same\nrename to new' },
+      {
+        path: 'other',
+        diff: expect.stringMatching(/^rename from edited\nrename to other\n@@ -4,7 \+4,7 @@(\n.*){8}$/),
+      },
+    ]);
+  });
+
+  test('the patch of an upload names the folder that git apply needs', async () => {
+    const repository = new Repository({ 'sub/f': 'one\n' });
+    await installation.pymcp(['cp', repository.path('sub'), 's:uploaded']);
+    await sh('echo two >uploaded/f');
+    const inSub = { cwd: repository.path('sub'), env: installation.env };
+    const { stderr } = await finished(spawn(process.execPath, [PYMCP, 'diff', 's:uploaded'], inSub));
+    expect(stderr).toContain('--directory=sub');
   });
 
   test('it never writes in .git, through a link, outside, or over what was skipped, however that is spelt', async () => {

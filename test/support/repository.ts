@@ -3,6 +3,24 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { folderWith } from './cleanup.ts';
 
+const settings = Object.entries({
+  'safe.directory': '*',
+  'user.name': 'Test',
+  'user.email': 'test@example.com',
+  'protocol.file.allow': 'always',
+});
+/** An environment in which git works, whoever runs the tests. */
+export const ANY_GIT = {
+  ...process.env,
+  GIT_CONFIG_COUNT: String(settings.length),
+  ...Object.fromEntries(
+    settings.flatMap(([key, value], n) => [
+      [`GIT_CONFIG_KEY_${n}`, key],
+      [`GIT_CONFIG_VALUE_${n}`, value],
+    ]),
+  ),
+};
+
 /** A git repository on the host, with these files committed. */
 export class Repository {
   readonly folder: string;
@@ -31,13 +49,24 @@ export class Repository {
 
   commit(): void {
     this.git('add', '-A');
-    this.git('-c', 'user.name=Test', '-c', 'user.email=test@example.com', 'commit', '-qm', 'A change');
+    this.git('commit', '-qm', 'A change');
   }
 
   git(...args: string[]): string {
-    return execFileSync('git', ['-c', 'safe.directory=*', '-c', 'core.quotepath=false', ...args], {
+    return execFileSync('git', ['-c', 'core.quotepath=false', ...args], {
       cwd: this.folder,
+      env: ANY_GIT,
       encoding: 'utf8',
+    });
+  }
+
+  sh(script: string, input?: Buffer): string {
+    return execFileSync('bash', ['-ec', script], {
+      cwd: this.folder,
+      env: ANY_GIT,
+      input,
+      encoding: 'utf8',
+      stdio: 'pipe',
     });
   }
 

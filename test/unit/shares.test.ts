@@ -2,8 +2,9 @@ import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { isCredential } from '../../src/shares/credentials.ts';
-import { withoutSecrets } from '../../src/shares/git-folder.ts';
-import { GitIndex } from '../../src/shares/git-index.ts';
+import { GitSettings } from '../../src/shares/git-settings.ts';
+import { configText } from '../../src/shares/git.ts';
+import { seenFrom } from '../../src/shares/rules-above.ts';
 import { gitPatch } from '../../src/shares/patch.ts';
 import { Repository } from '../support/repository.ts';
 
@@ -55,7 +56,7 @@ test.each([
   if (content) expect(isCredential(path, () => Buffer.from(`\ufeff${content.trim()}`, 'utf16le'))).toBe(expected);
 });
 
-test("no setting of git's keeps a login or a program", () => {
+test("no setting of git's keeps a login or a program", async () => {
   const line = fc.constantFrom(
     '[remote "origin"]',
     '[core]',
@@ -69,23 +70,33 @@ test("no setting of git's keeps a login or a program", () => {
     'sshCommand = SECRET',
     'url = https://a:\\\nSECRET@b',
   );
-  fc.assert(
-    fc.property(fc.array(line), (lines) => !withoutSecrets(Buffer.from(lines.join('\r\n'))).includes('SECRET')),
+  await fc.assert(
+    fc.asyncProperty(fc.array(line), async (lines) => {
+      const settings = await GitSettings.read('none', Buffer.from(['[core]', ...lines].join('\r\n')));
+      expect(configText(settings.forCopy({ asPerson: false, withHistory: true }))).not.toContain('SECRET');
+    }),
+    { numRuns: 60 },
   );
 });
 
-test.each(['2', '4'])('an index of version %s gives its paths, and any damage to it ends the reading', (version) => {
-  const names = ['a', 'dir/b', `dir/${'long'.repeat(50)}`, 'é'];
-  const repository = new Repository(Object.fromEntries(names.map((name) => [name, ''])));
-  repository.git('update-index', '--index-version', version, '--skip-worktree', 'a');
-  const bytes = readFileSync(repository.path('.git/index'));
-  expect([...new GitIndex(bytes, 'sha1').paths]).toEqual(names);
+test('the rules above a folder, once moved into it, ignore what git ignores there', () => {
+  const files = ['a', 'b', 'ab/a', 'ab/b', 'ab/ab/a', 'c/b'];
+  const contents = (prefix: string) => Object.fromEntries(files.map((name) => [prefix + name, '']));
+  const [whole, part] = [new Repository(contents('ab/c/')), new Repository(contents(''))];
+  const piece = fc.constantFrom('ab', 'c', 'a', 'b', '*', '**', 'a*', '?b', '[a-c]', '[!c]b', '*[bc]', '\\c');
+  const rule = fc
+    .tuple(fc.constantFrom('', '', '/', '!'), fc.array(piece, { minLength: 1, maxLength: 4 }), fc.constantFrom('', '/'))
+    .map(([start, pieces, end]) => start + pieces.join('/') + end);
+  const LIST = 'git ls-files -ci --exclude-standard';
   fc.assert(
-    fc.property(fc.nat(bytes.length), fc.uint8Array(), (at, noise) => {
-      const damaged = Buffer.concat([bytes.subarray(0, at), noise]);
-      const index = new GitIndex(damaged, 'sha1');
-      expect(index.excusing([...index.paths])).toHaveLength(damaged.length);
+    fc.property(fc.array(rule, { minLength: 1, maxLength: 3 }), (rules) => {
+      whole.write({ '.git/info/exclude': rules.join('\n') });
+      // Such a folder is imported without them.
+      fc.pre(whole.sh('git check-ignore --no-index ab ab/c || true') === '');
+      part.write({ '.git/info/exclude': seenFrom('ab/c', Buffer.from(rules.join('\n')), 'ignore') });
+      expect(part.sh(LIST)).toBe(whole.sh(`cd ab/c; ${LIST}`));
     }),
+    { numRuns: 100 },
   );
 });
 
@@ -101,7 +112,7 @@ test('git applies the patch between any two contents', async () => {
     fc.asyncProperty(content, content, async (old, now) => {
       fc.pre(!old.equals(now));
       repository.write({ f: old });
-      repository.apply(await gitPatch('f', side(old), side(now)));
+      repository.apply(await gitPatch({ from: 'f', to: 'f' }, side(old), side(now), 'sha1'));
       expect(readFileSync(repository.path('f'))).toEqual(now);
     }),
   );

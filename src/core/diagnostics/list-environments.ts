@@ -1,5 +1,5 @@
 import { asPymcpError } from '../../base/errors.ts';
-import { environmentsOf, FULL } from '../../policy/profile.ts';
+import { type Environment, environmentsOf, ON_REQUEST } from '../../policy/environments.ts';
 import type { Distribution } from '../../sandbox/messages.ts';
 import type { Call } from '../call.ts';
 import { ok, type Outcome } from '../outcome.ts';
@@ -20,9 +20,7 @@ export async function listEnvironments(
   services: Uses<'settings' | 'sessions'>,
 ): Promise<Outcome<{ environments: EnvironmentSummary[] }>> {
   const environments: EnvironmentSummary[] = [];
-  const named = environmentsOf(services.settings);
-  if (!named.has(FULL.name) && (await hasFullImage(services))) named.set(FULL.name, FULL);
-  for (const [name, { description }] of named) {
+  for (const [name, { description }] of await presentEnvironments(services)) {
     const facts = await probe(services, caller.profile, name, async (sandbox) => {
       const { packages } = await sandbox.request('packages', {});
       return {
@@ -35,10 +33,15 @@ export async function listEnvironments(
   return ok({ environments });
 }
 
-/** A cluster cannot tell, so there the policy has to name it. */
-async function hasFullImage({ settings, sessions }: Uses<'settings' | 'sessions'>): Promise<boolean> {
-  if (settings.backend !== 'docker') return false;
-  return sessions()
-    .then(({ launcher }) => launcher.backend.describe(FULL.image))
-    .then(Boolean, () => false);
+/** With those that set-up has built. A cluster cannot tell which, so there the policy has to name them. */
+export async function presentEnvironments({
+  settings,
+  sessions,
+}: Uses<'settings' | 'sessions'>): Promise<Map<string, Environment>> {
+  const named = environmentsOf(settings);
+  for (const [name, environment] of settings.backend === 'docker' ? ON_REQUEST : []) {
+    const built = sessions().then(({ launcher }) => launcher.backend.describe(environment.image));
+    if ((await built.then(Boolean, () => false)) && !named.has(name)) named.set(name, environment);
+  }
+  return named;
 }

@@ -5,7 +5,8 @@ import { NeedsConfirmation, type Outcome } from '../outcome.ts';
 import { installFor, type JobScope } from '../packages/gated-install.ts';
 import { parseRequirement, type Requirement } from '../packages/requirement.ts';
 import type { RequirementSet } from '../packages/requirements-file.ts';
-import { scriptDependencies } from '../packages/script-block.ts';
+import { requirePython } from '../packages/python-version.ts';
+import { readScriptBlock } from '../packages/script-block.ts';
 import { packagesOf } from '../packages/session-packages.ts';
 import type { RunFields } from './run-outcome.ts';
 
@@ -24,7 +25,8 @@ export async function provide(
 ): Promise<Outcome<RunFields> | undefined> {
   const { call, session, job } = scope;
   const { rules } = scope.services;
-  const listed = held.script_block === undefined ? [] : scriptDependencies(held.script_block, sandbox.hello.python);
+  const { dependencies: listed, 'requires-python': range } = readScriptBlock(held.script_block ?? '');
+  await requirePython({ ...scope, python: sandbox.hello.python }, 'The script', range);
   const unmet = (all: Requirement[]): Requirement[] =>
     all.filter(({ text }) => !packagesOf(session).satisfiedIn(sandbox).has(text));
   const declared = unmet([...(given?.requirements ?? []), ...listed.map((text) => parseRequirement(text))]);

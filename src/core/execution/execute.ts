@@ -203,7 +203,7 @@ class Steps {
     const { dependencies, request } = this.#execution;
     const code = request.code ?? body.toString();
     if (request.script_path) this.#call.noteCode(code);
-    const destructive = held.findings.length > 0 && this.#session.name !== undefined;
+    const destructive = held.findings.some(({ routine }) => !routine) && this.#session.name !== undefined;
     const parts = (): Part[] =>
       partsOf({
         // To Python, unlike a shell, the two line ends are the same.

@@ -1,6 +1,6 @@
 import { asPymcpError } from '../../base/errors.ts';
 import { shorten } from '../../base/text.ts';
-import { imageOf } from '../../policy/profile.ts';
+import { imageOf } from '../../policy/environments.ts';
 import type { Session } from '../../sessions/session.ts';
 import { partsOf, unreviewedFiles } from '../approval/parts.ts';
 import type { Part } from '../approval/question.ts';

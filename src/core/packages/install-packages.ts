@@ -1,5 +1,5 @@
 import { PymcpError } from '../../base/errors.ts';
-import { MB } from '../../base/text.ts';
+import { listed as names, MB } from '../../base/text.ts';
 import { guardPath } from '../../fs-guard/path.ts';
 import type { Distribution } from '../../sandbox/messages.ts';
 import type { Session } from '../../sessions/session.ts';
@@ -11,11 +11,15 @@ import type { JobReport } from '../jobs/report.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import type { InstallServices } from './gated-install.ts';
 import { parseRequirement, parseRequirements, type Requirement } from './requirement.ts';
-import { readRequirements, type RequirementSet } from './requirements-file.ts';
+import type { Dependencies } from './project/project.ts';
+import { readRequirements } from './requirements-file.ts';
 
 export interface InstallArguments {
   packages?: string[];
   requirements_path?: string;
+  project?: string;
+  groups?: string[];
+  extras?: string[];
   upgrade?: boolean;
   editable?: boolean;
   wait_secs?: number;
@@ -28,26 +32,48 @@ export interface InstallFields extends JobFields {
   preview?: string;
 }
 
-const MAX_FILE_BYTES = 4 * MB;
+const MAX_FILE_BYTES = 8 * MB;
 
 export async function installPackages(
   call: Call,
-  { packages = [], requirements_path: file, upgrade = false, editable, wait_secs }: InstallArguments,
+  {
+    packages = [],
+    requirements_path: file,
+    project,
+    groups,
+    extras,
+    upgrade = false,
+    editable,
+    wait_secs,
+  }: InstallArguments,
   services: JobServices & InstallServices,
 ): Promise<Outcome<InstallFields & JobReport>> {
-  if (packages.length === 0 && file === undefined)
-    throw new PymcpError('invalid_argument', 'Give `packages` or `requirements_path`.');
+  if (project === undefined && (groups ?? extras))
+    throw new PymcpError('invalid_argument', '`groups` and `extras` are those of a `project`.', 'Give `project` too.');
+  if (packages.length === 0 && file === undefined && project === undefined)
+    throw new PymcpError('invalid_argument', 'Give `packages`, `requirements_path` or `project`.');
   const named = await parseRequirements(packages);
   if (editable) await makeEditable(call, named);
-  const listed: RequirementSet =
-    file === undefined ? { requirements: [], constraints: [], notices: [] } : await readFrom(call, file);
+  const read = (path: string): Promise<Buffer> => readFrom(call, path);
+  const listed = file === undefined ? undefined : await readRequirements(file, read);
+  const own =
+    project === undefined
+      ? undefined
+      : await (await import('./project/dependencies.ts')).dependenciesOf(
+          call,
+          { project, groups, extras },
+          read,
+          services,
+        );
+  const sets = [own, listed].filter((each) => each !== undefined);
   const request = {
-    requirements: [...named, ...listed.requirements],
-    constraints: listed.constraints,
+    requirements: [...named, ...sets.flatMap((each) => each.requirements)],
+    constraints: sets.flatMap((each) => each.constraints),
+    exact: own?.exact && named.length === 0 && !listed,
     upgrade,
     dryRun: call.dryRun,
   };
-  call.notices.push(...listed.notices);
+  call.notices.push(...sets.flatMap((each) => each.notices));
   const [{ installFor }, { describeInstallPlan }] = await Promise.all([
     import('./gated-install.ts'),
     import('./install.ts'),
@@ -57,24 +83,26 @@ export async function installPackages(
     if (done.status !== 'ok') return done;
     const { installed, removed, unresolved } = done;
     if (installed.length + unresolved.length === 0) job.notices.push('All of it is installed already.');
+    if (own?.locked && named.length === 0 && !listed) job.notices.push(...beyondTheLock(own, installed));
     return ok({ installed, removed, ...(call.dryRun && { unresolved, preview: describeInstallPlan(done) }) });
   };
-  const summary = [...packages, file ?? ''].join(' ').trim();
+  const summary = [...packages, file ?? '', project ?? ''].join(' ').trim();
   return runAsJob(call, { kind: 'install', summary, waitSecs: wait_secs, run }, services);
 }
 
-function readFrom(call: Call, file: string): Promise<RequirementSet> {
-  return readRequirements(file, async (each) => {
-    const guarded = call.path(each);
-    const { body, size } = await (await call.sandbox()).request('read', {
-      path: guarded,
-      offset: 0,
-      length: MAX_FILE_BYTES,
-    });
-    if (size > MAX_FILE_BYTES)
-      throw new PymcpError('too_large', `${each} is larger than 4 MB.`, 'Name a requirements file.');
-    return body;
-  });
+/** A project that is installed from its folder is no news, and its name is not known before its build. */
+function beyondTheLock({ source, locked = [], requirements }: Dependencies, installed: Distribution[]): string[] {
+  const others = installed.map(({ name }) => name).filter((name) => !locked.includes(name));
+  const folders = requirements.filter(({ kind }) => kind === 'path').length;
+  return others.length > folders ? [`${source} is out of date: of ${names(others)}, it locks no version.`] : [];
+}
+
+async function readFrom(call: Call, file: string): Promise<Buffer> {
+  const request = { path: call.path(file), offset: 0, length: MAX_FILE_BYTES };
+  const { body, size } = await (await call.sandbox()).request('read', request);
+  if (size > MAX_FILE_BYTES)
+    throw new PymcpError('too_large', `${file} is larger than 8 MB.`, 'Name a requirements file.');
+  return body;
 }
 
 /** A bare name is a project only if a folder has that name. */

@@ -37,6 +37,8 @@ export interface InstallContext {
 export interface InstallRequest {
   requirements: Requirement[];
   constraints: string[];
+  /** Leaves out what the requirements depend on. */
+  exact?: boolean;
   upgrade: boolean;
   dryRun: boolean;
 }
@@ -224,6 +226,7 @@ class Install {
       }),
       constraints: this.#request.constraints,
       upgrade: this.#request.upgrade ? requirements.flatMap((each) => (each.kind !== 'path' && each.name) || []) : [],
+      exact: this.#request.exact ?? false,
       build,
     };
     const from = log[0].total;

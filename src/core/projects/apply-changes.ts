@@ -1,12 +1,13 @@
 import { messageOf, PymcpError } from '../../base/errors.ts';
-import { MB, sha256, shorten } from '../../base/text.ts';
+import { listed, MB, sha256, shorten } from '../../base/text.ts';
 import type { GuardedPath } from '../../fs-guard/path.ts';
 import { takeIn } from '../../sandbox/baseline.ts';
 import type { Changes } from '../../sandbox/messages.ts';
 import { HostTree } from '../../shares/host-tree.ts';
-import { notShown, readablePatch } from '../../shares/patch.ts';
+import { notShown, readablePatch, renameLines } from '../../shares/patch.ts';
 import { chainOf, isInside, joined, parentOf } from '../../shares/paths.ts';
-import type { Skipped } from '../../shares/selection.ts';
+import type { Skipped } from '../../shares/host-entry.ts';
+import { isSame } from '../../shares/version.ts';
 import { partsOf } from '../approval/parts.ts';
 import type { Part } from '../approval/question.ts';
 import type { Plan } from '../approval/shown-plans.ts';
@@ -18,7 +19,8 @@ import { ok, type Outcome } from '../outcome.ts';
 import { describeChanges, destruction, isCut, labelOf } from '../previews.ts';
 import type { Uses } from '../services.ts';
 import { type ApplyPlan, planApply } from './apply-plan.ts';
-import { changesOf, conflictIn, fromHost, notTakenIn, originOf, requireWritable } from './destination.ts';
+import { changesOf, conflictIn, fromHost, notTakenIn, requireOrigin, requireWritable } from './destination.ts';
+import { type Edit, withRenames } from './renames.ts';
 import { SessionChanges } from './session-changes.ts';
 
 export interface ApplyFields extends JobFields {
@@ -68,26 +70,30 @@ async function writeBack(
   services: ApplyServices,
 ): Promise<Outcome<ApplyFields>> {
   const writeBacks = await services.writeBacks();
-  const { sandbox, all, share, source, plan, changes, preview } = await call.gate.pass(async () => {
+  const { stateDir } = services.settings;
+  const { sandbox, all, share, source, plan, changes, edits, preview } = await call.gate.pass(async () => {
     const sandbox = await call.sandbox();
-    const all = await SessionChanges.under(sandbox, path);
-    const { share, source } = originOf(call, all, services.settings.stateDir);
+    const all = await SessionChanges.under(call, path, stateDir);
+    const { share, source } = requireOrigin(all);
     if (!call.dryRun) requireWritable(call, share, all.found.top);
     using tree = new HostTree(share);
     const plan = await planApply(tree, source, all);
     const changes = changesOf(plan.steps, source);
-    const what = describeChanges(changes, 'create').join('; ') || 'change no file';
+    const edits = await withRenames(all, [...new Set(plan.steps.flatMap((step) => plan.changes.get(step.path) ?? []))]);
+    const what = describe(plan, source, edits).join('; ') || 'change no file';
     const cut = isCut(changes) ? [`That list is cut. ${seeAll(call, all)}`] : [];
     const preview = [`Would, in the host's ${joined(share, source)}, ${what}.`, ...cut, ...all.notices].join(' ');
     const parts = async (): Promise<Part[]> =>
-      partsOf({ Changes: (await diffsOf(all, plan, ASKED)).map(({ diff }) => diff).join('\n') });
+      partsOf({ Changes: (await diffsOf(all, edits, ASKED)).map(({ diff }) => diff).join('\n') });
     const acts = plan.steps.length > 0 && plan.conflicts.length === 0;
     const above = ['', ...chainOf(parentOf(all.found.top))].filter(
       (each) => each !== all.found.top && isInside(each, all.root),
     );
     const outer = call.dryRun ? undefined : above.findLast((each) => call.gate.wasPreviewed([each]));
     const whole =
-      outer === undefined ? undefined : await SessionChanges.under(sandbox, `/workspace/${outer}` as GuardedPath);
+      outer === undefined
+        ? undefined
+        : await SessionChanges.under(call, `/workspace/${outer}` as GuardedPath, stateDir);
     const shown = { ...shownOf(all, plan), whole: whole && shownOf(whole, await planApply(tree, source, whole)) };
     return {
       act: destruction(call, acts),
@@ -100,6 +106,7 @@ async function writeBack(
       source,
       plan,
       changes,
+      edits,
     };
   });
   const skipped = all.skipped.length > 0 ? all.skipped.slice(0, LISTED) : undefined;
@@ -114,7 +121,7 @@ async function writeBack(
     return { status: 'failed', error: error.fields, conflicts: plan.conflicts.slice(0, LISTED), skipped };
   }
   if (call.dryRun) {
-    const diffs = await diffsOf(all, plan, SHOWN);
+    const diffs = await diffsOf(all, edits, SHOWN);
     if (diffs.length > LISTED || diffs.some(({ diff }) => diff.endsWith(CUT)))
       job.notices.push(`\`diffs\` is cut: ${diffs.length} file(s) would change. ${seeAll(call, all)}`);
     return ok({ changes, preview, skipped, diffs: diffs.slice(0, LISTED) });
@@ -162,21 +169,37 @@ function shownOf({ found }: SessionChanges, { steps }: ApplyPlan): Plan {
   return { subjects: [found.top], digest: sha256(JSON.stringify(steps)) };
 }
 
+function describe({ steps, changes }: ApplyPlan, source: string, edits: Edit[]): string[] {
+  const renames = edits.filter(({ from }) => from);
+  const names = new Set(renames.flatMap(({ from, name }) => [from, name]));
+  const others = steps.filter(({ path }) => !names.has(changes.get(path)?.name));
+  const renamed = renames.map(
+    ({ from, name, base, now }) => `${from} to ${name}${isSame(base, now) ? '' : ' (edited)'}`,
+  );
+  return [
+    ...(renamed.length > 0 ? [`rename ${listed(renamed)}`] : []),
+    ...describeChanges(changesOf(others, source), 'create'),
+  ];
+}
+
 function seeAll(call: Call, { root }: SessionChanges): string {
   return `A dry run on a subfolder or a file shows that part, and the user sees all with \`pymcp diff ${call.opened?.name}:${root}\`.`;
 }
 
 async function diffsOf(
   all: SessionChanges,
-  plan: ApplyPlan,
+  edits: Edit[],
   characters: number,
 ): Promise<{ path: string; diff: string }[]> {
   const diffs = [];
   let room = characters;
-  for (const change of new Set(plan.steps.flatMap(({ path }) => plan.changes.get(path) ?? []))) {
-    if ([change.base, change.now].every((side) => !side || side.kind === 'd')) continue;
+  for (const change of edits) {
+    const names = { from: change.from ?? change.name, to: change.name };
     const sides = room > 0 ? await all.sides(change, 2 * MB) : undefined;
-    const whole = sides && readablePatch(change.name, ...sides);
+    const isMove = change.from && isSame(change.base, change.now);
+    const whole = isMove
+      ? renameLines(names.from, names.to).join('\n')
+      : sides && (await readablePatch(names, ...sides));
     const rest = `${notShown(change.now, 'more than this preview has room for')}. ${CUT}`;
     const diff = !whole
       ? `+++ ${change.name}\n${rest}`

@@ -1,7 +1,5 @@
-import { CREDENTIAL_BYTES, isCredential } from '../../shares/credentials.ts';
 import type { HostTree } from '../../shares/host-tree.ts';
-import { chainOf, folded, joined, nameOf, parentOf, relativeTo } from '../../shares/paths.ts';
-import { CREDENTIAL } from '../../shares/selection.ts';
+import { folded, joined, nameOf, parentOf, relativeTo } from '../../shares/paths.ts';
 import { isExecutable, isSame, type Version } from '../../shares/version.ts';
 import type { Step } from '../../shares/write-back.ts';
 import type { SessionChange, SessionChanges } from './session-changes.ts';
@@ -16,13 +14,6 @@ export interface ApplyPlan {
 /** Only what the import brought, and the host has not changed, is replaced or passed through. */
 export async function planApply(tree: HostTree, source: string, all: SessionChanges): Promise<ApplyPlan> {
   const onHost = (path: string): string => joined(source, relativeTo(all.root, path));
-  const isGuarded = (path: string): boolean => isCredential(path, () => tree.readSmall(path, CREDENTIAL_BYTES));
-  const guarded = new Set<SessionChange>();
-  for (const change of all.changes) {
-    if (chainOf(onHost(change.path)).some(isGuarded)) guarded.add(change);
-    await tree.pause();
-  }
-  all.leaveOut(guarded, CREDENTIAL);
   const going = new Set(all.changes.filter(({ now }) => !now).map(({ path }) => onHost(path)));
   const plan: ApplyPlan = { steps: [], changes: new Map(), conflicts: [] };
   const [removals, made, namesakes] = [[] as Step[], new Set<string>(), new Namesakes(tree, going)];

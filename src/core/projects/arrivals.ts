@@ -1,7 +1,7 @@
 import { asPymcpError, PymcpError } from '../../base/errors.ts';
 import type { Arrival } from '../../sandbox/baseline.ts';
 import { changedMeanwhile, type HostTree } from '../../shares/host-tree.ts';
-import type { HostEntry } from '../../shares/selection.ts';
+import { contentOfEntry, type HostEntry } from '../../shares/host-entry.ts';
 import type { Version } from '../../shares/version.ts';
 
 /** What the host has, or lacks, for a path of the workspace. With `over`, it takes the place of that version there too. */
@@ -18,10 +18,11 @@ export function arrivalOf(
   return { path, place, expect, kind, mode, size, modified, target, content };
 }
 
-function* bytesOf(tree: HostTree, { path, size, bytes }: HostEntry): Generator<Buffer> {
+function* bytesOf(tree: HostTree, entry: HostEntry): Generator<Buffer> {
+  const { path, size } = entry;
   let left = size;
   try {
-    for (const chunk of bytes ? [bytes] : tree.read(path)) {
+    for (const chunk of contentOfEntry(tree, entry)) {
       if ((left -= chunk.length) < 0) break;
       yield chunk;
     }

@@ -1,11 +1,12 @@
+import { existsSync } from 'node:fs';
 import { messageOf, PymcpError } from '../../base/errors.ts';
 import { listed } from '../../base/text.ts';
-import type { Arrival } from '../../sandbox/baseline.ts';
+import type { Arrival, Comparison } from '../../sandbox/baseline.ts';
 import type { Changes } from '../../sandbox/messages.ts';
 import type { HostTree } from '../../shares/host-tree.ts';
 import { idOfShare, shareWithId } from '../../shares/origins.ts';
 import { isGitFolder, nameOf, relativeTo } from '../../shares/paths.ts';
-import { entryAt } from '../../shares/selection.ts';
+import { entryAt } from '../../shares/host-entry.ts';
 import type { Version } from '../../shares/version.ts';
 import type { Step } from '../../shares/write-back.ts';
 import type { Call } from '../call.ts';
@@ -13,16 +14,23 @@ import { arrivalOf } from './arrivals.ts';
 import type { SessionChanges } from './session-changes.ts';
 
 /** Where an import came from: the share's folder on the host, and the path in it. */
-export function originOf(
-  call: Call,
-  { found: { origin } }: SessionChanges,
-  stateDir: string,
-): { share: string; source: string } {
+export interface Origin {
+  share: string;
+  source: string;
+}
+
+export function findOrigin(call: Call, { origin }: Comparison, stateDir: string): Origin | undefined {
   const { id, source: whole = '' } = origin ?? {};
   const shared = call.caller.profile.shares.find(({ hostPath }) => idOfShare(hostPath) === id)?.hostPath;
   const share = shared ?? (id && call.caller.via === 'cli' ? shareWithId(stateDir, id) : undefined);
   const parts = whole.split('/').slice(3);
-  if (!share || parts.some((part) => /^\.{0,2}$/.test(part) || isGitFolder(part)))
+  const isOdd = parts.some((part) => /^\.{0,2}$/.test(part) || isGitFolder(part));
+  return share && existsSync(share) && !isOdd ? { share, source: parts.join('/') } : undefined;
+}
+
+export function requireOrigin({ origin, found }: SessionChanges): Origin {
+  const { id, source: whole } = found.origin ?? {};
+  if (!origin)
     throw new PymcpError(
       'not_imported',
       id
@@ -30,7 +38,7 @@ export function originOf(
         : 'It was uploaded, so no folder of the host is known for it.',
       'The user can run `pymcp diff SESSION:PATH | git apply` in their folder.',
     );
-  return { share, source: parts.join('/') };
+  return origin;
 }
 
 /** The person's own command needs no grant. */

@@ -2,15 +2,20 @@ import { realpathSync } from 'node:fs';
 import { join, posix, relative, sep } from 'node:path';
 import { hasCode, messageOf, PymcpError } from '../../base/errors.ts';
 import { listed } from '../../base/text.ts';
+import { ignore } from '../../base/waiting.ts';
 import { type GuardedPath, isWithin } from '../../fs-guard/path.ts';
-import type { Share } from '../../policy/profile.ts';
+import { LOCAL, type Share } from '../../policy/profile.ts';
+import type { Settings } from '../../policy/settings.ts';
 import { compare, type Comparison, takeIn } from '../../sandbox/baseline.ts';
 import type { Changes } from '../../sandbox/messages.ts';
 import { hasCredentialName } from '../../shares/credentials.ts';
 import { HostTree } from '../../shares/host-tree.ts';
 import { idOfShare, rememberShare } from '../../shares/origins.ts';
 import { chainOf, isGitFolder, joined, nameOf, relativeTo } from '../../shares/paths.ts';
-import { CREDENTIAL, select, type Skipped } from '../../shares/selection.ts';
+import { CREDENTIAL, type Skipped } from '../../shares/host-entry.ts';
+import { scratchIn } from '../../shares/repositories.ts';
+import { IGNORED, Selection } from '../../shares/selection.ts';
+import { projectHint } from '../packages/project/hint.ts';
 import type { Call } from '../call.ts';
 import { inShare } from '../execution/hints.ts';
 import { refuseUnseenWrites } from '../files/unseen-writes.ts';
@@ -53,7 +58,7 @@ export async function importFiles(
       args.path === undefined || into ? posix.join(args.path ?? '.', posix.basename(asked)) : args.path,
     );
     if (!call.dryRun) rememberShare(services.settings.stateDir, share.hostPath);
-    const done = await bringIn(call, job, { share, tree, source, target }, services.settings.privatePaths);
+    const done = await bringIn(call, job, { share, tree, source, target }, services.settings);
     if (!call.dryRun) services.events.emit('transfer', call.record, { direction: 'in', outcome: 'ok' });
     return done;
   };
@@ -89,12 +94,18 @@ async function bringIn(
   call: Call,
   job: Job,
   { share, tree, source, target }: { share: Share; tree: HostTree; source: string; target: GuardedPath },
-  privatePaths: string[],
+  { privatePaths, stateDir }: Settings,
 ): Promise<Outcome<ImportFields>> {
   const cancelled = new AbortController();
   job.onCancel = () => cancelled.abort();
   const origin = { source: joined(share.path, source), id: idOfShare(share.hostPath) };
-  const [sandbox, selection] = await Promise.all([call.sandbox(), select(tree, source, privatePaths)]);
+  const asPerson = call.caller.profile.principal === LOCAL;
+  const options = { own: privatePaths, scratch: scratchIn(stateDir), mount: share.path, asPerson };
+  using selection = new Selection(tree, source, options);
+  const starting = call.sandbox();
+  starting.catch(ignore);
+  await selection.gather();
+  const sandbox = await starting;
   const [refused] = selection.entries.length === 0 ? selection.skipped : [];
   if (refused?.reason === CREDENTIAL) throw neverImported(origin.source);
   if (refused) throw new PymcpError('not_a_file', `${origin.source} ${refused.reason}.`);
@@ -119,13 +130,14 @@ async function bringIn(
     },
   );
   conflicts.push(...kept);
-  const skipped = selection.skipped.toSorted((a, b) => Number(a.reason === 'ignored') - Number(b.reason === 'ignored'));
+  const skipped = selection.skipped.toSorted((a, b) => Number(a.reason === IGNORED) - Number(b.reason === IGNORED));
+  const names = selection.entries.map(({ path }) => relativeTo(source, path));
   job.notices.push(
     ...[
       ...notices,
       skipped.length > LISTED && `These are the first ${LISTED} of ${skipped.length} skipped paths.`,
-      selection.committed.length > 0 &&
-        `git tracks ${listed(selection.committed)}, so the imported history has what was committed of it.`,
+      ...new Set(selection.notices),
+      !call.dryRun && !isKnown && projectHint(top || '.', names),
       conflicts.length > 0 &&
         "Both sides have changed the paths in `conflicts`, so the session's versions stay. To get the host's, move yours aside and import again; then redo your edits in it.",
     ].filter((notice) => typeof notice === 'string'),

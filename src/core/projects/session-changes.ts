@@ -8,8 +8,8 @@ import { compare, type Comparison, contentOf, type Row } from '../../sandbox/bas
 import type { Sandbox } from '../../sandbox/sandbox.ts';
 import { hasCredentialName } from '../../shares/credentials.ts';
 import { ENVIRONMENT_MARK, GENERATED } from '../../shares/generated.ts';
-import { IGNORE_FILE, IGNORE_FILE_BYTES, IgnoreRules } from '../../shares/ignore-rules.ts';
-import { lineEndsOf, withCrlf } from '../../shares/line-ends.ts';
+import { CREDENTIAL, type Skipped } from '../../shares/host-entry.ts';
+import { lineEndsOf, withCrlf, withLf } from '../../shares/line-ends.ts';
 import type { Side } from '../../shares/patch.ts';
 import {
   chainOf,
@@ -22,10 +22,13 @@ import {
   relativeTo,
 } from '../../shares/paths.ts';
 import { mayRunUnasked } from '../../shares/runs-unasked.ts';
-import { CREDENTIAL, type Skipped } from '../../shares/selection.ts';
-import { isStoredForm, mayBeStoredForm } from '../../shares/stored-forms.ts';
+import { IGNORED } from '../../shares/selection.ts';
 import { digestsOf, isExecutable, isSame, type Version } from '../../shares/version.ts';
+import type { Call } from '../call.ts';
+import { findOrigin, type Origin } from './destination.ts';
+import { HostSide } from './host-side.ts';
 import { Destinations } from './moves.ts';
+import { bringsStoredForm, STORED_FORM } from './stored-forms.ts';
 
 /** One path of the workspace that differs from its baseline. */
 export interface SessionChange extends Row {
@@ -34,32 +37,38 @@ export interface SessionChange extends Row {
   name: string;
   /** The session's version, where `now` is that with the baseline's line ends put back. */
   asWritten?: Version;
+  /** The git filter that the host has for it. */
+  filter?: string;
 }
 
 const TEXT_BYTES = 8 * MB;
-const STORED_FORM =
-  "is now git's stored form of the file, such as an LFS pointer, which would replace the real content";
 
 /** What a session has changed since an import or upload, and may give back. */
 export class SessionChanges {
   readonly found: Comparison;
   readonly root: string;
+  /** Undefined for an upload, or if the folder is not there for this caller. */
+  readonly origin: Origin | undefined;
   changes: SessionChange[] = [];
   readonly skipped: Skipped[] = [];
   readonly #sandbox: Sandbox;
-  readonly #rules = new Map<string, IgnoreRules>();
-  readonly #lineEnds: string[] = [];
-  readonly #mixed: string[] = [];
+  readonly #session: string | undefined;
+  readonly #keptCrlf: string[] = [];
+  readonly #nowLf: string[] = [];
   readonly #moved: string[] = [];
   /** What the session has written, and the host will not get. */
   readonly #staying = new Destinations();
-  #hasCommits = false;
+  /** The repositories in which the session has made a commit or a branch. */
+  readonly #committedIn = new Set<string>();
+  #ignoresNothing = false;
 
-  private constructor(sandbox: Sandbox, found: Comparison, root: string) {
-    [this.#sandbox, this.found, this.root] = [sandbox, found, root];
+  private constructor(call: Call, sandbox: Sandbox, found: Comparison, stateDir: string) {
+    [this.#session, this.#sandbox, this.found, this.root] = [call.opened?.name, sandbox, found, found.root ?? ''];
+    this.origin = findOrigin(call, found, stateDir);
   }
 
-  static async under(sandbox: Sandbox, path: GuardedPath): Promise<SessionChanges> {
+  static async under(call: Call, path: GuardedPath, stateDir: string): Promise<SessionChanges> {
+    const sandbox = await call.sandbox();
     const found = await compare(sandbox, path);
     const { root, rows, top, inner } = found;
     if (root === null || (root !== '' && !rows.get(root)?.now) || (top !== '' && !rows.has(top)))
@@ -67,8 +76,10 @@ export class SessionChanges {
         'not_imported',
         `${shownPath(path)} is not there, or is no part of an import.${inner.length > 0 ? ` These are imports: ${listed(inner)}.` : ''}`,
       );
-    const all = new SessionChanges(sandbox, found, root);
-    await all.#gather();
+    const all = new SessionChanges(call, sandbox, found, stateDir);
+    using host = await HostSide.open(sandbox, found, all.origin, stateDir);
+    await all.#gather(host);
+    await all.#protect(host);
     if (top !== root && all.changes.some(({ now }) => !now))
       for (const [other, row] of (await compare(sandbox, `/workspace/${root}` as GuardedPath)).rows)
         if (!isInside(other, top) && !isSame(row.base, row.now)) all.#staying.add(relativeTo(root, other), row);
@@ -90,15 +101,20 @@ export class SessionChanges {
         this.#moved,
         'These seem moved to a place that is left out, so they stay on the host. To delete them there, delete the moved files too',
       ],
-      [this.#lineEnds, 'The session wrote these with LF, and they keep their CRLF'],
-      [this.#mixed, 'Line ends change from mixed to LF in'],
+      [
+        this.#keptCrlf,
+        'The session edited these and wrote them with LF, and they keep their CRLF. To change line ends, do that in a call with no other edit to the file',
+      ],
+      [this.#nowLf, 'Line ends change to LF in'],
       [this.found.inner, 'These are imports of their own, and are left out'],
     ];
     return [
       ...said.filter(([paths]) => paths.length > 0).map(([paths, words]) => `${words}: ${listed(paths)}.`),
-      ...(this.#hasCommits
-        ? ['Commits and branches stay in the session. Their changes arrive as uncommitted edits.']
-        : []),
+      ...(this.#ignoresNothing ? ['The host has no git, so no ignore file is heeded for new files.'] : []),
+      ...[...this.#committedIn].map(
+        (folder) =>
+          `Commits stay in the session, and their changes arrive as uncommitted edits. To get the commits instead, the user runs \`pymcp diff --commits ${this.#session}:${folder} | git am\`, after \`pymcp apply --revert\` if the edits were applied.`,
+      ),
     ];
   }
 
@@ -149,7 +165,7 @@ export class SessionChanges {
     return [base && old && { ...base, bytes: old }, now && { ...now, bytes }];
   }
 
-  async #gather(): Promise<void> {
+  async #gather(host: HostSide): Promise<void> {
     const { rows, top } = this.found;
     const [left, pause] = [new Set<string>(), timeSlices()];
     // Above `top`, only the new folders that lead to it.
@@ -158,7 +174,9 @@ export class SessionChanges {
     const differing = [...rows].filter(([path, row]) => !isSame(row.base, row.now) && isWanted(path, row));
     for (const [path, row] of differing.sort(([a], [b]) => inWalkOrder(a, b))) {
       const change = { ...row, path, name: relativeTo(this.root, path) || nameOf(path) };
-      const reason = left.has(parentOf(path)) ? '' : await this.#objection(change);
+      const [, repository] = /^(.*?)\/?\.git\/(HEAD$|refs\/heads\/|reftable\/)/.exec(path) ?? [];
+      if (repository !== undefined && rows.get(joined(repository, '.git'))?.base) this.#committedIn.add(repository);
+      const reason = left.has(parentOf(path)) ? '' : await this.#objection(change, host);
       if (reason === undefined) await this.#add(change);
       else {
         left.add(path);
@@ -169,13 +187,30 @@ export class SessionChanges {
     }
   }
 
-  /** Empty for what goes without saying. */
-  async #objection({ path, name, base, now }: SessionChange): Promise<string | undefined> {
-    const parts = name.split('/');
-    if (parts.includes('.git')) {
-      this.#hasCommits ||= /(^|\/)\.git\/refs\/heads\//.test(name);
-      return '';
+  /** Leaves out what would harm a file of the host's. */
+  async #protect(host: HostSide): Promise<void> {
+    const files = this.changes.filter(({ base, now }) => base?.kind === 'f' || now?.kind === 'f');
+    const filters = await host.attribute(
+      'filter',
+      files.map(({ path }) => path),
+    );
+    const [secret, stored, pause] = [new Set<SessionChange>(), new Set<SessionChange>(), timeSlices()];
+    const moving = new Set(files.map(({ base, now }) => !now && base?.content));
+    for (const change of this.changes) {
+      change.filter = filters.get(change.path);
+      const isMoved = !change.base && moving.has(change.now?.content);
+      if (await host.guards(change.path)) secret.add(change);
+      else if (!isMoved && (await bringsStoredForm(this.#sandbox, host, change))) stored.add(change);
+      await pause();
     }
+    this.leaveOut(secret, CREDENTIAL);
+    this.leaveOut(stored, STORED_FORM);
+  }
+
+  /** Empty for what goes without saying. */
+  async #objection({ path, name, base, now }: SessionChange, host: HostSide): Promise<string | undefined> {
+    const parts = name.split('/');
+    if (parts.includes('.git')) return '';
     if (parts.some(isGitFolder)) return 'would be in `.git` on some systems';
     const odd = process.platform === 'win32' ? /^\.{0,2}$|[\0\\:]/ : /^\.{0,2}$|\0/;
     if (!name.isWellFormed() || parts.some((part) => odd.test(part) || part.startsWith('.pymcp')))
@@ -183,39 +218,15 @@ export class SessionChanges {
     if (now?.kind === 'p') return 'is a pipe';
     if (now?.kind === 'l' && !(linkStaysInside(parts, now.content) && !now.content.split('/').some(isGitFolder)))
       return 'is a link that leads outside, or into `.git`';
-    if (base) return (await this.#isStoredOverReal(path, base, now)) ? STORED_FORM : undefined;
+    if (base) return undefined;
     if (chainOf(name).some(hasCredentialName)) return CREDENTIAL;
     const isFolder = now?.kind === 'd';
     if (isFolder && (GENERATED.has(nameOf(path)) || this.found.rows.has(`${path}/${ENVIRONMENT_MARK}`))) return '';
-    return path !== this.root && (await this.#rulesIn(parentOf(path))).ignores(path, isFolder) ? 'ignored' : undefined;
+    this.#ignoresNothing = !host.hasGit;
+    return path !== this.root && (await host.ignores(path, isFolder)) ? IGNORED : undefined;
   }
 
-  async #isStoredOverReal(path: string, base: Version, now: Version | undefined): Promise<boolean> {
-    if (base.kind !== 'f' || now?.kind !== 'f' || !mayBeStoredForm(now.size, base.size)) return false;
-    const request = { path: `/workspace/${path}` as GuardedPath, offset: 0, length: 1024 };
-    if (!isStoredForm((await this.#sandbox.request('read', request)).body)) return false;
-    const old = base.size <= TEXT_BYTES && (await this.#read(base));
-    return !old || !isStoredForm(old);
-  }
-
-  async #rulesIn(folder: string): Promise<IgnoreRules> {
-    let rules = this.#rules.get(folder);
-    if (!rules) {
-      const path = `/workspace/${joined(folder, IGNORE_FILE)}` as GuardedPath;
-      const read = this.#sandbox.request('read', { path, offset: 0, length: IGNORE_FILE_BYTES });
-      const own = await read.catch((error: unknown) =>
-        hasCode(error, 'sandbox_lost') ? Promise.reject(error) : undefined,
-      );
-      rules = (folder === this.root ? new IgnoreRules() : await this.#rulesIn(parentOf(folder))).with(
-        folder,
-        own?.body,
-      );
-      this.#rules.set(folder, rules);
-    }
-    return rules;
-  }
-
-  /** Python's text mode reads CRLF as LF, and writes it back so. */
+  /** Python's text mode reads CRLF as LF, and writes it back so. That is undone, unless it was meant. */
   async #add(change: SessionChange): Promise<void> {
     const { base, now, name } = change;
     const old =
@@ -224,16 +235,23 @@ export class SessionChanges {
       Math.max(base.size, now.size) <= TEXT_BYTES &&
       (await this.#read(base));
     const before = old ? lineEndsOf(old) : undefined;
-    if (now && (before === 'CRLF' || before === 'mixed')) {
-      const written = await buffer(this.content(change));
-      if (lineEndsOf(written) === 'LF' && before === 'mixed') this.#mixed.push(name);
-      else if (lineEndsOf(written) === 'LF') {
+    const written = (before === 'CRLF' || before === 'mixed') && (await buffer(this.content(change)));
+    if (now && old && written && lineEndsOf(written) === 'LF') {
+      if (before === 'mixed' || (await this.#meansLf(old, written))) this.#nowLf.push(name);
+      else {
         const bytes = withCrlf(written);
         Object.assign(change, { asWritten: now, now: { ...now, size: bytes.length, content: digestsOf(bytes) } });
-        this.#lineEnds.push(name);
+        this.#keptCrlf.push(name);
       }
     }
     if (!isSame(base, change.now)) this.changes.push(change);
+  }
+
+  /** A script runs only with LF. Otherwise some call has to have changed the line ends alone, which the history shows. */
+  async #meansLf(old: Buffer, written: Buffer): Promise<boolean> {
+    const converted = withLf(old);
+    if (written.equals(converted) || written.toString('latin1', 0, 2) === '#!') return true;
+    return !!(await this.#read({ kind: 'f', mode: 0, size: converted.length, content: digestsOf(converted) }));
   }
 
   async #read(version: Version): Promise<Buffer | undefined> {

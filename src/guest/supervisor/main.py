@@ -62,6 +62,7 @@ _HANDLERS = {
     "unpack": "archive.unpack",
     "add": "adding.add",
     "search": "search.search",
+    "ask": "asking.ask",
     "compare": "baseline.compare",
     "chunk": "baseline.chunk",
     "take_in": "importing.take_in",

@@ -29,7 +29,7 @@ def review(code: str, aliases: dict[str, str], search_path: list[str], config: C
         tree = ast.parse(code)
         seen = screen.Screen(aliases)
         seen.visit(tree)
-        found["findings"], aliases = seen.findings[:20], seen.aliases
+        found["findings"], aliases = sorted(seen.findings, key=lambda each: "routine" in each)[:20], seen.aliases
         found["imports"] = imports.missing(tree, search_path, config.known_imports)
         found["helpers"] = imports.missing_helpers(tree, found["imports"], search_path, config.helpers)
     except (SyntaxError, ValueError):

@@ -9,6 +9,7 @@ import ast
 import re
 
 from ...shared.typing_lite import Json
+from . import routine
 
 _MODULES = {
     "os",
@@ -31,6 +32,7 @@ _EFFECTS = {
         r"|asyncio\.(subprocess\.)?create_subprocess_(exec|shell)"
     ),
 }
+_TAKES_A_COMMAND = re.compile(r"os\.(system|popen)|subprocess\.\w+")
 # On any object, as these names belong to pathlib. `remove` and `drop` belong to lists and tables too.
 _DELETING_METHODS = {"unlink", "rmdir", "rmtree"}
 _SHARED_MEMORY = "multiprocessing.shared_memory"
@@ -47,12 +49,15 @@ class Screen(ast.NodeVisitor):
     def __init__(self, aliases: dict[str, str]) -> None:
         self.aliases = dict(aliases)
         self.findings: list[Json] = []
+        # The names that are given a value once, and otherwise only handed to a call that starts a program.
+        self._commands: dict[str, ast.expr] = {}
 
     def visit_Module(self, node: ast.Module) -> None:
         # A function may use a name that is imported further down.
         for inner in ast.walk(node):
             if isinstance(inner, (ast.Import, ast.ImportFrom)):
                 self.visit(inner)
+        self._commands = self._commands_in(node)
         self.generic_visit(node)
 
     def visit_Import(self, node: ast.Import) -> None:
@@ -110,11 +115,42 @@ class Screen(ast.NodeVisitor):
             for argument in (*node.args, *node.keywords):
                 self.visit(argument)
             return
+        if called and _effect(called) == "starts" and self._is_routine(called, node):
+            self._report(node.func, "starts", called, routine=True)
+            for argument in (*node.args, *node.keywords):
+                self.visit(argument)
+            return
         if called == "builtins.getattr":
             self._judge(node, self._meaning(node))
         elif called in ("builtins.exec", "builtins.eval") and (text := _text(node, 0)):
             self._visit_text(text, node)
         self.generic_visit(node)
+
+    def _commands_in(self, module: ast.Module) -> dict[str, ast.expr]:
+        values: dict[str, ast.expr] = {}
+        uses: dict[str, int] = {}
+        for node in ast.walk(module):
+            if isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name):
+                values[target.id] = node.value
+            elif isinstance(node, (ast.Name, ast.arg)):
+                name = node.id if isinstance(node, ast.Name) else node.arg
+                uses[name] = uses.get(name, 0) + 1
+            elif isinstance(node, ast.Call) and node.args and isinstance(first := node.args[0], ast.Name):
+                uses[first.id] = uses.get(first.id, 0) - (_effect(self._meaning(node.func) or "") == "starts")
+        return {name: value for name, value in values.items() if uses[name] == 1}
+
+    def _is_routine(self, called: str, call: ast.Call) -> bool:
+        if not call.args or not _TAKES_A_COMMAND.fullmatch(called):
+            return False
+        if any(keyword.arg in ("executable", None) for keyword in call.keywords):
+            return False
+        command = call.args[0]
+        command = self._commands.get(command.id, command) if isinstance(command, ast.Name) else command
+        if isinstance(command, (ast.List, ast.Tuple)):
+            return routine.is_routine([_word(each) for each in command.elts])
+        if isinstance(command, ast.Call) and isinstance(command.func, ast.Attribute) and command.func.attr == "split":
+            command = command.args[0] if command.args else command.func.value
+        return routine.is_routine_line(_word(command))
 
     def _visit_text(self, text: str, call: ast.Call) -> None:
         try:
@@ -165,14 +201,22 @@ class Screen(ast.NodeVisitor):
             self._report(node, effect, meaning)
         return bool(effect)
 
-    def _report(self, node: ast.expr, effect: str, call: str) -> None:
-        finding = {"line": node.lineno, "effect": effect, "call": call}
+    def _report(self, node: ast.expr, effect: str, call: str, **more: bool) -> None:
+        finding = {"line": node.lineno, "effect": effect, "call": call, **more}
         if finding not in self.findings[-20:]:
             self.findings.append(finding)
 
 
 def _effect(meaning: str) -> str | None:
     return next((effect for effect, pattern in _EFFECTS.items() if pattern.fullmatch(meaning)), None)
+
+
+def _word(node: ast.expr) -> str:
+    if isinstance(node, ast.JoinedStr):
+        return "".join(_word(each.value if isinstance(each, ast.FormattedValue) else each) for each in node.values)
+    if isinstance(node, ast.Attribute) and node.attr == "executable":
+        return routine.PYTHON
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else routine.UNKNOWN
 
 
 def _stays_below(node: ast.expr) -> bool:

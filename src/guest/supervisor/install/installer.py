@@ -62,6 +62,7 @@ class Installer:
             argv = _uv(uv, index, args, resolve_only) if uv else _pip(index, args, resolve_only, env)
             report = os.open(_REPORT, os.O_WRONLY | os.O_CREAT, 0o600)
         argv += ["-r", "requirements.txt", *(["-c", "constraints.txt"] if args["constraints"] else [])]
+        argv += ["--no-deps"] if args["exact"] else []
         sink, nothing = self._workers.new_sink(), os.open(os.devnull, os.O_RDONLY)
         sink.connect(run.output)
         log = sink.child_ends[0]

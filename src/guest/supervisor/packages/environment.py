@@ -15,6 +15,9 @@ _HOME_TEMPLATE = "/usr/share/pymcp/home"
 _SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt"
 _PIP_SETTINGS = "/etc/pip.conf"
 _CA_BUNDLE = "/tmp/.ca-bundle.pem"
+# So that a commit needs no set-up. Any other setting of a name comes before this file's.
+_GIT_SETTINGS = f"{HOME}/.config/git/config"
+_COMMITTER = "[user]\n\tname = pymcp sandbox\n\temail = sandbox@pymcp.invalid\n"
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO")
 _IMAGE_PREFIX = os.path.dirname(os.path.dirname(sys.executable))
 _IMAGE_IS_VENV = os.path.exists(f"{_IMAGE_PREFIX}/pyvenv.cfg")
@@ -80,8 +83,18 @@ def _furnish_home(config: Config) -> None:
                 os.symlink(f"{folder}/{name}", f"{here}/{name}")
             except OSError:
                 continue
+    if not os.path.lexists(_GIT_SETTINGS):
+        _name_a_committer()
     if config.ca_certificates:
         write_roots(config)
+
+
+def _name_a_committer() -> None:
+    try:
+        os.makedirs(os.path.dirname(_GIT_SETTINGS), exist_ok=True)
+        write_text(_GIT_SETTINGS, _COMMITTER)
+    except OSError:
+        return
 
 
 def write_roots(config: Config) -> None:

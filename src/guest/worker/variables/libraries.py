@@ -123,11 +123,11 @@ def _write_matplotlib(matplotlib: Any, saved: Any) -> None:
 def _read_plotly(io: Any) -> object:
     """A template of its own that was never loaded cannot have been changed."""
     loaded = {name: each for name, each in vars(io.templates)["_templates"].items() if hasattr(each, "to_plotly_json")}
-    return {name: each.to_plotly_json() for name, each in loaded.items()}, io.templates.default
+    return loaded, io.templates.default
 
 
 def _write_plotly(io: Any, saved: Any) -> None:
-    io.templates.update(saved[0])
+    vars(io.templates)["_templates"].update(saved[0])
     io.templates.default = saved[1]
 
 

@@ -62,7 +62,9 @@ def save(request: Json, fd: int, cells: Cells, hooks: Hooks, loaded: set[str]) -
     result["is_patched"] = beside.is_patched
     result["differences"] += differences.of_the_session(cells, loaded)
     del snapshot
-    unsafe = {name for names in [*parted, lent] for name in names} | {n for each in result["states"] for n in each["needs"]}
+    unsafe = {name for names in [*parted, lent] for name in names} | {
+        n for each in result["states"] for n in each["needs"]
+    }
     reuse.seal(result["kept"], namespace, unsafe)
     uplink.tell(saved.RESULT, result)
 

@@ -153,6 +153,12 @@ def _document(soup: object, _: Notes) -> Reduction:
     return with_attributes(soup, vars(soup))
 
 
+@reduces("plotly.basedatatypes.BaseFigure", "plotly.basedatatypes.BasePlotlyType")
+def _chart(chart: object, _: Notes) -> Reduction:
+    """Its own pickle is its JSON, in which an array is text, and a trace no longer belongs to its figure."""
+    return with_attributes(chart, vars(chart))
+
+
 @reduces("matplotlib.cbook.CallbackRegistry")
 def _callbacks(registry: Any, _: Notes) -> Reduction:
     """Its own pickle drops most, so a colour bar would no longer follow its image. A new canvas connects its own."""
