@@ -11,6 +11,7 @@ RUN . /host/settings.sh \
       --quiet --target /host/tools py-rattler==0.30.0 \
  && PYTHONPATH=/host/tools python3 /host/other-version.py "$VERSION" /opt/python
 RUN mkdir -p /opt/first && for name in python python3 pip; do ln -s /opt/python/bin/$name /opt/first/$name; done \
+ && rm -f /opt/python/lib/python3.??/site-packages/*.dist-info/direct_url.json \
  && /opt/python/bin/python -m compileall -q -j 0 -x '/(tests?|lib2to3)/' /opt/python/lib/python3.??/ \
  && HOME=/usr/share/pymcp/home /opt/python/bin/python -c 'import matplotlib.pyplot' \
  && chmod -R a+rX /usr/share/pymcp /opt/python \

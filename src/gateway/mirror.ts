@@ -1,4 +1,5 @@
 import { timingSafeEqual } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
@@ -57,6 +58,8 @@ export class Mirror {
 
   constructor(options: MirrorOptions) {
     this.#options = options;
+    // Each download listens, and a lock file starts dozens at once.
+    setMaxListeners(0, this.#closed.signal);
   }
 
   accept(connection: Duplex): void {

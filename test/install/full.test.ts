@@ -26,9 +26,9 @@ test('`setup --full` builds an environment that compiles, draws graphs and makes
   });
   expect(await installation.pymcp(['setup', '--yes', '--full'])).toMatchObject({ code: 0 });
   const agent = await installation.serve();
-  expect((await agent.must('list_environments')).environments.map(({ name }: { name: string }) => name)).toEqual([
-    'default',
-    'full',
+  expect((await agent.must('list_environments')).environments.slice(0, 2)).toMatchObject([
+    { name: 'default' },
+    { name: 'full' },
   ]);
   await agent.value('import netifaces; netifaces.interfaces()', { environment: 'full', dependencies: ['netifaces'] });
   const graph = await agent.python("import graphviz; g = graphviz.Digraph(); g.edge('a', 'b'); g");

@@ -5,13 +5,14 @@ import { expect, test } from 'vitest';
 import { packagePath } from '../../src/base/package.ts';
 import type { Agent, Fields } from '../support/agent.ts';
 import { folderWith } from '../support/cleanup.ts';
+import { project } from '../support/distributions.ts';
 import { Installation, PYMCP } from '../support/installation.ts';
 import { run } from '../support/programs.ts';
-import { Repository } from '../support/repository.ts';
+import { ANY_GIT, Repository } from '../support/repository.ts';
 
 async function* follow(guide: string, installation: Installation): AsyncGenerator<Fields> {
   const bin = folderWith();
-  const env = { ...installation.env, PATH: `${bin}:${installation.env.PATH}`, LINK: '', no_proxy: '*' };
+  const env = { ...ANY_GIT, ...installation.env, PATH: `${bin}:${installation.env.PATH}`, LINK: '', no_proxy: '*' };
   let agent: Agent | undefined;
   symlinkSync(PYMCP, join(bin, 'pymcp'));
   const page = readFileSync(packagePath(`docs/${guide}.md`), 'utf8');
@@ -48,17 +49,25 @@ test('Fix a bug in my repository', { tags: 'smoke' }, async () => {
   const check = `import unittest, cart
 class Total(unittest.TestCase):
     def test(self): self.assertEqual(cart.total([1, 2]), 3)\n`;
-  const shop = new Repository({ 'cart.py': broken, 'test_cart.py': check }, installation.folder, 'shop');
+  const shop = new Repository(
+    { ...project('shop'), 'cart.py': broken, 'test_cart.py': check },
+    installation.folder,
+    'shop',
+  );
   const steps = [];
   shop.write({ '.env': 'KEY=1' });
   for await (const result of follow('fix-a-bug', installation)) steps.push({ ...result, onHost: shop.read('cart.py') });
   expect(steps).toMatchObject([
     { skipped: [{ path: '.env' }, { path: '.git/hooks/' }] },
+    { installed: [{ name: 'shop' }] },
     { matches: [{ path: 'shop/cart.py', line: 1 }] },
     { onHost: broken },
     { stderr: expect.stringContaining('Ran 1 test') },
     { text: expect.stringContaining('+    return sum(prices)') },
     { onHost: broken.replace('[1:]', ''), changes: { modified: ['cart.py'], created: [] } },
     { onHost: broken },
+    { onHost: broken },
+    { onHost: broken.replace('[1:]', '') },
   ]);
+  expect(shop.git('log', '-1', '--format=%s') + shop.git('status', '-s')).toBe('Count the first price too\n?? .env\n');
 });

@@ -1,6 +1,7 @@
 import { posix } from 'node:path';
 import { z } from 'zod';
 import { PymcpError } from '../../../base/errors.ts';
+import { listed } from '../../../base/text.ts';
 import { type GuardedPath, shownPath } from '../../../fs-guard/path.ts';
 import type { Sandbox } from '../../../sandbox/sandbox.ts';
 import type { Call } from '../../call.ts';
@@ -13,6 +14,7 @@ import { type Choice, type Dependencies, Project } from './project.ts';
 import { pylockDependencies, pylockSchema } from './pylock.ts';
 import { uvDependencies } from './uv-lock.ts';
 
+const UNREAD = /^((pdm|Pipfile|pixi|poetry|requirements)\.lock|pylock\..*toml|conda-lock\.yml|environment\.ya?ml)$/;
 const workspaceSchema = z.object({
   tool: z.object({ uv: z.object({ workspace: z.object({}).optional() }).optional() }).optional(),
 });
@@ -53,6 +55,8 @@ export async function dependenciesOf(
       `${shownPath(folder)} has nothing to install: no uv.lock, poetry.lock, pylock.toml, pyproject.toml, requirements.txt or setup.py that names a package.`,
       "Name the project's own folder, or pass `packages`.",
     );
+  const unread = files.filter((name) => UNREAD.test(name) && name !== found.source);
+  if (unread.length > 0) found.notices.push(`${listed(unread)} was not read, so versions may differ from those in it.`);
   return explained(project, found, services.rules.sourceBuilds);
 }
 
