@@ -1,6 +1,6 @@
 // Runs other people's examples through pymcp and through a Jupyter kernel in the same image, and compares what is shown.
 // `npm run notebooks -- FOLDER` also saves pymcp's pictures there. With `--resuming`, it compares a session that is
-// resumed after every cell with one that never stops. A number after that skips so many examples.
+// resumed after every cell with one that never stops. A word after that takes only the examples whose names start with it.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { buffer, text } from 'node:stream/consumers';
@@ -38,7 +38,11 @@ try {
   };
   const examples: Example[] = await made('collect.py', 'examples.json');
   if (process.argv[2] === '--resuming')
-    await compareResumed(server, PACKAGES, examples.slice(Number(process.argv[3] ?? 0)));
+    await compareResumed(
+      server,
+      PACKAGES,
+      examples.filter(({ name }) => name.startsWith(process.argv[3] ?? '')),
+    );
   else await compareWithJupyter(agent, examples, await made('kernel.py', 'kernel.json'));
 } finally {
   await cleanUp();
