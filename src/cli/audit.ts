@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { PymcpError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
 import { auditEvents, auditFolder } from '../telemetry/audit.ts';
-import { verifyTrails } from '../telemetry/trail-check.ts';
+import { describeVerdict, verifyTrails } from '../telemetry/trail-check.ts';
 import { searchTrail } from '../telemetry/trail-search.ts';
 import { loadSettings } from '../policy/settings.ts';
 import { say } from '../setup/terminal.ts';
@@ -13,7 +13,9 @@ interface Options {
   tool?: string;
   event?: string;
   outcome?: string;
+  person?: string;
   since?: string;
+  until?: string;
   limit?: number;
   verify?: boolean;
   head?: string;
@@ -21,18 +23,24 @@ interface Options {
 
 export async function main(
   text: string | undefined,
-  { since, limit, verify, head, ...wanted }: Options,
+  { person, since, until, limit, verify, head, ...wanted }: Options,
 ): Promise<number | undefined> {
   const folder = auditFolder((await loadSettings(process.env)).stateDir);
   if (verify || head !== undefined) return report(folder, head?.toLowerCase());
   if (wanted.event !== undefined && !(auditEvents as readonly string[]).includes(wanted.event)) {
     throw new PymcpError('invalid_argument', `--event must be one of: ${auditEvents.join(', ')}.`);
   }
-  const from = since === undefined ? '' : startOf(since);
+  const filter = {
+    text,
+    person,
+    since: since && timeOf('since', since),
+    until: until && timeOf('until', until),
+    fields: wanted,
+  };
   let latest: string[] = [];
   process.stdout.on('error', () => process.exit(0));
   const onDamaged = (at: string): void => say(`${at} is not a whole entry, and is left out`);
-  for await (const { line } of searchTrail(folder, { text, since: from, fields: wanted, onDamaged })) {
+  for await (const { line } of searchTrail(folder, { ...filter, onDamaged })) {
     if (limit === undefined) await print(line);
     else if (latest.push(line) > 2 * limit) latest = latest.slice(-limit);
   }
@@ -46,12 +54,12 @@ async function print(line: string): Promise<void> {
 
 async function report(folder: string, wanted: string | undefined): Promise<number> {
   const verdicts = await verifyTrails(folder, wanted);
-  for (const { trail, lines, unchained, head, problem, hasWanted } of verdicts) {
+  for (const verdict of verdicts) {
+    const { trail, unchained, head, problem, hasWanted } = verdict;
     const name = trail ? `The trail ${trail}` : 'The trail';
     if (unchained > 0)
       await print(`${name} begins with ${unchained} unchained line(s) of format 1, which cannot be verified.`);
-    if (problem) await print(`${name} is broken at ${problem}.`);
-    else await print(head ? `${name} verifies: ${lines} chained line(s).` : `${name} has no chained line.`);
+    await print(describeVerdict(verdict));
     if (head) await print(`${problem ? 'Last good line' : 'Head'}: seq ${head.seq}, hash ${head.hash}`);
     if (wanted !== undefined) await print(`It ${hasWanted ? 'has' : 'does not have'} the line of --head.`);
   }
@@ -61,7 +69,7 @@ async function report(folder: string, wanted: string | undefined): Promise<numbe
   return lacks || verdicts.some(({ problem }) => problem) ? 1 : 0;
 }
 
-function startOf(since: string): string {
+function timeOf(option: string, since: string): string {
   const [, amount, unit = ''] = /^(\d{1,5})([smhd])$/.exec(since) ?? [];
   const time = amount
     ? Date.now() - Number(amount) * 1000 * ({ s: 1, m: 60, h: 3600, d: 86_400 }[unit] ?? 0)
@@ -71,7 +79,7 @@ function startOf(since: string): string {
   if (Number.isNaN(time))
     throw new PymcpError(
       'invalid_argument',
-      `--since ${since} is neither an ISO 8601 time nor a span such as 30m, 12h or 7d.`,
+      `--${option} ${since} is neither an ISO 8601 time nor a span such as 30m, 12h or 7d.`,
     );
   return new Date(time).toISOString();
 }

@@ -1,23 +1,26 @@
 import { asPymcpError, hasCode, messageOf, PymcpError } from '../base/errors.ts';
 import { randomName } from '../base/files.ts';
 import { sha256, shorten } from '../base/text.ts';
-import { type Deferred, deferred } from '../base/waiting.ts';
 import { type GuardedPath, guardPath, isWithin, outside } from '../fs-guard/path.ts';
 import type { Profile } from '../policy/profile.ts';
+import type { Changes } from '../sandbox/messages.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Inbox } from '../sessions/inbox.ts';
 import type { Session } from '../sessions/session.ts';
 import type { CallRecord } from '../telemetry/events.ts';
 import type { Log } from '../telemetry/log.ts';
-import type { Asker } from './approval/asking.ts';
-import { Gate, type GateContext } from './approval/gate.ts';
+import type { Asking } from './approval/approvals.ts';
+import type { AskingContext } from './approval/asking.ts';
+import { Gate } from './approval/gate.ts';
 import { type Caller, type CommonArguments, newSessionName } from './caller.ts';
 import { closedInShare, inShare } from './execution/hints.ts';
 import type { Job } from './jobs/job.ts';
+import { queueOf } from './jobs/queue.ts';
+import type { Step } from './jobs/step.ts';
 import { Abandoned, errorCodeOf, NeedsConfirmation, type Outcome, outcomeOf, type Picture } from './outcome.ts';
 import type { Uses } from './services.ts';
 
-export interface CallContext extends GateContext, Uses<'sessions'> {
+export interface CallContext extends AskingContext, Uses<'sessions'> {
   server: string;
   timelines: { add(call: Call): void };
   log: Log;
@@ -32,6 +35,7 @@ let count = 0;
 
 /** One call of an operation: its session, its gate, and what the audit trail says of it. */
 export class Call {
+  readonly number = ++count;
   /** Unique in this installation. It begins with the server's. */
   readonly id: string;
   readonly caller: Caller;
@@ -41,14 +45,12 @@ export class Call {
   readonly pictures: Picture[] = [];
   /** For the audit trail, beside who and which tool. */
   readonly details: Record<string, unknown> = {};
-  /** Its work, if that takes locks or may outlast it. */
+  /** Its work, if that may wait or outlast it. */
   job: Job | undefined;
-  /** The job that a call without one has become, by waiting for the console. */
-  standIn: Job | undefined;
-  /** While it waits for the console: where. */
-  waiting: string | undefined;
+  /** Its place among the session's calls, where a person is asked. */
+  step: Step | undefined;
   /** Runs it again as a dry run, for an approver. */
-  tryOut: Asker['tryOut'];
+  tryOut: Asking['tryOut'];
   /** Whether it may have left a checkpoint. That of an execution is known. */
   labelled = false;
   checkpoint: number | undefined;
@@ -61,11 +63,10 @@ export class Call {
   readonly #context: CallContext;
   readonly #args: CommonArguments;
   #release: (() => void) | undefined;
-  #parked: Deferred<undefined> | undefined;
 
   constructor(context: CallContext, caller: Caller, tool: string, args: CommonArguments) {
     this.#context = context;
-    this.id = `${context.server}-${++count}`;
+    this.id = `${context.server}-${this.number}`;
     this.caller = caller;
     this.tool = tool;
     this.#args = args;
@@ -74,6 +75,11 @@ export class Call {
 
   get dryRun(): boolean {
     return this.#args.dry_run ?? false;
+  }
+
+  /** Aborted when its work is no longer wanted. A request's own signal also fires once it has been answered. */
+  get signal(): AbortSignal {
+    return this.job?.signal ?? this.caller.signal;
   }
 
   /** By the console, the command line or a link, and not an agent's or a program's. */
@@ -108,33 +114,20 @@ export class Call {
   /** Names a checkpoint. The guest keeps what follows the NUL apart, and finds a call's checkpoints by it. */
   label(text: string): string {
     this.labelled = true;
+    this.#noteUnplannedWrite();
     return `${text}\0${this.id}`;
   }
 
-  get parkedWithoutJob(): Promise<undefined> {
-    return (this.#parked ??= deferred()).promise;
-  }
-
-  park(notice: string): () => void {
-    const job = this.job ?? this.standIn;
-    const note = (waiting: string | undefined): void => {
-      for (const each of [this, this.job ?? this.standIn]) if (each) each.waiting = waiting;
-    };
-    note(notice);
-    this.caller.onWaiting?.(notice);
-    if (job) job.park();
-    else this.#parked?.resolve(undefined);
-    return () => note(undefined);
-  }
-
-  /** Keeps the session until the work is done, and gives its outcome to the job that stands in. */
-  async finishAs(job: Job, work: Promise<Outcome>): Promise<void> {
-    const release = this.opened?.retain();
-    const outcome = await work;
-    job.notices.push(...this.takeSessionNotices(outcome), ...this.notices);
-    job.finish(outcome);
-    this.#context.events.emit('jobEnded', this.record, outcome.status);
-    release?.();
+  /** When its work has ended. The audit trail then says what it deleted. */
+  noteOutcome(outcome: Outcome<{ changes?: Changes }>): void {
+    if (!this.labelled || this.dryRun) return;
+    this.#noteUnplannedWrite();
+    const { deleted = [], counts } = outcome.changes ?? {};
+    if (deleted.length > 0)
+      Object.assign(this.details, {
+        deleted: deleted.map((path) => shorten(path, 500)),
+        deleted_count: counts?.deleted,
+      });
   }
 
   noteCode(code: string): void {
@@ -159,7 +152,7 @@ export class Call {
 
   async sandbox(): Promise<Sandbox> {
     const sandbox = await (await this.session()).sandbox();
-    if (this.caller.signal.aborted) throw new Abandoned();
+    if (this.signal.aborted) throw new Abandoned();
     return sandbox;
   }
 
@@ -205,6 +198,12 @@ export class Call {
   end(): void {
     this.#release?.();
     this.#release = undefined;
+  }
+
+  /** What code and installers write is not put to the person, and so changes no question. */
+  #noteUnplannedWrite(): void {
+    const isShown = this.step?.write ?? ['python', 'shell', 'install'].includes(this.job?.kind ?? '');
+    if (this.opened && this.gate.asksPerson && !isShown && !this.dryRun) queueOf(this.opened).unplannedWrites++;
   }
 
   async #open(asked: string | undefined, mustExist: boolean): Promise<Session> {

@@ -22,6 +22,7 @@ import { Audit } from '../telemetry/audit.ts';
 import { Events } from '../telemetry/events.ts';
 import { createLog, type Log } from '../telemetry/log.ts';
 import { Metrics } from '../telemetry/metrics.ts';
+import { Names } from '../telemetry/names.ts';
 import { Secrets } from '../telemetry/secrets.ts';
 import { Approvals } from './approval/approvals.ts';
 import { LongQuestions } from './approval/long-questions.ts';
@@ -50,6 +51,7 @@ export class Core {
   /** Every credential: for the log, the audit trail and errors that are no call's. */
   readonly secrets = new Secrets();
   readonly approvals: Approvals;
+  readonly names: Names;
   readonly timelines = new Timelines((profile) => this.#contextOf(profile).passedSecrets);
   /** For an address of the operator's. */
   readonly fetch: Fetch = async (url, init) => (await this.#fetch())(url, init);
@@ -76,10 +78,13 @@ export class Core {
     secrets.addFromUrl(settings.network.proxy);
     secrets.addWhole(settings.env[settings.oidc?.client_secret_env ?? '']);
     this.settings = settings;
+    this.names = new Names(settings.stateDir);
     const { webhook } = settings.approvals;
     this.approvals = new Approvals(settings, this.id, (pending) => {
       if (webhook)
-        void import('./approval/webhook.ts').then(({ announce }) => announce(webhook, pending, this.fetch, this.log));
+        void import('./approval/webhook.ts').then(({ announce }) =>
+          announce(webhook, pending, this.names.of(pending.principal), this.fetch, this.log),
+        );
     });
     this.log = createLog(settings.logLevel, secrets);
     this.sessions = once(() => (this.#opening = this.#open(ports)));
@@ -94,7 +99,7 @@ export class Core {
       log: this.log,
       sessions: this.sessions,
       index: once(async () => new (await import('../gateway/package-index.ts')).PackageIndex(settings, secrets)),
-      audit: new Audit(settings, secrets, this.log),
+      audit: new Audit(settings, secrets, this.names, this.log),
       metrics: new Metrics(),
       jobs: new Jobs(),
       loopbackOrigin: once(() => ports.serveLinks(this, this.#closing.signal)),

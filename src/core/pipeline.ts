@@ -2,7 +2,6 @@ import { PymcpError } from '../base/errors.ts';
 import { speltOut } from '../base/text.ts';
 import type { Profile } from '../policy/profile.ts';
 import type { Secrets } from '../telemetry/secrets.ts';
-import { withParking } from './approval/parking.ts';
 import { Call, type CallContext } from './call.ts';
 import type { Caller, CommonArguments } from './caller.ts';
 import { type Answer, errorCodeOf, type Outcome, type Result } from './outcome.ts';
@@ -39,16 +38,15 @@ export async function runPipeline<Args, Fields>(
       return call.outcomeOf(error);
     }
   };
-  const mayPark =
-    context.settings.approvals.by === 'console' && call.gate.asksPerson && !caller.direct && !caller.triedBy;
-  if (mayPark)
+  if (call.gate.asksPerson && !caller.direct && !caller.triedBy)
     call.tryOut = (by) => runPipeline(context, trialOf({ caller, name, operation, args }, call, by.principal));
-  const outcome = await (mayPark ? withParking(call, run, context) : run());
+  const outcome = await run();
+  if (!call.job) call.noteOutcome(outcome as Outcome);
   call.end();
   const end = { status: outcome.status, error: errorCodeOf(outcome), ms: performance.now() - began };
   // After the answer is on its way. What destroys is in the trail already, by the gate.
   const answer = { result: masked(resultOf(call, outcome), context.passedSecrets), pictures: call.pictures };
-  // What a parked call says from here on is for its job.
+  // What the call says from here on is for its job.
   call.notices.length = 0;
   setImmediate(() => {
     context.events.emit('callEnded', call.record, end);

@@ -17,6 +17,9 @@ export const oidcSchema = z.strictObject({
   client_id: text.optional().describe("The console's client at the provider."),
   client_secret_env: variable.optional().describe("The variable with that client's secret, if it has one."),
   scopes: list('Those that a token must have.', z.string().regex(/^[!#-[\]-~]+$/, 'give a scope')).default([]),
+  console_scopes: list(
+    'The other scopes that the console asks for. By default `profile` and `email`, if the provider has them.',
+  ).optional(),
   name_claim: text
     .default('sub')
     .describe('The claim that names the principal. It must be one that people cannot change.'),

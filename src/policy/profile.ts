@@ -30,6 +30,7 @@ export interface Profile {
   groups: string[];
   operator: boolean;
   approver: boolean;
+  auditor: boolean;
   maxLive: number;
   maxSessions: number;
   limits: Limits;
@@ -71,6 +72,7 @@ export function profileFor(
     groups,
     operator: own.operator ?? principal === LOCAL,
     approver: own.approver ?? principal === LOCAL,
+    auditor: own.auditor ?? false,
     maxLive: own.max_live ?? (multiTenant ? Math.ceil(max / 2) : max),
     maxSessions: own.max_sessions ?? (multiTenant ? 200 : Infinity),
     limits: withHistoryLimits({ ...settings.limits, ...all?.limits, ...ofGroups.limits, ...named?.limits }),

@@ -15,6 +15,13 @@ export const changes = z.object({
   deleted: list(path, 100),
   counts,
 });
+/** For an approver's dry run. src/guest/supervisor/history/changes.py has the same number. */
+const allChanges = z.object({
+  created: list(path, 5000),
+  modified: list(path, 5000),
+  deleted: list(path, 5000),
+  counts,
+});
 const notes = z.object({ notes: notices, uploads: list(path, 20), uploaded: size });
 const distribution = z.object({ name: text(200), version: text(100) });
 const distributions = list(distribution, 5000);
@@ -76,8 +83,8 @@ const ran = z.object({
   state_lost: z.boolean().optional(),
   crowded: z.boolean().optional(),
   lingering: z.boolean().optional(),
-  changes: changes.optional(),
-  diffs: list(z.object({ path, diff: text(4000) }), 10).optional(),
+  changes: allChanges.optional(),
+  diffs: list(z.object({ path, diff: text(200_000) }), 1000).optional(),
   room: z.object({ scratch: size, memory: size }).optional(),
   images: list(z.object({ path: text(600), data: text(1_000_000) }), 100).optional(),
   outputs: list(z.object({ path: text(200), mime_type: text(200), online: z.boolean() }), 100).optional(),
@@ -190,7 +197,7 @@ export const replies = {
     bytes: size,
     entries: list(z.object({ path, type: kind, size }), 100),
     unkept: list(path, 100),
-    as_deleted: changes,
+    as_deleted: allChanges,
     digest: text(64),
   }),
   write: z.object({ exists: z.boolean(), size, notices }),
@@ -301,6 +308,8 @@ export interface RunRequest {
   /** More folders to import from. */
   path?: GuardedPath[];
   dry?: boolean;
+  /** A dry run then gives far more of its changes than a model could read. */
+  whole?: boolean;
   /** By this, code's calls of other MCP servers are known as this run's. */
   ticket?: string;
   /** The sandbox ends after this run. */
@@ -359,7 +368,7 @@ export interface Requests {
   picture: { path: GuardedPath };
   read: { path: GuardedPath; offset: number; length: number };
   list_folder: { path: GuardedPath; recursive: boolean; limit: number; after: string };
-  scan: { path: GuardedPath; follow: boolean };
+  scan: { path: GuardedPath; follow: boolean; whole?: boolean };
   write: { path: GuardedPath; label: string; mode: 'create' | 'replace' | 'append'; version?: string };
   make_folder: { path: GuardedPath; label: string };
   delete: { path: GuardedPath; label: string; recursive: boolean };

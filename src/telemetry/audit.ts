@@ -2,6 +2,7 @@ import { messageOf, PymcpError } from '../base/errors.ts';
 import type { Settings } from '../policy/settings.ts';
 import type { Events } from './events.ts';
 import type { Log } from './log.ts';
+import type { Names } from './names.ts';
 import { mapStrings, type Secrets, withoutCredentials, withoutPasswords } from './secrets.ts';
 import { auditFolder } from './trail-files.ts';
 import { TrailWriter } from './trail-writer.ts';
@@ -35,11 +36,13 @@ const FORMAT = 2;
 export class Audit {
   readonly #settings: Settings;
   readonly #secrets: Secrets;
+  readonly #names: Names;
   readonly #log: Log;
   readonly #writer: TrailWriter;
   #failing = false;
 
-  constructor(settings: Settings, secrets: Secrets, log: Log) {
+  constructor(settings: Settings, secrets: Secrets, names: Names, log: Log) {
+    this.#names = names;
     this.#settings = settings;
     this.#secrets = secrets;
     this.#log = log;
@@ -57,6 +60,7 @@ export class Audit {
         this.#note({ event: 'confirmation', ...call, question, outcome: 'asked' }),
       )
       .on('signedIn', (who) => this.#note({ event: 'login', ...who, outcome: 'allowed' }))
+      .on('signedOut', (who) => this.#note({ event: 'login', ...who, outcome: 'signed_out' }))
       .on('install', (call, end) => this.#note({ event: 'install', ...call, ...end }))
       .on('transfer', (call, end) => this.#note({ event: 'transfer', ...call, ...end }))
       .on('expired', (session) => this.#note({ event: 'expiry', ...session, outcome: 'deleted' }))
@@ -85,7 +89,7 @@ export class Audit {
   }
 
   #write(entry: AuditEntry, { durably }: { durably: boolean }): void {
-    const fields = mapStrings(entry, (text, key) =>
+    const fields = mapStrings({ ...entry, ...this.#names.in(entry) }, (text, key) =>
       (key === 'code' ? withoutPasswords : withoutCredentials)(this.#secrets.mask(text)),
     );
     const dated = { format: FORMAT, time: new Date().toISOString(), ...fields };

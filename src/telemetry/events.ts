@@ -57,6 +57,7 @@ interface EventMap {
   ];
   /** To the console. */
   signedIn: [who: Peer & { principal: string; name?: string; by: string }];
+  signedOut: [who: Peer & { principal: string }];
   install: [
     call: CallRecord,
     end: { outcome: string; asked?: string[]; installed?: Versions; removed?: Versions; error?: string },
@@ -68,7 +69,10 @@ interface EventMap {
   /** Of another MCP server's tool. */
   toolCalled: [call: CallRecord, end: { outcome: string; ms?: number; reason?: string }];
   /** One that is not to be `recorded` is counted in the `repeats` of a later one. */
-  loginRefused: [attempt: Peer & { reason: string; repeats: number | undefined }, recorded: boolean];
+  loginRefused: [
+    attempt: Peer & { reason: string; principal?: string; repeats: number | undefined },
+    recorded: boolean,
+  ];
   /** New output, for the caller who waits for it. */
   progress: [caller: object, text: string];
 }

@@ -20,6 +20,12 @@ export async function verifyTrails(folder: string, wanted?: string): Promise<Ver
   return verdicts;
 }
 
+export function describeVerdict({ trail, lines, head, problem }: Verdict): string {
+  const name = trail ? `The trail ${trail}` : 'The trail';
+  if (problem) return `${name} is broken at ${problem}.`;
+  return head ? `${name} verifies: ${lines} chained line(s).` : `${name} has no chained line.`;
+}
+
 async function verifyTrail(folder: string, trail: string, wanted: string | undefined): Promise<Verdict> {
   const files = auditFiles(join(folder, trail));
   const chain = new Chain({ trail, lines: 0, unchained: 0, hasWanted: false }, wanted);

@@ -1,17 +1,22 @@
 import { join } from 'node:path';
-import { auditFiles, linesOf, trailsIn } from './trail-files.ts';
+import { auditFiles, linesOf, linkOf, trailsIn } from './trail-files.ts';
 
 export type TrailEntry = Record<string, unknown>;
 
 export interface Filter {
+  /** In any value, and in any letter case. Each word or "quoted phrase" has to be there. */
   text?: string;
-  /** ISO 8601. */
+  /** ISO 8601. A line of the first time is taken, and one of the second is not. */
   since?: string;
-  /** Fields that must have just these values. */
+  until?: string;
+  /** An id or a name: what they did or decided, and what others did to their sessions. */
+  person?: string;
+  /** Fields that must have just these values. A principal can be given by name too. */
   fields: Record<string, string | undefined>;
   /** What the reader may see of an entry, if anything. Only that is searched. */
   view?: (entry: TrailEntry) => TrailEntry | undefined;
-  onDamaged?: (at: string) => void;
+  /** For a line that is no entry. It may give one to stand in its place. */
+  onDamaged?: (at: string) => TrailEntry | void;
 }
 
 export interface Found {
@@ -19,11 +24,20 @@ export interface Found {
   entry: TrailEntry;
   file: string;
   number: number;
+  /** Whether the line fits its own hash. Undefined if it has none. */
+  isWhole: () => boolean | undefined;
 }
+
+const PEOPLE = ['principal', 'owner', 'approver'];
 
 /** Relative to the audit folder, oldest first. */
 export function filesOfTrails(folder: string): string[] {
   return trailsIn(folder).flatMap((trail) => auditFiles(join(folder, trail)).map((name) => join(trail, name)));
+}
+
+/** The trail has `declined` where the console's button says "Deny". */
+export function outcomeAsShown(outcome: unknown): unknown {
+  return outcome === 'declined' ? 'denied' : outcome;
 }
 
 /** Oldest first. */
@@ -32,20 +46,24 @@ export async function* searchTrail(
   filter: Filter,
   files = filesOfTrails(folder),
 ): AsyncGenerator<Found> {
-  const { text = '', since = '', view, onDamaged } = filter;
-  const fields = Object.entries(filter.fields).filter(([, value]) => value !== undefined);
+  const [{ view, onDamaged }, isWanted] = [filter, testOf(filter)];
   for (const file of files) {
     let number = 0;
     for await (const lines of linesOf(join(folder, file)))
       for (const bytes of lines) {
         number++;
-        if (bytes.length === 0 || !bytes.includes(text)) continue;
-        const whole = parsed(bytes.toString());
-        if (!whole) onDamaged?.(`${file}:${number}`);
+        if (bytes.length === 0) continue;
+        const text = bytes.toString();
+        const whole = parsed(text) ?? onDamaged?.(`${file}:${number}`);
         const entry = whole && view ? view(whole) : whole;
-        if (!entry || String(entry.time) < since || !fields.every(([key, value]) => entry[key] === value)) continue;
-        const line = entry === whole ? bytes.toString() : JSON.stringify(entry);
-        if (line.includes(text)) yield { line, entry, file, number };
+        if (!entry || !isWanted(entry)) continue;
+        yield {
+          line: entry === whole ? text : JSON.stringify(entry),
+          entry,
+          file,
+          number,
+          isWhole: () => linkOf(bytes)?.isWhole,
+        };
       }
   }
 }
@@ -56,7 +74,7 @@ export async function latestInTrail(
   filter: Filter,
   limit: number,
   cursor = '',
-): Promise<{ entries: TrailEntry[]; next_cursor?: string }> {
+): Promise<{ found: Found[]; next_cursor?: string }> {
   const [, lastFile, below] = /^(.*):(\d+)$/.exec(cursor) ?? [];
   const files = filesOfTrails(folder);
   const page: Found[] = [];
@@ -69,9 +87,28 @@ export async function latestInTrail(
     if (page.push(...latest.reverse()) > limit) break;
   }
   const last = page.length > limit ? page[limit - 1] : undefined;
-  return {
-    entries: page.slice(0, limit).map(({ entry }) => entry),
-    next_cursor: last && `${last.file}:${last.number}`,
+  return { found: page.slice(0, limit), next_cursor: last && `${last.file}:${last.number}` };
+}
+
+function testOf({ text = '', since, until, person, fields }: Filter): (entry: TrailEntry) => boolean {
+  const is = (entry: TrailEntry, key: string, who: string): boolean =>
+    entry[key] === who || String(entry[`${key}_name`] ?? '').toLowerCase() === who.toLowerCase();
+  // Quotes that stand inside a word, as in open("a"), are text to look for.
+  const terms = [...text.toLowerCase().matchAll(/"([^"]+)"(?!\S)|\S+/g)].map(([word, phrase]) => phrase ?? word);
+  const wanted = Object.entries(fields).flatMap(([key, value]) => (value ? { key, value } : []));
+  return (entry) => {
+    const time = String(entry.time);
+    if ((since && time < since) || (until && time >= until)) return false;
+    if (person && !PEOPLE.some((key) => is(entry, key, person))) return false;
+    const fits = ({ key, value }: { key: string; value: string }): boolean =>
+      key === 'outcome' ? outcomeAsShown(entry.outcome) === outcomeAsShown(value.toLowerCase()) : is(entry, key, value);
+    if (!wanted.every(fits)) return false;
+    // As it is stored too, so that a piece of a line such as "tool":"undo" is found.
+    const searched =
+      terms.length > 0
+        ? [JSON.stringify(entry), ...Object.values(entry).flat().map(String)].join('\n').toLowerCase()
+        : '';
+    return terms.every((term) => searched.includes(term));
   };
 }
 

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { createDirectory } from '../core/files/create-directory.ts';
+import { asJobIfAsked } from '../core/jobs/as-job.ts';
 import { defineTool } from './define.ts';
 import { inSession, path } from './fields.ts';
 
@@ -12,5 +13,5 @@ export const createDirectoryTool = defineTool({
   idempotent: true,
   input: { path: path('In the workspace.'), ...inSession },
   output: { path: z.string() },
-  operation: createDirectory,
+  operation: asJobIfAsked(createDirectory),
 });

@@ -1,4 +1,5 @@
 import { deleteFile } from '../core/files/delete-file.ts';
+import { asJobIfAsked } from '../core/jobs/as-job.ts';
 import { defineTool } from './define.ts';
 import { changes, flag, gated, inSession, path } from './fields.ts';
 
@@ -17,5 +18,5 @@ export const deleteFileTool = defineTool({
     ...gated,
   },
   output: { changes },
-  operation: deleteFile,
+  operation: asJobIfAsked(deleteFile),
 });

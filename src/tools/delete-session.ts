@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { deleteSession } from '../core/sessions/delete-session.ts';
+import { asJobIfAsked } from '../core/jobs/as-job.ts';
 import { defineTool } from './define.ts';
 import { gated, sessionName } from './fields.ts';
 
@@ -13,5 +14,5 @@ export const deleteSessionTool = defineTool({
   idempotent: true,
   input: { session: sessionName.describe('Its name.'), ...gated },
   output: { removed: z.array(z.enum(['container', 'workspace', 'history'])) },
-  operation: deleteSession,
+  operation: asJobIfAsked(deleteSession, { overtakes: true }),
 });

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { editFile, MAX_EDITED_BYTES } from '../core/files/edit-file.ts';
+import { asJobIfAsked } from '../core/jobs/as-job.ts';
 import { defineTool } from './define.ts';
 import { count, encoding, flag, gated, inSession, path } from './fields.ts';
 
@@ -21,5 +22,5 @@ export const editFileTool = defineTool({
     dry_run: gated.dry_run,
   },
   output: { path: z.string(), diff: z.string(), replacements: count },
-  operation: editFile,
+  operation: asJobIfAsked(editFile),
 });

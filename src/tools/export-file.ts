@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { exportFile } from '../core/files/export-file.ts';
+import { asJobIfAsked } from '../core/jobs/as-job.ts';
 import { defineTool } from './define.ts';
 import { bytes, gated, inSession, path, time } from './fields.ts';
 
@@ -13,5 +14,5 @@ export const exportFileTool = defineTool({
   idempotent: true,
   input: { path: path('A file or folder.'), ...inSession, ...gated },
   output: { location: z.string().describe('A path on the host, or a link.'), size: bytes, expires: time },
-  operation: exportFile,
+  operation: asJobIfAsked(exportFile),
 });

@@ -16,8 +16,8 @@ import { uninstallPackagesTool } from './uninstall-packages.ts';
 import { writeFileTool } from './write-file.ts';
 
 const variables = z.union([variableNames, resetSessionTool.output.variables as z.ZodArray]);
-/** Of the tools that become jobs only by waiting for the console. */
-const parkedFields: object = Object.assign(
+/** Of the tools that are jobs only where they may wait for a person. */
+const quickFields: object = Object.assign(
   {},
   ...[writeFileTool, editFileTool, exportFileTool, uninstallPackagesTool, deleteSessionTool].map(
     ({ output }) => output,
@@ -39,7 +39,7 @@ export const getJobTool = defineTool({
   },
   output: {
     kind: jobKind,
-    ...parkedFields,
+    ...quickFields,
     ...installFields,
     ...undoFields,
     ...forkFields,

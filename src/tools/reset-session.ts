@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { resetSession } from '../core/sessions/reset-session.ts';
+import { asJobIfAsked } from '../core/jobs/as-job.ts';
 import { defineTool } from './define.ts';
 import { flag, gated, inSession } from './fields.ts';
 
@@ -13,5 +14,5 @@ export const resetSessionTool = defineTool({
   idempotent: true,
   input: { keep_variables: flag('Have the next run load the saved variables.'), ...inSession, ...gated },
   output: { variables: z.array(z.string()).describe('The names that were dropped.') },
-  operation: resetSession,
+  operation: asJobIfAsked(resetSession),
 });

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { uninstallPackages } from '../core/packages/uninstall-packages.ts';
+import { asJobIfAsked } from '../core/jobs/as-job.ts';
 import { defineTool } from './define.ts';
 import { distributions, gated, inSession } from './fields.ts';
 
@@ -13,5 +14,5 @@ export const uninstallPackagesTool = defineTool({
   idempotent: true,
   input: { packages: z.array(z.string()).min(1).max(500).describe('Names.'), ...inSession, ...gated },
   output: { removed: distributions },
-  operation: uninstallPackages,
+  operation: asJobIfAsked(uninstallPackages),
 });

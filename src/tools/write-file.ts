@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { MB } from '../base/text.ts';
 import { writeFile } from '../core/files/write-file.ts';
+import { asJobIfAsked } from '../core/jobs/as-job.ts';
 import { defineTool } from './define.ts';
 import { bytes, encoding, flag, gated, inSession, path } from './fields.ts';
 
@@ -24,5 +25,5 @@ export const writeFileTool = defineTool({
     ...gated,
   },
   output: { path: z.string(), size: bytes },
-  operation: writeFile,
+  operation: asJobIfAsked(writeFile),
 });

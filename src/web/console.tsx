@@ -5,7 +5,8 @@ import { page, post } from './console/api.ts';
 import { Approval } from './console/approval.tsx';
 import { Approvals } from './console/approvals.tsx';
 import { Audit } from './console/audit.tsx';
-import { useLoaded, useRoute } from './console/hooks.ts';
+import { useAction, useLoaded, useRoute } from './console/hooks.ts';
+import { Problem } from './console/parts.tsx';
 import { Session } from './console/session.tsx';
 import { Sessions } from './console/sessions.tsx';
 import { SignIn } from './console/sign-in.tsx';
@@ -15,6 +16,7 @@ function Console({ name }: { name: string }): JSX.Element {
   const [part = 'sessions', id, ...rest] = useRoute();
   const approvals = useLoaded<{ items: ApprovalRow[] }>('approvals', 2000);
   const waiting = approvals.value?.items.length ?? 0;
+  const signingOut = useAction();
   const main = useRef<HTMLElement>(null);
   useEffect(
     () => void (document.title = `${waiting ? `(${waiting}) ` : ''}${part === 'sessions' && id ? id : part} · pymcp`),
@@ -39,16 +41,21 @@ function Console({ name }: { name: string }): JSX.Element {
           {tab('audit', 'Audit')}
         </nav>
         <span class="soft who">{name}</span>
-        <button type="button" class="quiet" onClick={() => void post('sign-out').finally(() => location.reload())}>
+        <button
+          type="button"
+          class="quiet"
+          onClick={() => signingOut.run(() => post('sign-out').then(() => location.reload()))}
+        >
           Sign out
         </button>
       </header>
       <main ref={main} tabIndex={-1}>
+        <Problem text={signingOut.problem && `You are still signed in, as signing out failed. ${signingOut.problem}`} />
         {part === 'audit' ? (
           <Audit />
         ) : part === 'approvals' ? (
           id ? (
-            <Approval key={id} id={id} />
+            <Approval key={[id, ...rest].join()} ids={[id, ...rest]} waiting={approvals} />
           ) : (
             <Approvals loaded={approvals} />
           )

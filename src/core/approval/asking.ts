@@ -1,126 +1,134 @@
 import { asPymcpError, PymcpError } from '../../base/errors.ts';
-import type { CallRecord } from '../../telemetry/events.ts';
+import { shorten } from '../../base/text.ts';
+import type { Audit } from '../../telemetry/audit.ts';
+import type { Call } from '../call.ts';
 import type { Caller } from '../caller.ts';
-import type { Job } from '../jobs/job.ts';
+import { queueOf } from '../jobs/queue.ts';
 import { Abandoned } from '../outcome.ts';
 import type { Uses } from '../services.ts';
-import type { Approvals, Asking } from './approvals.ts';
+import type { Approvals } from './approvals.ts';
+import type { ApprovalRequest } from './approver.ts';
 import { inDialog, type LongQuestions, outline, READABLE_MS } from './long-questions.ts';
-import type { Question } from './question.ts';
+import { digestOf, type Question } from './question.ts';
 
 export interface AskingContext extends Uses<'settings' | 'passedSecrets' | 'events' | 'links'> {
   approvals: Approvals;
   questions: LongQuestions;
+  audit: Audit;
   closing: AbortSignal;
 }
 
-/** The call that has a question. */
-export interface Asker {
-  readonly caller: Caller;
-  readonly record: CallRecord;
-  readonly job: Job | undefined;
-  readonly tryOut: Asking['tryOut'];
-  /** It waits for the console, and so is to answer `running`. Returns what says that the wait is over. */
-  park(notice: string): () => void;
+interface Circumstances {
+  /** Aborted when this question is no longer wanted, though its call goes on. */
+  unwanted?: AbortSignal;
+  /** Given for a question of running code: what it is about, for the audit trail. */
+  details?: object;
 }
 
-/** As the audit trail has it. */
-export interface Yes {
+interface Verdict {
+  allow: boolean;
   by: 'person' | 'token';
-  question: string;
   approver?: string;
   approver_name?: string;
+  reason?: string;
 }
 
-type Verdict = Omit<Yes, 'question'> & { allow: boolean; reason?: string };
-type Request = Omit<Asking, 'tryOut'>;
+type Request = Omit<ApprovalRequest, 'text'>;
 
-export function isAbandoned({ job, caller }: Asker): boolean {
-  return job?.cancelled === true || (!job?.detached && caller.signal.aborted);
-}
-
-/** Throws unless the answer is yes. `ended` is given for a question of running code, and says that the code has gone. */
+/** Throws unless the answer is yes. Either way the audit trail has the answer. */
 export async function requireYes(
   context: AskingContext,
-  call: Asker,
+  call: Call,
   question: Question,
-  digest: string,
-  ended?: AbortSignal,
-): Promise<Yes> {
-  let decided = {};
-  try {
-    const { allow, reason, ...who } = await ask(context, call, question, digest, ended);
-    if (allow) return { ...who, question: digest };
-    decided = { ...who, reason };
-    const said = reason ? ` Their reason: ${reason}` : '';
+  circumstances: Circumstances,
+): Promise<void> {
+  const asked = { ...circumstances.details, question: digestOf(question) };
+  const { allow, reason, ...who } = await ask(context, call, question, asked.question, circumstances).catch(
+    (error: unknown) => {
+      const outcome = /^confirmation_(.+)/.exec(asPymcpError(error).code)?.[1] ?? 'unanswered';
+      context.events.emit('approvalRefused', call.record, {
+        ...asked,
+        outcome: error instanceof Abandoned ? 'withdrawn' : outcome,
+      });
+      throw error;
+    },
+  );
+  const decided = { ...asked, ...who, ...whatWasDecided(context, call, question) };
+  if (!allow) {
+    context.events.emit('approvalRefused', call.record, { ...decided, reason, outcome: 'declined' });
+    const refusal = who.approver ? 'The approver denied it.' : 'The person declined.';
     throw new PymcpError(
       'confirmation_declined',
-      `The ${who.approver ? 'approver' : 'person'} declined. Nothing was done.${said}`,
+      `${refusal} Nothing was done.${reason ? ` Their reason: ${reason}` : ''}`,
     );
-  } catch (error) {
-    const outcome = /^confirmation_(.+)/.exec(asPymcpError(error).code)?.[1] ?? 'unanswered';
-    context.events.emit('approvalRefused', call.record, { question: digest, ...decided, outcome });
-    throw error;
   }
+  context.audit.require({ event: 'confirmation', ...call.record, ...decided, outcome: 'allowed' });
+  // So that the line for its end says so too.
+  if (who.approver) Object.assign(call.details, { approver: who.approver, approver_name: who.approver_name });
+}
+
+function whatWasDecided({ settings: { audit, approvals } }: AskingContext, call: Call, { parts }: Question): object {
+  const kept = audit.code ?? (approvals.by === 'console' ? 'approved' : 'hash');
+  const effect = parts.find(({ title }) => title === 'Effect')?.text ?? '';
+  return kept === 'hash' ? {} : { effect: shorten(effect, 4000), code: call.code };
 }
 
 async function ask(
   context: AskingContext,
-  call: Asker,
+  call: Call,
   { heading, parts }: Question,
   digest: string,
-  ended?: AbortSignal,
+  { unwanted, details }: Circumstances,
 ): Promise<Verdict> {
-  const { caller, job, record } = call;
-  const unwanted = new AbortController();
-  const giveUp = (): void => unwanted.abort();
-  const ends = [caller.signal, context.closing, ...(ended ? [ended] : [])];
-  for (const signal of ends) signal.addEventListener('abort', giveUp);
-  if (job && !ended) job.onCancel = giveUp;
+  const { caller, job, record, opened } = call;
+  const inConsole = context.settings.approvals.by === 'console';
+  if (job?.detached && !inConsole) {
+    const late = 'The person has to be asked, and the call had by then become a job. Nothing was done.';
+    throw new PymcpError('confirmation_unanswered', late, 'Call again, with a longer `wait_secs`.');
+  }
+  const ends = [call.signal, context.closing, unwanted, opened && queueOf(opened).closed].filter(
+    (each) => each !== undefined,
+  );
+  if (ends.some(({ aborted }) => aborted)) throw new Abandoned();
+  const ended = new AbortController();
+  const [{ signal }, end] = [ended, (): void => ended.abort()];
+  for (const each of ends) each.addEventListener('abort', end);
   try {
     const { principal, session, tool } = record;
-    const { signal } = unwanted;
-    const request = { heading, parts: context.passedSecrets.maskAll(parts), principal, session, tool, digest, signal };
+    const shown = context.passedSecrets.maskAll(parts.map(({ title, text }) => ({ title, text })));
+    const request = { heading, parts: shown, principal, session, tool, digest, signal };
     const givenUp = new Promise<never>((_, reject) => signal.addEventListener('abort', () => reject(new Abandoned())));
-    const inConsole = context.settings.approvals.by === 'console';
-    if (job?.detached && !inConsole) {
-      const late = 'The person has to be asked, and the call had by then become a job. Nothing was done.';
-      throw new PymcpError('confirmation_unanswered', late, 'Call again, with a longer `wait_secs`.');
-    }
-    if (isAbandoned(call) || ends.some(({ aborted }) => aborted)) throw new Abandoned();
+    job?.enter('awaiting_approval');
     return await Promise.race([
       givenUp,
-      inConsole
-        ? askConsole(context, call, request, ended ? undefined : call.tryOut)
-        : askClient(context, caller, request),
+      inConsole ? askConsole(context, call, request, !details) : askClient(context, caller, request),
     ]);
   } finally {
-    for (const signal of ends) signal.removeEventListener('abort', giveUp);
-    if (job && !ended) job.onCancel = undefined;
+    for (const each of ends) each.removeEventListener('abort', end);
   }
 }
 
 async function askConsole(
   { approvals, events, settings }: AskingContext,
-  call: Asker,
+  call: Call,
   request: Request,
-  tryOut: Asking['tryOut'],
+  canTry: boolean,
 ): Promise<Verdict> {
-  let unpark: (() => void) | undefined;
-  const decision = await approvals
-    .ask({ ...request, origin: call.caller.origin, tryOut }, ({ link }) => {
-      events.emit('approvalAsked', call.record, request.digest);
-      unpark = call.park(
-        `It waits for a person's approval in the console${call.caller.origin ? '' : ', which `pymcp console` starts'}: ${link}`,
-      );
-    })
-    .finally(() => unpark?.());
+  const { caller, job, id, step } = call;
+  const asking = { ...request, origin: caller.origin, tryOut: canTry ? call.tryOut : undefined, call: id, job, step };
+  const decision = await approvals.ask(asking, ({ link }) => {
+    const notice = `It waits for a person's approval in the console${caller.origin ? '' : ', which `pymcp console` starts'}: ${link}`;
+    events.emit('approvalAsked', call.record, request.digest);
+    if (job) job.enter('awaiting_approval', notice);
+    else caller.onWaiting?.(notice);
+  });
   if (!decision)
     throw new PymcpError(
       'confirmation_unanswered',
       `Nobody decided in the console within ${settings.approvals.expire_secs} s. Nothing was done.`,
       'Ask the user to find an approver, then call again.',
     );
+  if (decision.allow) job?.enter(job.state, 'It has been allowed, and is about to run.');
   const { allow, reason, by } = decision;
   return { allow, reason, by: 'person', approver: by.principal, approver_name: by.name };
 }

@@ -2,45 +2,47 @@ import { PymcpError } from '../../base/errors.ts';
 import { shorten } from '../../base/text.ts';
 import { ignore } from '../../base/waiting.ts';
 import { type Act, type Confirmation, confirmationFor } from '../../policy/gate.ts';
-import type { Audit } from '../../telemetry/audit.ts';
+import type { Call } from '../call.ts';
+import { queueOf } from '../jobs/queue.ts';
 import { Abandoned, NeedsConfirmation } from '../outcome.ts';
-import { type Asker, type AskingContext, isAbandoned, requireYes, type Yes } from './asking.ts';
-import { digestOf, type Part, type Question } from './question.ts';
+import { type AskingContext, requireYes } from './asking.ts';
+import { Consent } from './consent.ts';
+import { partsOf } from './parts.ts';
+import type { Part, Question } from './question.ts';
 import { type Plan, ShownPlans } from './shown-plans.ts';
 
 /** What a call is about to do. */
 export interface Proposal {
   act: Act;
   preview: string;
+  /** What a yes to the preview allows, if that is not simply its words. */
+  claims?: string[];
   /** Where the same arguments may come to mean something else between a preview and its yes. */
   shown?: Plan;
   /** What a person is shown too: the model has its own arguments before it. */
   parts?: () => Part[] | Promise<Part[]>;
 }
 
-/** `again` is true after a yes, when all that was found before may have changed. */
+/** `again` is true after a wait, when all that was found before may have changed. */
 export type Propose<P> = (again: boolean) => P | Promise<P>;
-
-export interface GateContext extends AskingContext {
-  audit: Audit;
-}
 
 const MAX_QUESTIONS = 10;
 const SHOWN_DETAILS = 16_000;
 const CHANGED =
   'This is not what its last preview showed, so it needs a new yes. If it keeps changing, stop the code that writes there.';
+const SETBACKS = 'This was sent to follow calls that have not done their work';
 
 /** Decides whether one call may act: by the policy, by `confirm`, or by a person's yes. */
 export class Gate {
-  readonly #context: GateContext;
-  readonly #call: Asker;
+  readonly #context: AskingContext;
+  readonly #call: Call;
   readonly #confirmed: boolean;
-  /** By the question's digest. */
-  readonly #approved = new Map<string, Yes>();
+  /** The person's last yes. */
+  #consent: Consent | undefined;
   /** The last question of running code. A caller can have only one open. */
   #asking: Promise<unknown> | undefined;
 
-  constructor(context: GateContext, call: Asker, confirmed: boolean) {
+  constructor(context: AskingContext, call: Call, confirmed: boolean) {
     this.#context = context;
     this.#call = call;
     this.#confirmed = confirmed;
@@ -60,35 +62,48 @@ export class Gate {
     return this.#shown.digestFor(subjects) !== undefined;
   }
 
+  /** For a call of which nothing can be said until the calls before it have run. */
+  async awaitTurn(): Promise<void> {
+    await this.#call.step?.wait(false);
+  }
+
+  /** For a call that needs no yes, unless one before it has gone wrong. */
+  async passInTurn(preview: string): Promise<void> {
+    if (this.#call.step)
+      await this.pass(() => ({ act: { kind: 'files', destructive: false, dryRun: false }, preview }));
+  }
+
   /**
-   * Returns the proposal only if it may go ahead, and by then the audit trail has it. After a yes it is proposed anew,
-   * and passes only if it is still what the person saw. `withdraw` takes back what proposing has prepared, before a wait.
+   * Returns the proposal only if it may go ahead now, and by then the audit trail has it. A call can be asked before its
+   * turn. After any wait it is proposed anew, and passes only if the yes still covers it. `withdraw` takes back what
+   * proposing has prepared, before a wait.
    */
-  async pass<P extends Proposal>(propose: Propose<P>, withdraw?: () => Promise<unknown>): Promise<P> {
-    for (let asked = 0; asked <= MAX_QUESTIONS; asked++) {
-      const proposal = await propose(asked > 0);
-      const { act, preview } = proposal;
-      const needed = this.#needed(act);
-      if (isAbandoned(this.#call)) throw new Abandoned();
-      const isUnconfirmed = needed === 'confirm' && !this.#confirmed;
-      // Once a person has been asked, it is their question that counts.
-      if (proposal.shown && asked === 0) await this.#holdToPreview(proposal, proposal.shown, isUnconfirmed);
-      if (isUnconfirmed) throw new NeedsConfirmation(preview);
-      if (needed !== 'person') {
-        if (act.destructive && !act.dryRun) this.#recordAllowed({ by: needed === 'confirm' ? 'confirm' : 'policy' });
-        return proposal;
+  async pass<P extends Proposal>(propose: Propose<P>, withdraw?: () => unknown): Promise<P> {
+    const step = this.#call.step?.hasBegun ? undefined : this.#call.step;
+    for (let [round, asked, isFirst] = [0, 0, true]; asked <= MAX_QUESTIONS; round++) {
+      const isEarly = step !== undefined && (await step.isEarly());
+      const made = await this.#propose(() => propose(round > 0), isEarly);
+      if (this.#call.signal.aborted) throw new Abandoned();
+      if (made?.shown && isFirst) await this.#holdToPreview(made, made.shown);
+      isFirst &&= !made;
+      const needed = made && (step?.hasLostItsGround ? 'person' : this.#needed(made.act));
+      if (made && needed === 'confirm' && !this.#confirmed) throw new NeedsConfirmation(made.preview);
+      const setbacks = step?.setbacks ?? [];
+      const asking =
+        made && needed === 'person' ? await this.#propose(() => this.#consentTo(made, setbacks), isEarly) : undefined;
+      if (asking && !this.#consent?.covers(asking)) {
+        await withdraw?.();
+        if (await this.#ask(asking, step?.setbackAfter(setbacks.length))) asked++;
+      } else if (made && !isEarly && !step?.waitingFor.length) {
+        if (!asking && made.act.destructive && !made.act.dryRun)
+          this.#recordAllowed(needed === 'confirm' ? 'confirm' : 'policy');
+        if (step) step.begin();
+        else if (round > 0) this.#call.job?.enter('running');
+        return made;
+      } else {
+        await withdraw?.();
+        await step?.wait(asking !== undefined, made ? setbacks.length : Infinity);
       }
-      const question = await this.#questionOf(proposal);
-      const digest = digestOf(question);
-      const yes = this.#approved.get(digest);
-      if (yes) {
-        this.#recordAllowed(yes);
-        return proposal;
-      }
-      await withdraw?.();
-      const ask = async (): Promise<void> =>
-        void this.#approved.set(digest, await requireYes(this.#context, this.#call, question, digest));
-      await (this.#call.job?.suspend(ask) ?? ask());
     }
     throw new PymcpError('file_changed', 'What the call would do changed after each yes. Nothing was done.');
   }
@@ -97,14 +112,13 @@ export class Gate {
   async passWhileRunning(proposal: Proposal, details: object, ended: AbortSignal): Promise<void> {
     const needed = this.#needed(proposal.act);
     if (needed === 'confirm' && !this.#confirmed) throw new NeedsConfirmation(proposal.preview);
-    if (needed !== 'person') return this.#recordAllowed({ by: 'confirm', ...details });
-    const question = await this.#questionOf(proposal);
-    const ask = async (): Promise<void> =>
-      this.#recordAllowed({
-        ...details,
-        ...(await requireYes(this.#context, this.#call, question, digestOf(question), ended)),
-      });
-    const asking = Promise.resolve(this.#asking).then(() => this.#call.job?.awaitAnswer(ask) ?? ask());
+    if (needed !== 'person') return this.#recordAllowed('confirm', details);
+    const [question, { job }] = [await this.#questionOf(proposal, []), this.#call];
+    const ask = (): Promise<unknown> =>
+      requireYes(this.#context, this.#call, question, { unwanted: ended, details }).finally(
+        () => job?.state === 'awaiting_approval' && job.enter('running'),
+      );
+    const asking = Promise.resolve(this.#asking).then(ask);
     this.#asking = asking.catch(ignore);
     await asking;
   }
@@ -114,10 +128,59 @@ export class Gate {
     this.#context.audit.require({ event, ...this.#call.record, ...details, outcome: 'begun' });
   }
 
+  /** Before its turn, a call may well fail on a file that an earlier one is to make. It is then tried in its turn. */
+  async #propose<T>(make: () => T | Promise<T>, isEarly: boolean): Promise<T | undefined> {
+    try {
+      return await make();
+    } catch (error) {
+      if (!isEarly || error instanceof Abandoned) throw error;
+      return undefined;
+    }
+  }
+
+  /** False if the question was withdrawn, as it is `outdated`. */
+  async #ask(wanted: Consent, outdated: AbortSignal | undefined): Promise<boolean> {
+    const { heading, parts } = wanted.question;
+    const question = { heading, parts: [...(this.#consent?.whatHasChanged(wanted) ?? []), ...parts] };
+    try {
+      await requireYes(this.#context, this.#call, question, { unwanted: outdated });
+    } catch (error) {
+      if (error instanceof Abandoned && outdated?.aborted && !this.#call.signal.aborted) return false;
+      throw error;
+    }
+    this.#consent = wanted;
+    return true;
+  }
+
+  async #consentTo(proposal: Proposal, setbacks: string[]): Promise<Consent> {
+    const { opened, step } = this.#call;
+    const queue = opened && queueOf(opened);
+    // Before the files are looked at, so that a write which ends meanwhile is in one or the other.
+    const [before, loadsFiles] = [queue?.unplannedWrites, proposal.act.kind !== 'files'];
+    const writes = loadsFiles ? (step?.waitingFor.flatMap(({ write }) => write ?? []) ?? []) : [];
+    const question = await this.#questionOf(proposal, setbacks);
+    question.parts.push(
+      ...writes.map(({ part }) => ({ ...part, title: `Before this, an earlier call ${part.title}`, claims: [] })),
+    );
+    return new Consent(question, () => (queue?.unplannedWrites === before ? writes : []));
+  }
+
+  async #questionOf({ preview, claims, parts }: Proposal, setbacks: string[]): Promise<Question> {
+    const { tool, session } = this.#call.record;
+    return {
+      heading: `Allow ${tool} in ${session ? `the session ${session}` : 'a sandbox of its own'}?`,
+      parts: [
+        ...partsOf({ [SETBACKS]: setbacks.join('\n') }),
+        { title: 'Effect', text: preview, claims },
+        ...((await parts?.()) ?? []),
+      ],
+    };
+  }
+
   /** A yes is for what was shown, under every preset. */
-  async #holdToPreview({ act, preview, parts }: Proposal, plan: Plan, isUnconfirmed: boolean): Promise<void> {
+  async #holdToPreview({ act, preview, parts }: Proposal, plan: Plan): Promise<void> {
     if (this.#call.caller.triedBy) return;
-    const isPreview = act.dryRun || isUnconfirmed;
+    const isPreview = act.dryRun || (this.#needed(act) === 'confirm' && !this.#confirmed);
     const differs = this.#shown.differs(plan);
     const hasChanged = differs && !isPreview && act.destructive;
     if (isPreview || hasChanged) this.#shown.note(plan);
@@ -137,8 +200,8 @@ export class Gate {
     return new ShownPlans(this.#context.settings.stateDir, [principal, via, this.#call.caller.dialog, session, tool]);
   }
 
-  #recordAllowed(details: { by: string }): void {
-    this.#context.audit.require({ event: 'confirmation', ...this.#call.record, ...details, outcome: 'allowed' });
+  #recordAllowed(by: 'confirm' | 'policy', details?: object): void {
+    this.#context.audit.require({ event: 'confirmation', ...this.#call.record, by, ...details, outcome: 'allowed' });
   }
 
   #needed(act: Act): Confirmation {
@@ -148,13 +211,5 @@ export class Gate {
     // A request with a token is its own confirmation, unless tokens are not to approve.
     const isOwnYes = direct && !((via === 'http' || byToken) && this.#context.settings.approvals.by === 'console');
     return needed === 'person' && act.kind === 'files' && isOwnYes ? 'confirm' : needed;
-  }
-
-  async #questionOf({ preview, parts }: Proposal): Promise<Question> {
-    const { tool, session } = this.#call.record;
-    return {
-      heading: `Allow ${tool} in ${session ? `the session ${session}` : 'a sandbox of its own'}?`,
-      parts: [{ title: 'Effect', text: preview }, ...((await parts?.()) ?? [])],
-    };
   }
 }

@@ -31,5 +31,17 @@ export function inputsOf(request: Partial<RunRequest>): Part[] {
 export async function unreviewedFiles(sandbox: Sandbox): Promise<{ parts: Part[]; count: number }> {
   const { files, count, body } = await sandbox.request('unreviewed', {});
   const title = `Files that tools have changed since the last approved run, which code can load (${files})`;
-  return { parts: partsOf({ [title]: body.toString().replace(/\n$/, '') }), count };
+  const text = body.toString().replace(/\n$/, '');
+  // Each file's heading has its hash. Whether it is new depends on which run was approved last.
+  const claims = text
+    .split('\n')
+    .flatMap((line) =>
+      line.startsWith('=== ') ? line.replace(/: (new|changed), (?=\d+ bytes \(SHA-256 \w+\)$)/, ': ') : [],
+    );
+  return { parts: text ? [{ title, text, claims }] : [], count };
+}
+
+/** Whether it is the claim for a file at or below that path. */
+export function isAboutPath(claim: string, path: string): boolean {
+  return !path.includes("'") && (claim.startsWith(`=== '${path}': `) || claim.startsWith(`=== '${path}/`));
 }

@@ -4,6 +4,8 @@ import { createHash } from 'node:crypto';
 export interface Part {
   title: string;
   text: string;
+  /** What a yes to it allows, item by item. Without them, that is exactly its text. */
+  claims?: string[];
 }
 
 /** All that a person is asked to approve. */

@@ -1,8 +1,10 @@
 import type { Held } from '../../sandbox/messages.ts';
 import type { Sandbox } from '../../sandbox/sandbox.ts';
+import type { Part } from '../approval/question.ts';
 import { newOutput } from '../jobs/job.ts';
 import { NeedsConfirmation, type Outcome } from '../outcome.ts';
-import { installFor, type JobScope } from '../packages/gated-install.ts';
+import { installFor, installIn, type JobScope, partsOfRequest } from '../packages/gated-install.ts';
+import { claimsOfInstall, describeInstallPlan } from '../packages/install.ts';
 import { parseRequirement, type Requirement } from '../packages/requirement.ts';
 import type { RequirementSet } from '../packages/requirements-file.ts';
 import { requirePython } from '../packages/python-version.ts';
@@ -17,6 +19,34 @@ export interface Needs {
   review: () => Promise<string[]>;
 }
 
+/** What the code declares and the session lacks. Refuses a script for another Python. */
+async function declaredBy(
+  scope: JobScope,
+  sandbox: Sandbox,
+  { held, given }: Omit<Needs, 'review'>,
+): Promise<Requirement[]> {
+  const { dependencies: listed, 'requires-python': range } = readScriptBlock(held.script_block ?? '');
+  await requirePython({ ...scope, python: sandbox.hello.python }, 'The script', range);
+  const satisfied = packagesOf(scope.session).satisfiedIn(sandbox);
+  return [...(given?.requirements ?? []), ...listed.map((text) => parseRequirement(text))].filter(
+    ({ text }) => !satisfied.has(text),
+  );
+}
+
+/** For the question about the code, so that its install needs no question of its own. */
+export async function partsOfInstall(scope: JobScope, sandbox: Sandbox, needs: Omit<Needs, 'review'>): Promise<Part[]> {
+  const request = {
+    requirements: await declaredBy(scope, sandbox, needs),
+    constraints: needs.given?.constraints ?? [],
+  };
+  if (request.requirements.length === 0 || scope.call.dryRun) return [];
+  const plan = await installIn(scope, { ...request, upgrade: false, dryRun: true }, newOutput());
+  const strangers = plan.installed.map(({ name }) => name).filter((name) => !scope.services.rules.isTrusted(name));
+  const text =
+    describeInstallPlan(plan) + (strangers.length > 0 ? ` Not on the trusted list: ${strangers.join(', ')}.` : '');
+  return [{ title: 'Its install, which comes first', text, claims: claimsOfInstall(plan) }, ...partsOfRequest(request)];
+}
+
 /** Installs what some code needs, before it starts. Returns an outcome if that failed. */
 export async function provide(
   scope: JobScope,
@@ -25,11 +55,9 @@ export async function provide(
 ): Promise<Outcome<RunFields> | undefined> {
   const { call, session, job } = scope;
   const { rules } = scope.services;
-  const { dependencies: listed, 'requires-python': range } = readScriptBlock(held.script_block ?? '');
-  await requirePython({ ...scope, python: sandbox.hello.python }, 'The script', range);
   const unmet = (all: Requirement[]): Requirement[] =>
     all.filter(({ text }) => !packagesOf(session).satisfiedIn(sandbox).has(text));
-  const declared = unmet([...(given?.requirements ?? []), ...listed.map((text) => parseRequirement(text))]);
+  const declared = await declaredBy(scope, sandbox, { held, given });
   const behind = (imports: string[]): Requirement[] => {
     const names = new Set(imports.flatMap((name) => rules.byImport.get(name) ?? []));
     return unmet([...names].filter((name) => rules.isAllowed(name)).map((name) => parseRequirement(name)));
@@ -37,7 +65,11 @@ export async function provide(
   job.notices.push(...(given?.notices ?? []));
   if (call.dryRun) {
     const skipped = [...declared, ...behind([...held.imports, ...held.helpers])].map(({ text }) => text);
-    if (skipped.length > 0)
+    if (skipped.length > 0 && call.caller.triedBy)
+      job.notices.push(
+        `This code needs ${skipped.join(', ')}, and a dry run installs nothing. So it may stop at an import here. If you allow it, the install comes first.`,
+      );
+    else if (skipped.length > 0)
       job.notices.push(`A dry run installs nothing. A real run would first see to: ${skipped.join(', ')}.`);
     return undefined;
   }

@@ -15,19 +15,19 @@ import type { Part } from '../approval/question.ts';
 import type { Call } from '../call.ts';
 import { type JobServices, runAsJob } from '../jobs/as-job.ts';
 import type { Job } from '../jobs/job.ts';
+import { queueOf } from '../jobs/queue.ts';
 import type { JobReport } from '../jobs/report.ts';
 import { supervise, type Supervised } from '../jobs/supervise.ts';
 import { Abandoned, type Outcome } from '../outcome.ts';
 import type { InstallServices, JobScope } from '../packages/gated-install.ts';
 import type { RequirementSet } from '../packages/requirements-file.ts';
 import { hiddenIn } from './hints.ts';
-import { interpreterOf } from './interpreter.ts';
 import { loadVariables, LostInLoading } from './load-variables.ts';
 import { type Ending, outcomeOfLoss, outcomeOfRun, type RunFields } from './run-outcome.ts';
 import { issueTicket } from './tickets.ts';
 
 export interface Execution {
-  request: Omit<RunRequest, 'label' | 'hold' | 'dry' | 'last' | 'digest' | 'reviewed' | 'streams' | 'ticket'>;
+  request: Omit<RunRequest, 'label' | 'hold' | 'dry' | 'whole' | 'last' | 'digest' | 'reviewed' | 'streams' | 'ticket'>;
   /** To install first. */
   dependencies?: RequirementSet;
   timeoutSecs: number;
@@ -50,24 +50,18 @@ export async function execute(
 ): Promise<Outcome<ExecutionFields>> {
   const { kind, code, script_path: script } = execution.request;
   // Parsing it has taken a turn of its own already.
-  if (code && code.length > 1 << 16) await nextTurn();
+  if (code && code.length > 1 << 16 && !call.gate.asksPerson) await nextTurn();
   if (code !== undefined) call.noteCode(code);
   const summary = script ? shownPath(script) : (code ?? '').slice(0, 2000).trim().replace(/\s+/g, ' ');
   const run = async (job: Job, session: Session): Promise<Outcome<RunFields>> => {
-    const { mutex } = interpreterOf(session);
-    try {
-      if (kind === 'inline') await mutex.take(job);
-      using ticket = session.profile.mcpServers.length > 0 ? issueTicket(call, session) : undefined;
-      const outcome = await new Steps({ call, session, job, services }, execution, ticket?.id).run();
-      const { status, duration_ms, peak_memory_mb } = outcome;
-      if (duration_ms !== undefined) {
-        const sample = { tool: call.tool, session: session.name, status, duration_ms, peak_memory_mb };
-        services.events.emit('executionEnded', job.principal, sample);
-      }
-      return outcome;
-    } finally {
-      mutex.leave(job);
+    using ticket = session.profile.mcpServers.length > 0 ? issueTicket(call, session) : undefined;
+    const outcome = await new Steps({ call, session, job, services }, execution, ticket?.id).run();
+    const { status, duration_ms, peak_memory_mb } = outcome;
+    if (duration_ms !== undefined) {
+      const sample = { tool: call.tool, session: session.name, status, duration_ms, peak_memory_mb };
+      services.events.emit('executionEnded', job.principal, sample);
     }
+    return outcome;
   };
   return runAsJob(
     call,
@@ -115,6 +109,10 @@ class Steps {
   async run(): Promise<Outcome<RunFields>> {
     const { request } = this.#execution;
     const { stdin, args, env, globals, code = '' } = request;
+    // While a person decides, it is its place in the queue that keeps the order.
+    if (!this.#call.step) await this.#takeInterpreter();
+    else if (request.kind === 'inline' && this.#call.step.waitingFor.length === 0)
+      queueOf(this.#session).requireFree(this.#job, 'interpreter');
     if (stdin || args || env || globals || code.length > 1 << 16) this.#encoded = await encodeJson(request);
     for (let attempt = 1; ; attempt++) {
       try {
@@ -147,6 +145,10 @@ class Steps {
     }
   }
 
+  async #takeInterpreter(): Promise<void> {
+    if (this.#execution.request.kind === 'inline') await queueOf(this.#session).hold(this.#job, 'interpreter');
+  }
+
   /** The sandbox keeps it with the call, for undo's preview. */
   #noteReached(checkpoint?: number): Reached | undefined {
     const reached = this.#takeReached?.();
@@ -170,11 +172,14 @@ class Steps {
     // Most code has nothing to confirm or install, and runs in the same round trip in which it is screened.
     const screenFirst =
       dependencies || attach || request.script_path || waitSecs === 0 || !this.#call.gate.isCleared(this.#act(false));
-    const first = await this.#sendLoaded(await this.#start(), screenFirst ? ['always'] : PAUSES);
-    if (!first.held) return first;
+    const first = this.#call.step
+      ? undefined
+      : await this.#sendLoaded(await this.#start(), screenFirst ? ['always'] : PAUSES);
+    if (first && !first.held) return first;
     const { held } = await this.#call.gate.pass(async (again) =>
-      this.#proposeScreened(again ? await this.#send(await this.#start(), ['always']) : first),
+      this.#proposeScreened(first && !again ? first : await this.#send(await this.#start(), ['always'])),
     );
+    await this.#takeInterpreter();
     const sandbox = this.#sandbox ?? (await this.#start());
     if (dependencies || held.imports.length + held.helpers.length > 0 || held.script_block !== undefined) {
       const { provide } = await import('./dependencies.ts');
@@ -204,15 +209,21 @@ class Steps {
     const code = request.code ?? body.toString();
     if (request.script_path) this.#call.noteCode(code);
     const destructive = held.findings.some(({ routine }) => !routine) && this.#session.name !== undefined;
-    const parts = (): Part[] =>
-      partsOf({
+    const imports = [...held.imports, ...held.helpers];
+    const parts = async (): Promise<Part[]> => {
+      const { partsOfInstall } = await import('./dependencies.ts');
+      return [
         // To Python, unlike a shell, the two line ends are the same.
-        Code: code.replaceAll('\r\n', '\n'),
-        'Packages to install first (dependencies)': dependencies?.requirements.map(({ text }) => text).join('\n'),
-        'Constraints on them': dependencies?.constraints.join('\n'),
-        'Imports whose packages are installed first': [...held.imports, ...held.helpers].join('\n'),
-      });
-    return { held, ...this.#proposal(destructive, this.#preview(held), parts) };
+        ...partsOf({ Code: code.replaceAll('\r\n', '\n') }),
+        ...(await partsOfInstall(this.#scope, await this.#start(), { held, given: dependencies })),
+        ...partsOf({ 'Imports whose packages are installed first': imports.join('\n') }).map((part) => ({
+          ...part,
+          claims: imports.map((name) => `import ${name}`),
+        })),
+      ];
+    };
+    // What the screen finds follows from the code, and from the names that earlier calls bind.
+    return { held, ...this.#proposal(destructive, this.#preview(held), parts), claims: [`run ${held.digest}`] };
   }
 
   #preview({ findings, digest }: Held): string {
@@ -232,16 +243,16 @@ class Steps {
     return { kind: 'execution', destructive, dryRun: this.#call.dryRun };
   }
 
-  #proposal(destructive: boolean, preview: string, parts: () => Part[]): Proposal {
+  #proposal(destructive: boolean, preview: string, parts: () => Part[] | Promise<Part[]>): Proposal {
     const { request, attach } = this.#execution;
     const streamed = attach && this.#call.gate.asksPerson;
     return {
       act: this.#act(destructive),
       preview: streamed ? `${preview} Its standard input comes from the command line, and is not shown.` : preview,
       parts: async () => {
-        const files = await unreviewedFiles(await this.#start());
+        const [own, files] = [await parts(), await unreviewedFiles(await this.#start())];
         this.#reviewed = files.count;
-        return [...parts(), ...inputsOf(request), ...files.parts];
+        return [...own, ...inputsOf(request), ...files.parts];
       },
     };
   }
@@ -275,6 +286,7 @@ class Steps {
         digest,
         reviewed: this.#reviewed,
         dry,
+        whole: this.#call.caller.triedBy !== undefined || undefined,
         last,
         ticket: willRun ? this.#ticket : undefined,
         streams: attached?.streams,
@@ -289,7 +301,7 @@ class Steps {
 
   #ending(sandbox: Sandbox): Ending {
     const { request, timeoutSecs } = this.#execution;
-    const plain = this.#call.caller.direct ?? false;
+    const plain = this.#call.isByPerson;
     return {
       session: this.#session,
       sandbox,

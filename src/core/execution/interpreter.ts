@@ -1,11 +1,9 @@
 import type { Sandbox } from '../../sandbox/sandbox.ts';
 import type { Session } from '../../sessions/session.ts';
-import { JobMutex } from '../jobs/job-mutex.ts';
 import { perSession } from '../per-session.ts';
 
 /** What the server knows of a session's interpreter. */
 class Interpreter {
-  readonly mutex = new JobMutex("the session's interpreter");
   /** Under `strict`: the sandbox in which the last run left threads or processes behind. */
   lingeringIn: Sandbox | undefined;
   /** Whether packages have been installed since it started. */

@@ -4,6 +4,7 @@ import type { Changes } from '../../sandbox/messages.ts';
 import type { Call } from '../call.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import { describeFiles, destruction, labelOf, tooLargeToKeep } from '../previews.ts';
+import { announceWrite } from './unseen-writes.ts';
 
 export async function deleteFile(
   call: Call,
@@ -18,9 +19,14 @@ export async function deleteFile(
     );
   if (call.caller.profile.roots.shares.some((share) => isWithin(target, share)))
     throw new PymcpError('read_only', `${target} is in a shared folder.`);
+  announceWrite(call, target, 'deletes', '');
   const { sandbox, found, preview } = await call.gate.pass(async () => {
     const sandbox = await call.sandbox();
-    const found = await sandbox.request('scan', { path: target, follow: false });
+    const found = await sandbox.request('scan', {
+      path: target,
+      follow: false,
+      whole: call.caller.triedBy !== undefined,
+    });
     if (found.count > 1 && !recursive)
       throw new PymcpError('directory_not_empty', `${shownPath(target)} holds ${found.count - 1} entries.`);
     const preview = `Would delete ${describeFiles(found)}.${tooLargeToKeep(found.unkept)}`;

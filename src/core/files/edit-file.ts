@@ -9,7 +9,7 @@ import type { Call } from '../call.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import { labelOf } from '../previews.ts';
 import type { Uses } from '../services.ts';
-import { proposeWrite } from './unseen-writes.ts';
+import { announceWrite, proposeWrite } from './unseen-writes.ts';
 
 export interface EditArguments {
   path: string;
@@ -28,6 +28,12 @@ export async function editFile(
 ): Promise<Outcome<{ path: string; diff: string; replacements: number }>> {
   const file = call.path(path);
   const shown = shownPath(file);
+  announceWrite(
+    call,
+    file,
+    `edits a file${all ? ' in every such place' : ''}`,
+    [oldText.replace(/^/gm, '-'), newText.replace(/^/gm, '+')].join('\n'),
+  );
   const [{ replaceIn }, { diffOf }] = await Promise.all([import('./editing/replace.ts'), import('./editing/diff.ts')]);
   const { sandbox, edited, version } = await call.gate.pass(async () => {
     const sandbox = await call.sandbox();

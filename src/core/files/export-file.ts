@@ -4,7 +4,7 @@ import { addAbortSignal } from 'node:stream';
 import { messageOf, PymcpError } from '../../base/errors.ts';
 import { formatBytes, listed, MB, sha256 } from '../../base/text.ts';
 import { entryComponents } from '../../fs-guard/archive-names.ts';
-import { type GuardedPath, WORKSPACE } from '../../fs-guard/path.ts';
+import { type GuardedPath, shownPath, WORKSPACE } from '../../fs-guard/path.ts';
 import type { ReplyTo } from '../../sandbox/messages.ts';
 import type { Events } from '../../telemetry/events.ts';
 import type { Call } from '../call.ts';
@@ -25,7 +25,8 @@ export async function exportFile(
   { settings, links, events }: Uses<'settings' | 'links' | 'events'>,
 ): Promise<Outcome<ExportFields>> {
   const source = call.path(args.path);
-  const { origin, profile, signal } = call.caller;
+  const [{ origin, profile }, { signal }] = [call.caller, call];
+  await call.gate.passInTurn(`Would hand ${shownPath(source)} to the user.`);
   const session = (await call.session()).name ?? '';
   const scan = async (): Promise<ReplyTo<'scan'>> =>
     (await call.sandbox()).request('scan', { path: source, follow: true });
@@ -64,7 +65,7 @@ async function copyOut(call: Call, source: GuardedPath, location: string, events
     import('../../sandbox/transfer.ts'),
     import('../../fs-guard/extract.ts'),
   ]);
-  const { signal, profile } = call.caller;
+  const [{ profile }, { signal }] = [call.caller, call];
   // A sparse file takes no room in the session, and all of its size here.
   const options = { destination: () => location, maxBytes: profile.limits.disk_mb * MB };
   const { result, skipped } = await download(await call.sandbox(), source, (archive) =>

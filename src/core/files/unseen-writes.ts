@@ -5,16 +5,27 @@ import type { Part } from '../approval/question.ts';
 import type { Call } from '../call.ts';
 import { interpreterOf } from '../execution/interpreter.ts';
 import type { Job } from '../jobs/job.ts';
-import { runningIn } from '../jobs/session-jobs.ts';
+import { queueOf } from '../jobs/queue.ts';
 import { destruction } from '../previews.ts';
 
 /** Whether approved work is running, which would load a file that is written now before the person has seen it. */
-export function writesUnseen({ gate, dryRun, opened }: Call, own?: Job): boolean {
+export function writesUnseen({ gate, dryRun, opened, step }: Call, own?: Job): boolean {
   if (!gate.asksPerson || dryRun || !opened) return false;
+  // What it waits for will have ended by its turn.
+  if (step?.waitingFor.length) return false;
   return (
-    runningIn(opened).some((job) => job !== own) ||
+    queueOf(opened).running.some((job) => job !== own) ||
     (opened.live !== undefined && interpreterOf(opened).lingeringIn === opened.live)
   );
+}
+
+/** Lets the question about a later call show what this one does to a path, before it has. `words` begin with a verb. */
+export function announceWrite({ step }: Call, path: GuardedPath, words: string, text: string): void {
+  if (step)
+    step.write = {
+      path: shownPath(path),
+      part: { title: words, text: `${JSON.stringify(shownPath(path))}\n${text}`.trimEnd() },
+    };
 }
 
 /** For a write that needs no confirmation otherwise. Send it as soon as the gate has passed it. */

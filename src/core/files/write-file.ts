@@ -4,16 +4,19 @@ import { formatBytes, MB } from '../../base/text.ts';
 import { type GuardedPath, shownPath } from '../../fs-guard/path.ts';
 import type { ReplyTo, Requests } from '../../sandbox/messages.ts';
 import type { Sandbox } from '../../sandbox/sandbox.ts';
+import type { Side } from '../../shares/patch.ts';
+import type { Proposal } from '../approval/gate.ts';
 import { partsOf } from '../approval/parts.ts';
 import type { Part } from '../approval/question.ts';
 import type { Call } from '../call.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import { destruction, labelOf, tooLargeToKeep } from '../previews.ts';
-import { proposeWrite, writesUnseen } from './unseen-writes.ts';
+import { announceWrite, proposeWrite } from './unseen-writes.ts';
 import { encodingToWrite, isAsciiText, lacksCharacter } from './writing-encoding.ts';
 
 /** To add more than ASCII to a file, this much of it is looked at. */
 const EXAMINED_BYTES = 8 * MB;
+const COMPARED_BYTES = 2 * MB;
 
 export interface WriteArguments {
   path: string;
@@ -28,40 +31,62 @@ export async function writeFile(
 ): Promise<Outcome<{ path: string; size: number; preview?: string }>> {
   const file = call.path(path);
   const shown = shownPath(file);
-  const partsFor = (body: Buffer): Part[] =>
-    partsOf({ [append ? 'Added to its end' : 'Content']: encoding === 'base64' ? body.toString() : content });
-  const { sandbox, present, body } = await call.gate.pass(async () => {
-    const sandbox = await call.sandbox();
-    const length = append && !encoding && !isAsciiText(content) ? EXAMINED_BYTES : undefined;
-    const present = append || call.dryRun ? await startOf(sandbox, file, length) : undefined;
-    const body = encoding === 'base64' ? fromBase64(content) : fromText(content, encoding, append && present, shown);
-    return { ...proposeWrite(call, file, () => partsFor(body)), sandbox, present, body };
-  });
-  const replacing = (size: number): string => {
+  const asText = encoding === 'base64' ? Buffer.from(content, 'base64').toString() : content;
+  const parts = (): Part[] => partsOf({ [append ? 'Added to its end' : 'Content']: asText });
+  const replacing = (size: number, body: Buffer): string => {
     const final = tooLargeToKeep(size > call.caller.profile.limits.history_file_mb * MB ? [shown] : []);
     return `Would replace ${shown} (${formatBytes(size)}) with ${formatBytes(body.length)}.${final}`;
   };
+  const proposeReplacing = (size: number, body: Buffer): Proposal => ({
+    act: destruction(call),
+    preview: replacing(size, body),
+    parts: async () => (await diffWith(await call.sandbox(), file, body)) ?? parts(),
+  });
+  if (isPlainText(content, encoding)) announceWrite(call, file, append ? 'adds to a file' : 'writes a file', content);
+  const { sandbox, present, body } = await call.gate.pass(async () => {
+    const sandbox = await call.sandbox();
+    const length = append && !encoding && !isAsciiText(content) ? EXAMINED_BYTES : undefined;
+    // Without a person to ask, a new file is written at once, and only one that exists comes to the gate again.
+    const present = append || call.dryRun || call.gate.asksPerson ? await startOf(sandbox, file, length) : undefined;
+    const body = encoding === 'base64' ? fromBase64(content) : fromText(content, encoding, append && present, shown);
+    const proposal = present && !append ? proposeReplacing(present.size, body) : proposeWrite(call, file, parts);
+    return { ...proposal, sandbox, present, body };
+  });
   if (call.dryRun) {
     const preview =
       present && !append
-        ? replacing(present.size)
+        ? replacing(present.size, body)
         : `Would ${present ? 'add' : 'write'} ${formatBytes(body.length)} to ${shown}.`;
     return ok({ path: shown, size: body.length + (append ? (present?.size ?? 0) : 0), preview });
   }
   const write = (to: Sandbox, mode: Requests['write']['mode']): Promise<ReplyTo<'write'>> =>
     to.request('write', { path: file, label: labelOf(call, file), mode }, { body });
-  let written = await write(sandbox, append ? 'append' : 'create');
+  let written = await write(sandbox, append ? 'append' : present ? 'replace' : 'create');
   if (written.exists) {
     const cleared = await call.gate.pass(async (again) => {
       const sandbox = await call.sandbox();
       const size = again ? ((await startOf(sandbox, file))?.size ?? 0) : written.size;
-      const parts = (): Part[] => (writesUnseen(call) ? partsFor(body) : []);
-      return { act: destruction(call), preview: replacing(size), parts, sandbox };
+      return { ...proposeReplacing(size, body), sandbox };
     });
     written = await write(cleared.sandbox, 'replace');
   }
   call.notices.push(...written.notices);
   return ok({ path: shown, size: written.size });
+}
+
+/** Python may read anything else as other code than it seems. A later question then shows the file as Python would read it. */
+function isPlainText(content: string, encoding: string | undefined): boolean {
+  return encoding === undefined && !/^(.*\n)?.*coding/.test(content);
+}
+
+/** Undefined if either is too large for that, or is no text. */
+async function diffWith(sandbox: Sandbox, file: GuardedPath, body: Buffer): Promise<Part[] | undefined> {
+  const old = await startOf(sandbox, file, COMPARED_BYTES);
+  if (!old || Math.max(old.size, body.length) > COMPARED_BYTES) return undefined;
+  const { readablePatch } = await import('../../shares/patch.ts');
+  const side = (bytes: Buffer): Side => ({ kind: 'f', mode: 0, size: bytes.length, content: '', bytes });
+  const patch = await readablePatch({ from: shownPath(file), to: shownPath(file) }, side(old.body), side(body));
+  return /^NOT SHOWN/m.test(patch) ? undefined : partsOf({ Changes: patch });
 }
 
 interface Start {

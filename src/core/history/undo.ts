@@ -7,7 +7,7 @@ import { interpreterOf } from '../execution/interpreter.ts';
 import { type JobServices, runAsJob } from '../jobs/as-job.ts';
 import type { Job, JobFields } from '../jobs/job.ts';
 import type { JobReport } from '../jobs/report.ts';
-import { runningIn } from '../jobs/session-jobs.ts';
+import { queueOf } from '../jobs/queue.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import { packagesOf } from '../packages/session-packages.ts';
 import { describeChanges, destruction, isCut } from '../previews.ts';
@@ -42,7 +42,7 @@ export function undo(
     goBack(call, session, job, variables ? 'rewind' : 'undo', {
       checkpoint,
       offset: call.dryRun ? offset : undefined,
-    }).finally(() => interpreterOf(session).mutex.leave(job));
+    });
   return runAsJob(call, { kind: 'undo', summary, waitSecs: wait_secs, run }, services);
 }
 
@@ -56,20 +56,25 @@ async function goBack(
 ): Promise<Outcome<UndoFields>> {
   // The guest has the words for it.
   const label = call.label('');
-  const { sandbox, plan, preview } = await call.gate.pass(async (again) => {
-    const sandbox = await session.sandbox();
-    const running = runningIn(session).find((other) => other !== job);
-    if (running)
-      throw new PymcpError(
-        'session_busy',
-        `Undo is refused while ${running.id ? `the job ${running.id}` : 'another call'} runs in the session.`,
-      );
-    if (!again) await interpreterOf(session).mutex.take(job);
-    const plan = await sandbox.request(how, { label, checkpoint, offset, preview: true }, { deadlineMs: UNDO_MS });
-    const subjects = [`${how} ${plan.checkpoint}`, ...(checkpoint ? [] : [how])];
-    const shown = { subjects, digest: plan.digest };
-    return { act: destruction(call), preview: describePlan(plan, offset), shown, sandbox, plan };
-  });
+  const queue = queueOf(session);
+  await call.gate.awaitTurn();
+  const { sandbox, plan, preview } = await call.gate.pass(
+    async () => {
+      const sandbox = await session.sandbox();
+      const running = queue.running.find((other) => other !== job);
+      if (running)
+        throw new PymcpError(
+          'session_busy',
+          `Undo is refused while ${running.id ? `the job ${running.id}` : 'another call'} runs in the session.`,
+        );
+      await queue.hold(job, 'interpreter');
+      const plan = await sandbox.request(how, { label, checkpoint, offset, preview: true }, { deadlineMs: UNDO_MS });
+      const subjects = [`${how} ${plan.checkpoint}`, ...(checkpoint ? [] : [how])];
+      const shown = { subjects, digest: plan.digest };
+      return { act: destruction(call), preview: describePlan(plan, offset), shown, sandbox, plan };
+    },
+    () => queue.release(job, 'interpreter'),
+  );
   if (call.dryRun) return ok({ ...fieldsOf(plan), preview });
   job.markUnderWay();
   const done = await sandbox

@@ -1,9 +1,13 @@
-import { deferred, ignore } from '../../base/waiting.ts';
+import { setMaxListeners } from 'node:events';
+import { deferred } from '../../base/waiting.ts';
 import type { Inbox } from '../../sessions/inbox.ts';
 import type { Outcome, Picture } from '../outcome.ts';
 import { OutputLog } from './output-log.ts';
 
+/** `approval` is a call that is quick in itself, and is a job only since it may have to wait for a person. */
 export type JobKind = 'python' | 'shell' | 'install' | 'undo' | 'fork' | 'import' | 'apply' | 'approval';
+
+export type JobState = 'queued' | 'awaiting_approval' | 'running' | 'ended';
 
 /** What the outcome of any job may have. Its output is kept apart, as it is read by cursor. */
 export interface JobFields {
@@ -14,11 +18,6 @@ export interface JobFields {
 
 /** Stdout and stderr. */
 export type Output = readonly [OutputLog, OutputLog];
-
-export interface Lock {
-  take(job: Job): Promise<void>;
-  leave(job: Job): void;
-}
 
 export function newOutput(): Output {
   return [new OutputLog(), new OutputLog()];
@@ -39,97 +38,80 @@ export class Job<Fields extends JobFields = JobFields> {
   dryRun = false;
   /** Set once it is listed. */
   id: string | undefined;
+  state: JobState = 'running';
+  /** What it waits for, as a notice, if that may take longer than a client waits. */
+  waitsFor: string | undefined;
   /** Its call has answered `running`. */
   detached = false;
-  /** Those that it has or waits for. */
-  readonly locks = new Set<Lock>();
-  /** While a person is being asked. */
-  question: Promise<void> | undefined;
-  /** It waits for a yes to begin, and has no locks. */
-  suspended = false;
-  /** While it waits for the console: where. */
-  waiting: string | undefined;
-  /** When it began or, after a question, went on. */
-  resumed = performance.now();
+  /** Past every question that could still refuse it. */
+  isUnderWay = false;
   outcome: Outcome<Fields> | undefined;
+  /** Whether its caller knows the outcome. */
+  isReported = false;
   finished: number | undefined;
-  cancelled = false;
-  /** What stops the step that is running now. */
-  onCancel: (() => void) | undefined;
+  readonly #cancelled = new AbortController();
   readonly #done = deferred<true>();
-  readonly #underWay = deferred();
-  readonly #released = deferred();
-  readonly #parked = deferred<true>();
+  #changed = deferred();
 
   constructor(kind: JobKind, principal: string, summary: string) {
     this.kind = kind;
     this.principal = principal;
     this.summary = summary;
+    setMaxListeners(0, this.signal);
+  }
+
+  /** Aborted when it is cancelled. */
+  get signal(): AbortSignal {
+    return this.#cancelled.signal;
+  }
+
+  get cancelled(): boolean {
+    return this.signal.aborted;
   }
 
   get done(): Promise<true> {
     return this.#done.promise;
   }
 
-  /** Past every question that could still refuse it, or done. */
-  get underWay(): Promise<void> {
-    return this.#underWay.promise;
+  /** Resolves at the next change of any of its flags. */
+  get changed(): Promise<void> {
+    return this.#changed.promise;
   }
 
-  /** Detached, or done. */
-  get released(): Promise<void> {
-    return this.#released.promise;
+  async until(holds: () => unknown): Promise<true> {
+    while (!holds()) await this.changed;
+    return true;
   }
 
-  /** It has come to wait for the console, so its call need not. */
-  get parked(): Promise<true> {
-    return this.#parked.promise;
-  }
-
-  park(): void {
-    this.#parked.resolve(true);
+  enter(state: JobState, waitsFor?: string): void {
+    [this.state, this.waitsFor] = [state, waitsFor];
+    this.#announce();
   }
 
   markUnderWay(): void {
-    this.#underWay.resolve();
+    this.isUnderWay = true;
+    this.#announce();
   }
 
   detach(): void {
     this.detached = true;
-    this.#released.resolve();
-  }
-
-  /** Nobody else waits for a person's answer: until it comes the job has no locks, and does not count as running. */
-  async suspend(wait: () => Promise<void>): Promise<void> {
-    const locks = [...this.locks];
-    for (const lock of locks) lock.leave(this);
-    this.suspended = true;
-    await this.awaitAnswer(wait).finally(() => (this.suspended = false));
-    for (const lock of locks) await lock.take(this);
-  }
-
-  /** Meanwhile its call does not become a job. */
-  awaitAnswer(wait: () => Promise<void>): Promise<void> {
-    const waiting = wait().finally(() => {
-      this.question = undefined;
-      this.resumed = performance.now();
-    });
-    this.question = waiting.catch(ignore);
-    return waiting;
+    this.#announce();
   }
 
   cancel(): void {
-    if (this.outcome || this.cancelled) return;
-    this.cancelled = true;
-    this.onCancel?.();
+    if (this.outcome) return;
+    this.#cancelled.abort();
+    this.#announce();
   }
 
   finish(outcome: Outcome<Fields>): void {
-    this.outcome = outcome;
-    this.finished = Date.now();
-    this.onCancel = undefined;
+    [this.outcome, this.finished] = [outcome, Date.now()];
+    this.enter('ended');
     this.#done.resolve(true);
-    this.#underWay.resolve();
-    this.#released.resolve();
+  }
+
+  #announce(): void {
+    this.#changed.resolve();
+    this.#changed = deferred();
   }
 }

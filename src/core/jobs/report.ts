@@ -47,9 +47,12 @@ export function reportOf<Fields extends JobFields>(
   const truncated = stdout.cut || stderr.cut || outcome.truncated === true;
   call.pictures.push(...job.pictures);
   call.notices.push(...job.notices);
-  if (job.waiting && !job.outcome) call.notices.push(job.waiting);
+  if (job.waitsFor) call.notices.push(job.waitsFor);
+  job.isReported = job.outcome !== undefined;
   if (!job.outcome)
     call.notices.push('It goes on as a job. Call get_job for more output and the outcome, or cancel_job.');
+  // Its tool has none of the fields of a job.
+  if (job.kind === 'approval') return { ...(job.outcome ?? { ...none, status: 'running' }), job_id: job.id };
   return Object.assign(streamsOf(job.kind, stdout.text, stderr.text), outcome, {
     truncated: truncated || undefined,
     output_path: truncated ? outcome.output_path : undefined,
@@ -74,7 +77,7 @@ export function watchOutput(
   const seen = [...from];
   let quiet = 0;
   const timer = setInterval(() => {
-    if (job.question) return;
+    if (job.state === 'awaiting_approval') return;
     const parts = job.output.map((log, stream) => {
       const { text, end } = log.read(seen[stream] ?? 0, 2000, {
         final: false,

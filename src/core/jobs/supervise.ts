@@ -35,8 +35,13 @@ export function supervise<O extends Stoppable>(
     sandbox.request('stop', { run: id, reason }, { deadlineMs: STOP_MS }).catch(ignore);
   };
   const timer = setTimeout(stop, timeoutMs, 'timeout').unref();
-  const supervised: Supervised<O> = { id, reply: reply.finally(() => clearTimeout(timer)), stopReason: undefined };
-  job.onCancel = () => stop('cancelled');
-  if (job.cancelled) stop('cancelled');
+  const cancel = (): void => stop('cancelled');
+  const end = (): void => {
+    clearTimeout(timer);
+    job.signal.removeEventListener('abort', cancel);
+  };
+  const supervised: Supervised<O> = { id, reply: reply.finally(end), stopReason: undefined };
+  job.signal.addEventListener('abort', cancel);
+  if (job.cancelled) cancel();
   return supervised;
 }

@@ -2,7 +2,7 @@ import { asPymcpError } from '../../base/errors.ts';
 import { shorten } from '../../base/text.ts';
 import { imageOf } from '../../policy/environments.ts';
 import type { Session } from '../../sessions/session.ts';
-import { partsOf, unreviewedFiles } from '../approval/parts.ts';
+import { unreviewedFiles } from '../approval/parts.ts';
 import type { Part } from '../approval/question.ts';
 import type { Call } from '../call.ts';
 import type { Job, Output } from '../jobs/job.ts';
@@ -21,47 +21,61 @@ export interface JobScope {
 }
 
 /** An install behind the call's gate, and in its audit trail. A failure is returned, as its log belongs with it. */
-export async function installFor(
-  { call, session, job, services }: JobScope,
-  request: InstallRequest,
-  log: Output,
-): Promise<Outcome<InstallPlan>> {
-  const { settings, rules, events } = services;
+export async function installFor(scope: JobScope, request: InstallRequest, log: Output): Promise<Outcome<InstallPlan>> {
+  const { call, services } = scope;
   const asked = request.requirements.slice(0, 100).map(({ text }) => shorten(text, 200));
-  const sandbox = await session.sandbox();
-  // Build code runs from the workspace, and a wheel there is code too.
-  const parts = async (): Promise<Part[]> => [
-    ...partsOf({
-      Requirements: request.requirements.map(({ text }) => text).join('\n'),
-      Constraints: request.constraints.join('\n'),
-    }),
-    ...(await unreviewedFiles(sandbox)).parts,
-  ];
   try {
-    const [{ launcher }, index] = await Promise.all([services.sessions(), services.index()]);
-    const imageDefault = (): Promise<string | undefined> =>
-      launcher.defaultIndex(imageOf(settings, session.environment));
-    const plan = await install(
-      {
-        session,
-        sandbox,
-        job,
-        log,
-        index,
-        imageDefault,
-        rules,
-        gate: call.gate,
-        label: (text: string) => call.label(text),
-        parts,
-      },
-      request,
-    );
-    events.emit('install', call.record, { asked, installed: plan.installed, removed: plan.removed, outcome: 'ok' });
+    const plan = await installIn(scope, request, log);
+    services.events.emit('install', call.record, {
+      asked,
+      installed: plan.installed,
+      removed: plan.removed,
+      outcome: 'ok',
+    });
     return ok(plan);
   } catch (error) {
     if (error instanceof NeedsConfirmation || asPymcpError(error).code.startsWith('confirmation_')) throw error;
     const outcome = call.outcomeOf<InstallPlan>(error);
-    events.emit('install', call.record, { asked, error: errorCodeOf(outcome), outcome: outcome.status });
+    services.events.emit('install', call.record, { asked, error: errorCodeOf(outcome), outcome: outcome.status });
     return outcome;
   }
+}
+
+/** For a question. A yes allows these and any fewer, as an earlier call may install some. */
+export function partsOfRequest({
+  requirements,
+  constraints,
+}: Pick<InstallRequest, 'requirements' | 'constraints'>): Part[] {
+  const lists = { Requirements: requirements.map(({ text }) => text), Constraints: constraints };
+  return Object.entries(lists).flatMap(([title, lines]) =>
+    lines.length > 0 ? { title, text: lines.join('\n'), claims: lines.map((line) => `${title}: ${line}`) } : [],
+  );
+}
+
+export async function installIn(
+  { call, session, job, services }: JobScope,
+  request: InstallRequest,
+  log: Output,
+): Promise<InstallPlan> {
+  const { settings, rules } = services;
+  const sandbox = await session.sandbox();
+  // Build code runs from the workspace, and a wheel there is code too.
+  const parts = async (): Promise<Part[]> => [...partsOfRequest(request), ...(await unreviewedFiles(sandbox)).parts];
+  const [{ launcher }, index] = await Promise.all([services.sessions(), services.index()]);
+  const imageDefault = (): Promise<string | undefined> => launcher.defaultIndex(imageOf(settings, session.environment));
+  return install(
+    {
+      session,
+      sandbox,
+      job,
+      log,
+      index,
+      imageDefault,
+      rules,
+      gate: call.gate,
+      label: (text: string) => call.label(text),
+      parts,
+    },
+    request,
+  );
 }

@@ -10,6 +10,7 @@ import type { Job, JobFields } from '../jobs/job.ts';
 import type { JobReport } from '../jobs/report.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import type { InstallServices } from './gated-install.ts';
+import type { InstallRequest } from './install.ts';
 import { parseRequirement, parseRequirements, type Requirement } from './requirement.ts';
 import type { Dependencies } from './project/project.ts';
 import { readRequirements } from './requirements-file.ts';
@@ -52,38 +53,44 @@ export async function installPackages(
     throw new PymcpError('invalid_argument', '`groups` and `extras` are those of a `project`.', 'Give `project` too.');
   if (packages.length === 0 && file === undefined && project === undefined)
     throw new PymcpError('invalid_argument', 'Give `packages`, `requirements_path` or `project`.');
-  const named = await parseRequirements(packages);
-  if (editable) await makeEditable(call, named);
-  const read = (path: string): Promise<Buffer> => readFrom(call, path);
-  const listed = file === undefined ? undefined : await readRequirements(file, read);
-  const own =
-    project === undefined
-      ? undefined
-      : await (await import('./project/dependencies.ts')).dependenciesOf(
-          call,
-          { project, groups, extras },
-          read,
-          services,
-        );
-  const sets = [own, listed].filter((each) => each !== undefined);
-  const request = {
-    requirements: [...named, ...sets.flatMap((each) => each.requirements)],
-    constraints: sets.flatMap((each) => each.constraints),
-    exact: own?.exact && named.length === 0 && !listed,
-    upgrade,
-    dryRun: call.dryRun,
+  const prepare = async (): Promise<{ request: InstallRequest; locked?: Dependencies }> => {
+    const named = await parseRequirements(packages);
+    // An earlier call may write what these read.
+    if (editable || file !== undefined || project !== undefined) await call.gate.awaitTurn();
+    if (editable) await makeEditable(call, named);
+    const read = (path: string): Promise<Buffer> => readFrom(call, path);
+    const listed = file === undefined ? undefined : await readRequirements(file, read);
+    const own =
+      project === undefined
+        ? undefined
+        : await (await import('./project/dependencies.ts')).dependenciesOf(
+            call,
+            { project, groups, extras },
+            read,
+            services,
+          );
+    const sets = [own, listed].filter((each) => each !== undefined);
+    const request = {
+      requirements: [...named, ...sets.flatMap((each) => each.requirements)],
+      constraints: sets.flatMap((each) => each.constraints),
+      exact: own?.exact && named.length === 0 && !listed,
+      upgrade,
+      dryRun: call.dryRun,
+    };
+    call.notices.push(...sets.flatMap((each) => each.notices));
+    return { request, locked: own?.locked && named.length === 0 && !listed ? own : undefined };
   };
-  call.notices.push(...sets.flatMap((each) => each.notices));
-  const [{ installFor }, { describeInstallPlan }] = await Promise.all([
-    import('./gated-install.ts'),
-    import('./install.ts'),
-  ]);
   const run = async (job: Job, session: Session): Promise<Outcome<InstallFields>> => {
+    const [{ request, locked }, { installFor }, { describeInstallPlan }] = await Promise.all([
+      prepare(),
+      import('./gated-install.ts'),
+      import('./install.ts'),
+    ]);
     const done = await installFor({ call, session, job, services }, request, job.output);
     if (done.status !== 'ok') return done;
     const { installed, removed, unresolved } = done;
     if (installed.length + unresolved.length === 0) job.notices.push('All of it is installed already.');
-    if (own?.locked && named.length === 0 && !listed) job.notices.push(...beyondTheLock(own, installed));
+    if (locked) job.notices.push(...beyondTheLock(locked, installed));
     return ok({ installed, removed, ...(call.dryRun && { unresolved, preview: describeInstallPlan(done) }) });
   };
   const summary = [...packages, file ?? '', project ?? ''].join(' ').trim();

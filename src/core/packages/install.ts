@@ -14,6 +14,7 @@ import type { Gate, Proposal } from '../approval/gate.ts';
 import { USE_FULL } from '../execution/hints.ts';
 import { interpreterOf } from '../execution/interpreter.ts';
 import type { Job, Output } from '../jobs/job.ts';
+import { queueOf } from '../jobs/queue.ts';
 import { supervise } from '../jobs/supervise.ts';
 import { Abandoned } from '../outcome.ts';
 import { needsBuilding, type Requirement } from './requirement.ts';
@@ -72,16 +73,14 @@ export async function install(context: InstallContext, request: InstallRequest):
   const run = new Install(context, request, mirror);
   run.requireAllowed();
   if (request.upgrade) mirror.askAnew();
-  const { mutex } = packagesOf(session);
   try {
-    await mutex.take(job);
     if (job.cancelled) throw new Abandoned();
     if (request.requirements.length === 0) return NOTHING;
     return await (request.dryRun ? run.plan() : run.carryOut());
   } finally {
     mirror.close();
     job.notices.push(...mirror.notices);
-    mutex.leave(job);
+    queueOf(session).release(job, 'packages');
   }
 }
 
@@ -94,6 +93,15 @@ export function describeInstallPlan({ installed, removed, unresolved }: InstallP
     unresolved.length > 0 && `run build code for ${unresolved.join(', ')}, and install whatever that needs`,
   ];
   return `Would ${parts.filter(Boolean).join('; ') || 'change nothing'}.`;
+}
+
+/** What a yes to an install allows. */
+export function claimsOfInstall({ installed, removed, unresolved }: InstallPlan): string[] {
+  return [
+    ...installed.map(({ name, version }) => `install ${name} ${version}`),
+    ...removed.map(({ name, version }) => `replace ${name} ${version}`),
+    ...unresolved.map((text) => `build ${text}`),
+  ];
 }
 
 class Install {
@@ -136,6 +144,8 @@ class Install {
   async carryOut(): Promise<InstallPlan> {
     const { sandbox, session, job, gate } = this.#context;
     if (gate.isCleared(DESTRUCTIVE)) job.markUnderWay();
+    // A person may be asked long before the install's turn, and is asked about the plan.
+    else if (gate.asksPerson) await this.#clear(() => this.plan());
     // Nothing is downloaded only to be refused, unless the names give reason to expect that it will not be.
     else if (!this.#isTrusted) await this.#clear(() => this.plan());
     try {
@@ -186,10 +196,10 @@ class Install {
 
   /** Finds a plan and puts it to the gate. Only the first destructive one needs confirming. */
   async #clear(find: () => Promise<InstallPlan>): Promise<InstallPlan> {
-    const { gate, job } = this.#context;
+    const { gate, job, session } = this.#context;
     const { plan, act } = await gate.pass(
       async () => this.#propose(await find()),
-      () => this.#discard(),
+      () => this.#discard().then(() => queueOf(session).release(job, 'packages')),
     );
     if (act.destructive) {
       this.#cleared = true;
@@ -210,11 +220,13 @@ class Install {
     const outside = plan.installed.length + plan.unresolved.length > 0 ? [...direct, ...strangers] : [];
     const destructive = !this.#cleared && outside.length + replaced.length + (vouched ? 0 : plan.unresolved.length) > 0;
     const untrusted = outside.length > 0 ? ` Not on the trusted list: ${outside.join(', ')}.` : '';
-    return { plan, act: { ...DESTRUCTIVE, destructive }, preview: describeInstallPlan(plan) + untrusted, parts };
+    const preview = describeInstallPlan(plan) + untrusted;
+    return { plan, act: { ...DESTRUCTIVE, destructive }, preview, claims: claimsOfInstall(plan), parts };
   }
 
   async #step(op: 'plan' | 'stage', requirements: Requirement[], build: boolean): Promise<Step> {
     const { sandbox, session, job, log } = this.#context;
+    await queueOf(session).hold(job, 'packages');
     const request = {
       label: this.#label,
       token: this.#mirror.token,

@@ -1,10 +1,8 @@
 import type { Sandbox } from '../../sandbox/sandbox.ts';
-import { JobMutex } from '../jobs/job-mutex.ts';
 import { perSession } from '../per-session.ts';
 
 /** What the server knows of a session's packages. */
 class SessionPackages {
-  readonly mutex = new JobMutex("the session's packages");
   readonly #satisfied = new Set<string>();
   #volume: string | undefined;
 

@@ -3,6 +3,7 @@ import { listed } from '../../base/text.ts';
 import type { Distribution } from '../../sandbox/messages.ts';
 import type { Call } from '../call.ts';
 import { Job } from '../jobs/job.ts';
+import { queueOf } from '../jobs/queue.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import { destruction } from '../previews.ts';
 import type { Uses } from '../services.ts';
@@ -15,18 +16,19 @@ export async function uninstallPackages(
   { events }: Uses<'events'>,
 ): Promise<Outcome<{ removed: Distribution[]; preview?: string }>> {
   const names = packages.map(nameOf);
-  const own = packagesOf(await call.session());
+  const session = await call.session();
+  const [own, queue] = [packagesOf(session), queueOf(session)];
   const label = `uninstall ${listed(names).slice(0, 200)}`;
-  const job = new Job('install', call.caller.profile.principal, label);
-  call.job = job;
+  const job = call.job ?? new Job('install', call.caller.profile.principal, label);
+  const release = (): void => queue.release(job, 'packages');
   try {
-    await own.mutex.take(job);
     const { sandbox, planned, preview } = await call.gate.pass(async () => {
+      await queue.hold(job, 'packages');
       const sandbox = await call.sandbox();
       const planned = await sandbox.request('uninstall', { names, label, preview: true });
       const preview = `Would remove ${listed(planned.removed.map(({ name, version }) => `${name} ${version}`))}.`;
       return { act: destruction(call), preview, sandbox, planned };
-    });
+    }, release);
     const { removed, notices } = call.dryRun
       ? planned
       : await sandbox
@@ -37,7 +39,7 @@ export async function uninstallPackages(
     events.emit('install', call.record, { removed, outcome: 'ok' });
     return ok({ removed });
   } finally {
-    own.mutex.leave(job);
+    release();
   }
 }
 

@@ -71,6 +71,7 @@ async function writeBack(
 ): Promise<Outcome<ApplyFields>> {
   const writeBacks = await services.writeBacks();
   const { stateDir } = services.settings;
+  await call.gate.awaitTurn();
   const { sandbox, all, share, source, plan, changes, edits, preview } = await call.gate.pass(async () => {
     const sandbox = await call.sandbox();
     const all = await SessionChanges.under(call, path, stateDir);

@@ -52,6 +52,7 @@ export async function importFiles(
     );
   const source = resolved(share, asked);
   const run = async (job: Job): Promise<Outcome<ImportFields>> => {
+    await call.gate.passInTurn(`Would import ${asked}.`);
     using tree = new HostTree(share.hostPath);
     const into = args.path !== undefined && /(^|\/)\.?$/.test(args.path) && !tree.stat(source)?.isDirectory();
     const target = call.path(
@@ -96,8 +97,6 @@ async function bringIn(
   { share, tree, source, target }: { share: Share; tree: HostTree; source: string; target: GuardedPath },
   { privatePaths, stateDir }: Settings,
 ): Promise<Outcome<ImportFields>> {
-  const cancelled = new AbortController();
-  job.onCancel = () => cancelled.abort();
   const origin = { source: joined(share.path, source), id: idOfShare(share.hostPath) };
   const asPerson = call.caller.profile.principal === LOCAL;
   const options = { own: privatePaths, scratch: scratchIn(stateDir), mount: share.path, asPerson };
@@ -124,11 +123,9 @@ async function bringIn(
   if (job.cancelled) throw new Abandoned();
   job.markUnderWay();
   const request = { top, origin: isKnown ? undefined : origin, dry: call.dryRun, label: labelOf(call, target) };
-  const { changes, kept, notices } = await takeIn(sandbox, request, arrivals, cancelled.signal).catch(
-    (error: unknown) => {
-      throw job.cancelled ? new Abandoned() : error;
-    },
-  );
+  const { changes, kept, notices } = await takeIn(sandbox, request, arrivals, job.signal).catch((error: unknown) => {
+    throw job.cancelled ? new Abandoned() : error;
+  });
   conflicts.push(...kept);
   const skipped = selection.skipped.toSorted((a, b) => Number(a.reason === IGNORED) - Number(b.reason === IGNORED));
   const names = selection.entries.map(({ path }) => relativeTo(source, path));

@@ -5,11 +5,10 @@ import type { Session } from '../../sessions/session.ts';
 import type { Sessions } from '../../sessions/sessions.ts';
 import type { Call } from '../call.ts';
 import { newSessionName } from '../caller.ts';
-import { interpreterOf } from '../execution/interpreter.ts';
 import { type JobServices, runAsJob } from '../jobs/as-job.ts';
 import type { Job, JobFields } from '../jobs/job.ts';
 import type { JobReport } from '../jobs/report.ts';
-import { runningIn } from '../jobs/session-jobs.ts';
+import { queueOf } from '../jobs/queue.ts';
 import { Abandoned, ok, type Outcome } from '../outcome.ts';
 import type { Uses } from '../services.ts';
 
@@ -32,19 +31,15 @@ export async function forkSession(
   const fork = name === 'new' ? newSessionName() : name;
   call.details.fork = fork;
   const run = async (job: Job, source: Session): Promise<Outcome<ForkFields>> => {
-    const running = runningIn(source).find((other) => other !== job);
+    await call.gate.passInTurn(`Would copy the session to ${fork}.`);
+    const running = queueOf(source).running.find((other) => other !== job);
     if (running)
       throw new PymcpError(
         'session_busy',
         `A fork is refused while ${running.id ? `the job ${running.id}` : 'another call'} runs in the session.`,
       );
-    const { mutex } = interpreterOf(source);
-    try {
-      await mutex.take(job);
-      return ok({ fork, variables: await copyInto(await services.sessions(), source, fork, job) });
-    } finally {
-      mutex.leave(job);
-    }
+    await queueOf(source).hold(job, 'interpreter');
+    return ok({ fork, variables: await copyInto(await services.sessions(), source, fork, job) });
   };
   return runAsJob(call, { kind: 'fork', summary: `to ${fork}`, waitSecs: wait_secs, run }, services);
 }
@@ -54,13 +49,11 @@ async function copyInto(sessions: Sessions, source: Session, name: string, job: 
   const from = await source.sandbox();
   const fork = await sessions.open(source.profile, name, { environment: source.environment, mustBeNew: true });
   const release = fork.retain();
-  const cancelled = new AbortController();
-  job.onCancel = () => cancelled.abort();
   try {
     const [{ copyBetween }, to] = await Promise.all([import('../../sandbox/transfer.ts'), fork.sandbox()]);
     if (job.cancelled) throw new Abandoned();
     job.markUnderWay();
-    const { variables, notices } = await copyBetween(from, to, cancelled.signal);
+    const { variables, notices } = await copyBetween(from, to, job.signal);
     job.notices.push(...notices);
     return variables;
   } catch (error) {

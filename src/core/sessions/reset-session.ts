@@ -2,7 +2,7 @@ import { PymcpError } from '../../base/errors.ts';
 import { listed } from '../../base/text.ts';
 import type { Call } from '../call.ts';
 import { interpreterOf } from '../execution/interpreter.ts';
-import { runningIn } from '../jobs/session-jobs.ts';
+import { queueOf } from '../jobs/queue.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import { destruction } from '../previews.ts';
 
@@ -11,6 +11,7 @@ export async function resetSession(
   { keep_variables: keep }: { keep_variables?: boolean },
 ): Promise<Outcome<{ variables: string[]; preview?: string }>> {
   const session = await call.session();
+  await call.gate.awaitTurn();
   const { variables, jobs, preview } = await call.gate.pass(async () => {
     const state = await (await session.sandbox()).request('variables', {});
     if (keep && !session.live?.hello.saves_variables)
@@ -20,7 +21,7 @@ export async function resetSession(
         'Leave `keep_variables` out.',
       );
     const variables = keep ? [] : (state.variables?.map(({ name }) => name) ?? []);
-    const jobs = runningIn(session);
+    const jobs = queueOf(session).running;
     const dropped = keep
       ? 'only those that cannot be saved'
       : state.variables

@@ -1,5 +1,5 @@
 import type { Call } from '../call.ts';
-import { jobsOf } from '../jobs/session-jobs.ts';
+import { queueOf } from '../jobs/queue.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import { destruction } from '../previews.ts';
 import type { Uses } from '../services.ts';
@@ -15,7 +15,7 @@ export async function stopSession(
     act: { ...destruction(call), kind: 'stop' },
     preview: `Would stop the session ${session.name} and its jobs.`,
   }));
-  for (const job of jobsOf(session)) job.notices.push('It was cancelled, as the user stopped its session.');
+  for (const job of queueOf(session).jobs) job.notices.push('It was cancelled, as the user stopped its session.');
   if (session.live)
     void session.inbox.add({ notes: ['The user stopped this session, and any work that was running.'] });
   await (await sessions()).stop(session);

@@ -29,7 +29,7 @@ export function entryOf(
     time,
     tool,
     via: call.caller.via,
-    status: outcome?.status ?? (call.waiting ? 'waiting' : 'running'),
+    status: outcome?.status ?? (job?.waitsFor ? 'waiting' : 'running'),
     ms: outcome?.duration_ms ?? Date.now() - time,
     dry_run: dryRun,
     path,
@@ -55,7 +55,7 @@ export function entryOf(
 /** What the session's record keeps of it. */
 export function storyOf(call: Call, entry: TimelineEntry, secrets: Secrets): Story {
   const { id, code, stdout, stderr, result, problem, diffs, changes, undoable: _, ...story } = entry;
-  const job = call.job ?? call.standIn;
+  const job = call.job;
   const notices = job?.notices.filter((notice) => !notice.startsWith(RESTARTED));
   if (job?.outcome && 'result_json' in job.outcome && job.outcome.result_json !== undefined)
     notices?.push('Its `result_json` was not kept. `result` has the value as text.');

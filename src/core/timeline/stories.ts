@@ -65,7 +65,7 @@ class Stories {
 
   #sendAll(sandbox: Sandbox | undefined): void {
     for (const [call, running] of this.#running) {
-      const job = call.job ?? call.standIn;
+      const { job } = call;
       const printed = job ? job.output[0].total + job.output[1].total : running.printed;
       if (printed !== running.printed) this.#unsent.set(call.id, running.story());
       running.printed = printed;

@@ -62,7 +62,7 @@ export class Timelines {
   }
 
   answered(call: Call, { result, pictures }: Answer): void {
-    const job = result.status === 'running' ? (call.job ?? call.standIn) : undefined;
+    const job = result.status === 'running' ? call.job : undefined;
     if (!job) return this.#end(call, result, pictures);
     const index = (): unknown => call.opened && indexJob(call, job, call.opened);
     if (call.opened) storiesOf(call.opened).renew(call);

@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import { PymcpError } from '../../base/errors.ts';
 import { timeSlices } from '../../base/time-slices.ts';
-import type { Pending } from '../../core/approval/approvals.ts';
+import type { ConsoleRequest } from '../../core/approval/approvals.ts';
 import { visible, visiblePieces } from '../../core/approval/question.ts';
+import type { Core } from '../../core/core.ts';
 import { mapStrings } from '../../telemetry/secrets.ts';
 import { readJson } from '../http/bodies.ts';
 import type { Router } from '../http/router.ts';
@@ -19,26 +20,35 @@ export function addApprovalRoutes(router: Router): void {
   router
     .get(
       '/console/approvals',
-      visiting(async ({ core }, visitor) => ({ items: core.approvals.seenBy(visitor).map(rowOf) })),
+      visiting(async ({ core, url }, visitor) => {
+        const wanted = core.approvals
+          .seenBy(visitor)
+          .filter(({ state }) => (state === 'waiting') !== url.searchParams.has('closed'));
+        return { items: wanted.map((request) => rowOf(core, request)) };
+      }),
+    )
+    .get(
+      '/console/approvals/:id/state',
+      visiting(async ({ core }, visitor, { id = '' }) => rowOf(core, core.approvals.find(visitor, id))),
     )
     .get(
       '/console/approvals/:id',
-      visiting(async ({ core: { approvals } }, visitor, { id = '' }): Promise<ApprovalDetails> => {
-        const pending = approvals.find(visitor, id);
-        const [parts, pause] = [[] as ApprovalDetails['parts'], timeSlices()];
-        for (const { title, text } of pending.parts) {
+      visiting(async ({ core }, visitor, { id = '' }): Promise<ApprovalDetails> => {
+        const request = core.approvals.find(visitor, id);
+        const [row, parts, pause] = [rowOf(core, request), [] as ApprovalDetails['parts'], timeSlices()];
+        for (const { title, text } of request.parts) {
           const part = { title, text: '' };
           for (const piece of visiblePieces(text)) [part.text] = [part.text + piece, await pause()];
           parts.push(part);
         }
-        const { heading, digest, tryOut } = pending;
+        const { heading, digest, tryOut } = request;
         return {
-          ...rowOf(pending),
+          ...row,
           heading,
           parts,
           digest,
           canTry: tryOut !== undefined,
-          barrier: approvals.barrier(visitor, pending),
+          barrier: core.approvals.barrier(visitor, request),
         };
       }),
     )
@@ -68,6 +78,31 @@ function refuse(): never {
   );
 }
 
-function rowOf({ id, principal, session, tool, asked, expires }: Pending): ApprovalRow {
-  return { id, principal, session, tool, asked, expires };
+function rowOf({ names }: Core, request: ConsoleRequest): ApprovalRow {
+  const {
+    id,
+    principal,
+    session,
+    tool,
+    state,
+    summary,
+    sent,
+    asked,
+    expires,
+    closed,
+    decision,
+    next,
+    outcome,
+    job,
+    step,
+  } = request;
+  const [first] = step?.waitingFor ?? [];
+  return {
+    ...{ id, principal, name: names.of(principal), session, tool, state, sent, asked, expires, closed, next },
+    summary: visible(summary),
+    decidedBy: decision && { principal: decision.by.principal, name: decision.by.name },
+    reason: decision?.reason,
+    waitsFor: first && visible(first.title),
+    status: outcome ?? (job?.state === 'running' ? 'running' : undefined),
+  };
 }

@@ -68,8 +68,7 @@ export function addConsoleBack(router: Router, core: Core): void {
           name: 'console cancel',
           args: {},
           async operation(call) {
-            const running = core.timelines.find(visitor.principal, id)?.call;
-            const job = running?.job ?? running?.standIn;
+            const job = core.timelines.find(visitor.principal, id)?.call?.job;
             if (!job)
               throw new PymcpError('unknown_job', 'That call has ended, or cannot be cancelled.', 'No step is needed.');
             call.details.session = job.session;

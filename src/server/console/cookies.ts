@@ -3,7 +3,8 @@ import { getCookie } from 'hono/cookie';
 import { serialize } from 'hono/utils/cookie';
 import type { RouterEnv } from '../http/router.ts';
 
-type Kind = 'console' | 'login';
+/** Each attempt to sign in has a cookie of its own, since two tabs may be at it. `anew` is set after a sign-out. */
+type Kind = 'console' | 'anew' | `login_${string}_`;
 
 /** Where the browser has the server: at its public address, or straight at its port. */
 export function baseOf(c: Context<RouterEnv>): URL {
@@ -21,7 +22,7 @@ export function readCookie(c: Context<RouterEnv>, kind: Kind): string | undefine
 }
 
 /** Lax, as people arrive from their provider and from links in chats. Nothing is changed without the CSRF token. */
-export function writeCookie(c: Context<RouterEnv>, kind: Kind, value: string): void {
+export function writeCookie(c: Context<RouterEnv>, kind: Kind, value: string, seconds?: number): void {
   const base = baseOf(c);
   const secure = base.protocol === 'https:';
   const options = {
@@ -29,7 +30,7 @@ export function writeCookie(c: Context<RouterEnv>, kind: Kind, value: string): v
     sameSite: 'Lax',
     secure,
     path: secure ? '/' : base.pathname,
-    maxAge: value ? undefined : 0,
+    maxAge: value ? seconds : 0,
   } as const;
   c.env.outgoing.appendHeader('set-cookie', serialize(nameOf(kind, base), value, options));
 }

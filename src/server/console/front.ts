@@ -10,7 +10,7 @@ import { AuditPages } from './audit-routes.ts';
 import { readCookie, writeCookie } from './cookies.ts';
 import { Servers, serverOf } from './servers.ts';
 import type { SessionRow } from './shapes.ts';
-import { addSignInRoutes, currentSignIn, requireOwnPage, sent, type WaysIn } from './sign-in-routes.ts';
+import { addSignInRoutes, askWhoNextTime, currentSignIn, requireOwnPage, sent, type WaysIn } from './sign-in-routes.ts';
 import { signInsOf } from './sign-ins.ts';
 import type { Visitor } from './visitor.ts';
 
@@ -22,7 +22,7 @@ const EMBEDDED = /^\/console\/api\/(calls\/[^/]+\/pictures\/\d+|sessions\/[^/]+\
 
 /** The console's side that faces the browser: it knows who is there, and asks the servers that have what they want. */
 export function addConsole(router: Router, core: Core, ways: WaysIn): void {
-  const audit = new AuditPages(core.settings.stateDir);
+  const audit = new AuditPages(core.settings.stateDir, core.names);
   const visitors = new WeakMap<C, Visitor>();
   const answering = (answer: (c: C, visitor: Visitor, servers: Servers) => Promise<object | void>) =>
     sent(async (c) => {
@@ -57,9 +57,11 @@ export function addConsole(router: Router, core: Core, ways: WaysIn): void {
   router
     .post(
       `${API}/sign-out`,
-      answering(async (c) => {
+      answering(async (c, { principal, peer }) => {
         signInsOf(core).cookies.take(readCookie(c, 'console'));
         writeCookie(c, 'console', '');
+        askWhoNextTime(c);
+        core.events.emit('signedOut', { principal, ...peer });
         return { status: 'ok' };
       }),
     )
@@ -79,10 +81,6 @@ export function addConsole(router: Router, core: Core, ways: WaysIn): void {
     .get(
       `${API}/audit`,
       answering((c, visitor) => audit.page(visitor, c.var.url.searchParams)),
-    )
-    .get(
-      `${API}/audit/verdicts`,
-      answering(async () => ({ items: await audit.verdicts() })),
     )
     .get(
       `${API}/audit/export`,
@@ -114,6 +112,11 @@ async function sessionRows(core: Core, { principal, operator }: Visitor, servers
     servers.askAll<SessionRow>('/console/live'),
   ]);
   const running = new Map(live.map((row) => [`${row.owner}/${row.name}`, row]));
-  const rows = stored.map((row): SessionRow => running.get(`${row.owner}/${row.name}`) ?? { ...row, state: 'stopped' });
+  const rows = stored.map(
+    (row): SessionRow => ({
+      ...(running.get(`${row.owner}/${row.name}`) ?? { ...row, state: 'stopped' }),
+      owner_name: core.names.of(row.owner),
+    }),
+  );
   return rows.sort((a, b) => b.last_used.localeCompare(a.last_used));
 }

@@ -4,6 +4,7 @@ type Amounts = Record<'memory_mb' | 'disk_mb', number>;
 
 export interface SessionRow {
   owner: string;
+  owner_name?: string;
   name: string;
   state: string;
   environment: string;
@@ -17,10 +18,24 @@ export interface SessionRow {
 export interface ApprovalRow {
   id: string;
   principal: string;
+  name?: string;
   session?: string;
   tool: string;
+  summary: string;
+  state: 'waiting' | 'allowed' | 'denied' | 'lapsed' | 'withdrawn';
+  /** Its call's place in the order. */
+  sent: number;
   asked: number;
   expires: number;
+  closed?: number;
+  decidedBy?: { principal: string; name?: string };
+  reason?: string;
+  /** The request that has taken its place. */
+  next?: string;
+  /** The earlier call that has to end before its own can run. */
+  waitsFor?: string;
+  /** Its call's, once that runs or has ended. */
+  status?: string;
 }
 
 export interface ApprovalDetails extends ApprovalRow {

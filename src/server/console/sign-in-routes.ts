@@ -2,6 +2,7 @@ import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import type { Context, Handler } from 'hono';
 import { asPymcpError, PymcpError } from '../../base/errors.ts';
 import { randomName } from '../../base/files.ts';
+import { sha256 } from '../../base/text.ts';
 import type { Core } from '../../core/core.ts';
 import { LOCAL } from '../../policy/profile.ts';
 import { wholeBody } from '../http/bodies.ts';
@@ -9,6 +10,7 @@ import { peerOf } from '../http/context.ts';
 import { refusedLogins } from '../http/middleware.ts';
 import { sendPage } from '../http/pages.ts';
 import { sendJson } from '../http/responses.ts';
+import { Refused } from '../http/refused.ts';
 import type { Router, RouterEnv } from '../http/router.ts';
 import type { Tokens } from '../http/tokens.ts';
 import type { SingleSignOn } from '../oidc/single-sign-on.ts';
@@ -26,10 +28,16 @@ export interface WaysIn {
 type C = Context<RouterEnv>;
 
 const SIGN_IN_MS = 8 * 3600_000;
+const ATTEMPT_SECS = 1800;
 
 export function currentSignIn(core: Core, c: C): SignIn | undefined {
   const found = signInsOf(core).cookies.find(readCookie(c, 'console'));
   return found?.isStillGood?.() === false ? undefined : found;
+}
+
+/** The provider still knows this browser, and would sign the same person in again without a word. */
+export function askWhoNextTime(c: C): void {
+  writeCookie(c, 'anew', 'true', 365 * 86_400);
 }
 
 /** Another port of the same host is the same site to a cookie, but not the same origin. */
@@ -46,8 +54,10 @@ export function addSignInRoutes(router: Router, core: Core, { tokens, sso }: Way
 
   const begin = (c: C, visitor: Visitor, by: string, isStillGood?: () => boolean): void => {
     const expires = tokens ? Date.now() + SIGN_IN_MS : Infinity;
-    cookies.take(readCookie(c, 'console'));
-    writeCookie(c, 'console', cookies.add({ visitor, csrf: randomName(16), expires, isStillGood }));
+    const earlier = cookies.take(readCookie(c, 'console'));
+    // Another tab may have just signed in, and has that token in its page.
+    const csrf = earlier?.visitor.principal === visitor.principal ? earlier.csrf : randomName(16);
+    writeCookie(c, 'console', cookies.add({ visitor, csrf, expires, isStillGood }));
     core.events.emit('signedIn', { principal: visitor.principal, name: visitor.name, by, ...peerOf(c.env.incoming) });
   };
 
@@ -68,12 +78,7 @@ export function addSignInRoutes(router: Router, core: Core, { tokens, sso }: Way
     const [link, principal] = [links.take(given.get('key') ?? ''), tokens?.principalOf(credentials)];
     if (link) begin(c, link.visitor, 'link');
     else if (principal)
-      begin(
-        c,
-        visitorOf(core.profile(principal), { byToken: true }),
-        'token',
-        () => tokens?.principalOf(credentials) === principal,
-      );
+      begin(c, visitorOf(core.profile(principal), { byToken: true }), 'token', tokens?.watch(credentials));
     else {
       report(request, given.has('key') ? 'unknown link' : 'unknown token');
       throw new PymcpError(
@@ -95,29 +100,41 @@ export function addSignInRoutes(router: Router, core: Core, { tokens, sso }: Way
           .writeHead(303, { location, 'cache-control': 'no-store', 'referrer-policy': 'no-referrer' })
           .end();
       } catch (error) {
-        report(c.env.incoming, asPymcpError(error).message);
-        await page(c, asPymcpError(error).message);
+        report(c.env.incoming, asPymcpError(error).message, error);
+        if (error instanceof Refused) askWhoNextTime(c);
+        await page(
+          c,
+          error instanceof Refused
+            ? `${error.message} ${error.nextStep} Or sign in with another account.`
+            : asPymcpError(error).message,
+        );
       }
     });
 
   router.get(
     '/console/sign-in',
     redirecting(async (c, callback) => {
-      const { url, attempt } = await beginSignIn(provider, callback, c.var.url.searchParams.get('page') ?? '');
-      writeCookie(c, 'login', new URLSearchParams({ ...attempt }).toString());
+      const wanted = { page: c.var.url.searchParams.get('page') ?? '', anew: readCookie(c, 'anew') !== undefined };
+      const { url, attempt } = await beginSignIn(provider, callback, wanted);
+      writeCookie(c, cookieOf(attempt.state), new URLSearchParams({ ...attempt }).toString(), ATTEMPT_SECS);
       return url;
     }),
   );
   router.get(
     '/console/callback',
     redirecting(async (c, callback) => {
-      const attempt = Object.fromEntries(new URLSearchParams(readCookie(c, 'login'))) as unknown as Attempt;
-      const secret = core.settings.env[provider.policy.client_secret_env ?? ''];
-      writeCookie(c, 'login', '');
-      begin(c, await finishSignIn(provider, callback, attempt, c.var.url.searchParams, secret), 'provider');
-      return `${baseOf(c).href}#${encodeURI(attempt.page)}`;
+      const cookie = cookieOf(c.var.url.searchParams.get('state') ?? '');
+      const attempt: Partial<Attempt> = Object.fromEntries(new URLSearchParams(readCookie(c, cookie)));
+      writeCookie(c, cookie, '');
+      begin(c, await finishSignIn(provider, new URL(callback + c.var.url.search), attempt), 'provider');
+      writeCookie(c, 'anew', '');
+      return `${baseOf(c).href}#${attempt.page ?? ''}`;
     }),
   );
+}
+
+function cookieOf(state: string): `login_${string}_` {
+  return `login_${sha256(state).slice(0, 12)}_`;
 }
 
 export function sent(handler: (c: C) => Promise<void>): Handler<RouterEnv> {

@@ -4,17 +4,17 @@ import type { Profile } from '../../policy/profile.ts';
 import type { Peer } from '../../telemetry/events.ts';
 
 /** Who is at the console. The server that checked their cookie tells the others, over their control sockets. */
-export interface Visitor extends Person, Pick<Profile, 'groups' | 'operator'> {
+export interface Visitor extends Person, Pick<Profile, 'groups' | 'operator' | 'auditor'> {
   peer?: Peer;
 }
 
 const HEADER = 'pymcp-visitor';
 
 export function visitorOf(
-  { principal, groups, operator, approver }: Profile,
+  { principal, groups, operator, approver, auditor }: Profile,
   more: { name?: string; byToken?: boolean } = {},
 ): Visitor {
-  return { principal, groups, operator, approver, name: more.name, byToken: more.byToken ?? false };
+  return { principal, groups, operator, approver, auditor, name: more.name, byToken: more.byToken ?? false };
 }
 
 export function headerFor(visitor: Visitor): Record<string, string> {

@@ -7,6 +7,7 @@ import type { Authenticator } from './authenticator.ts';
 import { peerOf } from './context.ts';
 import { checkOrigin } from './origins.ts';
 import { RateLimiter } from './rate-limiter.ts';
+import { InsufficientScope, Refused } from './refused.ts';
 import type { RouterEnv } from './router.ts';
 
 type Middleware = MiddlewareHandler<RouterEnv>;
@@ -27,12 +28,17 @@ export function originCheck({ settings }: Core): Middleware {
 }
 
 /** Puts failed logins in the trail. */
-export function refusedLogins(core: Core): (request: IncomingMessage, reason: string) => void {
+export function refusedLogins(core: Core): (request: IncomingMessage, reason: string, error?: unknown) => void {
   const logins = new RateLimiter(REPORTED_LOGINS_A_MINUTE);
   let unreported = 0;
-  return (request, reason) => {
+  return (request, reason, error) => {
+    const principal = error instanceof Refused ? error.principal : undefined;
     const reported = logins.allows('');
-    core.events.emit('loginRefused', { reason, ...peerOf(request), repeats: unreported || undefined }, reported);
+    core.events.emit(
+      'loginRefused',
+      { principal, reason, ...peerOf(request), repeats: unreported || undefined },
+      reported,
+    );
     unreported = reported ? 0 : unreported + 1;
   };
 }
@@ -47,14 +53,14 @@ export function authentication(core: Core, authenticator: Authenticator, anywher
     const link = secret === undefined ? undefined : core.links.find(secret);
     const hasToken = request.headers.authorization !== undefined;
     const refuse = (reason: string, error: unknown): never => {
-      const lacksScope = error instanceof Error && error.name === 'InsufficientScope';
+      const lacksScope = error instanceof InsufficientScope;
       const challenge = authenticator.challenge?.(
         origin,
         lacksScope ? 'insufficient_scope' : hasToken ? 'invalid_token' : undefined,
       );
       if (challenge && (lacksScope || hasCode(error, 'unauthorized')))
         response.setHeader('www-authenticate', challenge);
-      if (hasCode(error, 'unauthorized', 'forbidden')) report(request, reason);
+      if (hasCode(error, 'unauthorized', 'forbidden')) report(request, reason, error);
       throw error;
     };
     const profile =

@@ -46,6 +46,16 @@ export class Tokens {
     );
   }
 
+  /** Gives what tells whether the token has been good ever since. One that is revoked and put back has not. */
+  watch(request: Pick<IncomingMessage, 'headers'>): () => boolean {
+    const [principal, digest] = [this.principalOf(request), digestOf(bearerOf(request.headers.authorization) ?? '')];
+    const entry = this.#known.find((each) => each.principal === principal && each.digest.equals(digest));
+    return () => {
+      this.#refresh();
+      return this.#known.some((each) => each === entry);
+    };
+  }
+
   has(principal: string): boolean {
     this.#refresh();
     return this.#known.some((each) => each.principal === principal);
@@ -91,7 +101,13 @@ export class Tokens {
     const weak = pairs.filter(({ token }) => token.length < SHORT).map(({ principal }) => principal);
     if (weak.length > 0)
       this.#core.log.warn(`A token of fewer than ${SHORT} characters can be guessed.`, { principals: weak });
-    this.#known = pairs.filter((pair) => !shared.includes(pair));
+    this.#known = pairs
+      .filter((pair) => !shared.includes(pair))
+      .map(
+        (pair) =>
+          this.#known.find(({ principal, digest }) => principal === pair.principal && digest.equals(pair.digest)) ??
+          pair,
+      );
     return [
       ...listed.problems,
       ...(shared.length > 0 ? [`${shared.map(({ principal }) => principal).join(' and ')} have the same token.`] : []),

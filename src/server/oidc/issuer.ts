@@ -1,68 +1,59 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { createLocalJWKSet, errors, type JSONWebKeySet, type JWTPayload, jwtVerify, type JWTVerifyGetKey } from 'jose';
-import { z } from 'zod';
+import * as jose from 'jose';
+import * as client from 'openid-client';
 import { messageOf, PymcpError } from '../../base/errors.ts';
 import type { Core } from '../../core/core.ts';
-
-const metadataSchema = z.object({
-  issuer: z.string(),
-  jwks_uri: z.url(),
-  authorization_endpoint: z.url().optional(),
-  token_endpoint: z.url().optional(),
-  scopes_supported: z.array(z.string()).default([]),
-});
-
-export type Metadata = z.output<typeof metadataSchema>;
+import type { OidcPolicy } from '../../policy/people.ts';
 
 interface Published {
-  metadata: Metadata;
-  keys: JWTVerifyGetKey;
+  configuration: client.Configuration;
+  keys: ReturnType<typeof jose.createRemoteJWKSet>;
   at: number;
 }
 
-const ASK_MS = 5000;
+export const ASK_SECS = 5;
 /** Anyone can name an unknown key, so the provider is asked no more often. */
 const COOLDOWN_MS = 1000;
 /** A key that the provider has withdrawn works no longer than the first, or while the provider is down, the second. */
 const [FRESH_MS, STALE_MS] = [5 * 60_000, 6 * 3600_000];
 const CLOCK_SECS = 5;
 
-/** The sign-in provider: what it publishes, and whether a token is its own. */
+/**
+ * The sign-in provider: what it publishes, and whether a token is its own. jose keeps the keys. When they are read anew is
+ * decided here, since jose would drop them while the provider is down.
+ */
 export class Issuer {
   readonly #core: Core;
-  readonly #name: string;
+  readonly #policy: OidcPolicy;
   #published: Published | undefined;
   #asking: Promise<void> | undefined;
   #asked = 0;
   #failure: string | undefined;
 
-  constructor(core: Core, name: string) {
+  constructor(core: Core, policy: OidcPolicy) {
     this.#core = core;
-    this.#name = name;
+    this.#policy = policy;
   }
 
-  async metadata(): Promise<Metadata> {
-    return (await this.#known()).metadata;
+  /** For the console, as a client of the provider. */
+  async configuration(): Promise<client.Configuration> {
+    return (await this.#known()).configuration;
   }
 
   /** Throws jose's error for a token that is not good. */
-  async verify(token: string, audience: string): Promise<JWTPayload> {
-    const options = { issuer: this.#name, audience, requiredClaims: ['exp'], clockTolerance: CLOCK_SECS };
-    const key: JWTVerifyGetKey = async (...wanted) => (await this.#known()).keys(...wanted);
+  async verify(token: string, audience: string): Promise<jose.JWTVerifyResult> {
+    const options = { issuer: this.#policy.issuer, audience, requiredClaims: ['exp'], clockTolerance: CLOCK_SECS };
+    const key: jose.JWTVerifyGetKey = async (...wanted) => (await this.#known()).keys(...wanted);
     try {
-      return (await jwtVerify(token, key, options)).payload;
+      return await jose.jwtVerify(token, key, options);
     } catch (error) {
+      const isUnknown = error instanceof jose.errors.JWKSNoMatchingKey;
       // A new key can also have the name of an old one, or none.
-      if (!(error instanceof errors.JWKSNoMatchingKey || error instanceof errors.JWSSignatureVerificationFailed))
-        throw error;
+      if (!isUnknown && !(error instanceof jose.errors.JWSSignatureVerificationFailed)) throw error;
       await this.#refresh();
-      if (this.#failure && error instanceof errors.JWKSNoMatchingKey) throw this.#unavailable();
-      return (await jwtVerify(token, key, options)).payload;
+      if (this.#failure && isUnknown) throw this.#unavailable();
+      return jose.jwtVerify(token, key, options);
     }
-  }
-
-  async ask(url: string, init?: RequestInit): Promise<Response> {
-    return this.#core.fetch(url, { ...init, redirect: 'error', signal: AbortSignal.timeout(ASK_MS) });
   }
 
   async #known(): Promise<Published> {
@@ -76,7 +67,7 @@ export class Issuer {
   #unavailable(): PymcpError {
     return new PymcpError(
       'issuer_unavailable',
-      "The sign-in provider's keys cannot be had now. The server's log says why.",
+      "The sign-in provider cannot be reached now. Try again in a moment. The server's log says why.",
     );
   }
 
@@ -86,7 +77,10 @@ export class Issuer {
       .then(
         () => void (this.#failure = undefined),
         (error: Error) => {
-          const reason = messageOf(error.cause ?? error);
+          const reason = [error, error.cause]
+            .filter((each) => each instanceof Error)
+            .map(messageOf)
+            .join(': ');
           if (reason !== this.#failure)
             this.#core.log.error('The sign-in provider cannot be asked for its keys.', { reason });
           this.#failure = reason;
@@ -97,21 +91,34 @@ export class Issuer {
   }
 
   async #load(): Promise<void> {
-    const json = async (url: string): Promise<unknown> => {
-      const answer = await this.ask(url);
-      if (answer.ok) return answer.json();
-      await answer.body?.cancel();
-      throw new Error(`${url} answered ${answer.status}`);
+    const { issuer, client_id = 'pymcp', client_secret_env = '' } = this.#policy;
+    const [secret, fetch] = [this.#core.settings.env[client_secret_env], this.#core.fetch];
+    // With this whole address, the library leaves it to us to say how the provider's name differs.
+    const address = new URL(`${issuer.replace(/\/$/, '')}/.well-known/openid-configuration`);
+    const login: client.ClientAuth = (server, ...rest) => {
+      const methods = server.token_endpoint_auth_methods_supported ?? ['client_secret_basic'];
+      const method = !secret
+        ? client.None
+        : methods.includes('client_secret_basic')
+          ? client.ClientSecretBasic
+          : client.ClientSecretPost;
+      method(secret)(server, ...rest);
     };
-    const metadata = metadataSchema.parse(
-      await json(`${this.#name.replace(/\/$/, '')}/.well-known/openid-configuration`),
-    );
-    if (metadata.issuer !== this.#name)
-      throw new Error(`it calls itself ${metadata.issuer}; set \`oidc.issuer\` to exactly that`);
-    this.#published = {
-      metadata,
-      keys: createLocalJWKSet((await json(metadata.jwks_uri)) as JSONWebKeySet),
-      at: Date.now(),
-    };
+    const configuration = await client.discovery(address, client_id, { [client.clockTolerance]: CLOCK_SECS }, login, {
+      [client.customFetch]: fetch as client.CustomFetch,
+      timeout: ASK_SECS,
+      // The policy takes plain HTTP only for loopback.
+      execute: address.protocol === 'http:' ? [client.allowInsecureRequests] : [],
+    });
+    const { issuer: named, jwks_uri = '' } = configuration.serverMetadata();
+    if (named !== issuer) throw new Error(`it calls itself ${named}; set \`oidc.issuer\` to exactly that`);
+    const never = { cacheMaxAge: Infinity, cooldownDuration: Infinity };
+    const keys = jose.createRemoteJWKSet(new URL(jwks_uri), {
+      ...never,
+      timeoutDuration: ASK_SECS * 1000,
+      [jose.customFetch]: fetch,
+    });
+    await keys.reload();
+    this.#published = { configuration, keys, at: Date.now() };
   }
 }

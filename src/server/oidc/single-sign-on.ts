@@ -1,17 +1,17 @@
-import { errors, type JWTPayload } from 'jose';
+import { decodeProtectedHeader, errors, type JWTPayload } from 'jose';
 import { PymcpError } from '../../base/errors.ts';
 import { sha256, shorten } from '../../base/text.ts';
+import { visible } from '../../core/approval/question.ts';
 import type { Core } from '../../core/core.ts';
 import { type OidcPolicy, SIGNED_IN } from '../../policy/people.ts';
 import type { Profile } from '../../policy/profile.ts';
+import { InsufficientScope, Refused } from '../http/refused.ts';
 import { Issuer } from './issuer.ts';
 
 export const METADATA_PATH = '/.well-known/oauth-protected-resource';
 
-/** A token that is good, but was not asked for with the scopes that are needed. */
-class InsufficientScope extends PymcpError {
-  override name = 'InsufficientScope';
-}
+/** Entra's ids for applications. */
+const GUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
 
 /** This server as an OAuth resource server. */
 export class SingleSignOn {
@@ -22,7 +22,7 @@ export class SingleSignOn {
   constructor(core: Core, policy: OidcPolicy) {
     this.#core = core;
     this.policy = policy;
-    this.issuer = new Issuer(core, policy.issuer);
+    this.issuer = new Issuer(core, policy);
   }
 
   /** RFC 9728. `origin` is where the client reaches this server. */
@@ -57,7 +57,7 @@ export class SingleSignOn {
 
   async claimsOf(token: string, audience = this.policy.audience): Promise<JWTPayload> {
     try {
-      return await this.issuer.verify(token, audience);
+      return (await this.issuer.verify(token, audience)).payload;
     } catch (error) {
       if (error instanceof PymcpError) throw error;
       const why =
@@ -72,6 +72,12 @@ export class SingleSignOn {
 
   async profileOfToken(token: string): Promise<Profile> {
     const claims = await this.claimsOf(token);
+    if (this.#isIdToken(token, claims))
+      throw new PymcpError(
+        'unauthorized',
+        'The token was refused: it is an ID token, and not an access token.',
+        'Send the access token.',
+      );
     const granted = [claims.scope, claims.scp]
       .flat()
       .flatMap((each) => (typeof each === 'string' ? each.split(' ') : []));
@@ -79,12 +85,43 @@ export class SingleSignOn {
     const lacking = this.policy.scopes.find(
       (each) => !granted.includes(each) && !granted.includes(each.replace(/^\w+:\/\/.*\//, '')),
     );
-    if (lacking) throw new InsufficientScope('forbidden', `The token lacks the scope ${lacking}.`, 'Sign in again.');
+    if (lacking)
+      throw new InsufficientScope(this.#principalOf(claims), `The token lacks the scope ${lacking}.`, 'Sign in again.');
     return this.profileOf(claims);
   }
 
   profileOf(claims: JWTPayload): Profile {
-    const { name_claim, groups_claim, allow_groups } = this.policy;
+    const [principal, { groups_claim, allow_groups }] = [this.#principalOf(claims), this.policy];
+    const who = displayName(claims) ?? principal;
+    const listed =
+      claims[groups_claim] ??
+      groups_claim.split('.').reduce<unknown>((value, key) => (value as JWTPayload | undefined)?.[key], claims);
+    const isElsewhere =
+      Object.hasOwn(Object(claims._claim_names), groups_claim) || (groups_claim === 'groups' && claims.hasgroups);
+    // A group can also make the policy stricter, so going on without them would not do.
+    if (listed === undefined && isElsewhere && (allow_groups || Object.keys(this.#core.settings.groups).length > 0))
+      throw new Refused(
+        principal,
+        `${who} is in too many groups, so the provider has left them out of the token.`,
+        'Ask the operator to use app roles with `oidc.groups_claim: roles`, or to send only the groups that are assigned to the application.',
+      );
+    const groups = [listed].flat().filter((each) => typeof each === 'string');
+    if (allow_groups?.every((each) => !groups.includes(each)))
+      throw new Refused(principal, `${who} is in none of the groups that may use this server.`);
+    return this.#core.signedIn(principal, groups);
+  }
+
+  /** Where the audience is the id of a client, that client's ID tokens have it too, and only their claims tell them apart. */
+  #isIdToken(token: string, { typ, token_use, nonce, at_hash, scope, scp, roles, azp, appid }: JWTPayload): boolean {
+    if (typ === 'ID' || token_use === 'id') return true;
+    if (scope || scp || /(^|\/)at\+jwt$/i.test(decodeProtectedHeader(token).typ ?? '')) return false;
+    const { audience, client_id } = this.policy;
+    const isOfProgram = roles !== undefined && (azp ?? appid) !== undefined;
+    return (nonce ?? at_hash) !== undefined || ((audience === client_id || GUID.test(audience)) && !isOfProgram);
+  }
+
+  #principalOf(claims: JWTPayload): string {
+    const { name_claim } = this.policy;
     const name = claims[name_claim];
     if (typeof name !== 'string' || name === '' || (name_claim === 'email' && claims.email_verified === false))
       throw new PymcpError(
@@ -92,18 +129,14 @@ export class SingleSignOn {
         `The token has no good \`${name_claim}\`.`,
         'Ask the operator to check `oidc.name_claim`.',
       );
-    const listed =
-      claims[groups_claim] ??
-      groups_claim.split('.').reduce<unknown>((value, key) => (value as JWTPayload | undefined)?.[key], claims);
-    const groups = [listed].flat().filter((each) => typeof each === 'string');
-    if (allow_groups?.every((each) => !groups.includes(each)))
-      throw new PymcpError('forbidden', 'This person is in none of the groups that may use this server.');
-    return this.#core.signedIn(SIGNED_IN + (/^[\w.@|:+=-]{1,90}$/.test(name) ? name : `~${sha256(name)}`), groups);
+    const principal = SIGNED_IN + (/^[\w.@|:+=-]{1,90}$/.test(name) ? name : `~${sha256(name)}`);
+    this.#core.names.remember(principal, displayName(claims));
+    return principal;
   }
 }
 
 /** For people to read. Its owner may have chosen it, so it decides nothing. */
 export function displayName({ preferred_username, email, name }: JWTPayload): string | undefined {
   const found = [preferred_username, email, name].find((each) => typeof each === 'string');
-  return found && shorten(found, 100);
+  return found && visible(shorten(found, 100)).replaceAll('\n', ' ');
 }

@@ -1,64 +1,106 @@
 import type { JSX } from 'preact';
-import { useState } from 'preact/hooks';
-import type { TimelineEntry } from '../../core/timeline/entry.ts';
-import type { ApprovalDetails } from '../../server/console/shapes.ts';
+import { useEffect, useRef, useState } from 'preact/hooks';
+import type { ApprovalDetails, ApprovalRow } from '../../server/console/shapes.ts';
 import { counted } from '../format.ts';
-import { post } from './api.ts';
-import { useAction, useLoaded } from './hooks.ts';
-import { dataUrlOf, hasChanges, Outcome, type Picture } from './outcome.tsx';
-import { Empty, Loading, Problem, Status, Time } from './parts.tsx';
+import { get, post } from './api.ts';
+import { bySession, type Waiting } from './approvals.tsx';
+import { DryRun, type Trial } from './dry-run.tsx';
+import { useAction, useAsync } from './hooks.ts';
+import { Loading, Person, Problem, Status, Time } from './parts.tsx';
 
-interface Trial {
-  result: TimelineEntry & {
-    preview?: string;
-    diff?: string;
-    exception?: { traceback: string };
-    error?: { message: string };
-    notices?: string[];
+const pathOf = (id: string): string => `approvals/${encodeURIComponent(id)}`;
+
+/** One request, or several steps of a session, each of them whole. */
+export function Approval({ ids, waiting }: { ids: string[]; waiting: Waiting }): JSX.Element {
+  const key = ids.join();
+  const loaded = useAsync(key, () => Promise.all(ids.map((id) => get<ApprovalDetails>(pathOf(id)))));
+  const states = useAsync(
+    key,
+    () => Promise.all(ids.map((id) => get<ApprovalRow>(`${pathOf(id)}/state`))),
+    () => Math.max(1000, 400 * ids.length),
+  );
+  const all = useAction();
+  const reload = (): void => [states, waiting].forEach((each) => each.reload());
+  const requests = loaded.value?.map((each, at) => ({ ...each, ...states.value?.[at] })) ?? [];
+  const open = requests.filter(({ state, barrier }) => state === 'waiting' && !barrier);
+  const groups = bySession(waiting.value?.items.filter(({ id }) => !ids.includes(id)) ?? []);
+  const isOwn = ([row]: ApprovalRow[]): boolean =>
+    row?.principal === requests[0]?.principal && row?.session === requests[0]?.session;
+  const rows = groups.find(isOwn) ?? groups[0] ?? [];
+  const next = rows.find(({ sent }) => sent > (requests.at(-1)?.sent ?? 0)) ?? rows[0];
+  const allowAll = async (): Promise<void> => {
+    for (const { id, digest } of open) await post(`${pathOf(id)}/decision`, { digest, allow: true }).finally(reload);
   };
-  pictures: Picture[];
-}
-
-export function Approval({ id }: { id: string }): JSX.Element {
-  const loaded = useLoaded<ApprovalDetails>(`approvals/${encodeURIComponent(id)}`);
-  const [decided, setDecided] = useState('');
-  const over = decided || (loaded.failure?.code === 'not_found' && 'This request is no longer waiting');
   return (
     <>
       <div class="heading">
-        <h1>{loaded.value?.heading ?? 'Request'}</h1>
+        <h1>
+          {ids.length > 1 ? `${ids.length} steps, in the order in which they run` : (requests[0]?.heading ?? 'Request')}
+        </h1>
       </div>
-      {over ? (
-        <div role="status">
-          <Empty title={over}>
-            <a href="#/approvals">See what else is waiting</a>
-          </Empty>
-        </div>
-      ) : (
-        <Loading of={loaded}>{(request) => <Request request={request} onDecided={setDecided} />}</Loading>
-      )}
+      <Loading of={loaded}>
+        {() =>
+          requests.map((request, at) => (
+            <Request
+              key={request.id}
+              request={request}
+              number={ids.length > 1 ? at + 1 : undefined}
+              onDecided={reload}
+            />
+          ))
+        }
+      </Loading>
+      <Problem text={all.problem || (loaded.value && states.failure?.message)} />
+      <div class="actions deciding">
+        <a href="#/approvals">See all requests</a>
+        {next && (
+          <a class="button" href={`#/approvals/${next.id}`}>
+            Next request
+          </a>
+        )}
+        {ids.length > 1 && open.length > 0 && (
+          <button type="button" class="primary" disabled={all.busy} onClick={() => all.run(allowAll)}>
+            Allow the {open.length} shown
+          </button>
+        )}
+      </div>
     </>
   );
 }
 
+interface RequestProps {
+  request: ApprovalDetails;
+  /** Its place, where several are shown. */
+  number?: number;
+  onDecided: () => void;
+}
+
 /** The text is plain and whole, with no colour that could make code look like a comment. The buttons come only after it. */
-function Request({ request, onDecided }: { request: ApprovalDetails; onDecided: (said: string) => void }): JSX.Element {
-  const { id, principal, asked, expires, parts, digest, canTry, barrier } = request;
+function Request({ request, number, onDecided }: RequestProps): JSX.Element {
+  const { id, principal, name, heading, state, asked, expires, parts, digest, canTry, barrier, waitsFor } = request;
   const [[trial, setTrial], [reason, setReason]] = [useState<Trial>(), useState('')];
   const [trying, deciding] = [useAction(), useAction()];
   const decide = (allow: boolean): void =>
-    deciding.run(async () => {
-      await post(`approvals/${id}/decision`, { digest, allow, reason });
-      onDecided(allow ? 'Allowed' : 'Denied');
-    });
+    deciding.run(() => post(`${pathOf(id)}/decision`, { digest, allow, reason }).finally(onDecided));
   return (
     <div class="request">
+      {number && (
+        <h2>
+          {number}. {heading}
+        </h2>
+      )}
       <p class="soft">
-        Asked by <strong>{principal}</strong> at <Time at={asked} />. It lapses at <Time at={expires} />. A yes is for
-        exactly this, once.
+        Asked by <Person id={principal} name={name} /> at <Time at={asked} />.
+        {state === 'waiting' && (
+          <>
+            {' '}
+            It lapses at <Time at={expires} />. A yes is for exactly this, once.
+            {waitsFor && ` It runs only after an earlier call, ${waitsFor}.`}
+          </>
+        )}
       </p>
       {parts.map(({ title, text }) => (
-        <section class="card">
+        <section class={/^This (was sent|call was allowed)/.test(title) ? 'card warning' : 'card'}>
           <div class="heading">
             <h2>{title}</h2>
             <span class="soft">{counted(text.split('\n').length, 'line')}</span>
@@ -66,9 +108,11 @@ function Request({ request, onDecided }: { request: ApprovalDetails; onDecided: 
           <pre class="code">{text}</pre>
         </section>
       ))}
-      {trial && <DryRun {...trial} />}
+      {trial && <DryRun {...trial} isEarly={waitsFor !== undefined} />}
       <Problem text={trying.problem || deciding.problem} />
-      {barrier ? (
+      {state !== 'waiting' ? (
+        <Fate of={request} takesFocus={deciding.hasRun} />
+      ) : barrier ? (
         <p class="banner">{barrier}</p>
       ) : (
         <>
@@ -76,12 +120,12 @@ function Request({ request, onDecided }: { request: ApprovalDetails; onDecided: 
             If you deny it, a reason for the model
             <input maxLength={2000} onInput={({ currentTarget }) => setReason(currentTarget.value)} />
           </label>
-          <div class="actions">
+          <div class="actions deciding">
             {canTry && (
               <button
                 type="button"
                 disabled={trying.busy}
-                onClick={() => trying.run(async () => setTrial(await post(`approvals/${id}/dry-run`)))}
+                onClick={() => trying.run(async () => setTrial(await post(`${pathOf(id)}/dry-run`)))}
               >
                 {trying.busy ? 'Trying…' : 'Dry run'}
               </button>
@@ -99,23 +143,38 @@ function Request({ request, onDecided }: { request: ApprovalDetails; onDecided: 
   );
 }
 
-function DryRun({ result, pictures }: Trial): JSX.Element {
-  const { status, preview, diff, exception, error, changes, notices = [] } = result;
-  const diffs = diff ? [{ path: result.path ?? '', diff }] : result.diffs;
+const ANSWERS = { waiting: '', allowed: 'Allowed', denied: 'Denied', lapsed: 'Lapsed', withdrawn: 'Withdrawn' };
+
+/** It stands where the buttons were, so the keyboard goes on from here. */
+function Fate({ of, takesFocus }: { of: ApprovalRow; takesFocus: boolean }): JSX.Element {
+  const { state, decidedBy, closed = 0, reason, next, waitsFor, status } = of;
+  const own = useRef<HTMLParagraphElement>(null);
+  useEffect(() => void (takesFocus && own.current?.focus()), []);
   return (
-    <section class="card" aria-live="polite">
-      <div class="heading">
-        <h2>Its dry run</h2>
-        <Status value={status} />
-      </div>
-      <Outcome
-        of={{ ...result, stdout: result.stdout ?? preview, problem: exception?.traceback ?? error?.message, diffs }}
-        pictures={pictures.map(dataUrlOf)}
-      />
-      <p class="output soft">
-        {changes && !hasChanges(changes) && 'It changed no file. '}
-        {notices.join(' ')} Nothing was kept, and there was no network. Hostile code can act otherwise in a real run.
-      </p>
-    </section>
+    <p class="banner" role="status" tabIndex={-1} ref={own}>
+      <span>
+        <strong>{ANSWERS[state]}</strong>
+        {decidedBy && (
+          <>
+            {' '}
+            by <Person id={decidedBy.principal} name={decidedBy.name} />
+          </>
+        )}{' '}
+        at <Time at={closed} />. {reason && <bdi>The reason: {reason} </bdi>}
+        {next ? (
+          <>
+            It has not run, as something has changed. <a href={`#/approvals/${next}`}>See what, and decide again</a>.
+          </>
+        ) : state !== 'allowed' ? (
+          'Nothing was done.'
+        ) : status ? (
+          <>
+            Its call: <Status value={status} />
+          </>
+        ) : (
+          waitsFor && `It waits for an earlier call, ${waitsFor}.`
+        )}
+      </span>
+    </p>
   );
 }

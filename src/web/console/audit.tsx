@@ -1,17 +1,12 @@
 import type { JSX } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import { counted } from '../format.ts';
-import { get, page, urlOf, withQuery } from './api.ts';
+import { get, urlOf, withQuery } from './api.ts';
+import { type Entry, Line } from './audit-line.tsx';
 import { useLoaded } from './hooks.ts';
-import { Empty, Loading, More, Status, Time } from './parts.tsx';
+import { Empty, Loading, More } from './parts.tsx';
 
-type Entry = Record<string, unknown> & Record<'time' | 'event' | 'outcome', string>;
 type Query = Record<string, string>;
-
-interface Page {
-  entries: Entry[];
-  next_cursor?: string;
-}
 
 interface Verdict {
   trail: string;
@@ -21,31 +16,45 @@ interface Verdict {
   problem?: string;
 }
 
+interface Page {
+  entries: Entry[];
+  next_cursor?: string;
+  verdicts: Verdict[];
+}
+
 const EVENTS = ['call', 'confirmation', 'install', 'transfer', 'login', 'egress', 'secret', 'mcp', 'expiry'];
-const SHOWN_APART = [
-  'format',
-  'time',
-  'event',
-  'principal',
-  'session',
-  'tool',
-  'outcome',
-  'prev',
-  'seq',
-  'hash',
-  'oldest_file',
-];
+
+const inAddress = (): Query => Object.fromEntries(new URLSearchParams(location.hash.replace(/^[^?]*/, '')));
+
+/** As a field for a date and a time has it: in the browser's own zone. */
+function localTime(iso = ''): string {
+  const date = new Date(iso);
+  return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toJSON()?.slice(0, 16) ?? '';
+}
 
 export function Audit(): JSX.Element {
-  const [[typed, setTyped], [query, setQuery]] = [useState<Query>({}), useState<Query>({})];
+  const [[typed, setTyped], [query, setQuery]] = [useState(inAddress), useState(inAddress)];
   useEffect(() => {
-    const timer = setTimeout(() => setQuery(typed), 250);
+    const timer = setTimeout(() => {
+      setQuery(typed);
+      history.replaceState(null, '', withQuery('#/audit', typed));
+    }, 250);
     return () => clearTimeout(timer);
   }, [typed]);
-  const setting =
-    (name: string, read = (text: string) => text) =>
-    ({ currentTarget }: { currentTarget: { value: string } }) =>
-      setTyped({ ...typed, [name]: read(currentTarget.value) });
+  useEffect(() => {
+    const changed = (): void => setTyped(inAddress());
+    addEventListener('hashchange', changed);
+    return () => removeEventListener('hashchange', changed);
+  }, []);
+  const field = (name: string, read = (text: string) => text) => ({
+    value: typed[name] ?? '',
+    onInput: ({ currentTarget }: { currentTarget: { value: string } }) =>
+      setTyped({ ...typed, [name]: read(currentTarget.value) }),
+  });
+  const time = (name: string) => ({
+    ...field(name, (local) => new Date(local).toJSON() ?? ''),
+    value: localTime(typed[name]),
+  });
   return (
     <>
       <div class="heading">
@@ -56,25 +65,22 @@ export function Audit(): JSX.Element {
           </a>
         </div>
       </div>
-      <Verdicts />
       <div class="filters" role="search">
         <label>
           Text
-          <input type="search" onInput={setting('text')} />
+          <input type="search" {...field('text')} />
         </label>
-        {page.visitor?.operator && (
-          <label>
-            Principal
-            <input onInput={setting('principal')} />
-          </label>
-        )}
+        <label>
+          Person
+          <input {...field('person')} />
+        </label>
         <label>
           Session
-          <input onInput={setting('session')} />
+          <input {...field('session')} />
         </label>
         <label>
           Event
-          <select onChange={setting('event')}>
+          <select {...field('event')}>
             <option value="">any</option>
             {EVENTS.map((event) => (
               <option>{event}</option>
@@ -83,43 +89,19 @@ export function Audit(): JSX.Element {
         </label>
         <label>
           Outcome
-          <input onInput={setting('outcome')} />
+          <input {...field('outcome')} />
         </label>
         <label>
-          Since
-          <input type="date" onChange={setting('since', (day) => day && new Date(`${day}T00:00`).toJSON())} />
+          From
+          <input type="datetime-local" {...time('since')} />
+        </label>
+        <label>
+          Until
+          <input type="datetime-local" {...time('until')} />
         </label>
       </div>
-      <Lines key={JSON.stringify(query)} query={query} />
+      <Lines key={withQuery('', query)} query={query} />
     </>
-  );
-}
-
-function Verdicts(): JSX.Element {
-  const loaded = useLoaded<{ items: Verdict[] }>('audit/verdicts');
-  return (
-    <Loading of={loaded}>
-      {({ items }) =>
-        items.map(({ trail, lines, unchained, head, problem }) => (
-          <p class={problem ? 'banner bad' : 'banner good'} role="status">
-            <span>
-              <strong>
-                {trail ? `The trail ${trail}` : 'The trail'}{' '}
-                {problem ? 'is broken' : head ? 'verifies' : 'has no chained line'}
-              </strong>
-              {problem
-                ? ` at ${problem}.`
-                : head && (
-                    <>
-                      : {counted(lines, 'line')}, up to the head <code>{head.hash.slice(0, 16)}</code>.
-                    </>
-                  )}
-              {unchained > 0 && ` It begins with ${counted(unchained, 'unchained line')} of format 1.`}
-            </span>
-          </p>
-        ))
-      }
-    </Loading>
   );
 }
 
@@ -129,20 +111,26 @@ function Lines({ query }: { query: Query }): JSX.Element {
   return (
     <Loading of={first}>
       {(newest) => {
-        const cursor = (later.at(-1) ?? newest).next_cursor;
-        if (newest.entries.length === 0) return <Empty title="No line matches" />;
+        const { next_cursor: cursor, verdicts } = later.at(-1) ?? newest;
         return (
           <>
-            <table class="audit">
-              <thead>
-                <tr>
-                  {['Time', 'Principal', 'Session', 'What', 'Outcome', 'Details'].map((title) => (
-                    <th scope="col">{title}</th>
-                  ))}
-                </tr>
-              </thead>
-              <tbody>{[newest, ...later].map(({ entries }) => entries.map((entry) => <Line entry={entry} />))}</tbody>
-            </table>
+            {verdicts.map((verdict) => (
+              <Banner {...verdict} />
+            ))}
+            {newest.entries.length === 0 ? (
+              <Empty title="No line matches" />
+            ) : (
+              <table class="audit">
+                <thead>
+                  <tr>
+                    {['Time', 'Who', 'Session', 'What', 'Outcome', 'Details'].map((title) => (
+                      <th scope="col">{title}</th>
+                    ))}
+                  </tr>
+                </thead>
+                <tbody>{[newest, ...later].map(({ entries }) => entries.map((entry) => <Line entry={entry} />))}</tbody>
+              </table>
+            )}
             {cursor && (
               <More
                 label="Show earlier lines"
@@ -156,32 +144,23 @@ function Lines({ query }: { query: Query }): JSX.Element {
   );
 }
 
-function Line({ entry }: { entry: Entry }): JSX.Element {
-  const text = (value: unknown = ''): string => (typeof value === 'string' ? value : JSON.stringify(value));
-  const details = Object.entries(entry).filter(([key]) => !SHOWN_APART.includes(key));
-  const brief = (value: string): string =>
-    /^[0-9a-f]{64}$/.test(value) ? value.slice(0, 12) : value.length > 300 ? `${value.slice(0, 300)}…` : value;
+function Banner({ trail, lines, unchained, head, problem }: Verdict): JSX.Element {
   return (
-    <tr>
-      <td class="soft">
-        <Time at={entry.time} />
-      </td>
-      <td>{text(entry.principal)}</td>
-      <td>{text(entry.session)}</td>
-      <td>
-        {entry.event === 'call' ? '' : `${entry.event} `}
-        {text(entry.tool)}
-      </td>
-      <td>
-        <Status value={text(entry.outcome)} />
-      </td>
-      <td class="details">
-        {details.map(([key, value]) => (
-          <span>
-            <span class="soft">{key}</span> <bdi>{brief(text(value))}</bdi>{' '}
-          </span>
-        ))}
-      </td>
-    </tr>
+    <p class={problem ? 'banner bad' : 'banner good'} role="status">
+      <span>
+        <strong>
+          {trail ? `The trail ${trail}` : 'The trail'}{' '}
+          {problem ? 'is broken' : head ? 'verifies' : 'has no chained line'}
+        </strong>
+        {problem
+          ? ` at ${problem}.`
+          : head && (
+              <>
+                : {counted(lines, 'line')}, up to the head <code>{head.hash.slice(0, 16)}</code>.
+              </>
+            )}
+        {unchained > 0 && ` It begins with ${counted(unchained, 'unchained line')} of format 1.`}
+      </span>
+    </p>
   );
 }

@@ -8,7 +8,7 @@ export interface Loaded<T> {
   reload: () => void;
 }
 
-/** The parts of the address after `#/`. */
+/** The parts of the address after `#/`, up to any query. */
 export function useRoute(): string[] {
   const [hash, setHash] = useState(location.hash);
   useEffect(() => {
@@ -17,6 +17,7 @@ export function useRoute(): string[] {
     return () => removeEventListener('hashchange', changed);
   }, []);
   return hash
+    .replace(/\?.*/, '')
     .split('/')
     .slice(1)
     .filter(Boolean)
@@ -56,18 +57,21 @@ export function useLoaded<T>(path: string, ms?: number): Loaded<T> {
 
 export interface Action {
   busy: boolean;
+  hasRun: boolean;
   problem: string;
   run: (work: () => Promise<unknown>) => void;
 }
 
 export function useAction(): Action {
   const [state, setState] = useState({ busy: false, problem: '' });
+  const [hasRun, setHasRun] = useState(false);
   const run = (work: () => Promise<unknown>): void => {
+    setHasRun(true);
     setState({ busy: true, problem: '' });
     work().then(
       () => setState({ busy: false, problem: '' }),
       ({ message }: Error) => setState({ busy: false, problem: message }),
     );
   };
-  return { ...state, run };
+  return { ...state, hasRun, run };
 }

@@ -8,7 +8,15 @@ const KINDS = ['created', 'modified', 'deleted'] as const;
 const LISTED = 12;
 
 /** What a call, or a dry run, has put out and changed. */
-export function Outcome({ of, pictures = [] }: { of: Shown; pictures?: string[] }): JSX.Element {
+export function Outcome({
+  of,
+  pictures = [],
+  whole,
+}: {
+  of: Shown;
+  pictures?: string[];
+  whole?: boolean;
+}): JSX.Element {
   const { stdout, stderr, result, problem, diffs, changes, reached } = of;
   return (
     <>
@@ -21,7 +29,10 @@ export function Outcome({ of, pictures = [] }: { of: Shown; pictures?: string[] 
       {(hasChanges(changes) || reached) && (
         <ul class="chips">
           {KINDS.map((kind) => {
-            const [paths = [], count = 0] = [changes?.[kind].slice(0, LISTED), changes?.counts[kind]];
+            const [paths = [], count = 0] = [
+              changes?.[kind].slice(0, whole ? Infinity : LISTED),
+              changes?.counts[kind],
+            ];
             return [...paths, ...(count > paths.length ? [`${count} in all`] : [])].map((path) => (
               <Chip kind={kind} text={path} />
             ));

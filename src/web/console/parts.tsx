@@ -16,10 +16,24 @@ const TONES: Record<string, string> = {
   cancelled: 'plain',
   stopped: 'plain',
   begun: 'plain',
+  lapsed: 'plain',
+  withdrawn: 'plain',
+  signed_out: 'plain',
+  'dry run': 'active',
+  'not verified': 'warn',
 };
 
 export function Status({ value }: { value: string }): JSX.Element {
   return <span class={`status ${TONES[value] ?? 'bad'}`}>{value.replaceAll('_', ' ')}</span>;
+}
+
+/** People choose their own names, so the id always stands beside one. */
+export function Person({ id, name }: { id: string; name?: string }): JSX.Element {
+  return (
+    <span class="person">
+      <bdi>{name || id}</bdi> {name && <span class="soft">{id}</span>}
+    </span>
+  );
 }
 
 export function Time({ at }: { at: number | string }): JSX.Element {

@@ -8,7 +8,7 @@ import { Dialog } from './parts.tsx';
 type Verb = 'Stop' | 'Fork' | 'Delete';
 
 interface Props {
-  row: Pick<SessionRow, 'name' | 'owner' | 'state'>;
+  row: Pick<SessionRow, 'name' | 'owner' | 'owner_name' | 'state'>;
   onChange: () => void;
 }
 
@@ -31,7 +31,7 @@ export function SessionActions({ row, onChange }: Props): JSX.Element {
 
 function Question({
   verb,
-  row: { name, owner },
+  row: { name, owner, owner_name },
   onChange,
   onClose,
 }: Props & { verb: Verb; onClose: () => void }): JSX.Element {
@@ -41,7 +41,7 @@ function Question({
     if (verb !== 'Stop') location.hash = verb === 'Fork' ? `#/sessions/${fork}` : '#/sessions';
     onChange();
   };
-  const whose = owner === page.visitor?.principal ? '' : ` of ${owner}`;
+  const whose = owner === page.visitor?.principal ? '' : ` of ${owner_name ? `${owner_name} (${owner})` : owner}`;
   return (
     <Dialog
       title={`${verb} ${name}${whose}?`}
@@ -52,7 +52,10 @@ function Question({
       onClose={onClose}
     >
       {verb === 'Stop' && (
-        <p>What is running ends. Files and saved variables stay, and the next call starts it again.</p>
+        <p>
+          What is running ends, and what waits for approval is withdrawn. Files and saved variables stay, and the next
+          call starts it again.
+        </p>
       )}
       {verb === 'Delete' && <p>Its files, packages, variables and history go for good. This cannot be undone.</p>}
       {verb === 'Fork' && (

@@ -4,7 +4,7 @@ import type { SessionRow } from '../../server/console/shapes.ts';
 import { counted, formatBytes } from '../format.ts';
 import { page } from './api.ts';
 import { useLoaded } from './hooks.ts';
-import { Empty, Loading, Status, Time } from './parts.tsx';
+import { Empty, Loading, Person, Status, Time } from './parts.tsx';
 import { SessionActions } from './session-actions.tsx';
 
 const PAGE = 50;
@@ -13,8 +13,8 @@ export function Sessions(): JSX.Element {
   const loaded = useLoaded<{ items: SessionRow[] }>('sessions', 3000);
   const [[filter, shown], setView] = useState<[string, number]>(['', PAGE]);
   const all = loaded.value?.items ?? [];
-  const found = all.filter(({ name, owner, state }) =>
-    `${name} ${owner} ${state}`.toLowerCase().includes(filter.toLowerCase()),
+  const found = all.filter(({ name, owner, owner_name = '', state }) =>
+    `${name} ${owner} ${owner_name} ${state}`.toLowerCase().includes(filter.toLowerCase()),
   );
   return (
     <>
@@ -72,7 +72,9 @@ function Row({ row, onChange }: { row: SessionRow; onChange: () => void }): JSX.
   return (
     <tr>
       <th scope="row">{owner === page.visitor?.principal ? <a href={`#/sessions/${name}`}>{name}</a> : name}</th>
-      <td class="soft">{owner}</td>
+      <td>
+        <Person id={owner} name={row.owner_name} />
+      </td>
       <td>
         <Status value={state} />
       </td>

@@ -100,7 +100,7 @@ class _DryRun:
             sink.connect(None)
             if self._run.stopped:
                 await self._run.stopped
-            result = {"room": room, **await self._read_view()}
+            result = {"room": room, **await self._read_view(whole=cell.get("whole", False))}
         finally:
             self._connection.close()
         if not self._parent.alive and self._parent is self._workers.interpreter.worker:
@@ -198,7 +198,7 @@ class _DryRun:
             notice += f" These could not be put back: {changes.names(lost)}."
         self._run.notices.append(f"{notice} Its variables may have changed too; reset_session removes that code.")
 
-    async def _read_view(self) -> Json:
+    async def _read_view(self, *, whole: bool) -> Json:
         if len(self._connection.received_fds) != 2:
             if self._run.stop_reason:
                 return {}
@@ -215,8 +215,8 @@ class _DryRun:
                 final = changes.names(destroyed)
                 self._run.notices.append(f"Too large for undo to keep, so a real run is final for: {final}.")
             return {
-                "changes": changes.summary(found),
-                "diffs": preview.diffs(self._recorder.journal.store, merged, found),
+                "changes": changes.summary(found, whole=whole),
+                "diffs": preview.diffs(self._recorder.journal.store, merged, found, whole=whole),
             }
 
 

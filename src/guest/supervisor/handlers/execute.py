@@ -30,7 +30,7 @@ from ..services import Services
 _DISK_MARGIN = 512 * MB
 # A run that is over sooner cannot have started a process, or filled memory or disk.
 _BRIEF_SECS = 0.002
-_FOR_THE_WORKER = {"kind", "args", "stdin", "globals", "env", "script_path", "path", "last"}
+_FOR_THE_WORKER = {"kind", "args", "stdin", "globals", "env", "script_path", "path", "last", "whole"}
 
 
 class _NotLoaded(Exception):

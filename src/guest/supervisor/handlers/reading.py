@@ -113,4 +113,4 @@ async def scan_path(services: Services, request: Request) -> Json:
                 add(f"{resolved.path}/{item.path}", item.stat)
                 await services.loop.yield_if_due()
     result["digest"] = hashing.digest(ascii(sorted(versions)).encode())
-    return {**result, "as_deleted": changes.listing([], [], leaves)}
+    return {**result, "as_deleted": changes.listing([], [], leaves, whole=request.args.get("whole", False))}

@@ -6,7 +6,8 @@ from ...shared.typing_lite import Json
 from ..files.entry import FOLDER, Entry
 from ..files.folding import Folding
 
-_LISTED = 100
+# For a model, and for a person who asks for the whole.
+_LISTED, _ALL = 100, 5000
 
 # By workspace-relative path: before and after. None is absence.
 Changes = dict[str, tuple[Entry | None, Entry | None]]
@@ -32,7 +33,7 @@ def merge(into: Changes, later: Changes) -> None:
             into[path] = (first, after)
 
 
-def summary(changes: Changes, offset: int = 0) -> Json:
+def summary(changes: Changes, offset: int = 0, *, whole: bool = False) -> Json:
     """Lists files and links. A folder is listed, with a closing slash, only if nothing below it is."""
     parents = {path.rpartition("/")[0] for path in changes}
     groups: tuple[list[str], list[str], list[str]] = ([], [], [])
@@ -42,12 +43,19 @@ def summary(changes: Changes, offset: int = 0) -> Json:
             group.append(path)
         elif path not in parents or group is groups[1]:
             group.append(f"{path}/")
-    return listing(*groups, offset=offset)
+    return listing(*groups, offset=offset, whole=whole)
 
 
-def listing(created: list[str], modified: list[str], deleted: list[str], offset: int = 0) -> Json:
+def listing(
+    created: list[str], modified: list[str], deleted: list[str], offset: int = 0, *, whole: bool = False
+) -> Json:
     groups = {"created": created, "modified": modified, "deleted": deleted}
     counts = {name: len(paths) for name, paths in groups.items()}
+    if whole:
+        return {
+            **{name: [path[:400] for path in sorted(paths)[:_ALL]] for name, paths in groups.items()},
+            "counts": counts,
+        }
     folding = Folding(created + deleted)
     listed = {name: sorted(set(map(folding.folded, paths)))[offset:][:_LISTED] for name, paths in groups.items()}
     return {**listed, "counts": counts}

@@ -18,10 +18,10 @@ from .changes import Changes, same
 from .recorder import Recorder
 from .watcher import is_ignored
 
-_MAX_DIFFS = 10
 _MAX_DIFF_INPUT = 256 << 10
-_MAX_DIFF_LINES = 40
-_MAX_DIFF_LENGTH = 1500
+# For a model, and for a person who asks for the whole: how many diffs, and the lines and characters of each.
+_SHORT, _WHOLE = (10, 40, 1500), (1000, 100_000, 90_000)
+_ALL_DIFFS_LENGTH = MB
 
 
 async def changes_in_view(recorder: Recorder, merged: int, upper: int) -> Changes:
@@ -75,19 +75,21 @@ async def _is_mere_copy(recorder: Recorder, merged: int, path: str, before: Entr
     return False
 
 
-def diffs(store: Store, merged: int | None, changes: Changes) -> list[Json]:
+def diffs(store: Store, merged: int | None, changes: Changes, *, whole: bool = False) -> list[Json]:
     """Short diffs of text files: modified ones first, then new ones. With no view, both sides are kept ones."""
     result: list[Json] = []
+    (most, *bounds), room = _WHOLE if whole else _SHORT, _ALL_DIFFS_LENGTH
     written = [(path, before) for path, (before, after) in changes.items() if after and after.kind == FILE]
-    for path, before in sorted(written, key=lambda pair: (pair[1] is None, pair[0]))[: 10 * _MAX_DIFFS]:
+    for path, before in sorted(written, key=lambda pair: (pair[1] is None, pair[0]))[: 10 * most]:
         try:
             old = _kept_text(store, before)
             new = _kept_text(store, changes[path][1]) if merged is None else _viewed_text(merged, path)
         except (OSError, ValueError, Refusal):
             continue
         if old != new:
-            result.append({"path": path, "diff": _short_diff(path, old, new)})
-        if len(result) == _MAX_DIFFS:
+            result.append({"path": path, "diff": _short_diff(path, old, new, *bounds)})
+            room -= len(result[-1]["diff"])
+        if len(result) == most or room < 0:
             break
     return result
 
@@ -117,8 +119,8 @@ def _lines(content: bytes) -> list[str]:
     return decode(content).splitlines()
 
 
-def _short_diff(path: str, old: list[str], new: list[str]) -> str:
+def _short_diff(path: str, old: list[str], new: list[str], most_lines: int, length: int) -> str:
     lines = [f"--- {path}", f"+++ {path}", *hunks(old, new)]
-    text = "\n".join(lines[:_MAX_DIFF_LINES])[:_MAX_DIFF_LENGTH]
+    text = "\n".join(lines[:most_lines])[:length]
     whole = len(text) == len("\n".join(lines))
     return text if whole else f"{text}\n[the rest of the diff is left out; to see it, have the code print the file]"
