@@ -7,7 +7,8 @@ import { GitFolder, IN_COMMON, OF_WORKTREE } from './git-folder.ts';
 import { asInput, configText, type Git } from './git.ts';
 import type { HostTree } from './host-tree.ts';
 import { joined, pathBetween } from './paths.ts';
-import type { Layout, Repository } from './repository.ts';
+import type { IndexEntry, Layout, Repository } from './repository.ts';
+import { dropUncommitted } from './uncommitted-secrets.ts';
 
 /** A folder that is being imported, and what has become of its tracked files. */
 export interface Copy {
@@ -18,6 +19,9 @@ export interface Copy {
   /** By their paths from the repository's top: the files that are taken, and those that are left out. */
   taken: Set<string>;
   leftOut: string[];
+  /** The tracked credentials that stay behind, and the index without what was staged of them. */
+  secrets: Set<string>;
+  index: IndexEntry[];
   asPerson: boolean;
   notices: string[];
 }
@@ -31,7 +35,8 @@ export async function copyWhole(copy: Copy): Promise<GitFolder> {
   const made = await takeFiles(repository.share, folder, repository.layout as Layout);
   const settings = repository.settings.forCopy({ asPerson, withHistory: true });
   made.write('config', configText([...settings, ...(await addFilters(copy, made))]));
-  if (leftOut.length > 0) made.write('index', await indexExcusing(repository.git, leftOut));
+  await dropUncommitted(copy, made);
+  if (leftOut.length + copy.secrets.size > 0) made.write('index', await indexExcusing(repository.git, leftOut));
   const head = await repository.head();
   if (head) made.write(IMPORT_HEAD, `${head.id}\n`);
   noteAttributes(copy);

@@ -33,6 +33,11 @@ export class GitFolder {
     this.#entries.set(path, { path, kind: 'f', mode: 0o644, size: bytes.length, modifiedMs: Date.now(), bytes });
   }
 
+  /** Says whether it was there. */
+  drop(name: string): boolean {
+    return this.#entries.delete(joined(this.#path, name));
+  }
+
   /** Takes the wanted files of a git folder. No link is followed. */
   async take(tree: HostTree, git: string, wanted: RegExp, folder = git): Promise<void> {
     for (const child of tree.list(folder).map((name) => joined(folder, name.toString()))) {

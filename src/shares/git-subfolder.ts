@@ -26,7 +26,7 @@ export async function copySubfolder(copy: Copy, scratch: string, keep: Disposabl
   keep.push(tree, git);
   git.write('objects/info/alternates', `${JSON.stringify(join(repository.git.folder, 'objects'))}\n`);
 
-  const entries = (await repository.index())
+  const entries = copy.index
     .filter(({ path }) => isInside(path, prefix))
     .map((entry) => ({ ...entry, path: relativeTo(prefix, entry.path) }));
   await makeIndex(git, entries, await addedWithoutContent(repository, prefix));

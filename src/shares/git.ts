@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
@@ -95,12 +96,25 @@ export function askGit(args: string[], input?: Buffer): Promise<Buffer> {
   return outputOf(start(args, Object.fromEntries(choosing)), input, ANSWER_MS);
 }
 
+/** In a name that is not UTF-8, each odd byte becomes a lone surrogate, as in Python. `asInput` gives it back. */
 export function fieldsOf(output: Buffer): string[] {
-  return output.toString().split('\0').slice(0, -1);
+  const decoded = (name: string): string => {
+    const bytes = Buffer.from(name, 'latin1');
+    return isUtf8(bytes)
+      ? bytes.toString()
+      : name.replace(/[\x80-\xff]/g, (odd) => String.fromCharCode(0xdc00 + odd.charCodeAt(0)));
+  };
+  return (isUtf8(output) ? output.toString() : output.toString('latin1').replace(/[^\0/]+/g, decoded))
+    .split('\0')
+    .slice(0, -1);
 }
 
-export function asInput(fields: string[]): string {
-  return fields.map((field) => `${field}\0`).join('');
+export function asInput(fields: string[]): Buffer {
+  const pieces = fields
+    .map((field) => `${field}\0`)
+    .join('')
+    .split(/(\p{Surrogate})/u);
+  return Buffer.concat(pieces.map((piece, at) => Buffer.from(piece, at % 2 === 0 ? 'utf8' : 'latin1')));
 }
 
 export function configText(settings: Setting[]): string {

@@ -6,7 +6,8 @@ import { copySubfolder } from './git-subfolder.ts';
 import { CREDENTIAL, type HostEntry, type Skipped } from './host-entry.ts';
 import { chainOf, isInside, joined, pathBetween, relativeTo } from './paths.ts';
 import type { Repositories } from './repositories.ts';
-import { layoutOf, type Repository } from './repository.ts';
+import { type IndexEntry, layoutOf, type Repository } from './repository.ts';
+import { indexWithout } from './uncommitted-secrets.ts';
 
 export interface HistoryOptions {
   /** Where the sandbox has the share. */
@@ -102,12 +103,15 @@ export class Histories implements Disposable {
     );
     const reasonFor = (path: string): string | undefined =>
       reasons.get(chainOf(path).find((each) => reasons.has(each)) ?? '');
-    const leftOut = (await repository.index())
-      .filter(({ path, stage }) => stage === '0' && !taken.has(path) && reasonFor(path))
-      .map(({ path }) => path);
-    const secret = leftOut.filter((path) => reasonFor(path) === CREDENTIAL).map((path) => relativeTo(prefix, path));
-    if (secret.length > 0)
-      notices.push(`git tracks ${listed(secret)}, so the imported history has what was committed or staged of it.`);
-    return { ...this.#options, repository, folder, taken, leftOut, notices };
+    const isLeftOut = ({ path, stage }: IndexEntry): boolean =>
+      stage === '0' && isInside(path, prefix) && !taken.has(path) && (!path.isWellFormed() || !!reasonFor(path));
+    const missing = (await repository.index()).filter(isLeftOut).map(({ path }) => path);
+    const secrets = new Set(missing.filter((path) => reasonFor(path) === CREDENTIAL));
+    const index = await indexWithout(repository, secrets);
+    const leftOut = index.filter(isLeftOut).map(({ path }) => path);
+    const committed = leftOut.filter((path) => secrets.has(path)).map((path) => relativeTo(prefix, path));
+    if (committed.length > 0)
+      notices.push(`git tracks ${listed(committed)}, so the imported history has what was committed of it.`);
+    return { ...this.#options, repository, folder, taken, leftOut, secrets, index, notices };
   }
 }

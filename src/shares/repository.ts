@@ -131,7 +131,8 @@ export class Repository implements Disposable {
     return listing.skipped.length === 0;
   });
 
-  readonly #committed = once(async (): Promise<Map<string, string>> => {
+  /** By path, the id of each file in the last commit. */
+  readonly committed = once(async (): Promise<Map<string, string>> => {
     const head = (await this.hasOwnObjects()) ? await this.head() : undefined;
     const listing = head && (await this.git.run(['ls-tree', '-r', '-z', head.id]).catch(ignore));
     const lines = listing ? fieldsOf(listing) : [];
@@ -140,7 +141,10 @@ export class Repository implements Disposable {
 
   /** Whether the history that an import takes has these bytes at the path, in its last commit. Line ends may differ. */
   async isCommitted(path: string, bytes: Buffer): Promise<boolean> {
-    const id = (await this.#committed()).get(path);
+    return this.isBlob((await this.committed()).get(path), bytes);
+  }
+
+  isBlob(id: string | undefined, bytes: Buffer): boolean {
     return [bytes, withLf(bytes)].some((each) => blobId(each, this.settings.hash) === id);
   }
 

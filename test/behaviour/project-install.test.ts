@@ -105,6 +105,12 @@ test.each(Object.entries(LOCKS))(
   },
 );
 
+test.each(Object.entries(LOCKS))('%s is said to be out of date', async (lock, files) => {
+  const edited = files['pyproject.toml'].replace('["app"]', '["app>1"]').replace('^1.0 || ^2.0', '^2.0');
+  const agent = await withFiles(`stale-${lock}`, { ...files, 'pyproject.toml': edited });
+  expect((await install(agent, { dry_run: true })).text).toMatch(/is out of date.*app>/);
+});
+
 test('without a lock file, pyproject.toml and requirements files decide', async () => {
   const plan = async (name: string, files: Record<string, string>, more = {}) =>
     versions(await install(await withFiles(name, files), { dry_run: true, ...more }));
@@ -117,6 +123,13 @@ test('without a lock file, pyproject.toml and requirements files decide', async 
   const listed = { 'requirements.txt': 'app<2', 'requirements-dev.txt': 'checker', 'requirements/docs.txt': 'writer' };
   expect(await plan('listed', listed)).toEqual(['app 1.0', 'checker 1.0', 'lib 2.0']);
   expect(await plan('listed', {}, { groups: ['docs'] })).toEqual(['app 1.0', 'lib 2.0', 'writer 1.0']);
+  expect(await plan('listed', { 'dev-requirements.txt': 'plugin' })).toEqual([
+    'app 1.0',
+    'checker 1.0',
+    'lib 2.0',
+    'plugin 1.0',
+  ]);
+  expect(await plan('older', { 'setup.cfg': '[options]\npython_requires = <3.12' })).toContain('requires Python <3.12');
   expect(await plan('empty', { a: '' })).toContain('has nothing to install');
   expect(await plan('broken', { 'pyproject.toml': '[project' })).toContain('pyproject.toml cannot be used');
   const member = `${STANDARD}[tool.uv.sources]\napp = { workspace = true }`;

@@ -173,6 +173,66 @@ test('commits come back with their authors and messages, once, and what git am c
   expect(await commits('work')).toMatchObject({ code: 1, stderr: expect.stringContaining('is a merge') });
 });
 
+const stepsIn = ({ text }: { text: string }) => /`(git add -A .*?)`/.exec(text)?.[1] ?? 'false';
+
+test.each(['', '/api'])(
+  "after `git am`, importing '%s' again puts the copy on the host's last commit",
+  async (part) => {
+    const name = `rounds${part.length}`;
+    const repository = new Repository({ 'api/a': '1\n', 'api/b': '1\n', 'api/c': '1\n' }, share, name);
+    const [again, inside] = [
+      () => take(name + part, { path: name }),
+      (script: string) => sh(`cd ${name}${part ? '' : '/api'}; ${script}`),
+    ];
+    await again();
+    await inside('echo 2 | tee -a a >>b; git commit -qam one; echo mine >>b');
+    repository.sh(
+      'git am; cd api; echo 3 >>a; git mv c d; git commit -qam theirs; git gc -q',
+      (await commits(name)).bytes,
+    );
+    expect((await again()).conflicts).toBeUndefined();
+    expect(await inside('git status -s; cat a; git commit -qam two')).toBe(' M b\n1\n2\n3\n');
+    repository.sh('git am', (await commits(name)).bytes);
+    expect(repository.sh('git status -s; git log --format=%s; cat api/b')).toBe(
+      'two\ntheirs\none\nA change\n1\n2\nmine\n',
+    );
+  },
+);
+
+test("importing again keeps the session's commits and staged changes, and gives steps that put them on the host's", async () => {
+  const repository = new Repository({ a: '1\n', b: '1\n', c: '1\n' }, share, 'apart');
+  await take('apart');
+  await sh('cd apart; echo staged >a; git add a; echo later >a');
+  repository.sh('echo 2 >b; git commit -qam first');
+  await take('apart');
+  expect(await sh('cd apart; git show :a; git commit -qm mine a')).toBe('staged\n');
+  repository.sh('git checkout -qb other; git mv c d; git commit -qm second');
+  expect(
+    await sh(`cd apart; (${stepsIn(await take('apart'))}) >/dev/null 2>&1; git status -s; git log --format=%s`),
+  ).toBe('mine\nsecond\nfirst\nA change\n');
+  repository.sh('git am', (await commits('apart')).bytes);
+  expect(repository.sh('cat a b d')).toBe('later\n2\n1\n');
+});
+
+test('a credential that was only staged or stashed stays behind, and a name that is not UTF-8 is not missed', async () => {
+  const repository = new Repository({ 'in/.env': 'A=\n', 'in/a': '' }, share, 'staged');
+  repository.sh(`touch $'in/caf\\xe9'; git add .; git commit -qm odd; echo A=real-1 >in/.env; git stash -q
+    echo A=real-2 >in/.env; echo real-3 >in/id_rsa; git add .`);
+  expect((await take('staged')).text).toContain('The stashes stay behind, as they have in/.env');
+  await take('staged/in', { path: 'inner' });
+  for (const path of ['staged', 'inner'])
+    expect(
+      await sh(`cd ${path}; git status -s; git cat-file --batch-all-objects --batch | grep -a real- || git gc -q`),
+    ).toBe('');
+});
+
+test('a sparse checkout that the session has narrowed deletes nothing on the host', async () => {
+  new Repository({ 'x/a': '1', 'y/a': '2', gone: '3' }, share, 'narrowed');
+  await take('narrowed');
+  await sh('cd narrowed; git sparse-checkout set y; rm gone');
+  expect((await apply('narrowed')).changes.deleted).toEqual(['gone']);
+});
+
 test("importing a subfolder again keeps the session's commits whole", async () => {
   const repository = new Repository({ 'api/a': '1\n', 'api/b': '1\n', beside: '1\n' }, share, 'mono');
   await take('mono/api');

@@ -263,6 +263,9 @@ class Install {
     if (step.exit !== 0) throw this.#failure(step);
     this.#refuseDenied(step.installed.map(({ name }) => name));
     this.#covered = step.covered;
+    const unknown = step.log.matchAll(/does not (?:have an extra named|provide the extra) [`']([\w.-]+)/g);
+    for (const [, extra] of unknown)
+      this.#mirror.notices.add(`There is no extra "${extra}", so nothing was installed for it.`);
     const plain = (all: Distribution[]): Distribution[] => all.toSorted((a, b) => (a.name < b.name ? -1 : 1));
     return { installed: plain(step.installed), removed: plain(step.removed), unresolved: [] };
   }

@@ -72,6 +72,13 @@ export async function ownCommits(git: RunGit, exclusions: string): Promise<Commi
   return commits;
 }
 
+/** How many of the session's commits do not lead to HEAD. */
+export async function onOtherBranches(git: RunGit, exclusions: string): Promise<number> {
+  return Number(
+    await git(['rev-list', '--ignore-missing', '--count', '--branches', '--stdin', '^HEAD', '--'], exclusions),
+  );
+}
+
 /** Those that the host's branch has, under whatever id `git am` gave them. `prefix` is the copy's path there. */
 export async function takenByHost(repository: Repository, prefix: string, commits: Commit[]): Promise<Set<Commit>> {
   const [head, taken] = [await repository.head(), new Set<Commit>()];

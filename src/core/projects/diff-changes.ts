@@ -8,6 +8,7 @@ import type { Sandbox } from '../../sandbox/sandbox.ts';
 import type { Hash } from '../../shares/git.ts';
 import { gitPatch } from '../../shares/patch.ts';
 import { joined, parentOf } from '../../shares/paths.ts';
+import { isSame } from '../../shares/version.ts';
 import type { Call } from '../call.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import type { Uses } from '../services.ts';
@@ -40,7 +41,9 @@ export async function diffChanges(
   const guarded = call.path(path);
   const sandbox = await (await call.session({ mustExist: true })).sandbox();
   const all = await SessionChanges.under(call, guarded, settings.stateDir);
-  const { prefix, hash, converted } = await targetOf(sandbox, all, settings.stateDir);
+  using host = await HostSide.open(sandbox, all.found, all.origin, settings.stateDir);
+  const { prefix, hash, converted } = await targetOf(sandbox, all, host);
+  const aboutHost = all.origin ? await fitToHost(all, host) : [];
   const leaveOut = (unwanted: (change: SessionChange) => unknown, why: string): void =>
     all.leaveOut(new Set(all.changes.filter(unwanted)), `${why}: use \`pymcp apply\` or \`pymcp cp\``);
   leaveOut(({ base, now }) => Math.max(base?.size ?? 0, now?.size ?? 0) > MAX_FILE_BYTES, 'is over 16 MB');
@@ -49,7 +52,7 @@ export async function diffChanges(
     'is stored by git in another form, as with Git LFS',
   );
   const left = all.skipped.map((each) => `${each.path} (${each.reason})`);
-  const notices = [...all.notices, ...(left.length > 0 ? [`Left out: ${listed(left)}.`] : [])];
+  const notices = [...all.notices, ...aboutHost, ...(left.length > 0 ? [`Left out: ${listed(left)}.`] : [])];
   async function* patches(): AsyncGenerator<Buffer> {
     for (const edit of await withRenames(all, all.changes)) {
       const sides = await all.sides(edit, MAX_FILE_BYTES);
@@ -62,13 +65,28 @@ export async function diffChanges(
   return ok({});
 }
 
+/** Drops what the host has already, as after `git am`. Returns what to say of that, and of what it has changed itself. */
+async function fitToHost(all: SessionChanges, host: HostSide): Promise<string[]> {
+  const [done, moved] = [new Set<SessionChange>(), [] as string[]];
+  for (const change of all.changes.filter(({ base, now }) => (now ?? base)?.kind !== 'd')) {
+    const version = await host.versionOf(change.path);
+    if (isSame(version, change.now)) done.add(change);
+    else if (!isSame(version, change.base)) moved.push(change.name);
+  }
+  all.changes = all.changes.filter((change) => !done.has(change));
+  return [
+    done.size > 0 && `The host has the changes to ${done.size} file(s) already, so those are left out.`,
+    moved.length > 0 &&
+      `The host has changed these since the import, so the patch may not fit until the session imports again: ${listed(moved)}.`,
+  ].filter((notice) => typeof notice === 'string');
+}
+
 /** What a patch has to fit: where the import is in its repository, that one's hash, and the files that git converts. */
 async function targetOf(
   sandbox: Sandbox,
-  { found, origin, root, changes }: SessionChanges,
-  stateDir: string,
+  { found, root, changes }: SessionChanges,
+  host: HostSide,
 ): Promise<{ prefix?: string; hash: Hash; converted: Set<string> }> {
-  using host = await HostSide.open(sandbox, found, origin, stateDir);
   const isFile = root !== '' && found.rows.get(root)?.now?.kind !== 'd';
   const place = await host.place(isFile ? parentOf(root) : root, root);
   if (!place?.repository.layout) return { hash: await hashOfCopy(sandbox, root), converted: new Set() };

@@ -7,12 +7,12 @@ import { shownPath } from '../../fs-guard/path.ts';
 import { compare } from '../../sandbox/baseline.ts';
 import { LFS } from '../../shares/filters.ts';
 import { joined } from '../../shares/paths.ts';
-import type { Repository } from '../../shares/repository.ts';
+import { readHostFile, type Repository } from '../../shares/repository.ts';
 import { mayRunUnasked } from '../../shares/runs-unasked.ts';
 import type { Call } from '../call.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import type { Uses } from '../services.ts';
-import { type Commit, gitIn, notImported, ownCommits, type RunGit, takenByHost } from './commits.ts';
+import { type Commit, gitIn, notImported, onOtherBranches, ownCommits, type RunGit, takenByHost } from './commits.ts';
 import { findOrigin } from './destination.ts';
 import type { DiffArguments } from './diff-changes.ts';
 import { HostSide } from './host-side.ts';
@@ -46,6 +46,7 @@ export async function diffCommits(call: Call, args: DiffArguments, { settings }:
       `There is no commit that the host lacks. \`pymcp diff\` shows edits that are not committed.`,
     taken.size > 0 && `The host has ${taken.size} of the session's commits already, so those are left out.`,
     await otherBranches(git, exclusions),
+    repository && (await editedOnHost(repository, prefix, commits)),
     repository && !prefix && commits.length > 0 && (await otherBase(repository, own)),
   ].filter((notice) => typeof notice === 'string');
   const mails: Buffer[] = [];
@@ -106,7 +107,7 @@ function noticesOn(commits: Commit[]): string[] {
     [paths(({ path }) => mayRunUnasked(path)), 'Read these first, as the host may run them unasked'],
     [
       paths(({ mode }) => mode === SUBMODULE),
-      'These are submodules, whose own commits need a `pymcp diff --commits` of their own',
+      'These are submodules, whose own commits need a `pymcp diff --commits` of their own. They get new ids by that, so afterwards `git add` and commit each of these on the host',
     ],
     [titles(({ changes }) => changes.length === 0), 'These commits change nothing, and are left out'],
     [titles(({ message }) => /^(\[|re:)/i.test(message)), 'Use `git am --keep`, or these lose their first word'],
@@ -119,13 +120,22 @@ function noticesOn(commits: Commit[]): string[] {
 }
 
 async function otherBranches(git: RunGit, exclusions: string): Promise<string | false> {
-  const listing = await git(
-    ['rev-list', '--ignore-missing', '--count', '--branches', '--stdin', '^HEAD', '--'],
-    exclusions,
-  );
-  const count = Number(listing.toString());
+  const count = await onOtherBranches(git, exclusions);
   return (
     count > 0 && `${count} commit(s) on the session's other branches are left out. Have it check one out to get those.`
+  );
+}
+
+async function editedOnHost(repository: Repository, prefix: string, commits: Commit[]): Promise<string | false> {
+  const paths = [...new Set(commits.flatMap(({ changes }) => changes.map(({ path }) => joined(prefix, path))))];
+  const [filtered, edited] = [await repository.attribute('filter', paths), [] as string[]];
+  for (const path of paths.filter((each) => !filtered.has(each))) {
+    const bytes = readHostFile(repository.share, join(repository.top, path));
+    if (bytes && !(await repository.isCommitted(path, bytes))) edited.push(path);
+  }
+  return (
+    edited.length > 0 &&
+    `\`git am\` stops at files that are not committed on the host: ${listed(edited)}. If it has, run \`git am --abort\`, and \`git stash -u\` before you try again. Edits that the import took along may be in these commits.`
   );
 }
 

@@ -10,6 +10,7 @@ import { HostTree } from '../../shares/host-tree.ts';
 import { chainOf, isInside, joined, parentOf, relativeTo } from '../../shares/paths.ts';
 import { hasGit, Repositories, scratchIn } from '../../shares/repositories.ts';
 import { readHostFile, type Repository } from '../../shares/repository.ts';
+import type { Version } from '../../shares/version.ts';
 import type { Origin } from './destination.ts';
 
 const IGNORE_FILE = '.gitignore';
@@ -78,6 +79,11 @@ export class HostSide implements Disposable {
       for (const [path, value] of await repository.attribute(name, [...own.keys()]))
         found.set(own.get(path) ?? '', value);
     return found;
+  }
+
+  /** Undefined if the host has nothing there, or is not known. */
+  async versionOf(path: string): Promise<Version | undefined> {
+    return this.#repositories?.tree.versionOf(this.#inShare(path));
   }
 
   /** Whether the host has a credential there, or on the way. A file that is as it was committed is none. */

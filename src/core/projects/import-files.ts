@@ -24,6 +24,9 @@ import type { Job, JobFields } from '../jobs/job.ts';
 import type { JobReport } from '../jobs/report.ts';
 import { Abandoned, ok, type Outcome } from '../outcome.ts';
 import { labelOf } from '../previews.ts';
+import { findOrigin } from './destination.ts';
+import { GitStates } from './git-state.ts';
+import { HostSide } from './host-side.ts';
 import { planImport } from './import-plan.ts';
 
 export interface ImportFields extends JobFields {
@@ -112,14 +115,12 @@ async function bringIn(
   const found = await compare(sandbox, target);
   const { top, rows } = found;
   const isKnown = comesFrom(found, origin);
-  const { arrivals, conflicts } = await planImport({
-    tree,
-    selection,
-    source,
-    top,
-    rows,
-    isAgain: isKnown && found.exists,
-  });
+  const [isAgain, states] = [isKnown && found.exists, new GitStates(sandbox, found)];
+  if (isAgain) {
+    using host = await HostSide.open(sandbox, found, findOrigin(call, found, stateDir), stateDir);
+    await states.examine(host);
+  }
+  const { arrivals, conflicts } = await planImport({ tree, selection, source, top, rows, isAgain, states });
   refuseUnseenWrites(call, job);
   if (job.cancelled) throw new Abandoned();
   job.markUnderWay();
@@ -137,6 +138,7 @@ async function bringIn(
       ...notices,
       skipped.length > LISTED && `These are the first ${LISTED} of ${skipped.length} skipped paths.`,
       ...new Set(selection.notices),
+      ...states.notices,
       !call.dryRun && !isKnown && projectHint(top || '.', names),
       conflicts.length > 0 &&
         "Both sides have changed the paths in `conflicts`, so the session's versions stay. To get the host's, move yours aside and import again; then redo your edits in it.",

@@ -2,6 +2,8 @@ import { buffer } from 'node:stream/consumers';
 import { hasCode, PymcpError } from '../../base/errors.ts';
 import { listed, MB } from '../../base/text.ts';
 import { timeSlices } from '../../base/time-slices.ts';
+import { ignore } from '../../base/waiting.ts';
+import { fieldsOf } from '../../shares/git.ts';
 import { linkStaysInside } from '../../fs-guard/archive-names.ts';
 import { type GuardedPath, shownPath } from '../../fs-guard/path.ts';
 import { compare, type Comparison, contentOf, type Row } from '../../sandbox/baseline.ts';
@@ -25,6 +27,7 @@ import { mayRunUnasked } from '../../shares/runs-unasked.ts';
 import { IGNORED } from '../../shares/selection.ts';
 import { digestsOf, isExecutable, isSame, type Version } from '../../shares/version.ts';
 import type { Call } from '../call.ts';
+import { gitIn } from './commits.ts';
 import { findOrigin, type Origin } from './destination.ts';
 import { HostSide } from './host-side.ts';
 import { Destinations } from './moves.ts';
@@ -113,7 +116,7 @@ export class SessionChanges {
       ...(this.#ignoresNothing ? ['The host has no git, so no ignore file is heeded for new files.'] : []),
       ...[...this.#committedIn].map(
         (folder) =>
-          `Commits stay in the session, and their changes arrive as uncommitted edits. To get the commits instead, the user runs \`pymcp diff --commits ${this.#session}:${folder} | git am\`, after \`pymcp apply --revert\` if the edits were applied.`,
+          `This brings no commits: their changes arrive as uncommitted edits. To get the commits instead, the user runs \`pymcp diff --commits ${this.#session}:${folder} | git am\`, after \`pymcp apply --revert\` if the edits were applied.`,
       ),
     ];
   }
@@ -205,6 +208,22 @@ export class SessionChanges {
     }
     this.leaveOut(secret, CREDENTIAL);
     this.leaveOut(stored, STORED_FORM);
+    await this.#keepSparse();
+  }
+
+  /** A sparse checkout that the session has narrowed removes files, which git does not count as deleted. */
+  async #keepSparse(): Promise<void> {
+    const row = this.found.rows.get(joined(this.root, '.git/info/sparse-checkout'));
+    const isNarrowed = this.found.top === this.root ? row && !isSame(row.base, row.now) : true;
+    if (!isNarrowed || this.changes.every(({ now }) => now)) return;
+    const listing = await gitIn(this.#sandbox, this.root)(['ls-files', '-z', '-t']).catch(ignore);
+    const absent = new Set(
+      fieldsOf(listing || Buffer.alloc(0)).flatMap((line) => (line.startsWith('S ') ? chainOf(line.slice(2)) : [])),
+    );
+    this.leaveOut(
+      new Set(this.changes.filter(({ name, now }) => !now && absent.has(name))),
+      "is outside the session's sparse checkout",
+    );
   }
 
   /** Empty for what goes without saying. */

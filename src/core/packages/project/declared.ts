@@ -12,18 +12,10 @@ const pathSource = z.object({ path: z.string(), editable: z.boolean().default(fa
 
 /** What a project with no lock file declares, in pyproject.toml or in requirements files. `files` are the names in it. */
 export async function declaredDependencies(project: Project, choice: Choice, files: string[]): Promise<Dependencies> {
-  const groupFiles = new Map(
-    files.flatMap((file) => {
-      const [, one, other] = GROUP_FILE.exec(file) ?? [];
-      return (one ?? other) ? [[one ?? other ?? '', file] as const] : [];
-    }),
-  );
-  const usual = [...usualGroups(project), ...(groupFiles.has('dev') ? ['dev'] : [])];
-  const groups = project.choose(
-    'group',
-    [...groupsOf(project), ...groupFiles.keys()],
-    choice.groups ?? [...new Set(usual)],
-  );
+  const groupOf = (file: string): string[] => GROUP_FILE.exec(file)?.slice(1).filter(Boolean) ?? [];
+  const fileGroups = files.flatMap(groupOf);
+  const usual = [...usualGroups(project), ...(fileGroups.includes('dev') ? ['dev'] : [])];
+  const groups = project.choose('group', [...groupsOf(project), ...fileGroups], choice.groups ?? [...new Set(usual)]);
   const { project: table, tool } = project.pyproject;
   // Only a build can tell which extras there are then.
   const isDynamic = !table || table.dynamic.includes('optional-dependencies');
@@ -31,17 +23,16 @@ export async function declaredDependencies(project: Project, choice: Choice, fil
     isDynamic && project.isPackage ? (choice.extras ?? []) : Object.keys(table?.['optional-dependencies'] ?? {});
   const extras = project.choose('extra', known, choice.extras);
   const named = [...mainRequirements(project, extras), ...groups.flatMap((group) => groupRequirements(project, group))];
+  const listed = files.filter(
+    (file) => file === 'requirements.txt' || groupOf(file).some((name) => groups.includes(name)),
+  );
   const found: Dependencies = {
     source:
-      table || !files.includes('requirements.txt') ? (files.includes(FILE) ? FILE : 'setup.py') : 'requirements.txt',
+      [...files.filter((file) => (file === FILE ? table : file === 'setup.py')), ...listed].join(', ') || 'the folder',
     requirements: [...named.map((each) => fromItsSource(project, each)), ...project.itself(extras)],
     constraints: tool.uv['constraint-dependencies'].map((line) => project.requirement(FILE, line).text),
     notices: [],
   };
-  const listed = [
-    ...files.filter((file) => file === 'requirements.txt'),
-    ...groups.flatMap((name) => groupFiles.get(name) ?? []),
-  ];
   for (const file of listed) {
     const { requirements, constraints, notices } = await readRequirements(project.path(file), project.read);
     // `-e .` in a file of a subfolder means the project too, as pip is run from there.

@@ -1,8 +1,10 @@
 import { posix } from 'node:path';
 import { z } from 'zod';
+import { decodeText } from '../../../base/encodings.ts';
 import { PymcpError } from '../../../base/errors.ts';
 import { listed } from '../../../base/text.ts';
 import { type GuardedPath, shownPath } from '../../../fs-guard/path.ts';
+import { normalName } from '../../../policy/package-rules.ts';
 import type { Sandbox } from '../../../sandbox/sandbox.ts';
 import type { Call } from '../../call.ts';
 import type { InstallServices } from '../gated-install.ts';
@@ -12,6 +14,7 @@ import { declaredDependencies } from './declared.ts';
 import { poetryDependencies, poetryLockSchema, poetryPython } from './poetry.ts';
 import { type Choice, type Dependencies, Project } from './project.ts';
 import { pylockDependencies, pylockSchema } from './pylock.ts';
+import { unmetByLock } from './stale-lock.ts';
 import { uvDependencies } from './uv-lock.ts';
 
 const UNREAD = /^((pdm|Pipfile|pixi|poetry|requirements)\.lock|pylock\..*toml|conda-lock\.yml|environment\.ya?ml)$/;
@@ -33,6 +36,12 @@ export async function dependenciesOf(
     requirePython({ call, services, python: project.python }, 'The project', ranges);
   await needs(project.pyproject.project?.['requires-python']);
   await needs(poetryPython(project));
+  for (const file of files.filter((name) => /^setup\.(cfg|py)$/.test(name)))
+    await needs(
+      /^\s*python_requires\s*=\s*["']?([<>=!~][\w .*,<>=!~]*[\w*])/m.exec(
+        decodeText(await read(project.path(file))),
+      )?.[1],
+    );
 
   const find = async (): Promise<Dependencies> => {
     const top = files.includes('uv.lock') ? folder : await workspaceAround(project);
@@ -49,13 +58,27 @@ export async function dependenciesOf(
     return declaredDependencies(project, choice, [...files, ...inner.map((name) => `requirements/${name}`)]);
   };
   const found = await find();
+  const unread = files.filter((name) => UNREAD.test(name) && name !== found.source);
   if (found.requirements.length === 0 && project.others.length === 0 && !project.pyproject.project)
     throw new PymcpError(
       'invalid_argument',
-      `${shownPath(folder)} has nothing to install: no uv.lock, poetry.lock, pylock.toml, pyproject.toml, requirements.txt or setup.py that names a package.`,
+      `${shownPath(folder)} has nothing to install: no uv.lock, poetry.lock, pylock.toml, pyproject.toml, requirements.txt or setup.py that names a package.${unread.length > 0 ? ` ${listed(unread)} is not read.` : ''}`,
       "Name the project's own folder, or pass `packages`.",
     );
-  const unread = files.filter((name) => UNREAD.test(name) && name !== found.source);
+  const fromElsewhere = new Set(Object.keys(project.pyproject.tool.uv.sources).map(normalName));
+  const declared = (found.exact ? [] : (found.declared ?? [])).filter(
+    (each) => each.kind === 'named' && !fromElsewhere.has(each.name),
+  );
+  const unmet = Object.values(
+    unmetByLock(
+      declared,
+      found.requirements.map(({ text }) => text),
+    ),
+  ).flat();
+  if (unmet.length > 0)
+    found.notices.push(
+      `${found.source} is out of date, and does not give what pyproject.toml asks for: ${listed(unmet)}. Install those by \`packages\`, and ask the user to lock again.`,
+    );
   if (unread.length > 0) found.notices.push(`${listed(unread)} was not read, so versions may differ from those in it.`);
   return explained(project, found, services.rules.sourceBuilds);
 }

@@ -1,11 +1,14 @@
 import { compare } from '@renovatebot/pep440';
 import { z } from 'zod';
+import { PymcpError } from '../../../base/errors.ts';
+import { listed } from '../../../base/text.ts';
 import { normalName } from '../../../policy/package-rules.ts';
 import { admits } from '../python-version.ts';
 import type { Requirement } from '../requirement.ts';
 import { groupRequirements, groupsOf, mainRequirements } from './declared.ts';
 import { pythonMarker, rangesOf } from './poetry-versions.ts';
 import { asPath, byName, type Choice, type Dependencies, type Project, readAs } from './project.ts';
+import { unmetByLock } from './stale-lock.ts';
 
 const [FILE, LOCK] = ['pyproject.toml', 'poetry.lock'];
 const text = z.string().optional();
@@ -106,13 +109,21 @@ export function poetryDependencies(project: Project, choice: Choice, lock: Lock 
       return source ? [[each.name, source] as const] : [];
     }),
   );
+  const constraints = lock ? constraintsOf(project, lock, direct) : [];
+  const { other } = unmetByLock(named, constraints);
+  if (other.length > 0)
+    throw new PymcpError(
+      'install_failed',
+      `${LOCK} is out of date: it has other versions than ${FILE} asks for, of ${listed(other)}. Nothing was changed.`,
+      'Ask the user to run `poetry lock`, and import again.',
+    );
   return {
     source: lock ? LOCK : FILE,
     requirements: [
       ...named.map((each) => (each.kind !== 'path' && direct.get(each.name ?? '')) || each),
       ...project.itself(),
     ],
-    constraints: lock ? constraintsOf(project, lock, direct) : [],
+    constraints,
     notices: [],
     locked: lock?.package.map(({ name }) => name),
   };

@@ -20,6 +20,8 @@ export interface Dependencies extends RequirementSet {
   source: string;
   /** The names that a lock file has. */
   locked?: string[];
+  /** What pyproject.toml asks for, where the requirements come from a lock file alone. */
+  declared?: Requirement[];
   /** Whether the requirements are to be installed as they stand, without what they depend on. */
   exact?: boolean;
 }

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { normalName } from '../../../policy/package-rules.ts';
 import type { Requirement } from '../requirement.ts';
+import { mainRequirements } from './declared.ts';
 import { asPath, byName, type Choice, type Dependencies, type Project } from './project.ts';
 
 const FILE = 'pylock.toml';
@@ -54,7 +55,14 @@ export function pylockDependencies(
     .map((each) => requirementOf(project, each, each.marker ? ` ; ${decided(each.marker)}` : ''))
     .filter((each) => !(project.isPackage && each.kind === 'path' && each.path === project.folder));
   const locked = lock.packages.map(({ name }) => normalName(name));
-  return { source: FILE, requirements: [...others, ...project.itself()], constraints: [], notices: [], locked };
+  return {
+    source: FILE,
+    requirements: [...others, ...project.itself()],
+    constraints: [],
+    notices: [],
+    locked,
+    declared: mainRequirements(project, []),
+  };
 }
 
 function requirementOf(project: Project, locked: z.output<typeof lockedPackage>, marker: string): Requirement {

@@ -3,7 +3,7 @@ import type { GuardedPath } from '../../../fs-guard/path.ts';
 import { ask } from '../../../sandbox/asking.ts';
 import type { Sandbox } from '../../../sandbox/sandbox.ts';
 import { readRequirements } from '../requirements-file.ts';
-import { groupsOf, usualGroups } from './declared.ts';
+import { groupRequirements, groupsOf, mainRequirements, usualGroups } from './declared.ts';
 import { type Choice, type Dependencies, type Project, withoutHashesShown } from './project.ts';
 
 /** With `--frozen`, uv reads the lock file as it is: it builds nothing, and asks no index. */
@@ -32,6 +32,17 @@ export async function uvDependencies(
   const listed = await readRequirements(`${top}/uv.lock`, async () => text);
   const requirements = listed.requirements.map(withoutHashesShown);
   const locked = requirements.flatMap((each) => (each.kind !== 'path' && each.name) || []);
+  const declared = [
+    ...mainRequirements(project, extras),
+    ...groups.flatMap((name) => groupRequirements(project, name)),
+  ];
   // An override contradicts what some package asks for.
-  return { ...listed, source: 'uv.lock', requirements, locked, exact: tool.uv['override-dependencies'].length > 0 };
+  return {
+    ...listed,
+    source: 'uv.lock',
+    requirements,
+    locked,
+    declared,
+    exact: tool.uv['override-dependencies'].length > 0,
+  };
 }

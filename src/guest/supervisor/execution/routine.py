@@ -10,6 +10,7 @@ UNKNOWN = "\0"
 PYTHON = "python"
 
 _TESTS = re.compile(
+    r"((uv|poetry|pdm) run( --[a-z-]+)* )?"
     r"((python[\d.]* (-[BIuq] |-[WX] ?\S+ )*-m )?(coverage run( --?\S+)* -m )?(pytest|py\.test|unittest|doctest|tox|nox)"
     r"|python[\d.]* manage\.py test)( .*)?|make (test|check)s?",
     re.DOTALL,
@@ -23,7 +24,7 @@ _READS = re.compile(
     re.DOTALL,
 )
 # pytest empties the first, and the others write a file or start a program.
-_HARMFUL = re.compile(r" (--basetemp|--output\b|--open-files|-O|--ext-diff|--delete|--force)")
+_HARMFUL = re.compile(r"--basetemp| (--output\b|--open-files|-O|--ext-diff|--delete|--force)")
 _FILTERS = re.compile(r"(head|tail|grep|wc|cat|cut|echo|cd|true|pwd)( .*)?", re.DOTALL)
 
 
