@@ -73,12 +73,19 @@ def maps(pid: int, holding: str) -> Iterator[tuple[int, int, bytes, int, int, st
             yield start, end, fields[1], int(fields[2], 16), int(fields[4]), path
 
 
+# Of the mapped files, about this much has to stay in memory.
+_MAPPED_IN_USE = 256 * MB
+
+
 def memory(limit_mb: int) -> tuple[int, int]:
     """The bytes that the sandbox uses, and its limit."""
     words = read_proc("meminfo").split()
     total, free = int(words[1]) << 10, int(words[4]) << 10
+    mapped, anonymous = (int(words[words.index(name) + 1]) << 10 for name in (b"Mapped:", b"AnonPages:"))
+    # gVisor counts each mapped file whole, though the host can drop its pages. torch alone maps gigabytes.
+    used = total - free if mapped <= _MAPPED_IN_USE else anonymous + _MAPPED_IN_USE
     # In a pod, the total can be the node's.
-    return total - free, min(total, limit_mb * MB)
+    return used, min(total, limit_mb * MB)
 
 
 def which(program: str) -> str | None:
