@@ -32,6 +32,7 @@ export default defineConfig({
       project('install', 'install', 1_200_000),
       project('packages', 'packages', 1_200_000),
       project('stack', 'stack', 1_200_000),
+      project('keycloak', 'keycloak', 1_200_000),
       project('machine', 'machine', 7_200_000),
       project('kubernetes', 'kubernetes', 300_000),
       project('behaviour', '{behaviour,behaviour/slow}', 300_000),

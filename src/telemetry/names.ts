@@ -23,8 +23,12 @@ export class Names {
   }
 
   /** The names for the people in a line of the audit trail. */
-  in({ principal, owner }: Record<string, unknown>): Record<string, string> {
-    const names = Object.entries({ principal_name: this.of(principal), owner_name: this.of(owner) });
+  in({ principal, owner, approver }: Record<string, unknown>): Record<string, string> {
+    const names = Object.entries({
+      principal_name: this.of(principal),
+      owner_name: this.of(owner),
+      approver_name: this.of(approver),
+    });
     return Object.fromEntries(names.flatMap(([key, name]) => (name ? [[key, name]] : [])));
   }
 

@@ -16,6 +16,7 @@ import { uninstallPackagesTool } from './uninstall-packages.ts';
 import { writeFileTool } from './write-file.ts';
 
 const variables = z.union([variableNames, resetSessionTool.output.variables as z.ZodArray]);
+const removed = z.union([installFields.removed, deleteSessionTool.output.removed as z.ZodArray]);
 /** Of the tools that are jobs only where they may wait for a person. */
 const quickFields: object = Object.assign(
   {},
@@ -46,6 +47,7 @@ export const getJobTool = defineTool({
     ...importFields,
     ...executionFields,
     variables,
+    removed,
   },
   operation: getJob,
 });

@@ -49,7 +49,7 @@ test('a wrong policy is named', async () => {
   await expect(library({ policy: 'stricter' })).rejects.toThrow('`policy` is "stricter"');
 });
 
-test("under strict, the approver's answer decides, and other calls go on while it thinks", async () => {
+test("under strict, the approver's answer decides, and later calls keep their place while it thinks", async () => {
   const asked: ApprovalRequest[] = [];
   let answer: (request: ApprovalRequest) => Promise<unknown> = async () => true;
   const approver = (request: ApprovalRequest) => (asked.push(request), answer(request) as Promise<boolean>);
@@ -69,13 +69,20 @@ test("under strict, the approver's answer decides, and other calls go on while i
   answer = () => Promise.reject(new Error('the dialog broke'));
   expect(await run()).toMatchObject({ error: { code: 'internal_error', message: 'the dialog broke' } });
 
-  answer = () => new Promise(() => {});
-  const unanswered = run();
+  let allow = (_: boolean) => {};
+  answer = () => new Promise((resolve) => (allow = resolve));
+  const [slow, later] = [run(), session.executePython({ code: 'n *= 10; n' })];
   await expect.poll(() => asked.length).toBe(4);
   answer = async () => true;
-  expect((await run()).result_json).toBe(2);
+  expect((await session.listDirectory({})).status).toBe('ok');
+  allow(true);
+  expect([(await slow).result_json, (await later).result_json]).toEqual([2, 20]);
+
+  answer = () => new Promise(() => {});
+  const unanswered = run();
+  await expect.poll(() => asked.length).toBe(6);
   await pymcp.close();
-  expect([(await unanswered).status, asked[3]?.signal.aborted]).toEqual(['cancelled', true]);
+  expect([(await unanswered).status, asked[5]?.signal.aborted]).toEqual(['cancelled', true]);
 });
 
 test('under strict with no approver, nothing runs', async () => {

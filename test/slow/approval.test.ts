@@ -1,7 +1,9 @@
 import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { type Agent, type Era, eras, type Fields } from '../support/agent.ts';
+import { folderWith } from '../support/cleanup.ts';
 import { project } from '../support/distributions.ts';
 import { HttpServer, tokensOf } from '../support/http.ts';
 import { Installation } from '../support/installation.ts';
@@ -141,12 +143,12 @@ describe.each(eras)('with a client of the %s protocol', (era) => {
   test('a yes does not hold for a file that changed while the person read', async () => {
     const [agent, person] = await strict(`changed-${era}`, era);
     await agent.write('hook.py', 'value = "first"');
-    person.meanwhile = () =>
-      person.asked.length === 1 && agent.must('edit_file', { path: 'hook.py', old_text: 'first', new_text: 'second' });
+    const file = join(folderWith({ 'hook.py': 'value = "second"' }), 'hook.py');
+    person.meanwhile = () => person.asked.length === 1 && installation.pymcp(['cp', file, `changed-${era}:`]);
     expect(await agent.value('import hook; hook.value')).toBe('second');
     expect(person.asked).toEqual([expect.stringContaining('"first"'), expect.stringContaining('"second"')]);
     const yes = installation.audit().filter(({ session, by }) => session === `changed-${era}` && by === 'person');
-    expect(yes).toMatchObject([{ question: expect.stringMatching(/^[0-9a-f]{64}$/) }]);
+    expect(yes).toMatchObject([1, 2].map(() => ({ question: expect.stringMatching(/^[0-9a-f]{64}$/) })));
   });
 });
 

@@ -5,36 +5,13 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { formatRecord, sessionKey } from '../../src/sandbox/registry.ts';
 import { writeWhole } from '../../src/base/files.ts';
 import type { Agent } from '../support/agent.ts';
-import { expectAccessible, newPage } from '../support/browser.ts';
+import { click, expectFit, newPage, shows } from '../support/browser.ts';
 import { folderWith } from '../support/cleanup.ts';
 import { desktopConsole, signedInBy } from '../support/console.ts';
 import { connectTo, HttpServer, tokenOf, tokensOf } from '../support/http.ts';
 import { Installation } from '../support/installation.ts';
 import { logIn, TestProvider } from '../support/provider.ts';
 import { freePort, listen } from '../support/servers.ts';
-
-const click = (page: Page, name: string) =>
-  page
-    .getByRole('button', { name, exact: true })
-    .or(page.getByRole('link', { name, exact: true }))
-    .first()
-    .click();
-const shows = (page: Page, text: string | RegExp) => page.getByText(text).first().waitFor({ timeout: 60_000 });
-
-/** In both schemes, on a desk and on a phone. */
-async function expectFit(page: Page): Promise<void> {
-  for (const [colorScheme, width] of [
-    ['dark', 360],
-    ['light', 1200],
-  ] as const) {
-    await page.emulateMedia({ colorScheme });
-    await page.setViewportSize({ width, height: 800 });
-    await expectAccessible(page);
-    expect(await page.evaluate('document.documentElement.scrollWidth')).toBeLessThanOrEqual(width);
-    if (process.env.SCREENSHOTS)
-      await page.screenshot({ path: join(process.env.SCREENSHOTS, `${Date.now()}-${colorScheme}.png`) });
-  }
-}
 
 describe('on a desktop', () => {
   const installation = new Installation();

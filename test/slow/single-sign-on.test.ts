@@ -113,6 +113,22 @@ test('a token that is forged, expired, or for another issuer, audience, scope or
   expect(JSON.stringify([installation.audit(), server.stderr])).not.toContain(good.split('.')[1]);
 });
 
+test("where the audience is the client's ID, an ID token is no access token, and too many groups are named as the cause", async () => {
+  const id = '11111111-2222-3333-4444-555555555555';
+  const policy = { oidc: { ...provider.policy, audience: id, client_id: id }, groups: { data: { operator: true } } };
+  const { origin } = await HttpServer.start(new Installation({ PYMCP_TOKENS: tokensOf('ci') }, policy));
+  const answerTo = async (claims: Fields) => {
+    const token = await provider.mint('ann', { aud: id, scope: undefined, ...claims });
+    const answer = await fetch(`${origin}/api/sessions`, { headers: bearer(token) });
+    return answer.ok || ((await answer.json()) as Fields).error.message;
+  };
+  for (const claims of [{}, { nonce: 'n' }, { roles: ['a'] }]) expect(await answerTo(claims)).toContain('an ID token');
+  for (const claims of [{ scp: 'python' }, { roles: ['a'], azp: 'program' }]) expect(await answerTo(claims)).toBe(true);
+  expect(await answerTo({ scp: 'python', groups: undefined, _claim_names: { groups: 'src1' } })).toContain(
+    'too many groups',
+  );
+});
+
 test('it rides out a provider that is down, and follows a new key', async () => {
   const old = await provider.mint('ann');
   provider.isDown = true;

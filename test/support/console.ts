@@ -22,10 +22,10 @@ export async function consoleApi(origin: string, given: Record<string, string>) 
   const cookie = answer.headers.get('set-cookie')?.split(';')[0] ?? '';
   const csrf =
     /"csrf":"(\w+)"/.exec(await (await fetch(`${origin}/console`, { headers: { cookie } })).text())?.[1] ?? '';
-  return async (path: string, body?: object, headers: object = {}): Promise<Fields> => {
+  return async (path: string, body?: object | string, headers: object = {}): Promise<Fields> => {
     const init = {
-      method: body ? 'POST' : 'GET',
-      body: JSON.stringify(body),
+      method: typeof body === 'string' ? 'PUT' : body ? 'POST' : 'GET',
+      body: typeof body === 'string' ? body : JSON.stringify(body),
       headers: { cookie, 'x-csrf-token': csrf, ...headers },
     };
     const response = await fetch(`${origin}/console/api/${path}`, init);

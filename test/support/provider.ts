@@ -19,6 +19,8 @@ function newKey(): JWK {
 export class TestProvider {
   url = '';
   isDown = false;
+  /** A path whose requests get no answer. */
+  stallsAt: string | undefined;
   readonly groups: Record<string, string[]>;
   readonly #origin: string;
   #key = newKey();
@@ -99,6 +101,7 @@ export class TestProvider {
     const { pathname, searchParams } = new URL(request.url ?? '', this.url);
     const accountId = searchParams.get('name');
     if (this.isDown) return void response.destroy();
+    if (pathname === this.stallsAt) return;
     if (!pathname.startsWith('/interaction/')) return this.#provider.callback()(request, response);
     if (!accountId)
       return void response.writeHead(200, { 'content-type': 'text/html' }).end('<form><input name="name"></form>');

@@ -1,8 +1,9 @@
-import { PymcpError } from '../../base/errors.ts';
+import { hasCode, PymcpError } from '../../base/errors.ts';
 import { shorten } from '../../base/text.ts';
 import { ignore } from '../../base/waiting.ts';
 import { type Act, type Confirmation, confirmationFor } from '../../policy/gate.ts';
 import type { Call } from '../call.ts';
+import type { Job } from '../jobs/job.ts';
 import { queueOf } from '../jobs/queue.ts';
 import { Abandoned, NeedsConfirmation } from '../outcome.ts';
 import { type AskingContext, requireYes } from './asking.ts';
@@ -93,8 +94,11 @@ export class Gate {
         made && needed === 'person' ? await this.#propose(() => this.#consentTo(made, setbacks), isEarly) : undefined;
       if (asking && !this.#consent?.covers(asking)) {
         await withdraw?.();
-        if (await this.#ask(asking, step?.setbackAfter(setbacks.length))) asked++;
-      } else if (made && !isEarly && !step?.waitingFor.length) {
+        if (await this.#ask(asking, step?.setbackAfter(setbacks.length))) {
+          asked++;
+          await step?.wait(true, setbacks.length);
+        }
+      } else if (made && !isEarly && !step?.waitingFor.length && this.#trials.length === 0) {
         if (!asking && made.act.destructive && !made.act.dryRun)
           this.#recordAllowed(needed === 'confirm' ? 'confirm' : 'policy');
         if (step) step.begin();
@@ -130,9 +134,11 @@ export class Gate {
 
   /** Before its turn, a call may well fail on a file that an earlier one is to make. It is then tried in its turn. */
   async #propose<T>(make: () => T | Promise<T>, isEarly: boolean): Promise<T | undefined> {
+    await Promise.all(this.#trials.map(({ done }) => done));
     try {
       return await make();
     } catch (error) {
+      if (hasCode(error, 'session_busy') && this.#trials.length > 0) return this.#propose(make, isEarly);
       if (!isEarly || error instanceof Abandoned) throw error;
       return undefined;
     }
@@ -193,6 +199,12 @@ export class Gate {
         : text,
     );
     throw new NeedsConfirmation([`${CHANGED} ${preview}`, ...details].join('\n'));
+  }
+
+  /** An approver's dry runs. The sandbox does nothing else meanwhile, so a step waits for them. */
+  get #trials(): Job[] {
+    const { step, opened } = this.#call;
+    return step && !step.hasBegun && opened ? [...queueOf(opened).trials] : [];
   }
 
   get #shown(): ShownPlans {

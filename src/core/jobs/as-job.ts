@@ -76,6 +76,7 @@ function begin<Fields extends JobFields>(
   { events, settings }: JobServices,
 ): void {
   const [queue, isCode] = [queueOf(session), work.kind === 'python' || work.kind === 'shell'];
+  if (call.caller.triedBy && isCode) queue.addTrial(job);
   // A preview changes nothing, and a person's own undo or fork is not one of the agent's steps.
   if (
     call.gate.asksPerson &&

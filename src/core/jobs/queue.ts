@@ -13,6 +13,8 @@ const MAX_STEPS = 100;
 /** A session's unfinished jobs, and the order in which they may go on. All are cancelled when the session closes. */
 export class Queue {
   readonly jobs = new Set<Job>();
+  /** Those that are an approver's dry runs. */
+  readonly trials = new Set<Job>();
   /** Counts the changes to files that no step has announced, such as uploads. */
   unplannedWrites = 0;
   readonly #closed = new AbortController();
@@ -50,6 +52,12 @@ export class Queue {
     return step;
   }
 
+  addTrial(job: Job): void {
+    if (this.running.length > 0)
+      throw new PymcpError('session_busy', 'Code is running in that session. Try the dry run when it has ended.');
+    this.trials.add(job);
+  }
+
   /** A call waits for another call, but never for a job, which may run for hours. */
   requireFree(job: Job, resource: Resource): void {
     const [first] = this.#lines[resource];
@@ -84,6 +92,7 @@ export class Queue {
 
   remove(job: Job): void {
     this.jobs.delete(job);
+    this.trials.delete(job);
     this.release(job, 'interpreter');
     this.release(job, 'packages');
   }

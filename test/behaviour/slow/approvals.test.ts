@@ -1,7 +1,10 @@
 import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { beforeAll, expect, test } from 'vitest';
 import type { Agent, Fields } from '../../support/agent.ts';
+import { folderWith } from '../../support/cleanup.ts';
 import { consoleApi, consoleAs } from '../../support/console.ts';
 import { wheel } from '../../support/distributions.ts';
 import { bearer, HttpServer, tokenOf, tokensOf } from '../../support/http.ts';
@@ -117,15 +120,20 @@ test('a tool that is no job otherwise gives its own result by get_job, and can b
   expect([await outcomeOf(started), await agent.read('notes')]).toMatchObject([{ status: 'ok', size: 5 }, 'third']);
 });
 
-test('an approver and an operator see nothing else of the session', { tags: ['smoke', 'promise-22'] }, async () => {
+test('an approver sees what they decided, and neither they nor an operator see anything else of the session', {
+  tags: ['smoke', 'promise-22'],
+}, async () => {
   const { filename, content } = wheel('lib', '1.0');
   await agent.write(`notes-dir/${filename}`, content);
   const install = await agent.call('install_packages', { packages: [`notes-dir/${filename}`], wait_secs: 1 });
   await decide(bob, await waiting());
   expect((await outcomeOf(install)).status).toBe('ok');
-  for (const who of [bob, await consoleAs(installation, 'eve')]) {
-    const trail = [who('audit'), who('audit/export'), who('audit?text=notes')];
-    expect(JSON.stringify(await Promise.all(trail))).not.toMatch(/third|notes/);
+  await agent.write('unasked', '');
+  const eve = await consoleAs(installation, 'eve');
+  expect((await bob('audit?outcome=denied')).entries).toMatchObject([{ path: 'notes', reason: 'Keep the notes.' }]);
+  for (const who of [bob, eve]) {
+    const trail = [who('audit'), who('audit/export'), who('audit?text=notes'), who('audit?text=unasked')];
+    expect(JSON.stringify(await Promise.all(trail))).not.toMatch(who === eve ? /third|notes|unasked/ : /unasked/);
     const asked = [
       who('timeline/default?owner=ann'),
       who('sessions/default/read?owner=ann', { path: 'notes' }),
@@ -147,6 +155,20 @@ test("the token's own routes wait for the console too", async () => {
   const deleting = server.fetch('ann', '/api/sessions/default', { method: 'DELETE' });
   await decide(bob, await waiting(), { allow: false });
   expect((await deleting).ok).toBe(false);
+});
+
+test("a revoked token's cookie does not work again when the token is put back", async () => {
+  const file = join(folderWith({ tokens: `ann:${tokenOf('ann')}` }), 'tokens');
+  const { origin } = await HttpServer.start(new Installation({ PYMCP_TOKENS_FILE: file }));
+  const visitor = await consoleApi(origin, { token: tokenOf('ann') });
+  for (const [principal, status] of [
+    ['bob', 401],
+    ['ann', 200],
+  ] as const) {
+    writeFileSync(file, `${principal}:${tokenOf(principal)}`);
+    expect((await fetch(`${origin}/api/sessions`, { headers: bearer(tokenOf('ann')) })).status).toBe(status);
+  }
+  expect((await visitor('sessions')).http).toBe(401);
 });
 
 test('a restart approves nothing', async () => {

@@ -31,6 +31,8 @@ class Workers:
         self.background_output = BackgroundOutput()
         # The processes that work for the supervisor, and are no run's.
         self.helping: set[int] = set()
+        # The installer, while it only works out a plan, and so runs none of the user's code.
+        self.resolver = 0
         # Held while one of those may exist whose pid is not yet known.
         self.forking = Lock(loop)
         self._spare: Worker | None = None
@@ -99,7 +101,10 @@ class Workers:
         """Whether code that an earlier call began may still be running."""
         if self.interpreter.goes_on:
             return True
-        return bool(processes.pids() - self.idle_pids() - self.helping)
+        others = processes.pids() - self.idle_pids() - self.helping
+        if others and self.resolver:
+            return any(pid in others and session != self.resolver for pid, (_, session) in processes.lineage().items())
+        return bool(others)
 
     async def packages_changed(self, modules: set[str]) -> list[str]:
         self.discard_spare()

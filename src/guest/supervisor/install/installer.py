@@ -72,7 +72,9 @@ class Installer:
         for fd in (nothing, report):
             os.close(fd)
         sink.handed_over()
+        self._workers.resolver = process.pid if resolve_only else 0
         code = await process.exit
+        self._workers.resolver = 0
         sink.connect(None)
         return code
 
