@@ -92,8 +92,8 @@ export async function withClient<T>(
   const holder = session && (await new FolderRegistry(settings.stateDir, '').holderOf(sessionKey(owner, session)));
   if (holder) return use(local(holder, false));
   return withCore(settings, async (core) => {
-    const sessions = await core.sessions();
-    const leased = session && (await sessions.holderOf(owner, session));
+    const directory = await core.directory();
+    const leased = session && (await directory.holderOf(owner, session));
     return use(leased && (await core.controlSockets()).has(leased) ? local(leased, false) : local(core.id, true));
   });
 }
@@ -123,7 +123,7 @@ export function clientOn(socketPath: string): Client {
 /** The one that holds the session. If none does, any that is running: a lease of the command's own would turn its calls away. */
 export async function clientFor(core: Core, owner: string, session: string): Promise<Client> {
   const sockets = await core.controlSockets();
-  const holder = await (await core.sessions()).holderOf(owner, session);
+  const holder = await (await core.directory()).holderOf(owner, session);
   const socket = sockets.get(holder ?? [...sockets.keys()].find((id) => id !== core.id) ?? core.id);
   if (socket) return clientOn(socket);
   throw new PymcpError(

@@ -43,11 +43,11 @@ async function copyIn(client: Client, source: string, { session, path }: Inside,
     const names = packArchive(entries.map(({ header }) => ({ header: { ...header, size: 0 } })));
     return report(await client.json('PUT', `api/sessions/${session}/archive?${query.toString()}&dry_run`, names));
   }
-  const bar = new ProgressBar(entries.reduce((sum, { header }) => sum + (header.size ?? 0), 0));
+  const [bar, total] = [new ProgressBar(), entries.reduce((sum, { header }) => sum + (header.size ?? 0), 0)];
   let sent = 0;
   const archive = packArchive(entries)
     .pause()
-    .on('data', (chunk: Buffer) => bar.show((sent += chunk.length)));
+    .on('data', (chunk: Buffer) => bar.show((sent += chunk.length), total));
   const done = await client
     .json<Inside & { files: number; size: number; notices: string[] }>(
       'PUT',
@@ -75,10 +75,10 @@ async function copyOut(
       : resolve(destination);
   const response = await client.open('GET', `api/sessions/${session}/archive?path=${encodeURIComponent(path)}`);
   if (dryRun) return report(await compareWith(target, response));
-  const bar = new ProgressBar(Number(response.headers['pymcp-size']));
+  const bar = new ProgressBar();
   const done = await extractArchive(response, {
     destination: () => target,
-    onProgress: (bytes) => bar.show(bytes),
+    onProgress: (bytes) => bar.show(bytes, Number(response.headers['pymcp-size'])),
   }).finally(() => bar.clear());
   if (done.skipped.length > 0)
     say(`left out, as links that lead outside the copy: ${printable(done.skipped.join(', '))}`);

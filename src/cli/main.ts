@@ -165,7 +165,7 @@ program
   .command('backup')
   .description('write every session and the audit trail to one archive')
   .argument('<file>', 'the archive, or - for stdout')
-  .action(loading(() => import('./backup.ts')));
+  .action(loading(async () => ({ main: (await import('./backup.ts')).backup })));
 
 program
   .command('restore')
@@ -174,7 +174,7 @@ program
   .option('--session <name>', 'only sessions of this name', name)
   .option('--principal <name>', "only this principal's")
   .option('--overwrite', 'replace sessions that exist')
-  .action(loading(() => import('./restore.ts')));
+  .action(loading(async () => ({ main: (await import('./backup.ts')).restore })));
 program
   .command('token')
   .description("print the local HTTP server's token")

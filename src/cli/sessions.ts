@@ -1,7 +1,7 @@
 import { PymcpError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
 import { NAME, NAME_RULE } from '../policy/schema.ts';
-import type { SessionSummary } from '../sessions/sessions.ts';
+import type { SessionSummary } from '../sessions/directory.ts';
 import { say } from '../setup/terminal.ts';
 import { type ServerOptions, withClient } from './client.ts';
 

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import type { Duplex } from 'node:stream';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { messageOf, PymcpError } from '../base/errors.ts';
+import { ExpiringSecrets } from '../base/expiring-secrets.ts';
 import { randomName } from '../base/files.ts';
 import { ignore, once } from '../base/waiting.ts';
 import type { Fetch } from '../gateway/fetch.ts';
@@ -16,7 +17,7 @@ import type { Settings } from '../policy/settings.ts';
 import type { Backend } from '../sandbox/backend.ts';
 import { controlSocket, isAlive, liveServers } from '../sessions/control-socket.ts';
 import type { Session } from '../sessions/session.ts';
-import type { Sessions } from '../sessions/sessions.ts';
+import type { SessionServices } from '../sessions/assemble.ts';
 import type { WriteBacks } from '../shares/write-back.ts';
 import { Audit } from '../telemetry/audit.ts';
 import { Events } from '../telemetry/events.ts';
@@ -27,7 +28,7 @@ import { Secrets } from '../telemetry/secrets.ts';
 import { Approvals } from './approval/approvals.ts';
 import { LongQuestions } from './approval/long-questions.ts';
 import { Jobs } from './jobs/jobs.ts';
-import { Links } from './links.ts';
+import { type Link, LINKS_PER_PRINCIPAL } from './links.ts';
 import type { Answer } from './outcome.ts';
 import { type Invocation, type PipelineContext, runPipeline } from './pipeline.ts';
 import { Timelines } from './timeline/timelines.ts';
@@ -47,7 +48,7 @@ export class Core {
   readonly settings: Settings;
   readonly log: Log;
   readonly events = new Events();
-  readonly links = new Links();
+  readonly links = new ExpiringSecrets<Link>(LINKS_PER_PRINCIPAL);
   /** Every credential: for the log, the audit trail and errors that are no call's. */
   readonly secrets = new Secrets();
   readonly approvals: Approvals;
@@ -56,14 +57,18 @@ export class Core {
   /** For an address of the operator's. */
   readonly fetch: Fetch = async (url, init) => (await this.#fetch())(url, init);
   readonly #fetch = once(async () => (await import('../gateway/fetch.ts')).fetchOf(this.settings));
-  readonly sessions: () => Promise<Sessions>;
+  readonly sessions = once(async () => (await this.#opened()).sessions);
+  readonly directory = async () => (await this.#opened()).directory;
+  readonly launcher = async () => (await this.#opened()).launcher;
+  readonly countSandboxes = async () => (await this.#opened()).countSandboxes();
+  readonly #opened: () => Promise<SessionServices>;
   readonly #context: PipelineContext;
   readonly #profiles = new Map<string, Profile>();
   readonly #byGroups = new Map<string, Profile>();
   readonly #contexts = new WeakMap<Profile, PipelineContext>();
   readonly #closing = new AbortController();
   #draining = false;
-  #opening: Promise<Sessions> | undefined;
+  #opening: Promise<SessionServices> | undefined;
   #mcpServers: Promise<McpServers> | undefined;
   #stopListening: (() => void) | undefined;
 
@@ -87,7 +92,7 @@ export class Core {
         );
     });
     this.log = createLog(settings.logLevel, secrets);
-    this.sessions = once(() => (this.#opening = this.#open(ports)));
+    this.#opened = once(() => (this.#opening = this.#open(ports)));
     this.#context = {
       server: this.id,
       approvals: this.approvals,
@@ -98,6 +103,10 @@ export class Core {
       passedSecrets: new Secrets(),
       log: this.log,
       sessions: this.sessions,
+      directory: this.directory,
+      launcher: this.launcher,
+      registry: async () => (await this.#opened()).registry,
+      tombstones: async () => (await this.#opened()).tombstones,
       index: once(async () => new (await import('../gateway/package-index.ts')).PackageIndex(settings, secrets)),
       audit: new Audit(settings, secrets, this.names, this.log),
       metrics: new Metrics(),
@@ -157,13 +166,13 @@ export class Core {
 
   /** Fills the pool and begins the sweeps. A failure is left for the next call to report. */
   warm(): void {
-    if (!this.#draining) this.sessions().then((sessions) => sessions.warm(), ignore);
+    if (!this.#draining) this.#opened().then(({ warm }) => warm(), ignore);
   }
 
   /** Begins no new work, and waits that long for what runs. */
   async drain(ms: number): Promise<void> {
     this.#draining = true;
-    const sessions = await this.#opening?.catch(ignore);
+    const sessions = (await this.#opening?.catch(ignore))?.sessions;
     for (const deadline = Date.now() + ms; sessions?.busy && Date.now() < deadline; ) await sleep(25);
   }
 
@@ -205,14 +214,14 @@ export class Core {
     return writeBacks;
   }
 
-  async #open(ports: Ports): Promise<Sessions> {
+  async #open(ports: Ports): Promise<SessionServices> {
     if (this.#closing.signal.aborted) throw new PymcpError('shutting_down', 'The server is shutting down.');
     // Others take a server whose socket does not answer for dead, so it comes before any session or container.
     const listen = async (): Promise<void> => {
       this.#stopListening ??= await ports.listen(this);
     };
-    const [{ Sessions }, backend] = await Promise.all([
-      import('../sessions/sessions.ts'),
+    const [{ assembleSessions }, backend] = await Promise.all([
+      import('../sessions/assemble.ts'),
       ports.openBackend(this),
       listen(),
     ]);
@@ -223,6 +232,6 @@ export class Core {
       );
     const gateway = once(async () => new (await import('../gateway/gateway.ts')).Gateway(settings, this.secrets));
     const serveTools = this.#serveTools.bind(this);
-    return new Sessions({ settings, server: this.id, backend, rules, events, log, gateway, serveTools });
+    return assembleSessions({ settings, server: this.id, backend, rules, events, log, gateway, serveTools });
   }
 }

@@ -24,14 +24,22 @@ export function markingLines(maxBytes: number): (chunk?: Uint8Array) => Buffer {
 }
 
 /** It has no hook for its bytes, and the SDK negotiates rightly only with its own class. So two of its parts are used. */
-export function keepIntegers(transport: StdioClientTransport, maxBytes: number): void {
+export function keepIntegers(transport: StdioClientTransport, maxBytes: number, onTooLarge: () => void): void {
   const parts = transport as unknown as {
     _readBuffer: { append(chunk: Buffer): void };
     _process?: { stdin: Writable };
   };
   const [append, send] = [parts._readBuffer.append.bind(parts._readBuffer), transport.send.bind(transport)];
   const mark = markingLines(maxBytes);
-  parts._readBuffer.append = (chunk) => append(mark(chunk));
+  parts._readBuffer.append = (chunk) => {
+    try {
+      append(mark(chunk));
+    } catch (error) {
+      // The buffer refuses bytes only when it is full.
+      onTooLarge();
+      throw error;
+    }
+  };
   transport.send = (message) => {
     const input = parts._process?.stdin;
     if (!input) return send(message);

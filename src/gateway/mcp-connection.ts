@@ -43,7 +43,6 @@ export class McpConnection {
     this.#server = server;
     this.#transport = server.url ? this.#overHttp(server.url, fetch) : this.#overStdio();
     this.#client.onclose = () => (this.failed = true);
-    this.#client.onerror = ({ message }) => (this.#tooLarge ||= /buffer/i.test(message));
     this.#connected = this.#client.connect(this.#transport, { timeout: Math.max(30, server.timeout_secs) * 1000 });
     this.#connected.catch(() => this.close());
     this.#idle = setTimeout(() => void (this.#requests === 0 && this.close()), idleMs).unref();
@@ -99,7 +98,7 @@ export class McpConnection {
     const { command: [command = '', ...args] = [], env, folder: cwd, max_mb } = this.#server;
     const options = { command, args, cwd, env: { ...getDefaultEnvironment(), ...env }, maxBufferSize: max_mb * MB };
     const transport = new StdioClientTransport({ ...options, stderr: 'pipe' });
-    keepIntegers(transport, max_mb * MB);
+    keepIntegers(transport, max_mb * MB, () => (this.#tooLarge = true));
     transport.stderr?.on('data', (chunk: Buffer) => (this.stderr = (this.stderr + chunk.toString()).slice(-2000)));
     return transport;
   }

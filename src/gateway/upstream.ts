@@ -1,7 +1,6 @@
 import type { Readable } from 'node:stream';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { createSecureContext, rootCertificates } from 'node:tls';
-import { type Dispatcher, request } from 'undici';
+import { type Dispatcher, interceptors, request } from 'undici';
 import { messageOf } from '../base/errors.ts';
 import { version } from '../base/package.ts';
 import { unescapePart } from '../telemetry/secrets.ts';
@@ -26,8 +25,17 @@ export class UpstreamError extends Error {
 }
 
 const MAX_REDIRECTS = 10;
-const ATTEMPTS = 3;
-const LONGEST_PAUSE_MS = 5000;
+const retry = interceptors.retry({
+  maxRetries: 2,
+  minTimeout: 100,
+  timeoutFactor: 4,
+  maxTimeout: 5000,
+  throwOnError: false,
+  errorCodes:
+    'ECONNRESET ECONNREFUSED EPIPE ETIMEDOUT EAI_AGAIN UND_ERR_SOCKET UND_ERR_CONNECT_TIMEOUT UND_ERR_HEADERS_TIMEOUT'.split(
+      ' ',
+    ),
+});
 
 export function hasLogin(url: URL): boolean {
   return url.username !== '' || url.password !== '';
@@ -55,7 +63,7 @@ export class Upstream {
           bodyTimeout: 60_000,
         },
         noProxy.split(/[\s,;]+/),
-      );
+      ).compose(retry);
     [this.#verifying, this.#trusting] = [agent(true), agent(false)];
     this.#trustedHosts = network.trustedHosts;
   }
@@ -79,7 +87,7 @@ export class Upstream {
         ...(login && { authorization: `Basic ${login}` }),
       };
       const plain = url.origin + url.pathname + url.search;
-      const { statusCode, headers: answered, body } = await this.#attempt(plain, headers, options.signal);
+      const { statusCode, headers: answered, body } = await this.#request(plain, headers, options.signal);
       const header = (name: string): string => String(answered[name] ?? '');
       if (statusCode === 200) return { url: plain, header, body };
       await body.dump();
@@ -93,25 +101,12 @@ export class Upstream {
     throw new UpstreamError(`${url.host} redirects in a circle`, 400);
   }
 
-  async #attempt(url: string, headers: Record<string, string>, signal?: AbortSignal): Promise<Dispatcher.ResponseData> {
+  #request(url: string, headers: Record<string, string>, signal?: AbortSignal): Promise<Dispatcher.ResponseData> {
     const { hostname, port } = new URL(url);
     const isTrusted = [hostname, `${hostname}:${port || 443}`].some((host) => this.#trustedHosts.includes(host));
     const dispatcher = isTrusted ? this.#trusting : this.#verifying;
-    for (let attempt = 1; ; attempt++) {
-      let pause = 100 * attempt ** 2;
-      try {
-        const answer = await request(url, { dispatcher, headers, signal });
-        if ((answer.statusCode !== 429 && answer.statusCode < 500) || attempt === ATTEMPTS) return answer;
-        await answer.body.dump();
-        pause = Math.min(LONGEST_PAUSE_MS, Number(answer.headers['retry-after']) * 1000 || pause);
-      } catch (error) {
-        if (attempt === ATTEMPTS || signal?.aborted) {
-          throw new UpstreamError(
-            `${new URL(url).host} cannot be reached: ${messageOf(error) || (error as { code?: string }).code}`,
-          );
-        }
-      }
-      await sleep(pause);
-    }
+    return request(url, { dispatcher, headers, signal }).catch((error: NodeJS.ErrnoException) => {
+      throw new UpstreamError(`${new URL(url).host} cannot be reached: ${messageOf(error) || error.code}`);
+    });
   }
 }

@@ -1,20 +1,17 @@
 import { createHash } from 'node:crypto';
 import { promisify } from 'node:util';
 import { deflate } from 'node:zlib';
-import { type StructuredPatchHunk, structuredPatch } from 'diff';
+import { formatHunks, hunksOf } from '../base/diff.ts';
 import { aboutGuess, decodeText, detectEncoding } from '../base/encodings.ts';
 import { timeSlices } from '../base/time-slices.ts';
 import { blobId, type Hash } from './git.ts';
 import { lineEndsOf } from './line-ends.ts';
-import { likeness, linesOf } from './likeness.ts';
 import { isExecutable, type Version } from './version.ts';
 
 /** A file with its bytes, or a link with its target. */
 export type Side = (Version & { bytes: Buffer }) | undefined;
 
 const BASE_85 = '0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~';
-/** Finding the shortest way is quadratic. Past the first number of edits it is done in turns, and past the second not at all. */
-const [QUICK_EDITS, MAX_EDITS] = [600, 6000];
 const CONTEXT = 3;
 
 /** They differ for a rename. */
@@ -79,35 +76,7 @@ function modeLines(old: Side, now: Side): string[] {
 }
 
 async function hunks(before: string, after: string): Promise<string> {
-  let patch = structuredPatch('', '', before, after, '', '', { context: CONTEXT, maxEditLength: QUICK_EDITS });
-  if (!patch && likeness(linesOf(before), linesOf(after)) >= 0.5)
-    patch = await new Promise((callback) =>
-      structuredPatch('', '', before, after, '', '', { context: CONTEXT, maxEditLength: MAX_EDITS, callback }),
-    );
-  const found = patch?.hunks ?? [whole(before, after)];
-  const range = (start: number, count: number): string => `${count === 0 ? start - 1 : start},${count}`;
-  return found
-    .map(
-      (hunk) =>
-        `@@ -${range(hunk.oldStart, hunk.oldLines)} +${range(hunk.newStart, hunk.newLines)} @@\n${hunk.lines.join('\n')}`,
-    )
-    .join('\n');
-}
-
-/** Every line is replaced. */
-function whole(before: string, after: string): StructuredPatchHunk {
-  const side = (text: string, sign: string): [count: number, lines: string[]] => {
-    const lines =
-      text === ''
-        ? []
-        : text
-            .replace(/\n$/, '')
-            .split('\n')
-            .map((line) => sign + line);
-    return [lines.length, text === '' || text.endsWith('\n') ? lines : [...lines, '\\ No newline at end of file']];
-  };
-  const [[oldLines, gone], [newLines, come]] = [side(before, '-'), side(after, '+')];
-  return { oldStart: 1, oldLines, newStart: 1, newLines, lines: gone.concat(come) };
+  return formatHunks(await hunksOf(before, after, CONTEXT)).slice(0, -1);
 }
 
 function quoted(path: string): string {

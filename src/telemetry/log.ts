@@ -11,21 +11,20 @@ export type Log = Record<Level, (message: string, fields?: Record<string, unknow
 export function createLog(threshold: string, secrets: Secrets): Log {
   let logger: Logger | undefined;
   const write = (level: Level, message: string, fields = {}): void => {
-    if (LEVELS.indexOf(level) > LEVELS.indexOf(threshold as Level)) return;
-    logger ??= createLogger(secrets);
+    logger ??= createLogger(threshold, secrets);
     logger.log({ ...fields, level, message });
   };
   const entries = LEVELS.map((level) => [level, write.bind(undefined, level)]);
   return Object.fromEntries(entries) as Log;
 }
 
-function createLogger(secrets: Secrets): Logger {
+function createLogger(level: string, secrets: Secrets): Logger {
   const winston = createRequire(import.meta.url)('winston') as typeof import('winston');
   const line = winston.format.printf((entry) =>
     JSON.stringify(mapStrings({ ...entry }, (text) => withoutCredentials(secrets.mask(text)))),
   );
   return winston.createLogger({
-    level: 'debug',
+    level,
     format: winston.format.combine(winston.format.timestamp(), line),
     transports: [new winston.transports.Stream({ stream: process.stderr })],
   });

@@ -8,7 +8,7 @@ import { Installation, NO_POOL } from '../support/installation.ts';
 test('a sandbox that is told to give way just as its preloading ends still serves a session', async () => {
   const settings = await loadSettings(new Installation(NO_POOL).env);
   await withCore(settings, async (core) => {
-    const { launcher } = await core.sessions();
+    const launcher = await core.launcher();
     const start = launcher.backend.start.bind(launcher.backend);
     // The supervisor waits for the rest of a frame, and meanwhile the interpreter finishes.
     launcher.backend.start = async (...args) => {

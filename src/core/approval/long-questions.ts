@@ -1,6 +1,7 @@
 import { createWriteStream, mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
+import { ExpiringSecrets } from '../../base/expiring-secrets.ts';
 import { randomName, removeOlderThan } from '../../base/files.ts';
 import { type Question, render } from './question.ts';
 
@@ -29,7 +30,10 @@ export function outline({ heading, parts }: Question, location: string): string 
 /** Files in the state folder, for the person to read while a question is open. */
 export class LongQuestions {
   readonly #folder: string;
-  readonly #byPrincipal = new Map<string, string[]>();
+  readonly #files = new ExpiringSecrets<{ principal: string; expires: number; file: string }>(
+    KEPT_FOR_EACH,
+    ({ file }) => rmSync(file, { force: true }),
+  );
 
   constructor(stateDir: string) {
     this.#folder = join(stateDir, 'questions');
@@ -37,17 +41,15 @@ export class LongQuestions {
 
   async save(principal: string, question: Question): Promise<string> {
     const file = join(this.#folder, `${randomName(12)}.txt`);
-    const own = [...(this.#byPrincipal.get(principal) ?? []), file];
     removeOlderThan(READABLE_MS, this.#folder);
-    for (const old of own.splice(0, own.length - KEPT_FOR_EACH)) rmSync(old, { force: true });
-    this.#byPrincipal.set(principal, own);
+    const secret = this.#files.add({ principal, expires: Date.now() + READABLE_MS, file });
+    setTimeout(() => this.#files.take(secret), READABLE_MS).unref();
     mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
     await pipeline(render(question), createWriteStream(file, { mode: 0o600 }));
-    setTimeout(() => rmSync(file, { force: true }), READABLE_MS).unref();
     return file;
   }
 
   clear(): void {
-    for (const file of [...this.#byPrincipal.values()].flat()) rmSync(file, { force: true });
+    this.#files.clear();
   }
 }

@@ -18,19 +18,19 @@ const PAGE = 500;
 export async function listWorkspaces(
   { caller: { profile } }: Call,
   { cursor = '' }: { cursor?: string },
-  services: Uses<'sessions'>,
+  services: Uses<'directory'>,
 ): Promise<Outcome<{ entries: WorkspaceEntry[]; next_cursor?: string }>> {
   const [, from = '', after] = /^([\w.-]+):((?:[0-9a-f]{2})*)$/.exec(cursor) ?? [];
   if (cursor && after === undefined) throw new PymcpError('invalid_argument', 'That cursor is not one of this server.');
-  const sessions = await services.sessions();
-  const names = (await sessions.list(profile.principal)).map(({ name }) => name).filter((name) => name >= from);
+  const directory = await services.directory();
+  const names = (await directory.list(profile.principal)).map(({ name }) => name).filter((name) => name >= from);
   const entries: WorkspaceEntry[] = [];
   for (const session of names.sort()) {
     const resumed = session === from ? (after ?? '') : '';
     if (entries.length >= PAGE) return ok({ entries, next_cursor: `${session}:` });
     if (!resumed) entries.push({ session });
     const request = { path: WORKSPACE as GuardedPath, recursive: true, limit: PAGE, after: resumed };
-    const page = await sessions.liveSandbox(profile.principal, session)?.request('list_folder', request).catch(ignore);
+    const page = await directory.liveSandbox(profile.principal, session)?.request('list_folder', request).catch(ignore);
     for (const { path, type, size } of page?.entries ?? []) if (type === 'file') entries.push({ session, path, size });
     if (page?.next) return ok({ entries, next_cursor: `${session}:${page.next}` });
   }

@@ -11,7 +11,7 @@ const WAIT_MS = 30_000;
 export async function cancelJob(
   call: Call,
   { job_id }: { job_id: string },
-  services: Uses<'jobs' | 'sessions'>,
+  services: Uses<'jobs' | 'directory'>,
 ): Promise<Outcome<{ job: JobSummary }>> {
   const job = services.jobs.find(call.caller.profile.principal, job_id);
   call.details.job_id = job_id;

@@ -16,7 +16,7 @@ export interface GetJobArguments {
 export async function getJob(
   call: Call,
   { job_id, wait_secs = 0, cursor }: GetJobArguments,
-  services: JobServices & Uses<'sessions'>,
+  services: JobServices & Uses<'directory'>,
 ): Promise<Outcome<JobReport & { kind: JobKind; session?: string }>> {
   const job = services.jobs.find(call.caller.profile.principal, job_id);
   const from = cursor ? parseCursor(cursor) : START;

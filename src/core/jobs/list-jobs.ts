@@ -9,7 +9,7 @@ import { type JobSummary, summaryOf } from './summary.ts';
 export async function listJobs(
   call: Call,
   args: Page & { session?: string },
-  services: Uses<'jobs' | 'sessions'>,
+  services: Uses<'jobs' | 'directory'>,
 ): Promise<Outcome<{ jobs: JobSummary[]; next_cursor?: string }>> {
   const stored = (await storedJobs(call, services)).map(({ ref: _, ...job }): JobSummary => job);
   const here = services.jobs.list(call.caller.profile.principal).map(summaryOf);

@@ -20,13 +20,13 @@ export function indexJob(call: Call, job: Job, session: Session): Promise<void> 
   return session.noteJob({ ...listed, ref: call.id });
 }
 
-export async function storedJobs(call: Call, { sessions }: Uses<'sessions'>): Promise<StoredJob[]> {
-  const found = await (await sessions()).jobsOf(call.caller.profile.principal);
+export async function storedJobs(call: Call, { directory }: Uses<'directory'>): Promise<StoredJob[]> {
+  const found = await (await directory()).jobsOf(call.caller.profile.principal);
   return found.map((job: IndexedJob & { session: string }) => ({ ...job, kind: job.kind as JobKind }));
 }
 
 /** Another principal's job is as unknown as one that never was. */
-export async function storedJob(call: Call, id: string, services: Uses<'sessions'>): Promise<StoredJob> {
+export async function storedJob(call: Call, id: string, services: Uses<'directory'>): Promise<StoredJob> {
   const job = (await storedJobs(call, services)).find(({ job_id }) => job_id === id);
   if (!job) throw new PymcpError('unknown_job', `There is no job "${shorten(id, 80)}".`);
   return job;

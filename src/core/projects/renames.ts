@@ -1,6 +1,6 @@
 import { MB } from '../../base/text.ts';
 import { timeSlices } from '../../base/time-slices.ts';
-import { likeness, linesOf } from '../../shares/likeness.ts';
+import { likeness, linesOf } from '../../base/likeness.ts';
 import type { SessionChange, SessionChanges } from './session-changes.ts';
 
 /** A change as a reader would put it: a file that was deleted and one that was made may be one rename. */

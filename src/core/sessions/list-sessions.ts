@@ -1,4 +1,4 @@
-import type { SessionSummary } from '../../sessions/sessions.ts';
+import type { SessionSummary } from '../../sessions/directory.ts';
 import type { Call } from '../call.ts';
 import { EVERYONE } from '../caller.ts';
 import { ok, type Outcome } from '../outcome.ts';
@@ -9,10 +9,10 @@ import type { Uses } from '../services.ts';
 export async function listSessions(
   call: Call,
   args: Page & { owner?: string },
-  { sessions }: Uses<'sessions'>,
+  { directory }: Uses<'directory'>,
 ): Promise<Outcome<{ sessions: (Omit<SessionSummary, 'owner'> & { owner?: string })[]; next_cursor?: string }>> {
   const owner = args.owner ?? call.caller.profile.principal;
-  const all = await (await sessions()).list(owner === EVERYONE ? undefined : owner);
+  const all = await (await directory()).list(owner === EVERYONE ? undefined : owner);
   const { items, next_cursor } = pageOf(all, ({ last_used, name }) => pageKey(Date.parse(last_used), name), args);
   return ok({
     sessions: args.owner === undefined ? items.map(({ owner: _, ...session }) => session) : items,

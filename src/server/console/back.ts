@@ -45,7 +45,7 @@ export function addConsoleBack(router: Router, core: Core): void {
         const [since, before, limit] = ['since', 'before', 'limit'].map(
           (key) => Number(url.searchParams.get(key)) || undefined,
         );
-        const created = (await core.sessions()).createdAt(principal, session);
+        const created = (await core.directory()).createdAt(principal, session);
         const window = { created, since, before, limit: Math.min(200, limit ?? 50) };
         return { items: core.timelines.list(principal, session, window) };
       }),
@@ -86,7 +86,7 @@ export function addConsoleBack(router: Router, core: Core): void {
 function liveSessions(core: Core): (owner: string | undefined) => Promise<SessionRow[]> {
   const measured = new WeakMap<object, { at: number; usage?: SessionRow['usage'] }>();
   return async (owner) => {
-    const rows = (await core.sessions())
+    const rows = (await core.directory())
       .running(owner)
       .map(async ({ summary, sandbox, limits: { memory_mb, disk_mb } }) => {
         const known = measured.get(sandbox) ?? { at: 0 };

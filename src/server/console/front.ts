@@ -108,7 +108,7 @@ export function addConsole(router: Router, core: Core, ways: WaysIn): void {
 
 async function sessionRows(core: Core, { principal, operator }: Visitor, servers: Servers): Promise<SessionRow[]> {
   const [stored, live] = await Promise.all([
-    core.sessions().then((sessions) => sessions.list(operator ? undefined : principal)),
+    core.directory().then((directory) => directory.list(operator ? undefined : principal)),
     servers.askAll<SessionRow>('/console/live'),
   ]);
   const running = new Map(live.map((row) => [`${row.owner}/${row.name}`, row]));

@@ -34,7 +34,7 @@ export class Servers {
 
   /** The one that holds it, or else the one that last did: its client is the likeliest to come back. */
   async serverFor(owner: string, session: string): Promise<string> {
-    const holder = await (await this.#core.sessions()).holderOf(owner, session);
+    const holder = await (await this.#core.directory()).holderOf(owner, session);
     if (holder) return holder;
     const calls =
       owner === this.#visitor.principal

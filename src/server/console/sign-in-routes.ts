@@ -57,7 +57,7 @@ export function addSignInRoutes(router: Router, core: Core, { tokens, sso }: Way
     const earlier = cookies.take(readCookie(c, 'console'));
     // Another tab may have just signed in, and has that token in its page.
     const csrf = earlier?.visitor.principal === visitor.principal ? earlier.csrf : randomName(16);
-    writeCookie(c, 'console', cookies.add({ visitor, csrf, expires, isStillGood }));
+    writeCookie(c, 'console', cookies.add({ principal: visitor.principal, visitor, csrf, expires, isStillGood }));
     core.events.emit('signedIn', { principal: visitor.principal, name: visitor.name, by, ...peerOf(c.env.incoming) });
   };
 

@@ -4,7 +4,7 @@ import { type Download, type DownloadArguments, downloadFiles } from '../../core
 import { previewUpload, type UploadArguments, uploadFiles } from '../../core/files/upload.ts';
 import { failureOf } from '../../core/outcome.ts';
 import type { Operation } from '../../core/pipeline.ts';
-import { backUpSession } from '../../core/sessions/copy-volume.ts';
+import { backUpSession } from '../../backup/operations.ts';
 import { checkedEntries, type Entry } from '../../fs-guard/repack.ts';
 import { unescapePart } from '../../telemetry/secrets.ts';
 import { bodyOf, lengthOf } from './bodies.ts';

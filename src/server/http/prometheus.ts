@@ -40,14 +40,12 @@ export class Prometheus {
   }
 
   async serve({ core, profile, response }: RequestContext): Promise<void> {
-    const sessions = await core.sessions();
-    const listed = await sessions.list(profile.operator ? undefined : profile.principal);
+    const listed = await (await core.directory()).list(profile.operator ? undefined : profile.principal);
     const principals = new Set([
       profile.principal,
       ...(profile.operator ? [...this.#byPrincipal.keys(), ...listed.map(({ owner }) => owner)] : []),
     ]);
-    this.#sandboxes.set({ use: 'session' }, sessions.capacity.size);
-    this.#sandboxes.set({ use: 'pool' }, sessions.pool.ready);
+    for (const [use, count] of Object.entries(await core.countSandboxes())) this.#sandboxes.set({ use }, count);
     const texts: string[][] = [];
     for (const principal of principals) {
       const series = this.#of(principal);

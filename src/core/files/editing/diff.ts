@@ -1,4 +1,4 @@
-import { FILE_HEADERS_ONLY, formatPatch, type StructuredPatchHunk, structuredPatch } from 'diff';
+import { formatHunks, type Hunk, hunksOf } from '../../../base/diff.ts';
 import { timeSlices } from '../../../base/time-slices.ts';
 import type { Edited, Span } from './replace.ts';
 import type { Units } from './units.ts';
@@ -15,7 +15,7 @@ export async function diffOf(
   mask: (text: string) => string,
 ): Promise<{ diff: string; whole: boolean }> {
   const { alphabet, before, after } = edited;
-  const hunks: StructuredPatchHunk[] = [];
+  const hunks: Hunk[] = [];
   const pause = timeSlices();
   const textOf = (units: Units): string => mask(alphabet.decode(units.subarray(0, WINDOW))).replaceAll('\r\n', '\n');
   let [oldLine, newLine, size, done] = [0, 0, 0, { from: 0, newFrom: 0 }];
@@ -29,24 +29,13 @@ export async function diffOf(
     done = region;
     const [old, fresh] = [before.subarray(region.from, region.to), after.subarray(region.newFrom, region.newTo)];
     whole &&= Math.max(old.length, fresh.length) <= WINDOW;
-    for (const hunk of compare(textOf(old), textOf(fresh))) {
+    for (const hunk of await hunksOf(textOf(old), textOf(fresh), CONTEXT)) {
       hunks.push({ ...hunk, oldStart: hunk.oldStart + oldLine, newStart: hunk.newStart + newLine });
       size += hunk.lines.join('\n').length;
     }
   }
-  const diff = formatPatch(
-    { oldFileName: name, newFileName: name, oldHeader: undefined, newHeader: undefined, hunks },
-    FILE_HEADERS_ONLY,
-  );
+  const diff = formatHunks(hunks, name);
   return { diff: diff.slice(0, MAX_DIFF), whole: whole && diff.length <= MAX_DIFF };
-}
-
-function compare(old: string, fresh: string): StructuredPatchHunk[] {
-  const patch = structuredPatch('', '', old, fresh, undefined, undefined, { context: CONTEXT, maxEditLength: 100 });
-  if (patch) return patch.hunks;
-  const [gone = [], come = []] = [old, fresh].map((text) => text.replace(/\n$/, '').split('\n'));
-  const lines = [...gone.map((line) => `-${line}`), ...come.map((line) => `+${line}`)];
-  return [{ oldStart: 1, oldLines: gone.length, newStart: 1, newLines: come.length, lines }];
 }
 
 /** The spans, widened to their lines and some more, and joined where they then meet. */

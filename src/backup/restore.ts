@@ -2,77 +2,73 @@ import { createWriteStream, existsSync, mkdirSync, renameSync, rmSync, statSync 
 import { basename, dirname, join } from 'node:path';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { type Contents, forEachStream, type StoredSession, verifyArchive } from '../backup/archive.ts';
-import { asPymcpError, PymcpError } from '../base/errors.ts';
+import { messageOf, PymcpError } from '../base/errors.ts';
 import { randomName } from '../base/files.ts';
-import { formatBytes, listed, MB, printable } from '../base/text.ts';
-import type { Core } from '../core/core.ts';
+import { formatBytes, listed, MB } from '../base/text.ts';
 import { failureOf } from '../core/outcome.ts';
-import { restoreSession } from '../core/sessions/copy-volume.ts';
 import { environmentsOf, ON_REQUEST } from '../policy/environments.ts';
 import { LOCAL } from '../policy/profile.ts';
-import { loadSettings } from '../policy/settings.ts';
-import { say } from '../setup/terminal.ts';
 import { auditFolder, RESTORED } from '../telemetry/trail-files.ts';
-import { clientFor, errorOf } from './client.ts';
-import { withCore } from './local.ts';
-import { ProgressBar } from './progress-bar.ts';
+import { type Contents, forEachStream, type StoredSession, verifyArchive } from './archive.ts';
+import type { BackupContext } from './context.ts';
+import { restoreSession } from './operations.ts';
 
-interface Options {
+export interface RestoreOptions {
   session?: string;
   principal?: string;
   overwrite?: boolean;
 }
 
-export async function main(given: string, options: Options): Promise<number> {
-  const settings = await loadSettings(process.env);
+/** Says whether every session that was asked for came back. */
+export async function restoreBackup(
+  context: BackupContext,
+  source: string | Readable,
+  options: RestoreOptions,
+): Promise<boolean> {
+  const { core, progress, say } = context;
+  const { settings } = core;
   const scratch = join(settings.stateDir, 'cache', `restore-${randomName(4)}`);
-  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(1));
   process.once('exit', () => rmSync(scratch, { recursive: true, force: true }));
-  const file = given === '-' ? await spooled(scratch) : given;
+  const file = typeof source === 'string' ? source : await spooled(source, scratch);
   const found = statSync(file, { throwIfNoEntry: false });
   if (!found?.isFile())
     throw new PymcpError('not_found', `${file} is not a file.`, 'Name the archive, or - for stdin.');
-  const bar = new ProgressBar(found.size);
+  const onProgress = (bytes: number): void => progress(bytes, found.size);
   say(`checking ${formatBytes(found.size)}`);
-  const contents = await verifyArchive(file, (bytes) => bar.show(bytes)).finally(() => bar.clear());
+  const contents = await verifyArchive(file, onProgress);
   const wanted = chosen(contents, options);
   const trail = options.session === undefined && options.principal === undefined ? contents.trail : [];
-  return withCore(settings, async (core) => {
-    const store = await core.sessions();
-    await store.launcher.backend.describe(settings.image);
-    const present = new Set((await store.list()).map(({ owner, name }) => `${owner}/${name}`));
-    let restored = 0;
-    const use = async (stream: string, parts: AsyncIterable<Buffer>): Promise<void> => {
-      const [index, lines] = [
-        wanted.findIndex((each) => each.stream === stream),
-        trail.find((each) => each.stream === stream),
-      ];
-      const session = wanted[index];
-      if (lines) await pipeline(parts, createAt(join(scratch, 'audit', placeOf(lines.file, contents))));
-      if (!session) return;
-      const exists = present.has(`${session.owner}/${session.name}`);
-      const said =
-        exists && !options.overwrite
-          ? 'it exists, and is left as it is. --overwrite replaces it'
-          : await restore(core, session, parts, exists).then(
-              (remark) => (restored++, remark),
-              (error: unknown) => `NOT restored: ${asPymcpError(error).message}`,
-            );
-      bar.clear();
-      say(printable(`[${index + 1}/${wanted.length}] ${session.name} of ${session.owner}: ${said}`));
-    };
-    await forEachStream(file, (bytes) => bar.show(bytes), use).finally(() => bar.clear());
-    for (const name of new Set(trail.map(({ file }) => dirname(placeOf(file, contents)))))
-      placeTrail(join(scratch, 'audit', name), auditFolder(settings.stateDir));
-    say(`restored ${restored} of ${wanted.length} session(s)${trail.length > 0 ? ', and the audit trail' : ''}`);
-    return restored === wanted.length ? 0 : 1;
-  });
+  await (await core.launcher()).backend.describe(settings.image);
+  const present = new Set((await (await core.directory()).list()).map(({ owner, name }) => `${owner}/${name}`));
+  let restored = 0;
+  const use = async (stream: string, parts: AsyncIterable<Buffer>): Promise<void> => {
+    const [index, lines] = [
+      wanted.findIndex((each) => each.stream === stream),
+      trail.find((each) => each.stream === stream),
+    ];
+    const session = wanted[index];
+    if (lines) await pipeline(parts, createAt(join(scratch, 'audit', placeOf(lines.file, contents))));
+    if (!session) return;
+    const exists = present.has(`${session.owner}/${session.name}`);
+    const said =
+      exists && !options.overwrite
+        ? 'it exists, and is left as it is. --overwrite replaces it'
+        : await restore(context, session, parts, exists).then(
+            (remark) => (restored++, remark),
+            (error: unknown) => `NOT restored: ${messageOf(error)}`,
+          );
+    say(`[${index + 1}/${wanted.length}] ${session.name} of ${session.owner}: ${said}`);
+  };
+  await forEachStream(file, onProgress, use);
+  for (const name of new Set(trail.map(({ file }) => dirname(placeOf(file, contents)))))
+    placeTrail(join(scratch, 'audit', name), auditFolder(settings.stateDir));
+  say(`restored ${restored} of ${wanted.length} session(s)${trail.length > 0 ? ', and the audit trail' : ''}`);
+  return restored === wanted.length;
 }
 
 /** It has to be read twice, as nothing may change before all of it is known to be whole. */
-async function spooled(scratch: string): Promise<string> {
-  await pipeline(process.stdin, createAt(join(scratch, 'archive')));
+async function spooled(source: Readable, scratch: string): Promise<string> {
+  await pipeline(source, createAt(join(scratch, 'archive')));
   return join(scratch, 'archive');
 }
 
@@ -81,7 +77,7 @@ function createAt(path: string): NodeJS.WritableStream {
   return createWriteStream(path, { mode: 0o600 });
 }
 
-function chosen({ sessions }: Contents, { session, principal }: Options): StoredSession[] {
+function chosen({ sessions }: Contents, { session, principal }: RestoreOptions): StoredSession[] {
   const wanted = sessions.filter(({ owner, name }) => (session ?? name) === name && (principal ?? owner) === owner);
   if (wanted.length > 0 || (session === undefined && principal === undefined)) return wanted;
   const all = listed(sessions.map(({ owner, name }) => `${name} of ${owner}`));
@@ -94,14 +90,14 @@ function chosen({ sessions }: Contents, { session, principal }: Options): Stored
 
 /** Returns what there is to say of it. */
 async function restore(
-  core: Core,
+  { core, serverOf }: BackupContext,
   { owner, name, environment, bytes }: StoredSession,
   parts: AsyncIterable<Buffer>,
   exists: boolean,
 ): Promise<string> {
   const stopEarlier = async (): Promise<void> => {
     const path = `api/sessions/${name}/stop?principal=${encodeURIComponent(owner)}`;
-    await (await clientFor(core, owner, name)).json('POST', path);
+    await (await (await serverOf(owner, name)).open('POST', path)).toArray();
   };
   const caller = {
     profile: { ...core.profile(LOCAL), operator: true },
@@ -127,7 +123,7 @@ async function restore(
     stopEarlier: exists ? stopEarlier : undefined,
   };
   const { result } = await core.run({ caller, name: 'restore', operation: restoreSession, args });
-  if (result.status !== 'ok') throw errorOf(failureOf(result));
+  if (result.status !== 'ok') throw new Error(failureOf(result).message);
   const isKnown = ON_REQUEST.has(environment) || environmentsOf(core.settings).has(environment);
   return `${formatBytes(bytes)}${isKnown ? '' : `. Add its environment, ${environment}, to the policy before it is used`}`;
 }

@@ -7,8 +7,8 @@ import type { Claim } from '../sandbox/messages.ts';
 import { type Registry, sessionKey } from '../sandbox/registry.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import { receiveFrom, sendTo } from '../sandbox/transfer.ts';
-import type { Launcher } from './launcher.ts';
-import { EPHEMERAL } from './sweep.ts';
+import type { Launcher } from '../sessions/launcher.ts';
+import { EPHEMERAL } from '../sessions/sweep.ts';
 
 // Volumes as streams, which only a sandbox reads or writes.
 

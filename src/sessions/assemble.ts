@@ -1,0 +1,73 @@
+import type { PackageRules } from '../policy/package-rules.ts';
+import { LOCAL, profileFor } from '../policy/profile.ts';
+import { grantsOf } from '../policy/schema.ts';
+import type { Backend } from '../sandbox/backend.ts';
+import type { Registry } from '../sandbox/registry.ts';
+import { describeExposed } from '../shares/exposure.ts';
+import type { Log } from '../telemetry/log.ts';
+import { Capacity } from './capacity.ts';
+import type { ConnectionsContext } from './connections.ts';
+import { Directory } from './directory.ts';
+import { FolderRegistry } from './folder-registry.ts';
+import { Housekeeping } from './housekeeping.ts';
+import { Launcher, shapeOf } from './launcher.ts';
+import { Leases } from './leases.ts';
+import { Pool } from './pool.ts';
+import { Sessions } from './sessions.ts';
+import { Tombstones } from './tombstones.ts';
+import { Volumes } from './volumes.ts';
+
+type Context = ConnectionsContext & { server: string; backend: Backend; rules: PackageRules; log: Log };
+
+/** What other layers use of this one. The core hands each user only the part that it names. */
+export interface SessionServices {
+  sessions: Sessions;
+  directory: Directory;
+  launcher: Launcher;
+  registry: Registry;
+  tombstones: Tombstones;
+  countSandboxes: () => { session: number; pool: number };
+  /** Fills the pool and begins the sweeps. Nothing is started before this. */
+  warm: () => void;
+  close: () => Promise<void>;
+}
+
+export function assembleSessions(context: Context): SessionServices {
+  const { settings, backend, log, events } = context;
+  const { pool_size: size, preload, max, retention_days: retentionDays } = settings.sessions;
+  const registry = backend.registry ?? new FolderRegistry(settings.stateDir, context.server);
+  const [capacity, leases] = [new Capacity(settings.sessions), new Leases(registry)];
+  const launcher = new Launcher(settings, backend, registry, context.rules);
+  const shape = shapeOf(profileFor(settings, settings.multiTenant ? '*' : LOCAL), settings.image);
+  const pool: Pool = new Pool(launcher, {
+    shape,
+    size,
+    preload,
+    room: () => max - capacity.size,
+    isBusy: () => sessions.busy,
+  });
+  const volumes = new Volumes(launcher, registry, pool, settings.sessions);
+  const tombstones = new Tombstones(settings.stateDir);
+  const housekeeping = new Housekeeping({ launcher, registry, tombstones, leases, pool, log, events, retentionDays });
+  const sessions = new Sessions({ ...context, registry, leases, capacity, volumes, tombstones, housekeeping });
+  return {
+    sessions,
+    directory: new Directory({ registry, leases, volumes, housekeeping }),
+    launcher,
+    registry,
+    tombstones,
+    countSandboxes: () => ({ session: capacity.size, pool: pool.ready }),
+    warm: () => void (housekeeping.start() && warnOfExposure(context)),
+    async close() {
+      launcher.hiddenSecrets.close();
+      await housekeeping.stop(Promise.allSettled([sessions.close(), pool.close()]));
+      await backend.close?.();
+    },
+  };
+}
+
+async function warnOfExposure({ settings, log }: Context): Promise<void> {
+  const shares = new Set([settings, ...grantsOf(settings)].flatMap((each) => each.shares ?? []));
+  const exposed = settings.hide_secrets ? undefined : await describeExposed([...shares], settings.privatePaths);
+  if (exposed) log.warn(`${exposed} Hiding is turned off, by \`--no-hide-secrets\` or \`hide_secrets\`.`);
+}
