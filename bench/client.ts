@@ -36,7 +36,7 @@ export async function connect(command: string, args: string[], env: Env, listOnl
   };
 }
 
-/** With the default policy, and the audit trail on. */
+/** With the default policy, and the audit log on. */
 export function pymcp(env: Env = {}, installation = benchInstallation()): Promise<Peer> {
   return connect(process.execPath, [PYMCP, 'serve'], { ...installation.env, ...env });
 }

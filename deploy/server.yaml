@@ -65,7 +65,7 @@ spec:
         - name: tokens
           secret: { secretName: pymcp-tokens }
 ---
-# Caches, and the audit trail, whose chain is to outlast the pod.
+# Caches, and the audit log, whose chain is to outlast the pod.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

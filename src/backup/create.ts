@@ -4,9 +4,9 @@ import type { Writable } from 'node:stream';
 import { asPymcpError, hasCode, messageOf, PymcpError } from '../base/errors.ts';
 import { randomName } from '../base/files.ts';
 import { formatBytes } from '../base/text.ts';
-import { auditFolder } from '../telemetry/audit.ts';
-import { wholeLinesOf } from '../telemetry/trail-files.ts';
-import { filesOfTrails } from '../telemetry/trail-search.ts';
+import { auditFolder } from '../telemetry/audit-files.ts';
+import { wholeLinesOf } from '../telemetry/audit-files.ts';
+import { allAuditFiles } from '../telemetry/audit-search.ts';
 import { ArchiveWriter, type Contents } from './archive.ts';
 import type { BackupContext } from './context.ts';
 
@@ -22,7 +22,7 @@ export async function createBackup(context: BackupContext, target: string | Writ
   if (partial) process.once('exit', () => rmSync(partial, { force: true }));
   const { sessions, failed } = await addSessions(context, archive);
   const [folder, trail]: [string, Contents['trail']] = [auditFolder(context.core.settings.stateDir), []];
-  for (const each of filesOfTrails(folder)) {
+  for (const each of allAuditFiles(folder)) {
     const file = each.replaceAll('\\', '/');
     await archive.add(`audit/${file}`, wholeLinesOf(join(folder, each)));
     trail.push({ stream: `audit/${file}`, file });
@@ -30,7 +30,7 @@ export async function createBackup(context: BackupContext, target: string | Writ
   await archive.finish({ sessions, trail });
   if (typeof target === 'string') renameSync(partial, target);
   context.say(
-    `backed up ${sessions.length} session(s) and the audit trail${failed > 0 ? `, but NOT ${failed} other session(s)` : ''}`,
+    `backed up ${sessions.length} session(s) and the audit log${failed > 0 ? `, but NOT ${failed} other session(s)` : ''}`,
   );
   return failed === 0;
 }

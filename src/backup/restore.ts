@@ -8,7 +8,7 @@ import { formatBytes, listed, MB } from '../base/text.ts';
 import { failureOf } from '../core/outcome.ts';
 import { environmentsOf, ON_REQUEST } from '../policy/environments.ts';
 import { LOCAL } from '../policy/profile.ts';
-import { auditFolder, RESTORED } from '../telemetry/trail-files.ts';
+import { auditFolder, RESTORED } from '../telemetry/audit-files.ts';
 import { type Contents, forEachStream, type StoredSession, verifyArchive } from './archive.ts';
 import type { BackupContext } from './context.ts';
 import { restoreSession } from './operations.ts';
@@ -61,8 +61,8 @@ export async function restoreBackup(
   };
   await forEachStream(file, onProgress, use);
   for (const name of new Set(trail.map(({ file }) => dirname(placeOf(file, contents)))))
-    placeTrail(join(scratch, 'audit', name), auditFolder(settings.stateDir));
-  say(`restored ${restored} of ${wanted.length} session(s)${trail.length > 0 ? ', and the audit trail' : ''}`);
+    placeAuditLog(join(scratch, 'audit', name), auditFolder(settings.stateDir));
+  say(`restored ${restored} of ${wanted.length} session(s)${trail.length > 0 ? ', and the audit log' : ''}`);
   return restored === wanted.length;
 }
 
@@ -128,12 +128,12 @@ async function restore(
   return `${formatBytes(bytes)}${isKnown ? '' : `. Add its environment, ${environment}, to the policy before it is used`}`;
 }
 
-/** A restored trail stands beside the installation's own, as each is a chain by itself. */
+/** A restored audit log stands beside the installation's own, as each is a chain by itself. */
 function placeOf(file: string, { made }: Contents): string {
   return file.startsWith(RESTORED) ? file : `${RESTORED}${made.replace(/\D/g, '')}/${file}`;
 }
 
-function placeTrail(folder: string, audit: string): void {
+function placeAuditLog(folder: string, audit: string): void {
   mkdirSync(audit, { recursive: true, mode: 0o700 });
   if (!existsSync(join(audit, basename(folder)))) renameSync(folder, join(audit, basename(folder)));
 }

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { PymcpError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
-import { auditEvents, auditFolder } from '../telemetry/audit.ts';
-import { describeVerdict, verifyTrails } from '../telemetry/trail-check.ts';
-import { searchTrail } from '../telemetry/trail-search.ts';
+import { auditEvents, auditFolder } from '../telemetry/audit-files.ts';
+import { describeVerdict, verifyAuditLogs } from '../telemetry/audit-check.ts';
+import { searchAuditLog } from '../telemetry/audit-search.ts';
 import { loadSettings } from '../policy/settings.ts';
 import { say } from '../setup/terminal.ts';
 
@@ -40,7 +40,7 @@ export async function main(
   let latest: string[] = [];
   process.stdout.on('error', () => process.exit(0));
   const onDamaged = (at: string): void => say(`${at} is not a whole entry, and is left out`);
-  for await (const { line } of searchTrail(folder, { ...filter, onDamaged })) {
+  for await (const { line } of searchAuditLog(folder, { ...filter, onDamaged })) {
     if (limit === undefined) await print(line);
     else if (latest.push(line) > 2 * limit) latest = latest.slice(-limit);
   }
@@ -53,10 +53,10 @@ async function print(line: string): Promise<void> {
 }
 
 async function report(folder: string, wanted: string | undefined): Promise<number> {
-  const verdicts = await verifyTrails(folder, wanted);
+  const verdicts = await verifyAuditLogs(folder, wanted);
   for (const verdict of verdicts) {
-    const { trail, unchained, head, problem, hasWanted } = verdict;
-    const name = trail ? `The trail ${trail}` : 'The trail';
+    const { log, unchained, head, problem, hasWanted } = verdict;
+    const name = log ? `The audit log ${log}` : 'The audit log';
     if (unchained > 0)
       await print(`${name} begins with ${unchained} unchained line(s) of format 1, which cannot be verified.`);
     await print(describeVerdict(verdict));
@@ -65,7 +65,7 @@ async function report(folder: string, wanted: string | undefined): Promise<numbe
   }
   const lacks = wanted !== undefined && !verdicts.some(({ hasWanted }) => hasWanted);
   if (lacks)
-    await print('No line has the hash of --head: the trail was cut or rewritten, or has been rotated past it.');
+    await print('No line has the hash of --head: the audit log was cut or rewritten, or has been rotated past it.');
   return lacks || verdicts.some(({ problem }) => problem) ? 1 : 0;
 }
 

@@ -5,7 +5,7 @@ import { PymcpError } from '../base/errors.ts';
 import { UPLOADS } from '../core/execution/run-program.ts';
 import { parseRequirement, type Requirement } from '../core/packages/requirement.ts';
 import { readRequirements } from '../core/packages/requirements-file.ts';
-import type { Entry } from '../fs-guard/repack.ts';
+import type { ArchiveEntry } from '../fs-guard/repack.ts';
 import type { RunBody } from '../server/http/run-messages.ts';
 import { say } from '../setup/terminal.ts';
 import { entriesOf, statOf } from './host-files.ts';
@@ -17,7 +17,7 @@ const IMPORT =
 
 /** The files of this machine that a program needs, and where the sandbox will have them. */
 export class Bundle {
-  readonly entries: Entry[] = [];
+  readonly entries: ArchiveEntry[] = [];
   #folders = 0;
 
   /** With the modules beside it that it imports, and that those import. The rest of its folder stays on the host. */

@@ -2,7 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { createReadStream, lstatSync, readdirSync, readlinkSync, type Stats, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf, PymcpError } from '../base/errors.ts';
-import type { Entry } from '../fs-guard/repack.ts';
+import type { ArchiveEntry } from '../fs-guard/repack.ts';
 
 export interface Walk {
   /** Names to leave out, at any depth. */
@@ -12,7 +12,7 @@ export interface Walk {
 }
 
 /** A file or folder of this machine as archive entries, the first of which is `name`. Content is read only as it is used. */
-export function* entriesOf(path: string, name: string, walk: Walk = {}, found = statOf(path)): Generator<Entry> {
+export function* entriesOf(path: string, name: string, walk: Walk = {}, found = statOf(path)): Generator<ArchiveEntry> {
   const header = { name, mode: found.mode & 0o777, mtime: found.mtime };
   if (found.isFile()) {
     yield { header: { ...header, type: 'file', size: found.size }, content: contentOf(path, found.size) };

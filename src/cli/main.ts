@@ -139,7 +139,7 @@ withServer(program.command('sessions').description('list, stop or delete session
   .action(loading(() => import('./sessions.ts')));
 program
   .command('audit')
-  .description('search the audit trail, and print JSON lines, oldest first')
+  .description('search the audit log, and print JSON lines, oldest first')
   .argument('[text]', 'only lines that hold each word or "quoted phrase", in any letter case')
   .option('--person <name>', 'only what this person did or decided, and what others did to their sessions')
   .option('--principal <name>', "only this principal's")
@@ -151,7 +151,7 @@ program
   .option('--until <time>', 'the same, for the end')
   .option('--limit <count>', 'only the latest', between(1, 1e9))
   .option('--verify', 'check the hash chain in place of searching, and print its head')
-  .option('--head <hash>', 'with --verify: a hash from the copy on stderr, which the trail must still have')
+  .option('--head <hash>', 'with --verify: a hash from the copy on stderr, which the audit log must still have')
   .action(loading(() => import('./audit.ts')));
 
 program
@@ -163,13 +163,13 @@ program
 
 program
   .command('backup')
-  .description('write every session and the audit trail to one archive')
+  .description('write every session and the audit log to one archive')
   .argument('<file>', 'the archive, or - for stdout')
   .action(loading(async () => ({ main: (await import('./backup.ts')).backup })));
 
 program
   .command('restore')
-  .description('bring sessions and the audit trail back from a backup')
+  .description('bring sessions and the audit log back from a backup')
   .argument('<file>', 'the archive, or - for stdin')
   .option('--session <name>', 'only sessions of this name', name)
   .option('--principal <name>', "only this principal's")

@@ -15,11 +15,11 @@ export async function main(): Promise<undefined> {
   // A cluster's nodes pull their images themselves.
   if (settings.backend === 'docker')
     await ensureImages(await findEngine(settings.env), settings, { consent: new Consent() });
-  await prove(settings);
+  await checkIsolation(settings);
 }
 
 /** Runs a trivial program in each environment. */
-export function prove(settings: Settings): Promise<void> {
+export function checkIsolation(settings: Settings): Promise<void> {
   return withCore(settings, async (core) => {
     for (const name of environmentsOf(settings).keys()) {
       const { ok, detail, next_step } = await probe(core, core.profile(LOCAL), name, checkPython);

@@ -33,7 +33,7 @@ const LOOKING = /^(console .*|list_directory|read_file|download|diff)$/;
 
 let count = 0;
 
-/** One call of an operation: its session, its gate, and what the audit trail says of it. */
+/** One call of an operation: its session, its gate, and what the audit log says of it. */
 export class Call {
   readonly number = ++count;
   /** Unique in this installation. It begins with the server's. */
@@ -43,7 +43,7 @@ export class Call {
   readonly gate: Gate;
   readonly notices: string[] = [];
   readonly pictures: Picture[] = [];
-  /** For the audit trail, beside who and which tool. */
+  /** For the audit log, beside who and which tool. */
   readonly details: Record<string, unknown> = {};
   /** Its work, if that may wait or outlast it. */
   job: Job | undefined;
@@ -118,7 +118,7 @@ export class Call {
     return `${text}\0${this.id}`;
   }
 
-  /** When its work has ended. The audit trail then says what it deleted. */
+  /** When its work has ended. The audit log then says what it deleted. */
   noteOutcome(outcome: Outcome<{ changes?: Changes }>): void {
     if (!this.labelled || this.dryRun) return;
     this.#noteUnplannedWrite();

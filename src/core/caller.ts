@@ -13,7 +13,7 @@ export interface Caller {
   signal: AbortSignal;
   /** Absent where no person can be asked. */
   approver?: Approver;
-  /** For the audit trail, on HTTP. */
+  /** For the audit log, on HTTP. */
   peer?: Peer;
   /** Where the caller reaches this server, on HTTP. */
   origin?: string;

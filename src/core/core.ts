@@ -49,7 +49,7 @@ export class Core {
   readonly log: Log;
   readonly events = new Events();
   readonly links = new ExpiringSecrets<Link>(LINKS_PER_PRINCIPAL);
-  /** Every credential: for the log, the audit trail and errors that are no call's. */
+  /** Every credential: for the log, the audit log and errors that are no call's. */
   readonly secrets = new Secrets();
   readonly approvals: Approvals;
   readonly names: Names;

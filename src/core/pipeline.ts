@@ -13,7 +13,7 @@ export type Operation<Args, Fields> = (call: Call, args: Args, services: Service
 
 export interface Invocation<Args, Fields> {
   caller: Caller;
-  /** What the audit trail, the metrics and a question call it. */
+  /** What the audit log, the metrics and a question call it. */
   name: string;
   operation: Operation<Args, Fields>;
   args: Args & CommonArguments;
@@ -44,7 +44,7 @@ export async function runPipeline<Args, Fields>(
   if (!call.job) call.noteOutcome(outcome as Outcome);
   call.end();
   const end = { status: outcome.status, error: errorCodeOf(outcome), ms: performance.now() - began };
-  // After the answer is on its way. What destroys is in the trail already, by the gate.
+  // After the answer is on its way. What destroys is in the audit log already, by the gate.
   const answer = { result: masked(resultOf(call, outcome), context.passedSecrets), pictures: call.pictures };
   // What the call says from here on is for its job.
   call.notices.length = 0;

@@ -101,7 +101,7 @@ export function containerSpec(spec: SandboxSpec, place: Placement): Docker.Conta
           BindOptions: { NonRecursive: true } as unknown as Docker.MountSettings['BindOptions'],
         })),
       ],
-      // Lets a stock runsc registration pass the proof on Docker 24 and later. Older engines ignore it.
+      // Lets a stock runsc registration pass the isolation check on Docker 24 and later. Older engines ignore it.
       Annotations: { 'dev.gvisor.flag.oci-seccomp': 'true' },
     } as Docker.HostConfig,
   };

@@ -4,13 +4,13 @@ import { messageOf, PymcpError } from '../base/errors.ts';
 import { entryComponents } from './archive-names.ts';
 import { EndMark } from './end-mark.ts';
 
-export interface Entry {
+export interface ArchiveEntry {
   header: Partial<Header> & { name: string };
   content?: AsyncIterable<Buffer> | Buffer[];
 }
 
 /** A tar stream of the entries, made as it is read. */
-export function packArchive(entries: AsyncIterable<Entry> | Iterable<Entry>): Readable {
+export function packArchive(entries: AsyncIterable<ArchiveEntry> | Iterable<ArchiveEntry>): Readable {
   const pack = tar.pack();
   const fill = async (): Promise<void> => {
     for await (const { header, content } of entries) {
@@ -35,7 +35,7 @@ export function packArchive(entries: AsyncIterable<Entry> | Iterable<Entry>): Re
 }
 
 /** The entries of a tar stream, with their names checked. Only files, folders and symbolic links pass. */
-export async function* checkedEntries(archive: Readable): AsyncGenerator<Entry> {
+export async function* checkedEntries(archive: Readable): AsyncGenerator<ArchiveEntry> {
   const entries = tar.extract();
   archive.on('error', (error) => entries.destroy(error)).pipe(entries as unknown as NodeJS.WritableStream);
   const endMark = new EndMark(archive);

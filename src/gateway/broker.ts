@@ -30,7 +30,7 @@ export interface BrokerOptions {
   openHosts: HostRule[];
   vault: Vault;
   cookies: CookieJar;
-  /** Returns false if the trail has no room for it. */
+  /** Returns false if the audit log has no room for it. */
   onUse: (use: SecretUse, refusal?: string) => boolean;
   onNotice: (notice: string) => void;
 }
@@ -127,7 +127,7 @@ export class Broker {
         return this.#options.vault.valueOf(binding);
       } catch (error) {
         this.#options.onUse(useOf(binding, request), messageOf(error));
-        throw new Refused(502, `The host cannot read the secret ${binding.name} now. The audit trail says why.`);
+        throw new Refused(502, `The host cannot read the secret ${binding.name} now. The audit log says why.`);
       }
     });
     if (!used.every((binding) => this.#options.onUse(useOf(binding, request))))

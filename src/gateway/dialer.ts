@@ -58,7 +58,7 @@ export class Dialer {
     }
   }
 
-  /** Tells the model and the trail. */
+  /** Tells the model and the audit log. */
   refusal(target: Target, error: unknown): Refused {
     const name = authorityOf(target);
     const refused =

@@ -14,7 +14,7 @@ export class Vault {
   readonly #masks: Secrets;
   readonly #known = new Map<string, { stamp: string; value: string; forms: Buffer[][] }>();
 
-  /** `masks` are those of the log and the trail. */
+  /** `masks` are those of the log and the audit log. */
   constructor(env: Environment, masks: Secrets) {
     this.#env = env;
     this.#masks = masks;

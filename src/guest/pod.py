@@ -41,7 +41,7 @@ def enclose(settings: str, *command: str) -> None:
     import json
 
     libc = ctypes.PyDLL(None, use_errno=True)
-    keeper = _meet_keeper()
+    persistence = _meet_persistence()
     mapped, tell = os.pipe()
     clone, child_ended = 220 if os.uname().machine == "aarch64" else 56, 17
     pid = _checked(libc.syscall(clone, _NEW_USER | _NEW_PIDS | child_ended, None, None, None, None), "clone")
@@ -56,17 +56,17 @@ def enclose(settings: str, *command: str) -> None:
             file.write("0 0 65536")
     os.write(tell, b"!")
     os.waitpid(pid, 0)
-    keeper.close()
+    persistence.close()
 
 
-def _meet_keeper() -> _socket.socket:
+def _meet_persistence() -> _socket.socket:
     import time
 
     for _ in range(100 * _WAIT_SECS):
-        keeper = _socket.socket(_socket.AF_UNIX)
-        if not keeper.connect_ex(_MEETING_POINT):
-            return keeper
-        keeper.close()
+        persistence = _socket.socket(_socket.AF_UNIX)
+        if not persistence.connect_ex(_MEETING_POINT):
+            return persistence
+        persistence.close()
         time.sleep(0.01)
     sys.exit("The pod's own process does not answer.")
 

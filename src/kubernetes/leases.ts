@@ -22,7 +22,7 @@ export class Leases {
   /** By Lease: when its latest renewal was seen. Undefined if that came before the watch. */
   readonly #seen = new Map<string, { version: string | undefined; at: number | undefined }>();
   /** Until then, others may have been as cut off from the API as this server was, and are not taken for dead. */
-  #doubtUntil = 0;
+  #unsureUntil = 0;
 
   constructor(cluster: Cluster) {
     this.#cluster = cluster;
@@ -53,7 +53,7 @@ export class Leases {
 
   isAlive(server: string): boolean {
     const now = performance.now();
-    const cutOff = now < this.#doubtUntil || now - this.#renewed > 3 * RENEW_MS;
+    const cutOff = now < this.#unsureUntil || now - this.#renewed > 3 * RENEW_MS;
     return (
       server === this.#cluster.server || (this.#seen.has(SERVER + server) && (cutOff || this.#ageOf(server) < LIFE_MS))
     );
@@ -125,7 +125,7 @@ export class Leases {
       this.#own && (await cluster.ask(coordination.patchNamespacedLease({ namespace, name, body: patch }), 404));
     this.#own = renewed ?? (await cluster.ask(coordination.createNamespacedLease({ namespace, body })));
     const now = performance.now();
-    if (this.#renewed > 0 && now - this.#renewed > 3 * RENEW_MS) this.#doubtUntil = now + LIFE_MS;
+    if (this.#renewed > 0 && now - this.#renewed > 3 * RENEW_MS) this.#unsureUntil = now + LIFE_MS;
     this.#renewed = now;
   }
 

@@ -60,7 +60,7 @@ export function withHistoryLimits(given: Policy['limits']): Limits {
 const principalSchema = z.strictObject({
   operator: z.boolean().optional().describe("May list, stop and delete anyone's sessions, and read all metrics."),
   approver: z.boolean().optional().describe("May decide anyone's requests in the console."),
-  auditor: z.boolean().optional().describe('May read the whole audit trail in the console, with its code and paths.'),
+  auditor: z.boolean().optional().describe('May read the whole audit log in the console, with its code and paths.'),
   max_live: whole(1, 100_000, 'Live sandboxes. By default half of `sessions.max` on HTTP.').optional(),
   max_sessions: whole(1, 1_000_000, 'Stored sessions. By default 200 on HTTP.').optional(),
   limits: z.strictObject(limitFields((schema) => schema.optional())).optional(),
@@ -206,7 +206,7 @@ export const policySchema = z.strictObject({
         .enum(['hash', 'approved', 'text'])
         .optional()
         .describe(
-          'Which code the trail holds beside its hash: none, that which a person decided on, or all. By default `approved` with `approvals.by: console`, and otherwise `hash`.',
+          'Which code the audit log holds beside its hash: none, that which a person decided on, or all. By default `approved` with `approvals.by: console`, and otherwise `hash`.',
         ),
       stderr: z.boolean().default(false).describe('Also write each line to stderr, for a collector.'),
       file_mb: z.number().min(0.01).max(10_000).default(32).describe('The size at which a new file is begun, in MB.'),

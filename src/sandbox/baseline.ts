@@ -6,7 +6,7 @@ import { MB } from '../base/text.ts';
 import { timeSlices } from '../base/time-slices.ts';
 import { ignore } from '../base/waiting.ts';
 import { type GuardedPath, WORKSPACE } from '../fs-guard/path.ts';
-import { CHUNK, type Version } from '../shares/version.ts';
+import { CHUNK, type Entry } from '../shares/entry.ts';
 import { uint32 } from './frames.ts';
 import type { ReplyTo, Requests } from './messages.ts';
 import type { Sandbox } from './sandbox.ts';
@@ -14,16 +14,16 @@ import { sendTo } from './transfer.ts';
 
 /** A path as it came in from the host, and as it is now. */
 export interface Row {
-  base?: Version;
-  now?: Version;
+  base?: Entry;
+  now?: Entry;
 }
 
 export type Comparison = ReplyTo<'compare'> & { rows: Map<string, Row> };
 
 /** One path of the workspace for its baseline. Without `kind`, it is no longer there. */
-export interface Arrival {
+export interface BaselineUpdate {
   path: string;
-  kind: Version['kind'] | null;
+  kind: Entry['kind'] | null;
   mode?: number;
   size?: number;
   /** In milliseconds. */
@@ -71,7 +71,7 @@ export async function compare(sandbox: Sandbox, path: GuardedPath): Promise<Comp
 }
 
 /** From the history, a MB at a time. A file that is too large for that can be read only as it is now, at `path`. */
-export async function* contentOf(sandbox: Sandbox, { content }: Version, path?: string): AsyncGenerator<Buffer> {
+export async function* contentOf(sandbox: Sandbox, { content }: Entry, path?: string): AsyncGenerator<Buffer> {
   for (let index = 0; index * 64 < content.length; index++) {
     const kept = sandbox.request('chunk', { digest: content.slice(index * 64, index * 64 + 64) });
     const { body } = await kept.catch((error: unknown) => {
@@ -89,19 +89,16 @@ export async function* contentOf(sandbox: Sandbox, { content }: Version, path?: 
 export function takeIn(
   sandbox: Sandbox,
   request: Omit<Requests['take_in'], 'stream' | 'bytes'>,
-  arrivals: Arrival[],
+  updates: BaselineUpdate[],
   gone?: AbortSignal,
 ): Promise<ReplyTo<'take_in'>> {
-  const bytes = arrivals.reduce(
-    (sum, { place, kind, size = 0 }) => sum + (place && kind ? Math.max(size, 4096) : 0),
-    0,
-  );
-  const source = Readable.from(batched(recordsOf(arrivals, request.dry)), { objectMode: false });
+  const bytes = updates.reduce((sum, { place, kind, size = 0 }) => sum + (place && kind ? Math.max(size, 4096) : 0), 0);
+  const source = Readable.from(batched(recordsOf(updates, request.dry)), { objectMode: false });
   return sendTo(sandbox, 'take_in', { ...request, bytes }, source, gone);
 }
 
-function* recordsOf(arrivals: Arrival[], dry: boolean): Generator<Buffer> {
-  for (const { content, ...fields } of [...arrivals, { content: undefined }]) {
+function* recordsOf(updates: BaselineUpdate[], dry: boolean): Generator<Buffer> {
+  for (const { content, ...fields } of [...updates, { content: undefined }]) {
     const json = Buffer.from(JSON.stringify(fields));
     yield* [uint32(json.length), json];
     if (content && !dry) yield* content();

@@ -238,7 +238,7 @@ export const replies = {
   }),
   call_history: z.object({ checkpoint: size.optional(), diffs: list(z.object({ path, diff: text(4000) }), 10) }),
   /** The stories are the request's body, and the calls the reply's: src/core/timeline/stored.ts. */
-  tell: nothing,
+  describe_calls: nothing,
   calls: nothing,
   inbox: notes,
   send_volume: nothing,
@@ -389,7 +389,7 @@ export interface Requests {
   };
   checkpoints: { limit: number };
   call_history: { ref: string };
-  tell: Empty;
+  describe_calls: Empty;
   calls: { limit: number; before?: number; ref?: string };
   inbox: { added?: Partial<Notes>; taken?: Notes };
   send_volume: { stream: number };

@@ -23,7 +23,7 @@ const START_MS = 60_000;
 // Long enough for a checkpoint of a full workspace, which any request may have to wait for.
 const DEFAULT_DEADLINE_MS = 600_000;
 
-/** A running guest that has proved its isolation. It is killed as soon as it misbehaves. */
+/** A running guest that has passed the isolation check. It is killed as soon as it misbehaves. */
 export class Sandbox {
   readonly volume: string;
   readonly channel = new Channel((parts) => this.#container?.write(parts));
@@ -70,7 +70,7 @@ export class Sandbox {
         inspect_only: options.inspectOnly ?? false,
       };
       sandbox.hello = await sandbox.request('hello', greeting, { deadlineMs: START_MS });
-      requireProof(sandbox.hello.isolation);
+      requireIsolation(sandbox.hello.isolation);
       return sandbox;
     } catch (error) {
       const died = sandbox.lost;
@@ -171,7 +171,7 @@ export class Sandbox {
   }
 }
 
-function requireProof({ gvisor, seccomp, devices }: Hello['isolation']): void {
+function requireIsolation({ gvisor, seccomp, devices }: Hello['isolation']): void {
   const refuse = (why: string, hint: string): never => {
     throw new PymcpError(
       'isolation_unproved',

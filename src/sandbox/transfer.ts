@@ -3,7 +3,7 @@ import { pipeline } from 'node:stream/promises';
 import { hasCode, PymcpError } from '../base/errors.ts';
 import { ignore } from '../base/waiting.ts';
 import type { GuardedPath } from '../fs-guard/path.ts';
-import { type Entry, packArchive } from '../fs-guard/repack.ts';
+import { type ArchiveEntry, packArchive } from '../fs-guard/repack.ts';
 import type { ReplyTo, Requests } from './messages.ts';
 import type { Sandbox } from './sandbox.ts';
 
@@ -18,7 +18,7 @@ const [PING_EVERY_MS, PING_MS] = [10_000, 60_000];
 export function upload(
   sandbox: Sandbox,
   path: GuardedPath,
-  entries: AsyncIterable<Entry> | Iterable<Entry>,
+  entries: AsyncIterable<ArchiveEntry> | Iterable<ArchiveEntry>,
   label: string,
   gone: AbortSignal,
 ): Promise<ReplyTo<'unpack'>> {

@@ -7,9 +7,9 @@ import { notAllowed } from '../policy/host-rules.ts';
 import type { Profile } from '../policy/profile.ts';
 import type { Settings } from '../policy/settings.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
-import { EgressTrail } from '../telemetry/egress-trail.ts';
+import { EgressAudit } from '../telemetry/egress-audit.ts';
 import type { Events } from '../telemetry/events.ts';
-import { SecretTrail } from '../telemetry/secret-trail.ts';
+import { SecretAudit } from '../telemetry/secret-audit.ts';
 import type { Session } from './session.ts';
 
 export interface ConnectionsContext {
@@ -40,11 +40,11 @@ export async function withMirror<T>(sandbox: Sandbox, mirror: Mirror, step: () =
 export async function serveConnections(sandbox: Sandbox, session: Session, context: ConnectionsContext): Promise<void> {
   const { settings, events } = context;
   const who = { principal: session.profile.principal, session: session.name };
-  const [trail, uses] = [new EgressTrail(events, who), new SecretTrail(events, who, settings.network.max_secret_paths)];
-  void sandbox.ended.then(() => (trail.flush(), uses.flush()));
+  const [log, uses] = [new EgressAudit(events, who), new SecretAudit(events, who, settings.network.max_secret_paths)];
+  void sandbox.ended.then(() => (log.flush(), uses.flush()));
   const onDecision = (target: string, refusal: string | undefined): void => {
     if (refusal !== undefined) session.notify(refusal);
-    trail.add(target, refusal);
+    log.add(target, refusal);
   };
   const egress = once(async () =>
     (await context.gateway()).egressFor(session.profile, {

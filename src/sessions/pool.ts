@@ -14,7 +14,7 @@ export interface PoolOptions {
   isBusy: () => boolean;
 }
 
-interface Entry {
+interface Slot {
   starting: Promise<Sandbox>;
   ready: boolean;
 }
@@ -35,7 +35,7 @@ export class Pool {
   readonly #options: PoolOptions;
   readonly #leaving = new Set<Promise<void>>();
   readonly #oneAtATime = pLimit(1);
-  #entries: Entry[] = [];
+  #slots: Slot[] = [];
   #lastTaken = -Infinity;
   #timer: NodeJS.Timeout | undefined;
   #closed = false;
@@ -46,18 +46,18 @@ export class Pool {
   }
 
   get ready(): number {
-    return this.#entries.filter((entry) => entry.ready).length;
+    return this.#slots.filter((slot) => slot.ready).length;
   }
 
   /** From the pool if it has one of this shape, and started on the spot if not. */
   async take(owner: string, shape: Shape): Promise<Sandbox> {
     const fits = isDeepStrictEqual(shape, this.#options.shape);
-    const entry = fits ? (this.#entries.find((each) => each.ready) ?? this.#entries[0]) : undefined;
-    this.#entries = this.#entries.filter((each) => each !== entry);
+    const slot = fits ? (this.#slots.find((each) => each.ready) ?? this.#slots[0]) : undefined;
+    this.#slots = this.#slots.filter((each) => each !== slot);
     this.trim();
     if (fits && performance.now() - this.#lastTaken < BATCH_MS) queueMicrotask(() => this.fill());
     if (fits) this.#lastTaken = performance.now();
-    const pooled = await entry?.starting;
+    const pooled = await slot?.starting;
     if (pooled?.lost) this.#leave(Promise.resolve(pooled));
     const sandbox = pooled && !pooled.lost ? pooled : await this.#launcher.fresh(owner, shape);
     this.fillSoon();
@@ -66,19 +66,19 @@ export class Pool {
 
   fill(): void {
     const { shape, size, preload, room } = this.#options;
-    while (!this.#closed && this.#entries.length < Math.min(size, room())) {
-      const entry: Entry = { starting: this.#launcher.fresh(NOBODY, shape, preload), ready: false };
-      this.#entries.push(entry);
+    while (!this.#closed && this.#slots.length < Math.min(size, room())) {
+      const slot: Slot = { starting: this.#launcher.fresh(NOBODY, shape, preload), ready: false };
+      this.#slots.push(slot);
       // A failure is not retried here. The next call meets it, and can report it.
       const watch = async (): Promise<void> => {
-        const sandbox = await entry.starting;
-        entry.ready = true;
-        if (preload.length > 0) this.#oneAtATime(() => this.#workAhead(entry, sandbox)).catch(ignore);
+        const sandbox = await slot.starting;
+        slot.ready = true;
+        if (preload.length > 0) this.#oneAtATime(() => this.#workAhead(slot, sandbox)).catch(ignore);
         await sandbox.ended;
       };
       void watch()
         .catch(ignore)
-        .then(() => this.#drop(entry));
+        .then(() => this.#drop(slot));
     }
   }
 
@@ -92,19 +92,19 @@ export class Pool {
 
   /** Gives up sandboxes that the cap has no room for. */
   trim(): void {
-    for (const entry of this.#entries.slice(Math.max(0, this.#options.room()))) this.#drop(entry);
+    for (const slot of this.#slots.slice(Math.max(0, this.#options.room()))) this.#drop(slot);
   }
 
   async close(): Promise<void> {
     this.#closed = true;
     clearTimeout(this.#timer);
-    for (const entry of this.#entries) this.#drop(entry);
+    for (const slot of this.#slots) this.#drop(slot);
     await Promise.all(this.#leaving);
   }
 
   /** It goes on only while no call runs. The claim of a session ends a pause. */
-  async #workAhead(entry: Entry, sandbox: Sandbox): Promise<void> {
-    const isWaiting = (): boolean => this.#entries.includes(entry);
+  async #workAhead(slot: Slot, sandbox: Sandbox): Promise<void> {
+    const isWaiting = (): boolean => this.#slots.includes(slot);
     let [patience, paused, done] = [PATIENCE_MS, false, false];
     const mustWait = (): boolean => this.#options.isBusy() && (patience -= LOOK_MS) > 0;
     do await sleep(LOOK_MS, undefined, { ref: false });
@@ -116,10 +116,10 @@ export class Pool {
       if (paused !== mustWait()) await sandbox.request('give_way', { paused: (paused = !paused) });
   }
 
-  #drop(entry: Entry): void {
-    if (!this.#entries.includes(entry)) return;
-    this.#entries = this.#entries.filter((each) => each !== entry);
-    this.#leave(entry.starting);
+  #drop(slot: Slot): void {
+    if (!this.#slots.includes(slot)) return;
+    this.#slots = this.#slots.filter((each) => each !== slot);
+    this.#leave(slot.starting);
   }
 
   #leave(starting: Promise<Sandbox>): void {

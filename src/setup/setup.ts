@@ -15,7 +15,7 @@ export interface SetupOptions extends Omit<ImageOptions, 'consent'> {
   yes?: boolean;
   runsc?: string;
   /** Runs a trivial program in a sandbox with these settings. */
-  prove: (settings: Settings) => Promise<void>;
+  checkIsolation: (settings: Settings) => Promise<void>;
 }
 
 /** Takes the first route that works: an engine that is there, a private one, one in a container. */
@@ -23,7 +23,7 @@ export async function setUp(settings: Settings, options: SetupOptions): Promise<
   const consent = new Consent(options.yes);
   const finish = async (engine: Engine): Promise<void> => {
     await ensureImages(engine, settings, { ...options, consent });
-    await options.prove({ ...settings, env: { ...settings.env, PYMCP_DOCKER_HOST: engine.address } });
+    await options.checkIsolation({ ...settings, env: { ...settings.env, PYMCP_DOCKER_HOST: engine.address } });
     say(`ready: gVisor (${engine.runtime}) on the engine at ${engine.address}`);
   };
   const orNextRoute =

@@ -4,7 +4,7 @@ import { hasCode, PymcpError } from '../base/errors.ts';
 import { syncFolder } from '../base/files.ts';
 import { timeSlices } from '../base/time-slices.ts';
 import { nameOf, parentOf } from './paths.ts';
-import { CHUNK, digestsOf, type Version } from './version.ts';
+import { CHUNK, digestsOf, type Entry } from './entry.ts';
 
 const { O_RDONLY, O_DIRECTORY, O_NOFOLLOW, O_NONBLOCK } = fs.constants;
 
@@ -68,10 +68,10 @@ export class HostTree implements Disposable {
     }
   }
 
-  async versionOf(path: string): Promise<Version | undefined> {
+  async versionOf(path: string): Promise<Entry | undefined> {
     const found = this.stat(path);
     if (!found) return undefined;
-    const version: Version = { kind: 'p', mode: found.mode & 0o777, size: 0, content: '' };
+    const version: Entry = { kind: 'p', mode: found.mode & 0o777, size: 0, content: '' };
     if (found.isSymbolicLink()) return { ...version, kind: 'l', content: fs.readlinkSync(this.at(path)) };
     if (!found.isFile()) return found.isDirectory() ? { ...version, kind: 'd' } : version;
     for (const chunk of this.read(path)) {

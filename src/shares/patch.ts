@@ -6,10 +6,10 @@ import { aboutGuess, decodeText, detectEncoding } from '../base/encodings.ts';
 import { timeSlices } from '../base/time-slices.ts';
 import { blobId, type Hash } from './git.ts';
 import { lineEndsOf } from './line-ends.ts';
-import { isExecutable, type Version } from './version.ts';
+import { isExecutable, type Entry } from './entry.ts';
 
 /** A file with its bytes, or a link with its target. */
-export type Side = (Version & { bytes: Buffer }) | undefined;
+export type Side = (Entry & { bytes: Buffer }) | undefined;
 
 const BASE_85 = '0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~';
 const CONTEXT = 3;
@@ -58,7 +58,7 @@ export async function readablePatch({ from, to }: Names, old: Side, now: Side): 
   return [...lines, ...(before === after ? [] : [await hunks(before, after)])].join('\n');
 }
 
-export function notShown(now: Version | undefined, why: string): string {
+export function notShown(now: Entry | undefined, why: string): string {
   const id = now && createHash('sha256').update(now.content).digest('hex').slice(0, 32);
   return `NOT SHOWN, being ${why}${now ? `: ${now.size} bytes, content ${id}` : ''}`;
 }

@@ -7,13 +7,13 @@ import { DAY_MS, parseStored, retentionOf } from '../base/stored.ts';
 import { listed } from '../base/text.ts';
 import { changedMeanwhile, HostTree } from './host-tree.ts';
 import { joined, parentOf } from './paths.ts';
-import { digestsOf, isSame, type Version } from './version.ts';
+import { digestsOf, isSame, type Entry } from './entry.ts';
 
 /** One path of the share. A folder is only made or removed, never put in the place of something. */
 export interface Step {
   path: string;
-  before?: Version;
-  after?: Version;
+  before?: Entry;
+  after?: Entry;
 }
 
 export interface Applied {
@@ -281,7 +281,7 @@ async function save(path: string, chunks: ReturnType<Content>, { pause }: HostTr
 async function stage(
   tree: HostTree,
   path: string,
-  version: Version,
+  version: Entry,
   chunks: ReturnType<Content>,
   like?: fs.Stats,
 ): Promise<void> {
@@ -300,7 +300,7 @@ function keepOwner(tree: HostTree, path: string, like = fs.statSync(tree.root)):
   }
 }
 
-function put(tree: HostTree, path: string, from: Version | undefined, to: Version | undefined, staged: string): void {
+function put(tree: HostTree, path: string, from: Entry | undefined, to: Entry | undefined, staged: string): void {
   if (to?.kind === 'd') {
     fs.mkdirSync(tree.at(path), to.mode);
     keepOwner(tree, path);

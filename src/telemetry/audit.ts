@@ -4,10 +4,9 @@ import type { Events } from './events.ts';
 import type { Log } from './log.ts';
 import type { Names } from './names.ts';
 import { mapStrings, type Secrets, withoutCredentials, withoutPasswords } from './secrets.ts';
-import { auditFolder } from './trail-files.ts';
-import { TrailWriter } from './trail-writer.ts';
+import { auditFolder } from './audit-files.ts';
+import { AuditWriter } from './audit-writer.ts';
 
-export { auditFiles, auditFolder } from './trail-files.ts';
 
 export const auditEvents = [
   'call',
@@ -38,7 +37,7 @@ export class Audit {
   readonly #secrets: Secrets;
   readonly #names: Names;
   readonly #log: Log;
-  readonly #writer: TrailWriter;
+  readonly #writer: AuditWriter;
   #failing = false;
 
   constructor(settings: Settings, secrets: Secrets, names: Names, log: Log) {
@@ -46,7 +45,7 @@ export class Audit {
     this.#settings = settings;
     this.#secrets = secrets;
     this.#log = log;
-    this.#writer = new TrailWriter(auditFolder(settings.stateDir), settings.audit);
+    this.#writer = new AuditWriter(auditFolder(settings.stateDir), settings.audit);
   }
 
   subscribe(events: Events): void {
@@ -101,7 +100,7 @@ export class Audit {
     } catch (error) {
       throw new PymcpError(
         'audit_unavailable',
-        `The audit trail cannot be written, so nothing was done: ${messageOf(error)}`,
+        `The audit log cannot be written, so nothing was done: ${messageOf(error)}`,
       );
     } finally {
       if (this.#settings.audit.stderr) process.stderr.write(line ?? `${JSON.stringify(dated)}\n`);

@@ -77,7 +77,7 @@ interface EventMap {
   progress: [caller: object, text: string];
 }
 
-/** What has happened. The audit trail, the metrics and progress notifications subscribe. */
+/** What has happened. The audit log, the metrics and progress notifications subscribe. */
 export class Events extends EventEmitter<EventMap> {
   constructor() {
     super();

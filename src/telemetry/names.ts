@@ -22,7 +22,7 @@ export class Names {
     }
   }
 
-  /** The names for the people in a line of the audit trail. */
+  /** The names for the people in a line of the audit log. */
   in({ principal, owner, approver }: Record<string, unknown>): Record<string, string> {
     const names = Object.entries({
       principal_name: this.of(principal),

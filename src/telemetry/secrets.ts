@@ -7,7 +7,7 @@ const MIN_PART = 8;
 const AFTER_CUT = /^(?:$|['"]? ?…|\n\[… |\.\.\.)/;
 const BEFORE_CUT = /(?:^|…\]\n|…|\.\.\.)$/;
 
-/** Values that must not appear in a result, a log or the audit trail. */
+/** Values that must not appear in a result, a log or the audit log. */
 export class Secrets {
   #values: string[] = [];
   #inParts: string[] = [];

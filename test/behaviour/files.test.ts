@@ -201,7 +201,7 @@ test('a message past the limit is refused, and the server goes on', async () => 
   expect(await agent.value('6 * 7')).toBe(42);
 });
 
-test('code of the worst shapes for the screen runs', async () => {
+test('code of the worst shapes for the static check runs', async () => {
   expect(await agent.value(`${'# /// script\n'.repeat(100_000)}1`)).toBe(1);
   expect((await agent.python(`\`\`\`\n${' '.repeat(1 << 20)}!`)).error.code).toBe('notebook_syntax');
 });

@@ -29,7 +29,7 @@ beforeAll(async () => {
   await agent.value('import json, mcp_tools');
 });
 
-test('ten thousand rows go into a variable, and the call into the trail', async () => {
+test('ten thousand rows go into a variable, and the call into the audit log', async () => {
   const result = await agent.python(
     `len(json.loads(mcp_tools.files.read_text_file('${folder}/rows.json')['content']))`,
   );

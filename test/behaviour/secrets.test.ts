@@ -56,7 +56,7 @@ beforeAll(async () => {
   await agent.value("import os, requests, httpx\nkey = {'Authorization': 'Bearer ' + os.environ['KEY']}", { globals });
 });
 
-test('requests, httpx and urllib send the key, and each use is in the trail and the result', async () => {
+test('requests, httpx and urllib send the key, and each use is in the audit log and the result', async () => {
   const result = await agent.python(`import urllib.request as u
 [requests.get(api + '/a?q=1', headers=key).text, httpx.get(api, headers=key).text, u.urlopen(u.Request(api, headers=key)).read().decode(),
  httpx.Client(trust_env=False, verify=__import__('ssl').create_default_context()).get(api, headers=key).text]`);

@@ -77,7 +77,7 @@ steps = st.lists(st.tuples(st.sampled_from(["add", "add", "discard", "pop"]), me
 
 
 @given(steps, steps)
-def test_a_set_goes_on_as_the_original_does(before, after):
+def test_a_set_has_background_work_as_the_original_does(before, after):
     def play(target, history):
         for step, member in history:
             if step != "pop" or target:

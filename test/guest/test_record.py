@@ -102,7 +102,7 @@ def spoil(path, data):
 def test_code_and_output_that_were_kept_go_once_keeping_is_turned_off():
     with scratch() as folder:
         session = filled(folder, [{"private-name": None}])
-        session.calls.tell("shell", {"time": 0, "status": "ok"}, {"stdout": "private-output"})
+        session.calls.describe("shell", {"time": 0, "status": "ok"}, {"stdout": "private-output"})
         session.stop()
         assert (folder / "history/record").read_bytes().count(b"private-") == 2
         filled(folder, [{}], keep_variables=False).stop()
@@ -113,7 +113,7 @@ def test_output_counts_against_the_budget():
     with scratch() as folder:
         session = filled(folder, [{"a": b"one"}], history_mb=4)
         for number in range(1000):
-            session.calls.tell(f"read-{number}", {"time": 0, "status": "ok"}, {"stdout": "x" * 10_000})
+            session.calls.describe(f"read-{number}", {"time": 0, "status": "ok"}, {"stdout": "x" * 10_000})
             session.wait(session.recorder.keep_to_budget())
         session.stop()
         assert (folder / "history/record").stat().st_size < 5 << 20

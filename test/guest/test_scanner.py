@@ -38,8 +38,8 @@ class Workspace:
         closers.append(self.journal.database.disconnect)
         self.at_start = self.scan(everything=True)
 
-    def scan(self, everything=False, closely=False, defer=False):
-        scanning = self.scanner.scan(everything=everything, code_ran=False, closely=closely, defer=defer)
+    def scan(self, everything=False, thorough=False, defer=False):
+        scanning = self.scanner.scan(everything=everything, code_ran=False, thorough=thorough, defer=defer)
         changes = self.listed = finish(self.loop, scanning)
         if self.scanner.backlog.paths:
             changes = finish(self.loop, self.scanner.read_backlog())
@@ -170,7 +170,7 @@ def test_a_close_scan_of_a_large_workspace_finds_a_write_through_a_link_that_has
         link.write_text("newer")
         link.unlink()
         assert "7" not in workspace.scan()
-        assert list(workspace.scan(closely=True)) == ["7"]
+        assert list(workspace.scan(thorough=True)) == ["7"]
 
 
 def test_a_file_is_kept_up_to_the_limit_and_only_listed_above_it():

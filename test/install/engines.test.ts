@@ -31,7 +31,7 @@ test.each([
   ['runc', 'gVisor', 'PYMCP_RUNTIME'],
   ['lax', 'seccomp', '--oci-seccomp'],
 ])(
-  'the runtime %s fails the proof, and no code runs',
+  'the runtime %s fails the isolation check, and no code runs',
   { tags: ['smoke', 'promise-1'] },
   async (runtime, cause, hint) => {
     const installation = on(engine.address, runtime);

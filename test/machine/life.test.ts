@@ -91,7 +91,7 @@ test('after a reboot the files are there', async () => {
   await inSession(async (agent) => expect(await agent.read('kept.txt')).toBe('kept'));
 });
 
-test('after a power cut in the middle of work, the session opens with its history, its job and its audit trail', async () => {
+test('after a power cut in the middle of work, the session opens with its history, its job and its audit log', async () => {
   const agent = await machine.serve('ann', `${PYMCP} serve --session work`);
   const versions = ['one', 'two', 'three'].map((word) => word.repeat(30_000));
   for (const content of versions) await agent.write('report.txt', content);

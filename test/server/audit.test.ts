@@ -52,7 +52,7 @@ test("the policy can add the code's text, and a copy on stderr, by which a cut t
   expect(await installation.pymcp(head)).toMatchObject({ code: 1, stdout: expect.stringContaining('was cut') });
 });
 
-test('two servers share one trail, which is rotated, and no line is lost or torn', async () => {
+test('two servers share one audit log, which is rotated, and no line is lost or torn', async () => {
   const installation = new Installation({}, { audit: { file_mb: 0.01, files: 100 } });
   const agents = [await installation.serve(), await installation.serve()];
   await Promise.all(agents.flatMap((agent) => Array.from({ length: 300 }, () => agent.call('list_jobs'))));
@@ -66,7 +66,7 @@ test('two servers share one trail, which is rotated, and no line is lost or torn
   });
 });
 
-test('if the trail cannot be written, a destructive call is refused', async () => {
+test('if the audit log cannot be written, a destructive call is refused', async () => {
   const installation = new Installation();
   const agent = await installation.serve();
   await agent.write('f', 'kept');
@@ -81,7 +81,7 @@ test('if the trail cannot be written, a destructive call is refused', async () =
   expect(await agent.read('f')).toBe('kept');
 });
 
-test('code cannot erase itself from the trail, by looking like credentials or by its length', async () => {
+test('code cannot erase itself from the audit log, by looking like credentials or by its length', async () => {
   const installation = new Installation({}, { audit: { code: 'text' } });
   const agent = await installation.serve();
   const long = `${'#'.repeat(150_000)}\nlast=1`;

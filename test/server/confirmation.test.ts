@@ -31,7 +31,7 @@ test.each<[string, Fields, string]>([
   expect([await fingerprint(agent), await agent.value('kept')]).toEqual([before, 1]);
 });
 
-describe('the screen', () => {
+describe('the static check', () => {
   const isHeld = async (code: string, more = {}) =>
     (await agent.python(`if False:\n  ${code.replaceAll('\n', '\n  ')}`, more)).status === 'needs_confirmation';
 

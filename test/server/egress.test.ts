@@ -85,7 +85,7 @@ describe('with an allowlist', () => {
     );
   });
 
-  test('code can send a key, which is masked in results and in the audit trail', async () => {
+  test('code can send a key, which is masked in results and in the audit log', async () => {
     const code = `import os; r = requests.get('${secure.url}', headers={'authorization': os.environ['API_KEY']}).text; print(r); len(r) # key-12345`;
     expect(await agent.python(code)).toMatchObject({ stdout: 'hello [masked]\n', result: '15' });
     expect(JSON.stringify(installation.audit())).not.toContain('key-12345');

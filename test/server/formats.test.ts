@@ -27,7 +27,7 @@ async function stored(then = 'true'): Promise<Installation> {
   return installation;
 }
 
-test('a workspace, its history, its record, the audit trail, the tokens and a policy of format 1 open whole', async () => {
+test('a workspace, its history, its record, the audit log, the tokens and a policy of format 1 open whole', async () => {
   const installation = await stored();
   const agent = (await connectTo((await HttpServer.start(installation)).origin, 'sample-token-0123456789')).in(
     'sample',

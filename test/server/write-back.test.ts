@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { WriteBacks } from '../../src/shares/write-back.ts';
 import { HostTree } from '../../src/shares/host-tree.ts';
-import { digestsOf } from '../../src/shares/version.ts';
+import { digestsOf } from '../../src/shares/entry.ts';
 import type { Agent } from '../support/agent.ts';
 import { folderWith } from '../support/cleanup.ts';
 import { Installation } from '../support/installation.ts';

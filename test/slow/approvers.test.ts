@@ -146,17 +146,17 @@ test('an auditor finds what an approved run deleted, by an address with the filt
 
   const file = join(installation.stateDir, 'audit', '00000001.jsonl');
   await click(di, 'Audit');
-  await shows(di, 'The trail verifies');
+  await shows(di, 'The audit log verifies');
   writeFileSync(file, readFileSync(file, 'utf8').replace('Still needed.', 'Not needed at all.'));
   await di.getByLabel('Text').fill('delete_file');
-  await shows(di, 'The trail is broken');
+  await shows(di, 'The audit log is broken');
   expect(await rows(di).filter({ hasText: 'fails verification' }).allInnerTexts()).toEqual([
     expect.stringContaining('Not needed'),
   ]);
   const [download] = await Promise.all([di.waitForEvent('download'), click(di, 'Export as CSV')]);
   const csv = readFileSync(await download.path(), 'utf8');
   expect(csv).toMatch(
-    /"dry_run","verified","trail".*"Ann Lée","[^"]*","true","yes","The trail is broken.*"denied".*"false","failed"/s,
+    /"dry_run","verified","trail".*"Ann Lée","[^"]*","true","yes","The audit log is broken.*"denied".*"false","failed"/s,
   );
 });
 
@@ -195,7 +195,7 @@ test('two tabs can sign in at once, and both go on working', async () => {
   }
   for (const tab of tabs) {
     await click(tab, 'Audit');
-    await shows(tab, /The trail (verifies|is broken)/);
+    await shows(tab, /The audit log (verifies|is broken)/);
   }
 });
 

@@ -102,10 +102,10 @@ describe('on a desktop', () => {
     expect(reached).toBe(0);
   });
 
-  test('the trail is searched and exported, and says whether it verifies', async () => {
+  test('the audit log is searched and exported, and says whether it verifies', async () => {
     await agent.call('read_file', { path: '=1+1' });
     await click(page, 'Audit');
-    await shows(page, 'The trail verifies');
+    await shows(page, 'The audit log verifies');
     await expectFit(page);
     await page.getByLabel('Text').fill('=1+1');
     await expect.poll(() => page.locator('tbody tr').count()).toBe(1);

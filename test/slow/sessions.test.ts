@@ -81,7 +81,7 @@ test('an idle container goes and its workspace stays, but not while a job runs',
   });
 });
 
-test('an unused workspace goes after the retention time that it was last used with, and the trail says so', async () => {
+test('an unused workspace goes after the retention time that it was last used with, and the audit log says so', async () => {
   const installation = new Installation({ ...NO_POOL, PYMCP_IDLE_SECS: '1' });
   const patient = await installation.start();
   for (const session of ['kept', 'reused']) await patient.agent.in(session).write('f', 'x');

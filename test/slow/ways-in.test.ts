@@ -1,4 +1,4 @@
-// The same operations through every way in: the same results, and the same lines in the audit trail.
+// The same operations through every way in: the same results, and the same lines in the audit log.
 import { request } from 'node:http';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';

@@ -7,7 +7,7 @@ import { StdioClientTransport as OlderStdioTransport } from '@modelcontextprotoc
 import { stringify } from 'yaml';
 import { randomName } from '../../src/base/files.ts';
 import { packagePath } from '../../src/base/package.ts';
-import { auditFiles, auditFolder } from '../../src/telemetry/audit.ts';
+import { auditFiles, auditFolder } from '../../src/telemetry/audit-files.ts';
 import { Agent, type ClientOptions, type Fields } from './agent.ts';
 import { atEnd, folderWith } from './cleanup.ts';
 import { removeClaimsOf } from './cluster.ts';

@@ -12,7 +12,7 @@ import { replaceIn } from '../../src/core/files/editing/replace.ts';
 import { messageLines } from '../../src/server/mcp/message-lines.ts';
 import { FileCache } from '../../src/gateway/file-cache.ts';
 import { Events } from '../../src/telemetry/events.ts';
-import { EgressTrail } from '../../src/telemetry/egress-trail.ts';
+import { EgressAudit } from '../../src/telemetry/egress-audit.ts';
 import { Secrets } from '../../src/telemetry/secrets.ts';
 import { folderWith } from '../support/cleanup.ts';
 
@@ -118,7 +118,7 @@ test('JSON that is encoded in slices reads back the same', async () => {
 test('a day of connections without end takes a few thousand lines, and every one is counted', () => {
   vi.useFakeTimers();
   const lines: { repeats?: number; target?: string }[] = [];
-  const trail = new EgressTrail(
+  const trail = new EgressAudit(
     new Events().on('egress', (line) => lines.push(line)),
     {},
   );

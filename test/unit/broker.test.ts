@@ -10,7 +10,7 @@ import { fitsPath } from '../../src/gateway/request-path.ts';
 import { formsOf, scrub, scrubbing } from '../../src/gateway/scrubber.ts';
 import { loadSettings } from '../../src/policy/settings.ts';
 import { Events } from '../../src/telemetry/events.ts';
-import { SecretTrail } from '../../src/telemetry/secret-trail.ts';
+import { SecretAudit } from '../../src/telemetry/secret-audit.ts';
 import { folderWith } from '../support/cleanup.ts';
 
 const joined = (...parts: string[]) =>
@@ -118,9 +118,9 @@ test('a request of mcp_tools is whole and well formed, or refused', async () => 
   );
 });
 
-test('every use of a secret is in the trail, in a bounded number of lines', () => {
+test('every use of a secret is in the audit log, in a bounded number of lines', () => {
   const [events, lines] = [new Events(), [] as { repeats?: number }[]];
-  const trail = new SecretTrail(
+  const trail = new SecretAudit(
     events.on('secretUsed', (line) => lines.push(line)),
     {},
     50,

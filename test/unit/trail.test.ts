@@ -4,17 +4,17 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { packagePath } from '../../src/base/package.ts';
 import { csvRow } from '../../src/server/console/audit-routes.ts';
-import { verifyTrails } from '../../src/telemetry/trail-check.ts';
-import { auditFiles, chained } from '../../src/telemetry/trail-files.ts';
-import { latestInTrail } from '../../src/telemetry/trail-search.ts';
-import { TrailWriter } from '../../src/telemetry/trail-writer.ts';
+import { verifyAuditLogs } from '../../src/telemetry/audit-check.ts';
+import { auditFiles, chained } from '../../src/telemetry/audit-files.ts';
+import { latestInAuditLog } from '../../src/telemetry/audit-search.ts';
+import { AuditWriter } from '../../src/telemetry/audit-writer.ts';
 import { folderWith } from '../support/cleanup.ts';
 
 const FILE = '00000001.jsonl';
 
-function trailOf(lines: number, limits = {}, folder = join(folderWith(), 'audit')) {
+function auditLogOf(lines: number, limits = {}, folder = join(folderWith(), 'audit')) {
   const writers = [0, 1].map(
-    () => new TrailWriter(folder, { code: 'hash', stderr: false, file_mb: 1, files: 3, ...limits }),
+    () => new AuditWriter(folder, { code: 'hash', stderr: false, file_mb: 1, files: 3, ...limits }),
   );
   for (let n = 0; n < lines; n++)
     writers[n % 3 ? 0 : 1]?.append({ format: 2, time: '2026', n, text: 'é'.repeat(n % 7 ? 9 : 999) });
@@ -22,10 +22,10 @@ function trailOf(lines: number, limits = {}, folder = join(folderWith(), 'audit'
   return folder;
 }
 
-const problemIn = async (folder: string) => (await verifyTrails(folder)).at(-1)?.problem;
+const problemIn = async (folder: string) => (await verifyAuditLogs(folder)).at(-1)?.problem;
 
 test('the first line that was changed, removed or moved is named', async () => {
-  const folder = trailOf(12);
+  const folder = auditLogOf(12);
   const whole = readFileSync(join(folder, FILE), 'utf8').split(/(?<=\n)/);
   const after = async (edit: (lines: string[]) => unknown) => {
     const lines = [...whole];
@@ -54,7 +54,7 @@ test('the first line that was changed, removed or moved is named', async () => {
 });
 
 test('rotation verifies, and a file that is removed does not', async () => {
-  const folder = trailOf(200, { file_mb: 0.01 });
+  const folder = auditLogOf(200, { file_mb: 0.01 });
   const files = auditFiles(folder);
   expect([files.length, files[0] !== FILE, await problemIn(folder)]).toEqual([3, true, undefined]);
   rmSync(join(folder, files[0] ?? ''));
@@ -62,19 +62,21 @@ test('rotation verifies, and a file that is removed does not', async () => {
 });
 
 test("the chain goes on after a power cut's half line and a killed server's lock", async () => {
-  const folder = trailOf(3);
+  const folder = auditLogOf(3);
   appendFileSync(join(folder, FILE), '{"format":2,"ti');
   writeFileSync(`${folder}.lock`, '');
   utimesSync(`${folder}.lock`, 0, 0);
-  expect(await verifyTrails(trailOf(3, {}, folder))).toEqual([expect.objectContaining({ lines: 6, unchained: 0 })]);
+  expect(await verifyAuditLogs(auditLogOf(3, {}, folder))).toEqual([
+    expect.objectContaining({ lines: 6, unchained: 0 }),
+  ]);
   expect(await problemIn(folder)).toBeUndefined();
 });
 
 test('pages go back through the files, with no line twice or left out', async () => {
-  const folder = trailOf(100, { file_mb: 0.01, files: 99 });
+  const folder = auditLogOf(100, { file_mb: 0.01, files: 99 });
   const seen = [];
   for (let cursor: string | undefined = ''; cursor !== undefined; ) {
-    const page = await latestInTrail(folder, { fields: {} }, 7, cursor);
+    const page = await latestInAuditLog(folder, { fields: {} }, 7, cursor);
     seen.push(...page.entries.map(({ n }) => n));
     cursor = page.next_cursor;
   }
@@ -84,7 +86,7 @@ test('pages go back through the files, with no line twice or left out', async ()
 test('the sample of format 2 verifies, and can be continued', async () => {
   const folder = join(folderWith(), 'audit');
   cpSync(packagePath('test/fixtures/audit-2'), folder, { recursive: true });
-  const [verdict] = await verifyTrails(trailOf(1, {}, folder));
+  const [verdict] = await verifyAuditLogs(auditLogOf(1, {}, folder));
   expect([verdict?.problem, verdict?.lines]).toEqual([
     undefined,
     readFileSync(join(folder, FILE), 'utf8').split('\n').length - 1,
@@ -102,8 +104,8 @@ test('no cell of an export is a formula, and none breaks out of its quotes', () 
 });
 
 test('a line that has lost only its newline stays in the chain', async () => {
-  const folder = trailOf(5);
+  const folder = auditLogOf(5);
   writeFileSync(join(folder, FILE), readFileSync(join(folder, FILE)).subarray(0, -1));
   expect(await problemIn(folder)).toBeUndefined();
-  expect(await problemIn(trailOf(3, {}, folder))).toBeUndefined();
+  expect(await problemIn(auditLogOf(3, {}, folder))).toBeUndefined();
 });

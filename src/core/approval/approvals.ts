@@ -124,7 +124,7 @@ export class Approvals {
     if (request) return request;
     throw new PymcpError(
       'not_found',
-      'This request is no longer kept, or is not yours to see. The audit trail has what became of it.',
+      'This request is no longer kept, or is not yours to see. The audit log has what became of it.',
       'No step is needed.',
     );
   }

@@ -7,7 +7,7 @@ export interface ApprovalRequest extends Question {
   tool: string;
   /** The question for a dialog, where nothing can hide. If it is too long for one, this says where to read it. */
   text: string;
-  /** Of the whole question. A yes counts for this alone, and the audit trail records it. */
+  /** Of the whole question. A yes counts for this alone, and the audit log records it. */
   digest: string;
   /** Aborted when the answer is no longer wanted. */
   signal: AbortSignal;

@@ -21,7 +21,7 @@ export interface AskingContext extends Uses<'settings' | 'passedSecrets' | 'even
 interface Circumstances {
   /** Aborted when this question is no longer wanted, though its call goes on. */
   unwanted?: AbortSignal;
-  /** Given for a question of running code: what it is about, for the audit trail. */
+  /** Given for a question of running code: what it is about, for the audit log. */
   details?: object;
 }
 
@@ -35,7 +35,7 @@ interface Verdict {
 
 type Request = Omit<ApprovalRequest, 'text'>;
 
-/** Throws unless the answer is yes. Either way the audit trail has the answer. */
+/** Throws unless the answer is yes. Either way the audit log has the answer. */
 export async function requireYes(
   context: AskingContext,
   call: Call,

@@ -75,7 +75,7 @@ export class Gate {
   }
 
   /**
-   * Returns the proposal only if it may go ahead now, and by then the audit trail has it. A call can be asked before its
+   * Returns the proposal only if it may go ahead now, and by then the audit log has it. A call can be asked before its
    * turn. After any wait it is proposed anew, and passes only if the yes still covers it. `withdraw` takes back what
    * proposing has prepared, before a wait.
    */

@@ -42,7 +42,7 @@ const PAUSES: HoldReason[] = ['findings', 'imports', 'helpers', 'script_block'];
 export type ExecutionServices = JobServices & InstallServices;
 export type ExecutionFields = RunFields & JobReport;
 
-/** Runs Python or a shell command: screen, gate, install, run. */
+/** Runs Python or a shell command: static check, approval, install, run. */
 export async function execute(
   call: Call,
   execution: Execution,
@@ -55,7 +55,7 @@ export async function execute(
   const summary = script ? shownPath(script) : (code ?? '').slice(0, 2000).trim().replace(/\s+/g, ' ');
   const run = async (job: Job, session: Session): Promise<Outcome<RunFields>> => {
     using ticket = session.profile.mcpServers.length > 0 ? issueTicket(call, session) : undefined;
-    const outcome = await new Steps({ call, session, job, services }, execution, ticket?.id).run();
+    const outcome = await new ExecutionRun({ call, session, job, services }, execution, ticket?.id).run();
     const { status, duration_ms, peak_memory_mb } = outcome;
     if (duration_ms !== undefined) {
       const sample = { tool: call.tool, session: session.name, status, duration_ms, peak_memory_mb };
@@ -80,7 +80,7 @@ class DependenciesFailed extends Error {
   }
 }
 
-class Steps {
+class ExecutionRun {
   readonly #scope: JobScope;
   readonly #call: Call;
   readonly #session: Session;
@@ -169,15 +169,15 @@ class Steps {
 
   async #runPython(): Promise<ReplyTo<'run'>> {
     const { request, dependencies, waitSecs, attach } = this.#execution;
-    // Most code has nothing to confirm or install, and runs in the same round trip in which it is screened.
-    const screenFirst =
+    // Most code has nothing to confirm or install, and runs in the same round trip in which it is checked.
+    const checkFirst =
       dependencies || attach || request.script_path || waitSecs === 0 || !this.#call.gate.isCleared(this.#act(false));
     const first = this.#call.step
       ? undefined
-      : await this.#sendLoaded(await this.#start(), screenFirst ? ['always'] : PAUSES);
+      : await this.#sendLoaded(await this.#start(), checkFirst ? ['always'] : PAUSES);
     if (first && !first.held) return first;
     const { held } = await this.#call.gate.pass(async (again) =>
-      this.#proposeScreened(first && !again ? first : await this.#send(await this.#start(), ['always'])),
+      this.#proposeChecked(first && !again ? first : await this.#send(await this.#start(), ['always'])),
     );
     await this.#takeInterpreter();
     const sandbox = this.#sandbox ?? (await this.#start());
@@ -203,8 +203,8 @@ class Steps {
     return this.#sandbox;
   }
 
-  #proposeScreened({ held, body }: ReplyTo<'run'> & { body: Buffer }): Proposal & { held: Held } {
-    if (!held) throw new PymcpError('internal_error', 'The sandbox did not screen the code.');
+  #proposeChecked({ held, body }: ReplyTo<'run'> & { body: Buffer }): Proposal & { held: Held } {
+    if (!held) throw new PymcpError('internal_error', 'The sandbox did not check the code.');
     const { dependencies, request } = this.#execution;
     const code = request.code ?? body.toString();
     if (request.script_path) this.#call.noteCode(code);
@@ -222,7 +222,7 @@ class Steps {
         })),
       ];
     };
-    // What the screen finds follows from the code, and from the names that earlier calls bind.
+    // What the static check finds follows from the code, and from the names that earlier calls bind.
     return { held, ...this.#proposal(destructive, this.#preview(held), parts), claims: [`run ${held.digest}`] };
   }
 

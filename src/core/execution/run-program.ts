@@ -2,7 +2,7 @@ import type { Writable } from 'node:stream';
 import { randomName } from '../../base/files.ts';
 import { ignore } from '../../base/waiting.ts';
 import { type GuardedPath, guardPath, isWithin, type Roots } from '../../fs-guard/path.ts';
-import type { Entry } from '../../fs-guard/repack.ts';
+import type { ArchiveEntry } from '../../fs-guard/repack.ts';
 import { upload } from '../../sandbox/transfer.ts';
 import type { Call } from '../call.ts';
 import { reported } from '../files/transfer.ts';
@@ -24,7 +24,7 @@ export interface ProgramStreams {
 /** The caller's end of a program. */
 export interface Terminal {
   /** Called when the sandbox is there. With `receive`, it resolves once that has been given the program's files. */
-  ready(receive?: (entries: () => AsyncIterable<Entry>) => Promise<void>): Promise<void>;
+  ready(receive?: (entries: () => AsyncIterable<ArchiveEntry>) => Promise<void>): Promise<void>;
   started(streams: ProgramStreams): void;
 }
 
@@ -68,7 +68,7 @@ export async function runProgram(
         }),
     };
   };
-  const receive = async (entries: () => AsyncIterable<Entry>): Promise<void> => {
+  const receive = async (entries: () => AsyncIterable<ArchiveEntry>): Promise<void> => {
     await reported(call, services.events, 'in', async () =>
       upload(await call.sandbox(), folder, entries(), 'run', call.caller.signal),
     );

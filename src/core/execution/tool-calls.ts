@@ -109,7 +109,7 @@ async function answerTo(
     'quota_exceeded',
     `An execution may call ${server.name} ${policy.max_calls} times (max_calls).`,
   );
-  // Only the first call past the bound is in the trail.
+  // Only the first call past the bound is in the audit log.
   if (count > policy.max_calls + 1) throw tooMany;
   const details = {
     server: server.name,

@@ -2,7 +2,7 @@ import { hasCode, PymcpError } from '../../base/errors.ts';
 import { MB } from '../../base/text.ts';
 import { entryComponents } from '../../fs-guard/archive-names.ts';
 import { type GuardedPath, shownPath } from '../../fs-guard/path.ts';
-import type { Entry } from '../../fs-guard/repack.ts';
+import type { ArchiveEntry } from '../../fs-guard/repack.ts';
 import { upload } from '../../sandbox/transfer.ts';
 import type { Call } from '../call.ts';
 import { ok, type Outcome } from '../outcome.ts';
@@ -18,7 +18,7 @@ export interface UploadArguments {
   /** Where the sender has said it. */
   size?: number;
   /** The entry `.` stands for the path. They are asked for only once nothing can refuse them. */
-  entries: () => AsyncIterable<Entry> | Entry[];
+  entries: () => AsyncIterable<ArchiveEntry> | ArchiveEntry[];
 }
 
 export async function uploadFiles(

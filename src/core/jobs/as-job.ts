@@ -9,7 +9,7 @@ import { Job, type JobFields, type JobKind } from './job.ts';
 import { queueOf } from './queue.ts';
 import { type JobReport, reportOf, START, watchOutput } from './report.ts';
 
-export interface Work<Fields extends JobFields> {
+export interface JobSpec<Fields extends JobFields> {
   kind: JobKind;
   summary: string;
   /** How long the call waits before the work goes on as a job. Work that is waited for to its end is listed at once. */
@@ -24,7 +24,7 @@ export type JobServices = Uses<'settings' | 'jobs' | 'events' | 'passedSecrets'>
 /** Begins the work, and answers with its outcome or, if it takes too long, with its job. */
 export async function runAsJob<Fields extends JobFields>(
   call: Call,
-  work: Work<Fields>,
+  work: JobSpec<Fields>,
   services: JobServices,
 ): Promise<Outcome<Fields & JobReport>> {
   const { signal, profile, onWaiting } = call.caller;
@@ -72,7 +72,7 @@ function begin<Fields extends JobFields>(
   call: Call,
   session: Session,
   job: Job<Fields>,
-  work: Work<Fields>,
+  work: JobSpec<Fields>,
   { events, settings }: JobServices,
 ): void {
   const [queue, isCode] = [queueOf(session), work.kind === 'python' || work.kind === 'shell'];

@@ -20,7 +20,7 @@ export interface JobScope {
   services: InstallServices;
 }
 
-/** An install behind the call's gate, and in its audit trail. A failure is returned, as its log belongs with it. */
+/** An install behind the call's gate, and in its audit log. A failure is returned, as its log belongs with it. */
 export async function installFor(scope: JobScope, request: InstallRequest, log: Output): Promise<Outcome<InstallPlan>> {
   const { call, services } = scope;
   const asked = request.requirements.slice(0, 100).map(({ text }) => shorten(text, 200));

@@ -7,7 +7,7 @@ import { HostTree } from '../../shares/host-tree.ts';
 import { notShown, readablePatch, renameLines } from '../../shares/patch.ts';
 import { chainOf, isInside, joined, parentOf } from '../../shares/paths.ts';
 import type { Skipped } from '../../shares/host-entry.ts';
-import { isSame } from '../../shares/version.ts';
+import { isSame } from '../../shares/entry.ts';
 import { partsOf } from '../approval/parts.ts';
 import type { Part } from '../approval/question.ts';
 import type { Plan } from '../approval/shown-plans.ts';
@@ -154,10 +154,10 @@ async function writeBack(
     );
   } else job.notices.push('The host has all that the session has changed.', ...all.notices);
   try {
-    const arrivals = [...plan.changes].map(([onHost, { path, asWritten }]) =>
+    const updates = [...plan.changes].map(([onHost, { path, asWritten }]) =>
       fromHost(tree, onHost, path, asWritten && { now: asWritten }),
     );
-    await takeIn(sandbox, { top: all.root, dry: false, label: labelOf(call, path) }, arrivals);
+    await takeIn(sandbox, { top: all.root, dry: false, label: labelOf(call, path) }, updates);
   } catch (error) {
     job.notices.push(
       notTakenIn(error, 'Call apply_changes again before you edit those files, or they will count as conflicts.'),

@@ -1,6 +1,6 @@
 import type { HostTree } from '../../shares/host-tree.ts';
 import { folded, joined, nameOf, parentOf, relativeTo } from '../../shares/paths.ts';
-import { isExecutable, isSame, type Version } from '../../shares/version.ts';
+import { isExecutable, isSame, type Entry } from '../../shares/entry.ts';
 import type { Step } from '../../shares/write-back.ts';
 import type { SessionChange, SessionChanges } from './session-changes.ts';
 
@@ -40,7 +40,7 @@ export async function planApply(tree: HostTree, source: string, all: SessionChan
 }
 
 /** The host's mode stays, but for whether the file can be run. */
-function withMode(now: Version, before: Version | undefined): Version {
+function withMode(now: Entry, before: Entry | undefined): Entry {
   if (now.kind !== 'f' || before?.kind !== 'f')
     return { ...now, mode: (now.mode & 0o755) | (now.kind === 'd' ? 0o700 : 0o600) };
   if (isExecutable(now) === isExecutable(before)) return { ...now, mode: before.mode };

@@ -1,16 +1,16 @@
 import { existsSync } from 'node:fs';
 import { messageOf, PymcpError } from '../../base/errors.ts';
 import { listed } from '../../base/text.ts';
-import type { Arrival, Comparison } from '../../sandbox/baseline.ts';
+import type { BaselineUpdate, Comparison } from '../../sandbox/baseline.ts';
 import type { Changes } from '../../sandbox/messages.ts';
 import type { HostTree } from '../../shares/host-tree.ts';
 import { idOfShare, shareWithId } from '../../shares/origins.ts';
 import { isGitFolder, nameOf, relativeTo } from '../../shares/paths.ts';
 import { entryAt } from '../../shares/host-entry.ts';
-import type { Version } from '../../shares/version.ts';
+import type { Entry } from '../../shares/entry.ts';
 import type { Step } from '../../shares/write-back.ts';
 import type { Call } from '../call.ts';
-import { arrivalOf } from './arrivals.ts';
+import { updateOf } from './baseline-updates.ts';
 import type { SessionChanges } from './session-changes.ts';
 
 /** Where an import came from: the share's folder on the host, and the path in it. */
@@ -52,9 +52,9 @@ export function requireWritable({ caller: { via, profile }, opened }: Call, shar
 }
 
 /** Makes what the host has at a path of the share the baseline of a path of the workspace. */
-export function fromHost(tree: HostTree, onHost: string, path: string, over?: { now?: Version }): Arrival {
+export function fromHost(tree: HostTree, onHost: string, path: string, over?: { now?: Entry }): BaselineUpdate {
   const found = tree.stat(onHost);
-  return arrivalOf(tree, path, found && entryAt(tree, onHost, found), over);
+  return updateOf(tree, path, found && entryAt(tree, onHost, found), over);
 }
 
 /** The host has changed by then, so this is no failure of the call. */

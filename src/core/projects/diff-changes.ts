@@ -8,7 +8,7 @@ import type { Sandbox } from '../../sandbox/sandbox.ts';
 import type { Hash } from '../../shares/git.ts';
 import { gitPatch } from '../../shares/patch.ts';
 import { joined, parentOf } from '../../shares/paths.ts';
-import { isSame } from '../../shares/version.ts';
+import { isSame } from '../../shares/entry.ts';
 import type { Call } from '../call.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import type { Uses } from '../services.ts';

@@ -8,7 +8,7 @@ import { IMPORT_HEAD } from '../../shares/git-copy.ts';
 import { fieldsOf } from '../../shares/git.ts';
 import { isInside, joined, relativeTo } from '../../shares/paths.ts';
 import { readHostFile, type Repository } from '../../shares/repository.ts';
-import { isSame } from '../../shares/version.ts';
+import { isSame } from '../../shares/entry.ts';
 import { type Commit, gitIn, notImported, onOtherBranches, ownCommits, type RunGit, takenByHost } from './commits.ts';
 import type { HostSide } from './host-side.ts';
 

@@ -10,7 +10,7 @@ import { HostTree } from '../../shares/host-tree.ts';
 import { chainOf, isInside, joined, parentOf, relativeTo } from '../../shares/paths.ts';
 import { hasGit, Repositories, scratchIn } from '../../shares/repositories.ts';
 import { readHostFile, type Repository } from '../../shares/repository.ts';
-import type { Version } from '../../shares/version.ts';
+import type { Entry } from '../../shares/entry.ts';
 import type { Origin } from './destination.ts';
 
 const IGNORE_FILE = '.gitignore';
@@ -82,7 +82,7 @@ export class HostSide implements Disposable {
   }
 
   /** Undefined if the host has nothing there, or is not known. */
-  async versionOf(path: string): Promise<Version | undefined> {
+  async versionOf(path: string): Promise<Entry | undefined> {
     return this.#repositories?.tree.versionOf(this.#inShare(path));
   }
 

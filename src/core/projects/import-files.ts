@@ -119,12 +119,12 @@ async function bringIn(
     using host = await HostSide.open(sandbox, found, findOrigin(call, found, stateDir), stateDir);
     await states.examine(host);
   }
-  const { arrivals, conflicts } = await planImport({ tree, selection, source, top, rows, isAgain, states });
+  const { updates, conflicts } = await planImport({ tree, selection, source, top, rows, isAgain, states });
   refuseUnseenWrites(call, job);
   if (job.cancelled) throw new Abandoned();
   job.markUnderWay();
   const request = { top, origin: isKnown ? undefined : origin, dry: call.dryRun, label: labelOf(call, target) };
-  const { changes, kept, notices } = await takeIn(sandbox, request, arrivals, job.signal).catch((error: unknown) => {
+  const { changes, kept, notices } = await takeIn(sandbox, request, updates, job.signal).catch((error: unknown) => {
     throw job.cancelled ? new Abandoned() : error;
   });
   conflicts.push(...kept);

@@ -1,14 +1,14 @@
-import type { Arrival, Row } from '../../sandbox/baseline.ts';
+import type { BaselineUpdate, Row } from '../../sandbox/baseline.ts';
 import type { HostTree } from '../../shares/host-tree.ts';
 import { chainOf, inWalkOrder, isInside, joined, parentOf, relativeTo } from '../../shares/paths.ts';
 import type { HostEntry } from '../../shares/host-entry.ts';
 import type { Selection } from '../../shares/selection.ts';
-import { digestsOf, isSame, type Version } from '../../shares/version.ts';
-import { arrivalOf } from './arrivals.ts';
+import { digestsOf, isSame, type Entry } from '../../shares/entry.ts';
+import { updateOf } from './baseline-updates.ts';
 import type { GitStates } from './git-state.ts';
 
 export interface ImportPlan {
-  arrivals: Arrival[];
+  updates: BaselineUpdate[];
   /** Changed on both sides. The session's version stays. */
   conflicts: string[];
 }
@@ -41,14 +41,14 @@ export async function planImport({
   const inWorkspace = (path: string): string => joined(top, relativeTo(source, path));
   const onHost = new Map(selection.entries.map((entry) => [inWorkspace(entry.path), entry]));
   const skipped = new Set(selection.skipped.map(({ path }) => inWorkspace(path.replace(/\/$/, ''))));
-  const plan: ImportPlan = { arrivals: [], conflicts: [] };
+  const plan: ImportPlan = { updates: [], conflicts: [] };
   const blocked = new Set<string>();
   const gone = [...rows].filter(([path, { base }]) => base && isInside(path, top) && !onHost.has(path));
   for (const [path, { base, now }] of gone.sort(([a], [b]) => inWalkOrder(b, a))) {
     if (isAgain && chainOf(path).some((each) => skipped.has(each))) continue;
     if (states.leaves(path, true)) continue;
-    if (!isAgain || !now) plan.arrivals.push(arrivalOf(tree, path, undefined));
-    else if (isSame(base, now)) plan.arrivals.push(arrivalOf(tree, path, undefined, { now }));
+    if (!isAgain || !now) plan.updates.push(updateOf(tree, path, undefined));
+    else if (isSame(base, now)) plan.updates.push(updateOf(tree, path, undefined, { now }));
     else if (!inGit(path)) plan.conflicts.push(path);
   }
   for (const [path, entry] of onHost) {
@@ -58,11 +58,11 @@ export async function planImport({
     const host = base || now ? await versionOf(tree, entry) : undefined;
     if (blocked.has(parentOf(path))) blocked.add(path);
     else if (host && isSame(host, base) && !states.yielding.has(path)) continue;
-    else if (host && (isSame(host, now) || states.caughtUp.has(path))) plan.arrivals.push(arrivalOf(tree, path, entry));
-    else if (!now) plan.arrivals.push(arrivalOf(tree, path, entry, {}));
+    else if (host && (isSame(host, now) || states.caughtUp.has(path))) plan.updates.push(updateOf(tree, path, entry));
+    else if (!now) plan.updates.push(updateOf(tree, path, entry, {}));
     else if (now.kind !== 'd' && isSame(now, base)) {
-      if (entry.kind === 'd') plan.arrivals.push(arrivalOf(tree, path, undefined, { now }));
-      plan.arrivals.push(arrivalOf(tree, path, entry, { now }));
+      if (entry.kind === 'd') plan.updates.push(updateOf(tree, path, undefined, { now }));
+      plan.updates.push(updateOf(tree, path, entry, { now }));
     } else {
       blocked.add(path);
       if (!inGit(path) || /\.git\/refs\//.test(path)) plan.conflicts.push(path);
@@ -71,7 +71,7 @@ export async function planImport({
   return plan;
 }
 
-async function versionOf(tree: HostTree, entry: HostEntry): Promise<Version | undefined> {
+async function versionOf(tree: HostTree, entry: HostEntry): Promise<Entry | undefined> {
   const { path, kind, mode, size, bytes, from = [tree, path] } = entry;
   if (kind === 'd' || bytes) return { kind, mode, size, content: bytes ? digestsOf(bytes) : '' };
   return from[0].versionOf(from[1]);

@@ -1,7 +1,7 @@
 import type { Row } from '../../sandbox/baseline.ts';
 import { GENERATED } from '../../shares/generated.ts';
 import { nameOf } from '../../shares/paths.ts';
-import type { Version } from '../../shares/version.ts';
+import type { Entry } from '../../shares/entry.ts';
 
 /** Finds where a deleted file may have gone, among files that will not reach the host. */
 export class Destinations {
@@ -17,12 +17,12 @@ export class Destinations {
       this.#byName.set(stemOf(path), path);
   }
 
-  of(path: string, base: Version): string | undefined {
+  of(path: string, base: Entry): string | undefined {
     return base.kind === 'd' ? undefined : (this.#byContent.get(contentOf(base)) ?? this.#byName.get(stemOf(path)));
   }
 }
 
-function contentOf({ kind, size, content }: Version): string {
+function contentOf({ kind, size, content }: Entry): string {
   return `${kind} ${size} ${content}`;
 }
 

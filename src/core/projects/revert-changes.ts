@@ -6,7 +6,7 @@ import { takeIn } from '../../sandbox/baseline.ts';
 import type { Changes } from '../../sandbox/messages.ts';
 import { HostTree } from '../../shares/host-tree.ts';
 import { isInside, joined, parentOf, relativeTo } from '../../shares/paths.ts';
-import { isSame } from '../../shares/version.ts';
+import { isSame } from '../../shares/entry.ts';
 import type { Step } from '../../shares/write-back.ts';
 import type { Call } from '../call.ts';
 import { ok, type Outcome } from '../outcome.ts';
@@ -24,12 +24,12 @@ export async function revertChanges(
   const top = shownPath(path).replace(/^\.$/, '');
   const applied = writeBacks.of(call.caller.profile.principal, session).find(({ root }) => isInside(top, root));
   const damaged = writeBacks.damaged().filter((id) => id > (applied?.id ?? ''));
-  const doubt =
+  const caveat =
     damaged.length > 0
       ? ` A later record cannot be read, and may be this session's: applied/${listed(damaged)} in the state folder.`
       : '';
-  if (!applied) throw new PymcpError('nothing_to_undo', `No applied changes of ${session}:${top} are kept.${doubt}`);
-  if (doubt) call.notices.push(`These are the last changes that have a whole record.${doubt}`);
+  if (!applied) throw new PymcpError('nothing_to_undo', `No applied changes of ${session}:${top} are kept.${caveat}`);
+  if (caveat) call.notices.push(`These are the last changes that have a whole record.${caveat}`);
   const { share, source, root, steps } = applied;
   requireWritable(call, share, top);
   using tree = new HostTree(share);
@@ -50,11 +50,11 @@ export async function revertChanges(
   const left = await writeBacks.revert(applied);
   tree.forget();
   try {
-    const arrivals = [...new Set(steps.map((step) => step.path))].map((each) =>
+    const updates = [...new Set(steps.map((step) => step.path))].map((each) =>
       fromHost(tree, each, joined(root, relativeTo(source, each))),
     );
     const sandbox = await call.session({ mustExist: true }).then((opened) => opened.sandbox(), ignore);
-    if (sandbox) await takeIn(sandbox, { top: root, dry: false, label: labelOf(call, path) }, arrivals);
+    if (sandbox) await takeIn(sandbox, { top: root, dry: false, label: labelOf(call, path) }, updates);
   } catch (error) {
     call.notices.push(
       notTakenIn(error, 'It takes them for applied still, and its next import takes them back there too.'),

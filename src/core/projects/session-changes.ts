@@ -25,7 +25,7 @@ import {
 } from '../../shares/paths.ts';
 import { mayRunUnasked } from '../../shares/runs-unasked.ts';
 import { IGNORED } from '../../shares/selection.ts';
-import { digestsOf, isExecutable, isSame, type Version } from '../../shares/version.ts';
+import { digestsOf, isExecutable, isSame, type Entry } from '../../shares/entry.ts';
 import type { Call } from '../call.ts';
 import { gitIn } from './commits.ts';
 import { findOrigin, type Origin } from './destination.ts';
@@ -39,7 +39,7 @@ export interface SessionChange extends Row {
   /** From the import's root. For a file that was imported alone, its name. */
   name: string;
   /** The session's version, where `now` is that with the baseline's line ends put back. */
-  asWritten?: Version;
+  asWritten?: Entry;
   /** The git filter that the host has for it. */
   filter?: string;
 }
@@ -273,7 +273,7 @@ export class SessionChanges {
     return !!(await this.#read({ kind: 'f', mode: 0, size: converted.length, content: digestsOf(converted) }));
   }
 
-  async #read(version: Version): Promise<Buffer | undefined> {
+  async #read(version: Entry): Promise<Buffer | undefined> {
     if (version.kind === 'l') return Buffer.from(version.content);
     return buffer(contentOf(this.#sandbox, version)).catch((error: unknown) =>
       hasCode(error, 'history_damaged') ? undefined : Promise.reject(error),

@@ -9,7 +9,7 @@ import { blobId } from '../../shares/git.ts';
 import { withLf } from '../../shares/line-ends.ts';
 import { parentOf } from '../../shares/paths.ts';
 import type { Repository } from '../../shares/repository.ts';
-import type { Version } from '../../shares/version.ts';
+import type { Entry } from '../../shares/entry.ts';
 import type { HostSide } from './host-side.ts';
 import type { SessionChange } from './session-changes.ts';
 
@@ -28,7 +28,7 @@ export async function bringsStoredForm(sandbox: Sandbox, host: HostSide, change:
   const { path, base, now, filter } = change;
   if (!base && !filter) return false;
   const repository = filter && filter !== LFS ? (await host.place(parentOf(path), path))?.repository : undefined;
-  const isStored = async (version: Version | undefined, at?: string): Promise<boolean> => {
+  const isStored = async (version: Entry | undefined, at?: string): Promise<boolean> => {
     if (version?.kind !== 'f' || version.size === 0) return false;
     const content = (): AsyncGenerator<Buffer> => contentOf(sandbox, version, at);
     if (version.size < POINTER_BYTES && POINTER.test((await buffer(content())).toString('latin1'))) return true;

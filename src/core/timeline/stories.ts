@@ -59,7 +59,9 @@ class Stories {
     clearTimeout(this.#batch);
     this.#batch = undefined;
     if (!sandbox || this.#unsent.size === 0) return;
-    sandbox.request('tell', {}, { body: Buffer.from(JSON.stringify([...this.#unsent.values()])) }).catch(ignore);
+    sandbox
+      .request('describe_calls', {}, { body: Buffer.from(JSON.stringify([...this.#unsent.values()])) })
+      .catch(ignore);
     this.#unsent.clear();
   }
 

@@ -9,7 +9,7 @@ import sys
 
 from ..shared import layout, linux
 from ..shared.typing_lite import Awaitable, Callable, Json
-from .core import frames, proof, volume
+from .core import frames, isolation_check, volume
 from .core.channel import Channel, Request
 from .core.children import Children
 from .core.config import Config
@@ -41,7 +41,7 @@ _HANDLERS = {
     "load_variables": "variables.load",
     "save_variables": "variables.save",
     "executions": "record.executions",
-    "tell": "record.tell",
+    "describe_calls": "record.describe_calls",
     "inbox": "record.inbox",
     "calls": "record.calls",
     "rewind": "rewind.rewind",
@@ -88,14 +88,14 @@ def main(bundle: Bundle) -> None:
 
 
 class Supervisor:
-    """Until a greeting has proved the isolation, it has no services, and so no way to start or change anything."""
+    """Until the isolation check has passed, it has no services, and so no way to start or change anything."""
 
     def __init__(self, loop: Loop, bundle: Bundle) -> None:
         self._loop, self._bundle = loop, bundle
         self._children = Children(loop)
         self._channel = Channel(loop, 0, 1, lambda request: loop.spawn(self._answer(request)))
         self._ownership = volume.Ownership()
-        self._proved = False
+        self._is_isolated = False
         self._services: Services | None = None
         self._handlers: dict[str, Handler] = {}
 
@@ -133,11 +133,11 @@ class Supervisor:
         """A sandbox that was started only for its volume runs nothing of it."""
         from .handlers import backup
 
-        if self._proved and operation == "send_volume":
+        if self._is_isolated and operation == "send_volume":
             return await backup.send_stopped(self._loop, self._channel, request)
-        if self._proved and operation == "receive_volume":
+        if self._is_isolated and operation == "receive_volume":
             return await backup.receive(self._loop, self._channel, self._ownership, request)
-        if self._proved and operation == "claim":
+        if self._is_isolated and operation == "claim":
             self._ownership.take(request.args["claim"])
             return {}
         raise Refusal("internal_error", f"The sandbox is not open for work, so it refuses {operation}.")
@@ -150,7 +150,7 @@ class Supervisor:
 
     def _hello(self, request: Request) -> Json:
         with AsUser():
-            isolation = proof.isolation()
+            isolation = isolation_check.isolation()
         reply: Json = {"isolation": isolation, "python": sys.version.split()[0], "abi": layout.ABI}
         reply["machine"] = os.uname().machine
         # Even starting a worker runs user code, from the session's packages.
@@ -160,7 +160,7 @@ class Supervisor:
             from .core.hiding import hide
 
             hide(request.args["hidden"])
-        self._proved = True
+        self._is_isolated = True
         volume.prepare()
         reply.update(volume.describe())
         if not request.args["inspect_only"]:

@@ -8,7 +8,7 @@ from .core.children import Children
 from .core.config import Config
 from .core.loop import Loop
 from .core.volume import CLAIM_PATHS, Ownership
-from .execution.launch import Launcher
+from .execution.executor import Executor
 from .execution.output import Capture
 from .execution.run import Runs
 from .execution.watchdog import Watchdog
@@ -19,7 +19,7 @@ from .files.own_files import OwnFiles
 from .files.tool_writes import ToolWrites
 from .history.recorder import Recorder
 from .network.loopback import Loopback
-from .variables.keeper import Keeper
+from .variables.persistence import Persistence
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,9 +49,9 @@ class Services:
         self.tool_writes = ToolWrites(self.guard, enabled=config.approvals)
         self.recorder = Recorder(loop, config, self.disk)
         self.runs = Runs(workers)
-        self.launcher = Launcher(config, children, workers, self.recorder)
+        self.executor = Executor(config, children, workers, self.recorder)
         self.watchdog = Watchdog(loop, config, self.disk, self.own_files, self.recorder, self.runs)
-        self.variables = Keeper(loop, config, self.disk, self.recorder, self.runs)
+        self.variables = Persistence(loop, config, self.disk, self.recorder, self.runs)
         database = self.recorder.database
         database.unsynced.update(dict.fromkeys(CLAIM_PATHS))
         database.is_hurried, channel.before_exit = channel.is_busy, database.commit_if_behind

@@ -32,7 +32,7 @@ def into_view(
 
     `abandoned` gains, in the fork, what must be kept from the collector.
     """
-    goes_on = works_between_cells()
+    has_background_work = works_between_cells()
     # A fork drops what the other threads had for themselves, and the finalisers would reach real files.
     everything = gc.get_objects() if cpython.thread_count() else None
     try:
@@ -49,7 +49,7 @@ def into_view(
     for fd in fds:
         os.close(fd)
     if pid > 0:
-        protocol.send({"child": pid, "goes_on": goes_on})
+        protocol.send({"child": pid, "has_background_work": has_background_work})
     protocol.send({"exit": _wait(pid) if pid > 0 else 1})
     return None
 

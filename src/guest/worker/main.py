@@ -136,7 +136,7 @@ class Worker:
         self._enter_session()
         outcome = load(request, self._cells, protocol)
         self._hooks.observers.suspend()
-        protocol.send({**outcome, "goes_on": works_between_cells()})
+        protocol.send({**outcome, "has_background_work": works_between_cells()})
 
     def _run(self, request: Json, fds: list[int], protocol: Protocol) -> None:
         self._enter_session()
@@ -145,7 +145,7 @@ class Worker:
             self._hooks.observers.suspend()
         if not forked:
             try:
-                protocol.send({"done": report, "goes_on": works_between_cells()})
+                protocol.send({"done": report, "has_background_work": works_between_cells()})
             except OSError:
                 forked = True
         code = report.get("exit_code", 0)

@@ -34,8 +34,8 @@ def enter(room: Json, replace: dict[int, int], keep: set[int]) -> list[int]:
     linux.checked(linux.libc.unshare(_NEW_MOUNTS_NETWORK_IPC), "unshare")
     _mount("tmpfs", _SCRATCH, f"size={room['scratch']},mode=0700")
     for index, path in enumerate(inheritance.WRITABLE):
-        if not _overlay(path, f"{_SCRATCH}/{index}") and index == 0 and not room["proved"]:
-            _prove_overlay()
+        if not _overlay(path, f"{_SCRATCH}/{index}") and index == 0 and not room["checked"]:
+            _check_overlay()
     _mount("proc", "/proc", "")
     _hide_endpoints(room["endpoints"])
     inherited.rebind(_SCRATCH)
@@ -82,7 +82,7 @@ def _overlay(path: str, upper: str) -> bool:
     return True
 
 
-def _prove_overlay() -> None:
+def _check_overlay() -> None:
     """Some builds have the crash and lack the option. They show it, harmlessly, when a folder is made anew."""
     trial = f"{_SCRATCH}/trial"
     os.makedirs(f"{trial}/folder")

@@ -3,18 +3,18 @@ import type { ServerResponse } from 'node:http';
 import { dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { PymcpError } from '../../base/errors.ts';
-import { auditFolder } from '../../telemetry/audit.ts';
+import { auditFolder } from '../../telemetry/audit-files.ts';
 import type { Names } from '../../telemetry/names.ts';
-import { describeVerdict, type Verdict, verifyTrails } from '../../telemetry/trail-check.ts';
+import { describeVerdict, type Verdict, verifyAuditLogs } from '../../telemetry/audit-check.ts';
 import {
   type Filter,
   type Found,
-  filesOfTrails,
-  latestInTrail,
+  allAuditFiles,
+  latestInAuditLog,
   outcomeAsShown,
-  searchTrail,
-  type TrailEntry,
-} from '../../telemetry/trail-search.ts';
+  searchAuditLog,
+  type AuditEntry,
+} from '../../telemetry/audit-search.ts';
 import { DOWNLOAD_HEADERS } from '../http/file-routes.ts';
 import type { Visitor } from './visitor.ts';
 
@@ -35,7 +35,7 @@ const NOT_CONTENTS = new Set([
   ...'target secret host method server mcp_tool arguments_sha256 deleted_count'.split(' '),
 ]);
 
-/** The trail, as far as a visitor may read it. */
+/** The audit log, as far as a visitor may read it. */
 export class AuditPages {
   readonly #folder: string;
   readonly #names: Names;
@@ -47,7 +47,7 @@ export class AuditPages {
 
   /** The verdicts are reached after the rows were read, and so cover them. */
   async page(visitor: Visitor, query: URLSearchParams): Promise<object> {
-    const { found, next_cursor } = await latestInTrail(
+    const { found, next_cursor } = await latestInAuditLog(
       this.#folder,
       this.#filterOf(visitor, query),
       PAGE,
@@ -57,9 +57,9 @@ export class AuditPages {
     return { entries: found.map((each) => marked(each, verdicts)), next_cursor, verdicts };
   }
 
-  /** It has the lines that there were when it began, and each row has the verdict on its trail. */
+  /** It has the lines that there were when it began, and each row has the verdict on its audit log. */
   async export(visitor: Visitor, query: URLSearchParams, response: ServerResponse): Promise<void> {
-    const [found, verdicts] = [searchTrail(this.#folder, this.#filterOf(visitor, query)), await this.#verdicts()];
+    const [found, verdicts] = [searchAuditLog(this.#folder, this.#filterOf(visitor, query)), await this.#verdicts()];
     async function* rows(): AsyncGenerator<string> {
       // Without the mark, Excel would not read it as UTF-8.
       yield `\ufeff${csvRow([...COLUMNS, 'trail', 'details'])}`;
@@ -81,20 +81,20 @@ export class AuditPages {
     await pipeline(rows, response.writeHead(200, { ...DOWNLOAD_HEADERS, ...headers }));
   }
 
-  /** It reads the whole trail, so one reading serves until a file changes. Nobody can set a file's change time back. */
+  /** It reads the whole audit log, so one reading serves until a file changes. Nobody can set a file's change time back. */
   #verdicts(): Promise<Verdict[]> {
-    const stamps = filesOfTrails(this.#folder).map((file) => {
+    const stamps = allAuditFiles(this.#folder).map((file) => {
       const found = statSync(join(this.#folder, file), { bigint: true, throwIfNoEntry: false });
       return `${file} ${found?.size} ${found?.ctimeNs}`;
     });
     if (this.#checked?.stamp !== stamps.join())
-      this.#checked = { stamp: stamps.join(), verdicts: verifyTrails(this.#folder) };
+      this.#checked = { stamp: stamps.join(), verdicts: verifyAuditLogs(this.#folder) };
     return this.#checked.verdicts;
   }
 
   #filterOf({ principal, operator, auditor, byToken }: Visitor, query: URLSearchParams): Filter {
     const given = (key: string): string | undefined => query.get(key)?.trim() || undefined;
-    const view = (stored: TrailEntry): TrailEntry | undefined => {
+    const view = (stored: AuditEntry): AuditEntry | undefined => {
       const entry = { ...this.#names.in(stored), ...stored, outcome: outcomeAsShown(stored.outcome) };
       if (auditor || stored.principal === principal || (stored.approver === principal && !byToken)) return entry;
       const shown = operator || stored.approver === principal || stored.owner === principal;
@@ -116,11 +116,11 @@ function timeOf(text: string | undefined): string | undefined {
 }
 
 function verdictOn({ file }: Found, verdicts: Verdict[]): Verdict | undefined {
-  return verdicts.find(({ trail }) => (trail || '.') === dirname(file));
+  return verdicts.find(({ log }) => (log || '.') === dirname(file));
 }
 
 /** Past the first break, a line may be genuine, but nothing vouches for it. */
-function marked(found: Found, verdicts: Verdict[]): TrailEntry {
+function marked(found: Found, verdicts: Verdict[]): AuditEntry {
   const [, file, number] = /^(.*?):(\d+): /.exec(verdictOn(found, verdicts)?.problem ?? '') ?? [];
   const past = file === undefined ? -1 : found.file.localeCompare(file) || found.number - Number(number);
   const isWhole = found.isWhole();

@@ -26,7 +26,7 @@ import { callerIn, visiting } from './visiting.ts';
 import type { Visitor } from './visitor.ts';
 
 interface Action {
-  /** In the audit trail and the timeline. */
+  /** In the audit log and the timeline. */
   name: string;
   schema: z.ZodType<object>;
   operation: Operation<never, object>;

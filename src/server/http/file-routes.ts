@@ -5,7 +5,7 @@ import { previewUpload, type UploadArguments, uploadFiles } from '../../core/fil
 import { failureOf } from '../../core/outcome.ts';
 import type { Operation } from '../../core/pipeline.ts';
 import { backUpSession } from '../../backup/operations.ts';
-import { checkedEntries, type Entry } from '../../fs-guard/repack.ts';
+import { checkedEntries, type ArchiveEntry } from '../../fs-guard/repack.ts';
 import { unescapePart } from '../../telemetry/secrets.ts';
 import { bodyOf, lengthOf } from './bodies.ts';
 import { callerOf, type RequestContext } from './context.ts';
@@ -75,7 +75,7 @@ async function receive(
   context: RequestContext,
   session: string,
   path: string,
-  entriesOf: (body: Readable) => AsyncIterable<Entry> | Entry[],
+  entriesOf: (body: Readable) => AsyncIterable<ArchiveEntry> | ArchiveEntry[],
 ): Promise<void> {
   const { core, request, response, url } = context;
   const args = {

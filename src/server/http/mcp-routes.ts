@@ -14,7 +14,7 @@ import { ignore } from '../../base/waiting.ts';
 import type { Core } from '../../core/core.ts';
 import type { Profile } from '../../policy/profile.ts';
 import type { Peer } from '../../telemetry/events.ts';
-import { Backlog, CANCELLED, Replay } from '../mcp/replay.ts';
+import { ReplayBuffer, CANCELLED, Replay } from '../mcp/replay.ts';
 import { createServer } from '../mcp/server.ts';
 import { readJson } from './bodies.ts';
 import { peerOf, type RequestContext } from './context.ts';
@@ -49,7 +49,7 @@ export class McpOverHttp {
   readonly #streamable = new Map<string, Resumable>();
   readonly #sse = new Map<string, Conversation<SseTransport>>();
   readonly #defaults = new Map<string, { name: string }>();
-  readonly #backlogs = new Map<string, Backlog>();
+  readonly #buffers = new Map<string, ReplayBuffer>();
   readonly #defaultName: string;
   readonly #expiry: NodeJS.Timeout;
 
@@ -87,7 +87,7 @@ export class McpOverHttp {
     if (conversation?.principal !== profile.principal) return unknownConversation(response);
     const seen = request.method === 'GET' && request.headers['last-event-id'];
     // After an empty stream, a client would ask again and again.
-    if (seen && !conversation.replay.goesOnAfter(String(seen))) return void response.writeHead(204).end();
+    if (seen && !conversation.replay.continuesAfter(String(seen))) return void response.writeHead(204).end();
     track(conversation, response);
     Object.assign(conversation, { profile, peer: peerOf(request) });
     await conversation.transport.handleRequest(request, response, body);
@@ -140,9 +140,9 @@ export class McpOverHttp {
 
   async #begin({ profile, origin }: RequestContext): Promise<Resumable> {
     const { principal } = profile;
-    const backlog = this.#backlogs.get(principal) ?? new Backlog();
-    this.#backlogs.set(principal, backlog);
-    const replay = new Replay(backlog);
+    const buffer = this.#buffers.get(principal) ?? new ReplayBuffer();
+    this.#buffers.set(principal, buffer);
+    const replay = new Replay(buffer);
     const transport = new NodeStreamableHTTPServerTransport({
       sessionIdGenerator: randomUUID,
       eventStore: replay,

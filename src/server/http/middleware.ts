@@ -15,7 +15,7 @@ type Middleware = MiddlewareHandler<RouterEnv>;
 /** The secret, and what follows it. Only a mounted handler has something before. */
 export const LINK_PATH = /\/links\/(\w+)(?:\/(.*))?$/;
 const OPEN_FOR_EACH = 1024;
-// More would let a stranger push everything else out of the audit trail.
+// More would let a stranger push everything else out of the audit log.
 const REPORTED_LOGINS_A_MINUTE = 60;
 
 /** Checks Host and Origin. */
@@ -27,7 +27,7 @@ export function originCheck({ settings }: Core): Middleware {
   };
 }
 
-/** Puts failed logins in the trail. */
+/** Puts failed logins in the audit log. */
 export function refusedLogins(core: Core): (request: IncomingMessage, reason: string, error?: unknown) => void {
   const logins = new RateLimiter(REPORTED_LOGINS_A_MINUTE);
   let unreported = 0;

@@ -1,6 +1,6 @@
 import { PymcpError } from '../../base/errors.ts';
 
-/** The provider has said who it is, and they may not come in. The audit trail names them. */
+/** The provider has said who it is, and they may not come in. The audit log names them. */
 export class Refused extends PymcpError {
   readonly principal: string;
 

@@ -15,7 +15,7 @@ const KEPT_BYTES = 8 * MB;
 export const CANCELLED = { code: 0, message: 'Cancelled.' };
 
 /** The latest messages to one principal. Having been written does not show that one has arrived. */
-export class Backlog {
+export class ReplayBuffer {
   readonly #expiries = new Map<Kept, NodeJS.Timeout>();
   #bytes = 0;
 
@@ -44,12 +44,12 @@ export class Backlog {
  * a client that cannot resume waits for its answer until it times out. An event's id is its stream and its number.
  */
 export class Replay implements EventStore {
-  readonly #backlog: Backlog;
+  readonly #buffer: ReplayBuffer;
   readonly #unanswered = new Set<string>();
   #count = 0;
 
-  constructor(backlog: Backlog) {
-    this.#backlog = backlog;
+  constructor(buffer: ReplayBuffer) {
+    this.#buffer = buffer;
   }
 
   async storeEvent(stream: string, message: JSONRPCMessage): Promise<string> {
@@ -58,12 +58,12 @@ export class Replay implements EventStore {
     else this.#unanswered.add(stream);
     // A stream opens with an empty message, for the sake of its id.
     if ('jsonrpc' in message && !('error' in message && message.error === CANCELLED))
-      this.#backlog.add({ owner: this, stream, number, json: Buffer.from(JSON.stringify(message)) });
+      this.#buffer.add({ owner: this, stream, number, json: Buffer.from(JSON.stringify(message)) });
     return `${stream}.${number}`;
   }
 
   /** Whether anything follows that event, now or later. */
-  goesOnAfter(eventId: string): boolean {
+  continuesAfter(eventId: string): boolean {
     const { stream, missed } = this.#after(eventId);
     return missed.length > 0 || this.#unanswered.has(stream);
   }
@@ -84,7 +84,7 @@ export class Replay implements EventStore {
 
   #after(eventId: string): { stream: string; missed: Kept[] } {
     const [, stream = '', seen] = /^(.+)\.(\d+)$/.exec(eventId) ?? [];
-    const missed = this.#backlog.events.filter(
+    const missed = this.#buffer.events.filter(
       (event) => event.owner === this && event.stream === stream && event.number > Number(seen),
     );
     return { stream, missed };

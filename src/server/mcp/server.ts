@@ -57,10 +57,10 @@ export function createServer(core: Core, connection: Connection): Server {
     { name: 'pymcp', version },
     { capabilities: { tools: {}, resources: {}, prompts: {} }, instructions: INSTRUCTIONS },
   );
-  const told = <T>(context: ServerContext, key: string): T | undefined =>
+  const metaOf = <T>(context: ServerContext, key: string): T | undefined =>
     (context.mcpReq.envelope as Record<string, T> | undefined)?.[key];
   const callerOf = (context: ServerContext): Caller => {
-    const client = told<Implementation>(context, CLIENT_INFO_META_KEY) ?? server.getClientVersion();
+    const client = metaOf<Implementation>(context, CLIENT_INFO_META_KEY) ?? server.getClientVersion();
     const { via, origin } = connection;
     return {
       profile: connection.profile(),
@@ -90,7 +90,8 @@ export function createServer(core: Core, connection: Connection): Server {
       withProgress(core.events, { ...callerOf(context), approver, signal }, current, (caller) =>
         tool.call(core, caller, given),
       );
-    const abilities = told<ClientCapabilities>(context, CLIENT_CAPABILITIES_META_KEY) ?? server.getClientCapabilities();
+    const abilities =
+      metaOf<ClientCapabilities>(context, CLIENT_CAPABILITIES_META_KEY) ?? server.getClientCapabilities();
     if (profile.confirmation !== 'ask' || settings.approvals.by !== 'client' || !canAsk(abilities))
       return toolResult(await start(), settings);
     const request = {

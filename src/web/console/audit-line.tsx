@@ -1,7 +1,7 @@
 import type { JSX } from 'preact';
 import { Person, Status, Time } from './parts.tsx';
 
-export type Entry = Record<string, unknown> & Record<'time' | 'event' | 'outcome' | 'verified', string>;
+export type AuditEntry = Record<string, unknown> & Record<'time' | 'event' | 'outcome' | 'verified', string>;
 
 const SHOWN_APART = new Set(
   'format time event principal principal_name session tool outcome dry_run verified prev seq hash oldest_file'.split(
@@ -13,7 +13,7 @@ const BRIEF = 200;
 
 const text = (value: unknown = ''): string => (typeof value === 'string' ? value : JSON.stringify(value));
 
-export function Line({ entry }: { entry: Entry }): JSX.Element {
+export function Line({ entry }: { entry: AuditEntry }): JSX.Element {
   const details = Object.entries(entry).filter(
     ([key]) => !SHOWN_APART.has(key) && !/^(owner|approver)_name$/.test(key),
   );

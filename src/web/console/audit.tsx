@@ -2,14 +2,14 @@ import type { JSX } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import { counted } from '../format.ts';
 import { get, urlOf, withQuery } from './api.ts';
-import { type Entry, Line } from './audit-line.tsx';
+import { type AuditEntry, Line } from './audit-line.tsx';
 import { useLoaded } from './hooks.ts';
 import { Empty, Loading, More } from './parts.tsx';
 
 type Query = Record<string, string>;
 
 interface Verdict {
-  trail: string;
+  log: string;
   lines: number;
   unchained: number;
   head?: { hash: string };
@@ -17,7 +17,7 @@ interface Verdict {
 }
 
 interface Page {
-  entries: Entry[];
+  entries: AuditEntry[];
   next_cursor?: string;
   verdicts: Verdict[];
 }
@@ -58,7 +58,7 @@ export function Audit(): JSX.Element {
   return (
     <>
       <div class="heading">
-        <h1>Audit trail</h1>
+        <h1>Audit log</h1>
         <div class="actions">
           <a class="button" href={urlOf('audit/export', query)} download>
             Export as CSV
@@ -144,12 +144,12 @@ function Lines({ query }: { query: Query }): JSX.Element {
   );
 }
 
-function Banner({ trail, lines, unchained, head, problem }: Verdict): JSX.Element {
+function Banner({ log, lines, unchained, head, problem }: Verdict): JSX.Element {
   return (
     <p class={problem ? 'banner bad' : 'banner good'} role="status">
       <span>
         <strong>
-          {trail ? `The trail ${trail}` : 'The trail'}{' '}
+          {log ? `The audit log ${log}` : 'The audit log'}{' '}
           {problem ? 'is broken' : head ? 'verifies' : 'has no chained line'}
         </strong>
         {problem

@@ -57,7 +57,7 @@ test('a damaged archive is refused before anything changes', { tags: ['smoke', '
   expect([await sessionsOf(target), statSync(archive).mode & 0o777]).toEqual([[], 0o600]);
 });
 
-test('files, packages, history, variables and the trail come back elsewhere, and nothing is overwritten unasked', {
+test('files, packages, history, variables and the audit log come back elsewhere, and nothing is overwritten unasked', {
   tags: ['smoke', 'promise-25'],
 }, async () => {
   const target = new Installation(env);

@@ -94,7 +94,7 @@ test('what follows a denied step is asked again and says why, even if it was all
   expect(await agent.read('original')).toBe('only copy');
 });
 
-test('a file that someone else changes after the yes is shown anew, and both answers are in the trail', async () => {
+test('a file that someone else changes after the yes is shown anew, and both answers are in the audit log', async () => {
   const agent = all.in('changed');
   await agent.python('1');
   await agent.call('write_file', { path: 'other.py', content: 'value = "shown"' });
@@ -140,7 +140,7 @@ test('every tool that can wait answers with its link, and stopping the session w
   expect([(await outcomeOf(deleting)).status, (await outcomeOf(behind)).status]).toEqual(['ok', 'cancelled']);
 });
 
-test("an approver's dry run has every change, and the trail says what an approved run deleted", async () => {
+test("an approver's dry run has every change, and the audit log says what an approved run deleted", async () => {
   const agent = all.in('many');
   const making = await agent.python("for n in range(150): open(f'old-{n}', 'w').close()");
   await decide((await waiting('many', 1))[0]);

@@ -48,7 +48,7 @@ def work(disk, volume, random, calls):
         model.workspaces.append((began, {path.name: (path.read_bytes(), path.stat().st_mtime_ns) for path in paths}))
         if not any(notice.startswith("No checkpoint") for notice in session.recorder.take_notices()):
             known = session.files()
-        session.calls.tell(f"story-{number}", {"time": 0, "status": "ok"}, {"stdout": "x" * random.choice(SIZES)})
+        session.calls.describe(f"story-{number}", {"time": 0, "status": "ok"}, {"stdout": "x" * random.choice(SIZES)})
         with contextlib.suppress(OSError):
             if random.random() < 0.5:
                 model.variables[number] = set(random.sample(contents[-9:], 2))

@@ -20,7 +20,7 @@ from ..history import changes, preview
 from ..history.activities import Activity
 from ..history.put_back import put_back
 from ..history.recorder import BACKGROUND, Recorder
-from .launch import Input, shell_program
+from .executor import Input, shell_program
 from .output_sink import OutputSink
 from .run import Run
 from .worker import Worker
@@ -41,7 +41,7 @@ class DryRuns:
     def __init__(self, loop: Loop, config: Config, guard: PathGuard, workers: Workers, recorder: Recorder) -> None:
         self.loop, self.config, self.guard, self.workers, self.recorder = loop, config, guard, workers, recorder
         # Once one view has been built, this runsc is known to be fit for them.
-        self.overlay_is_proved = False
+        self.overlay_is_checked = False
 
     async def launch(
         self,
@@ -127,7 +127,7 @@ class _DryRun:
             run.on_message(message)
 
         mark = connection.expect(on_fork_message, fds=2)
-        view = {**room, "mark": mark, "proved": self._shared.overlay_is_proved, "start_anew": anew}
+        view = {**room, "mark": mark, "checked": self._shared.overlay_is_checked, "start_anew": anew}
         request = {"do": "dry_run", **cell, "view": view, "stale_imports": True}
         run.mark_start()
         parent.on_exit = lambda: self._exited.set(-signal.SIGKILL)
@@ -204,7 +204,7 @@ class _DryRun:
                 return {}
             reason = " ".join([f"{self._refusal}.", *self._run.notices])
             raise Refusal("dry_run_unavailable", f"Nothing ran, as a dry run could not be kept apart: {reason}")
-        self._shared.overlay_is_proved = True
+        self._shared.overlay_is_checked = True
         merged, upper = self._connection.received_fds
         async with self._recorder.lock:
             found = await preview.changes_in_view(self._recorder, merged, upper)

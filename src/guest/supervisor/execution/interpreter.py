@@ -26,7 +26,7 @@ class Interpreter:
         self._begin()
 
     def _begin(self) -> None:
-        self.worker, self._phase, self._goes_on = self._start(), FRESH, False
+        self.worker, self._phase, self._has_background_work = self._start(), FRESH, False
         self._aliases: dict[str, str] = {}
 
     @property
@@ -36,13 +36,13 @@ class Interpreter:
         return NEEDS_LOADING if self.has_saved_variables() else LOST if self._phase == LIVE else self._phase
 
     @property
-    def goes_on(self) -> bool:
+    def has_background_work(self) -> bool:
         """By its own word: it has threads or timers that work between cells."""
-        return self._goes_on and self.worker.alive
+        return self._has_background_work and self.worker.alive
 
     @property
     def aliases(self) -> dict[str, str]:
-        """What the screen has learnt of its names."""
+        """What the static check has learnt of its names."""
         return self._aliases
 
     def running(self) -> Worker:
@@ -71,7 +71,7 @@ class Interpreter:
 
     def hear(self, worker: Worker, message: Json) -> None:
         if worker is self.worker:
-            self._goes_on = bool(message.get("goes_on"))
+            self._has_background_work = bool(message.get("has_background_work"))
 
     def forget_rehearsal(self) -> None:
         self.worker.connection.send({"do": "forget_cells"})

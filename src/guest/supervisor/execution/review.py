@@ -22,12 +22,12 @@ def review(code: str, aliases: dict[str, str], search_path: list[str], config: C
 
     import ast
 
-    from . import imports, screen
+    from . import imports, static_check
 
     found: Json = {}
     try:
         tree = ast.parse(code)
-        seen = screen.Screen(aliases)
+        seen = static_check.StaticCheck(aliases)
         seen.visit(tree)
         found["findings"], aliases = sorted(seen.findings, key=lambda each: "routine" in each)[:20], seen.aliases
         found["imports"] = imports.missing(tree, search_path, config.known_imports)
@@ -35,7 +35,7 @@ def review(code: str, aliases: dict[str, str], search_path: list[str], config: C
     except (SyntaxError, ValueError):
         return {}, aliases
     except (RecursionError, MemoryError):
-        found["findings"] = [{"line": 1, "effect": "unknown", "call": "code nested too deeply to screen"}]
+        found["findings"] = [{"line": 1, "effect": "unknown", "call": "code nested too deeply to check"}]
     if "# /// script" in code:
         found["script_block"] = _script_block(code)[:20_000]
     return {key: value for key, value in found.items() if value}, aliases

@@ -48,11 +48,11 @@ class Watchdog:
         self._loop.later(seconds, lambda: self._tick() if beat == self._beat else None)
 
     def _tick(self) -> None:
-        stirring = self._recorder.loaded.done and self._recorder.scanner.watcher.drain()
+        files_changed = self._recorder.loaded.done and self._recorder.scanner.watcher.drain()
         for run in self._runs.active.values():
             run.output.flush()
             self.look_at_memory(run)
-        busy = bool(self._runs.active or stirring or processes.pids() - self._runs.workers.idle_pids())
+        busy = bool(self._runs.active or files_changed or processes.pids() - self._runs.workers.idle_pids())
         if not self._checking and self._disk.needs_walk(busy):
             self._loop.spawn(self.check_disk(walk=True))
         if not busy and not self._slow:

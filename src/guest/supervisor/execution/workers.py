@@ -99,7 +99,7 @@ class Workers:
 
     def has_background_work(self) -> bool:
         """Whether code that an earlier call began may still be running."""
-        if self.interpreter.goes_on:
+        if self.interpreter.has_background_work:
             return True
         others = processes.pids() - self.idle_pids() - self.helping
         if others and self.resolver:

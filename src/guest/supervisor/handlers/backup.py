@@ -25,11 +25,15 @@ _ROOTS |= {name: f"{VOLUME}/{name}" for name in ("history", "variables", "unrevi
 
 async def send_running(services: Services, request: Request) -> Json:
     """Code stands still meanwhile, so the files are as a power cut would leave them, and the history is in step."""
-    stream, keeper, recorder = services.channel.stream(request.args["stream"]), services.variables, services.recorder
+    stream, persistence, recorder = (
+        services.channel.stream(request.args["stream"]),
+        services.variables,
+        services.recorder,
+    )
     try:
         await recorder.loaded
-        await keeper.save_now()
-        async with keeper.lock, recorder.lock:
+        await persistence.save_now()
+        async with persistence.lock, recorder.lock:
             paused: list[int] = []
             try:
                 for _ in range(100):

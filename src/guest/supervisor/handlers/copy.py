@@ -26,16 +26,16 @@ _EXECUTIONS = 100
 
 async def send(services: Services, request: Request) -> Json:
     stream = services.channel.stream(request.args["stream"])
-    keeper, recorder = services.variables, services.recorder
+    persistence, recorder = services.variables, services.recorder
     try:
         await recorder.loaded
-        await keeper.save_now()
-        async with keeper.lock, recorder.lock:
+        await persistence.save_now()
+        async with persistence.lock, recorder.lock:
             recorder.require_idle("A fork")
             await transfer.send(services.loop, stream, _ROOTS)
-            state = keeper.states.latest
-            for name in keeper.snapshots.chunks(state["snapshot"]) or ():
-                chunk = keeper.snapshots.store.read(name)
+            state = persistence.states.latest
+            for name in persistence.snapshots.chunks(state["snapshot"]) or ():
+                chunk = persistence.snapshots.store.read(name)
                 await stream.write(framed({"chunk": "variables", "size": len(chunk)}) + chunk)
             await _send_baseline_chunks(services, stream)
             calls = recorder.calls.find("kind NOT NULL ORDER BY since DESC LIMIT ?", _EXECUTIONS)[::-1]
@@ -61,10 +61,10 @@ async def _send_baseline_chunks(services: Services, stream: Stream) -> None:
 
 async def receive(services: Services, request: Request) -> Json:
     stream = services.channel.stream(request.args["stream"])
-    recorder, keeper = services.recorder, services.variables
+    recorder, persistence = services.recorder, services.variables
     try:
         await recorder.loaded
-        async with recorder.lock, keeper.lock, services.interpreter:
+        async with recorder.lock, persistence.lock, services.interpreter:
             write_text(UNFINISHED_FORK, "")
             for root in (ENVIRONMENT, LASTING_HOME):
                 for name in os.listdir(root):
@@ -75,7 +75,7 @@ async def receive(services: Services, request: Request) -> Json:
             await recorder.settle("forked", passive=True, everything=True, trim=False)
             recorder.baselines.update(last["entries"], last["origins"])
             recorder.journal.forget_steps(recorder.calls.last_number + 1)
-            keeper.begin_with(state)
+            persistence.begin_with(state)
             os.unlink(UNFINISHED_FORK)
         stream.end()
     finally:
@@ -84,10 +84,10 @@ async def receive(services: Services, request: Request) -> Json:
     await services.workers.packages_changed(
         {n.partition(".")[0] for n in os.listdir(site)} if os.path.isdir(site) else set()
     )
-    manifest = keeper.manifest() if keeper.enabled else None
+    manifest = persistence.manifest() if persistence.enabled else None
     notices = wording.losses("Not in the fork", manifest["lost"] if manifest else [])
     notices += wording.differences("Different in the fork", manifest)
-    if not keeper.enabled:
+    if not persistence.enabled:
         notices.append("Variables are not saved in this session, so the fork has none. health_check says why.")
     elif state["until"]:
         notices.append("The latest variables could not be saved, so the fork has earlier ones, if any.")

@@ -17,7 +17,7 @@ from ..core.hashing import digest
 from ..core.loop import Lock
 from ..core.users import AsUser
 from ..execution import source
-from ..execution.launch import Input
+from ..execution.executor import Input
 from ..execution.output import Output, Passthrough
 from ..execution.review import review
 from ..execution.run import Run
@@ -82,7 +82,7 @@ async def _run(services: Services, run: Run, request: Request, stdin: Input | No
     if args["kind"] == "shell":
         cell["code"] = args["code"]
     elif held := _prepare_python(services, args, cell):
-        # For the person and the audit trail, who are to see the very text that runs.
+        # For the person and the audit log, who are to see the very text that runs.
         request.reply_body = cell["code"].encode(errors="replace") if "script_path" in args else b""
         return {"held": held}
     if args["kind"] == "inline" or cell.get("last"):
@@ -132,7 +132,7 @@ async def _carry_out(
             services.tool_writes.accept(reviewed, forget=True)
         if not cell.get("last"):
             run.call = services.variables.begin(activity.label, cell["kind"], cell["code"])
-        result = await services.launcher.launch(run, cell, stdin)
+        result = await services.executor.launch(run, cell, stdin)
         run.exit = result.get("exit", run.report.get("exit_code", 0))
         return result
 
@@ -146,7 +146,7 @@ def _prepare_python(services: Services, args: Json, cell: Json) -> Json | None:
     if "script_path" in args:
         found["digest"] = digest(code.encode(errors="replace"))
         if args.get("digest", found["digest"]) != found["digest"]:
-            raise Refusal("file_changed", f"{shown(args['script_path'])} changed after it was screened.")
+            raise Refusal("file_changed", f"{shown(args['script_path'])} changed after it was checked.")
     if "always" in args["hold"] or not found.keys().isdisjoint(args["hold"]):
         return {"findings": [], **found}
     if inline and not args.get("dry"):

@@ -38,7 +38,7 @@ async def stage(services: Services, request: Request) -> Json:
     if result["exit"]:
         services.installs.clear_soon()
         return result
-    listed = [{"name": each.name, "version": each.version} for each in staging.arrivals().values()]
+    listed = [{"name": each.name, "version": each.version} for each in staging.distributions_staged().values()]
     return {**result, **_difference(listed, present)}
 
 
@@ -123,7 +123,7 @@ def _give_to_user(services: Services, paths: list[str]) -> None:
 async def commit(services: Services, request: Request) -> Json:
     try:
         await services.disk.admit(0)
-        staged = staging.arrivals()
+        staged = staging.distributions_staged()
         paths = staging.paths_to_move(staged, services.installs.copies)
         async with Change(services.recorder, request.args["label"]) as change:
             own, seen = distributions.of_session(), distributions.visible()
@@ -134,7 +134,7 @@ async def commit(services: Services, request: Request) -> Json:
             os.rename(staging.ENV, f"{PACKAGES}/{folder}/new")
             planned = moves.removal(going, (each for each in own.values() if each not in going), folder)
             for path in paths:
-                moves.arrival(f"{folder}/new", path, folder, planned)
+                moves.plan_install(f"{folder}/new", path, folder, planned)
             moves.carry_out(planned, services.recorder.journal, strict=True)
             versions = [
                 [name, seen[name].version if name in seen else None, new.version] for name, new in staged.items()

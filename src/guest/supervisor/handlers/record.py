@@ -13,9 +13,9 @@ _LISTED = 100
 _LISTED_CHARACTERS = 100_000
 
 
-async def tell(services: Services, request: Request) -> Json:
+async def describe_calls(services: Services, request: Request) -> Json:
     for each in codec.decode(request.body):
-        services.recorder.calls.tell(each["ref"], each["story"], each["output"])
+        services.recorder.calls.describe(each["ref"], each["story"], each["output"])
     services.recorder.database.commit_within(0)
     services.recorder.behind(services.recorder.keep_to_budget())
     return {}

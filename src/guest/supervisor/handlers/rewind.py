@@ -14,18 +14,18 @@ from .undo_plan import UndoPlan
 
 
 async def rewind(services: Services, request: Request) -> Json:
-    keeper, recorder = services.variables, services.recorder
+    persistence, recorder = services.variables, services.recorder
     await recorder.loaded
-    if not keeper.enabled:
+    if not persistence.enabled:
         why = "Variables are not saved in this session, so they cannot be rewound. health_check says why."
         raise Refusal("variables_unavailable", why)
     # So that a second undo can reverse this one.
-    await keeper.save_now()
-    async with keeper.lock, recorder.lock:
+    await persistence.save_now()
+    async with persistence.lock, recorder.lock:
         recorder.require_idle("Undo")
-        await recorder.catch_up(closely=True)
+        await recorder.catch_up(thorough=True)
         target = _Target(services, request.args.get("checkpoint"))
-        manifest = keeper.snapshots.manifest(target.state["snapshot"])
+        manifest = persistence.snapshots.manifest(target.state["snapshot"])
         if target.state["snapshot"] and not manifest:
             raise Refusal("history_damaged", "The variables of that time are damaged.")
         notices = target.notices + _losses(services, manifest)
@@ -34,14 +34,16 @@ async def rewind(services: Services, request: Request) -> Json:
         plan = UndoPlan(services, target.number, request.args["label"], target.name)
         notices += plan.warnings()
         # Later executions are taken back too, even if they changed no file.
-        made, digest = plan.changes, f"{plan.digest()[:40]}-{keeper.last_change()}"
+        made, digest = plan.changes, f"{plan.digest()[:40]}-{persistence.last_change()}"
         if not request.args["preview"]:
             await recorder.database.files_synced()
             # In one commit with the intent, so that the files follow after any crash.
-            call = keeper.begin(plan.label, "rewind", f"# undo, with variables, to before checkpoint {target.name}")
-            keeper.end(call, "ok")
-            keeper.states.add(call.number, target.state["snapshot"], target.state["from"])
-            keeper.told = True
+            call = persistence.begin(
+                plan.label, "rewind", f"# undo, with variables, to before checkpoint {target.name}"
+            )
+            persistence.end(call, "ok")
+            persistence.states.add(call.number, target.state["snapshot"], target.state["from"])
+            persistence.is_reported = True
             recorder.journal.intend({"undo": target.number})
             made = await plan.carry_out(notices, plan.held_files())
             notices.append(f"To reverse this after other calls, undo with variables to checkpoint {call.number}.")

@@ -93,8 +93,8 @@ class _Search:
         documents, others = {path for path in by_name if path.lower().endswith(endings)}, []
         pattern = re.escape(args["pattern"]) if args["literal"] else args["pattern"]
         needs_decoding = "encoding" in args or bool(_BEYOND_ASCII.search(pattern))
-        doubtful = await self._files([*_ALL_BYTES, *(_NOT_ALL_TEXT if needs_decoding else [r"--regexp=\x00"])])
-        for count, path in enumerate(each for each in doubtful if each not in documents):
+        candidates = await self._files([*_ALL_BYTES, *(_NOT_ALL_TEXT if needs_decoding else [r"--regexp=\x00"])])
+        for count, path in enumerate(each for each in candidates if each not in documents):
             head = self._head(path) if count < _MOST_EXAMINED else b""
             if head.startswith((b"%PDF-", b"{\\rtf")):
                 documents.add(path)

@@ -8,7 +8,7 @@ import signal
 from ...shared.typing_lite import Json
 from ..core import processes
 from ..core.errors import Refusal
-from ..execution.launch import Input
+from ..execution.executor import Input
 from ..execution.run import Run
 from ..execution.stalls import Stall
 from ..history.activities import Activity
@@ -23,17 +23,19 @@ _IDLE_SECS = 2
 async def try_out(
     services: Services, run: Run, cell: Json, stdin: Input | None, activity: Activity, reviewed: int | None
 ) -> Json:
-    keeper, inline = services.variables, cell["kind"] == "inline"
-    pools = inline and not keeper.awaits_loading and _has_pools(services.interpreter.running().process.pid)
+    persistence, inline = services.variables, cell["kind"] == "inline"
+    pools = inline and not persistence.awaits_loading and _has_pools(services.interpreter.running().process.pid)
     # A fork that saves would stand still meanwhile, and pass for one that hangs.
-    await (keeper.save_now() if pools else keeper.settled())
+    await (persistence.save_now() if pools else persistence.settled())
     async with services.interpreter:
         if run.stop_reason:
             run.ended.set(None)
             return {}
         if reviewed is not None:
             services.tool_writes.accept(reviewed, forget=False)
-        manifest = keeper.manifest() if inline and keeper.enabled and (pools or keeper.awaits_loading) else None
+        manifest = (
+            persistence.manifest() if inline and persistence.enabled and (pools or persistence.awaits_loading) else None
+        )
         if manifest and (not pools or _will_do(services, manifest, cell["code"])):
             return await _with_saved_variables(services, run, cell, activity, manifest, live=not pools)
         stuck = services.loop.spawn(_stop_if_stuck(services, run)) if pools else None

@@ -18,7 +18,7 @@ async def undo(services: Services, request: Request) -> Json:
     async with services.recorder.lock:
         services.recorder.require_idle("Undo")
         # This also finds what left no event, so that the undo can itself be undone.
-        await services.recorder.catch_up(closely=True)
+        await services.recorder.catch_up(thorough=True)
         target = request.args.get("checkpoint") or services.recorder.journal.last_call()
         if not target:
             raise _nothing_to_undo(services)

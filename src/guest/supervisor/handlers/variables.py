@@ -27,19 +27,19 @@ async def save(services: Services, _: Request) -> Json:
 
 
 async def load(services: Services, request: Request) -> Json:
-    keeper = services.variables
+    persistence = services.variables
     run = services.runs.active[request.id] = Run(
         services.loop, services.runs, services.capture(request.id, spill=False)
     )
     try:
         services.runs.require_no_dry_run()
-        await keeper.settled()
+        await persistence.settled()
         alone = not services.workers.has_background_work() and not services.recorder.activities
         activity = Activity(services.recorder, "loading the saved variables", dry=True)
         async with activity, services.interpreter:
             if "reviewed" in request.args:
                 services.tool_writes.accept(request.args["reviewed"], forget=False)
-            notices = await _load(services, run) if keeper.awaits_loading else []
+            notices = await _load(services, run) if persistence.awaits_loading else []
         if activity.changes:
             notices += await _undo_imports(services, activity.changes, alone=alone and len(services.runs.active) == 1)
     finally:
@@ -66,26 +66,30 @@ async def _undo_imports(services: Services, made: Changes, *, alone: bool) -> li
 
 
 async def _load(services: Services, run: Run) -> list[str]:
-    keeper, states = services.variables, services.variables.states
-    state, manifest = states.latest, keeper.manifest()
+    persistence, states = services.variables, services.variables.states
+    state, manifest = states.latest, persistence.manifest()
     lost: list[Json] = []
     differences: list[str] = []
     if manifest:
-        attempts = keeper.new_load(manifest)
+        attempts = persistence.new_load(manifest)
         while not await _attempt(services, run, attempts) and not run.stop_reason and attempts.blame():
             run.begin_again()
-        keeper.end_load()
+        persistence.end_load()
         if run.stop_reason and not attempts.done.done:
             return []
-        lost = ([] if keeper.told else manifest["lost"]) + attempts.lost()
-        differences = wording.differences("Not as before", None if keeper.told else manifest, attempts.differences)
+        lost = ([] if persistence.is_reported else manifest["lost"]) + attempts.lost()
+        differences = wording.differences(
+            "Not as before", None if persistence.is_reported else manifest, attempts.differences
+        )
     services.interpreter.running()
     services.interpreter.enter(manifest["aliases"] if manifest else {})
-    keeper.saver.forget_interpreter()
-    notices = [] if keeper.told else _describe(services, state, manifest, is_exact=not (lost or differences))
-    keeper.told = False
+    persistence.saver.forget_interpreter()
+    notices = (
+        [] if persistence.is_reported else _describe(services, state, manifest, is_exact=not (lost or differences))
+    )
+    persistence.is_reported = False
     if state["until"]:
-        states.add(keeper.last_change(), state["snapshot"], state["from"])
+        states.add(persistence.last_change(), state["snapshot"], state["from"])
     notices += wording.losses("Did not come back", lost) + differences
     return notices + ([wording.REBUILD] if lost or differences or state["until"] else [])
 

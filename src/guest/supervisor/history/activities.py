@@ -8,10 +8,10 @@ from ..core.loop import Future
 from ..files.guard import is_within
 from ..record.calls import with_ref
 from .changes import Changes
-from .recorder import Recorder, Work
+from .recorder import BaseActivity, Recorder
 
 
-class Activity(Work):
+class Activity(BaseActivity):
     """Long work, which holds no lock until it ends."""
 
     def __init__(self, recorder: Recorder, label: str, *, dry: bool = False) -> None:

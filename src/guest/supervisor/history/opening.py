@@ -34,7 +34,7 @@ class Opening:
         # Whether the last sandbox ended without warning.
         self._was_cut = _size(f"{self._database.path}-wal") > 0
         # Whether something may be damaged; whether the known state is; whether there was no record at all.
-        self.is_doubted = self.is_rebuilt = self.is_blank = False
+        self.is_suspect = self.is_rebuilt = self.is_blank = False
         self._mark: int | None = None
         self._database.after_commit = self._write_mark
         self._open()
@@ -45,7 +45,7 @@ class Opening:
         if is_sound and "ready" not in database.facts and not mark and os.path.exists(f"{database.folder}/journal"):
             from .migration import migrate
 
-            self.is_doubted, self.is_rebuilt = True, not migrate(self._journal, self._notify)
+            self.is_suspect, self.is_rebuilt = True, not migrate(self._journal, self._notify)
             database.note("ready", True)
         elif not is_sound or any(mark.get(name, 0) > database.facts.get(name, 0) for name in ("number", "step")):
             self._rebuild(mark, is_sound=is_sound)
@@ -63,7 +63,7 @@ class Opening:
             remove_earlier_files(database)
         database.on_damage = self._repair
 
-    def doubted_paths(self) -> set[str]:
+    def suspect_paths(self) -> set[str]:
         """Those to read again: their kept copy is damaged, or a power cut may have spoilt them unseen."""
         files = sorted((entry.modified_ns, path) for path, entry in self._journal.state.items() if entry.kind == FILE)
         cut = os.fstat(self._mark).st_mtime if self._mark is not None else 0
@@ -72,14 +72,14 @@ class Opening:
         kept = ((path, *chunk) for _, path in reversed(files) for chunk in chunks(self._journal.state[path]))
         for count, (path, name, size) in enumerate(kept):
             room -= size
-            closely = room >= 0 and count < _HASHED_CHUNKS
+            thorough = room >= 0 and count < _HASHED_CHUNKS
             if (
                 count < _COMPARED_CHUNKS
-                and (closely or size == MB)
-                and not self._journal.store.has(name, size, closely=closely)
+                and (thorough or size == MB)
+                and not self._journal.store.has(name, size, thorough=thorough)
             ):
                 damaged.add(path)
-        return {path for _, path in files} if damaged or self.is_doubted else recent
+        return {path for _, path in files} if damaged or self.is_suspect else recent
 
     def _load(self) -> bool:
         """Says whether all was read."""
@@ -116,7 +116,7 @@ class Opening:
             database.note(name, max(mark.get(name, 0), had.get(name, 0), database.value(query) or 0))
         if "states" in mark and (mark.get("number", 0) > had.get("number", 0) or "states" not in had):
             database.note("states", mark["states"])
-        self.is_doubted = True
+        self.is_suspect = True
         self.is_rebuilt = database.facts["step"] != had.get("step", 0) or len(journal.state) != had.get("files", 0)
         if self.is_rebuilt:
             database.note("intents", [])

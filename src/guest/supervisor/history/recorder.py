@@ -30,7 +30,7 @@ _TIDY_SECS = 20
 BACKGROUND = "background work between calls"
 
 
-class Work:
+class BaseActivity:
     """What goes on while other calls do. `changes` gathers all that changed meanwhile but for their work."""
 
     def __init__(self, label: str, *, passive: bool) -> None:
@@ -50,7 +50,7 @@ class Recorder:
         self.loop, self._config = loop, config
         self.lock = Lock(loop)
         self.loaded: Future[None] = loop.future()
-        self.activities: list[Work] = []
+        self.activities: list[BaseActivity] = []
         # Counts the changes to files and packages, so that a worker can tell when its import caches are stale.
         self.generation = 0
         # The call that a rewind of the last execution goes back to, which the budget never drops.
@@ -79,19 +79,19 @@ class Recorder:
                 self.loaded.fail(error)
             self.inbox.change({"notes": self._notices}, {})
             self.loaded.set(None)
-        if not self._opening.is_doubted and not self._opening.is_blank:
+        if not self._opening.is_suspect and not self._opening.is_blank:
             self.loop.later(_TIDY_SECS, lambda: self.behind(self._tidy()))
 
     async def _take_stock(self) -> None:
         opening, journal = self._opening, self.journal
-        self.scanner.watcher.suspects.update(dict.fromkeys(opening.doubted_paths(), LOOK | READ))
+        self.scanner.watcher.suspects.update(dict.fromkeys(opening.suspect_paths(), LOOK | READ))
         try:
             changes = await self.scanner.scan(everything=True, code_ran=False)
         except OSError as error:
             if opening.is_blank or opening.is_rebuilt:
                 # Any later look would take the files for a call's work.
                 self._is_baseless = True
-            self._tell_of_failure(error)
+            self._report_failure(error)
             return
         damaged = spoilt(changes)
         if opening.is_rebuilt or (opening.is_blank and changes):
@@ -145,7 +145,7 @@ class Recorder:
         *,
         passive: bool = False,
         everything: bool = False,
-        closely: bool = False,
+        thorough: bool = False,
         trim: bool = True,
         on_listed: Callable[[Changes], None] | None = None,
         **packages: Any,
@@ -155,31 +155,31 @@ class Recorder:
         With `on_listed`, much content is stored only after that has been given the list of changes.
         """
         code_ran = bool(self.activities)
-        if not (everything or closely or packages) and self.scanner.watcher.is_quiet(code_ran):
+        if not (everything or thorough or packages) and self.scanner.watcher.is_quiet(code_ran):
             return {}
         listed: Changes = {}
         try:
             scanner, defer = self.scanner, on_listed is not None
-            changes = await scanner.scan(everything=everything, code_ran=code_ran, closely=closely, defer=defer)
+            changes = await scanner.scan(everything=everything, code_ran=code_ran, thorough=thorough, defer=defer)
             if on_listed and (scanner.backlog.paths or len(changes) > FEW_FILES):
-                self._tell_of_unkept(listed := changes)
+                self._report_unkept(listed := changes)
                 on_listed(listed)
                 await self.loop.sleep(_ANSWER_SECS)
                 changes = await scanner.read_backlog()
         except OSError as error:
             # A full host must not stop the very calls that would free space.
-            self._tell_of_failure(error)
+            self._report_failure(error)
             changes = {}
         if changes or packages:
             # Even a query changes SQLite's shared index, and that must not become what a plain undo goes back to.
             only_read = not packages and all(path.endswith("-shm") and all(sides) for path, sides in changes.items())
-            self._record(label, changes, passive=passive or only_read, told=listed, **packages)
+            self._record(label, changes, passive=passive or only_read, reported=listed, **packages)
             if trim:
                 await self._trim()
         return changes
 
     def _record(
-        self, label: str, changes: Changes, *, passive: bool, told: Changes | None = None, **packages: Any
+        self, label: str, changes: Changes, *, passive: bool, reported: Changes | None = None, **packages: Any
     ) -> None:
         self.journal.record(
             "the files as they were found" if self._is_baseless else label, changes, passive=passive, **packages
@@ -190,14 +190,14 @@ class Recorder:
             self.notify(NO_WAY_BACK)
         self.scanner.accept(changes)
         self.generation += 1
-        self._tell_of_unkept({path: sides for path, sides in changes.items() if (told or {}).get(path) != sides})
+        self._report_unkept({path: sides for path, sides in changes.items() if (reported or {}).get(path) != sides})
 
-    def _tell_of_failure(self, error: OSError) -> None:
+    def _report_failure(self, error: OSError) -> None:
         self.notify(
             f"No checkpoint could be kept ({error.strerror}), so these changes are not listed and cannot be undone."
         )
 
-    def _tell_of_unkept(self, changes: Changes) -> None:
+    def _report_unkept(self, changes: Changes) -> None:
         if unkept := changed.unkept(changes, 1):
             limit = f"the limit is {self._config.history_file_mb} MB a file, while the host has room"
             self.notify(f"Too large for undo to keep ({limit}): {changed.names(unkept)}.")
@@ -223,13 +223,13 @@ class Recorder:
         async with self.lock:
             self.journal.remove_unneeded()
 
-    async def catch_up(self, *, everything: bool = False, closely: bool = False) -> None:
+    async def catch_up(self, *, everything: bool = False, thorough: bool = False) -> None:
         """Records what running code has changed so far, so that it is not put down to the next call. Needs the lock."""
         await self.loaded
         label, passive = (
             (self.activities[-1].label, self.activities[-1].passive) if self.activities else (BACKGROUND, True)
         )
-        self.credit(await self.settle(label, passive=passive, everything=everything, closely=closely))
+        self.credit(await self.settle(label, passive=passive, everything=everything, thorough=thorough))
 
     def credit(self, changes: Changes) -> None:
         for activity in self.activities:

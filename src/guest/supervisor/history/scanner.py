@@ -82,26 +82,26 @@ class Scanner:
     def _has_room(self, size: int) -> bool:
         return size <= MB or self._disk.host_free - size >= self._config.host_floor_mb * MB
 
-    async def scan(self, *, everything: bool, code_ran: bool, closely: bool = False, defer: bool = False) -> Changes:
+    async def scan(self, *, everything: bool, code_ran: bool, thorough: bool = False, defer: bool = False) -> Changes:
         """The differences from the journal's state. Pass them to `accept` once they are recorded.
 
-        `closely` settles every doubt. With `defer` they may name files of the backlog, until `read_backlog`.
+        `thorough` leaves nothing uncertain. With `defer` they may name files of the backlog, until `read_backlog`.
         """
-        self._suspects, doubt = self.watcher.take(everything or code_ran or closely)
+        self._suspects, uncertainty = self.watcher.take(everything or code_ran or thorough)
         self._found, self._seen, self.backlog = {}, set(), Backlog(is_open=defer)
         self._disk.look()
-        self._unsure = self._unsure or bool(doubt)
+        self._unsure = self._unsure or bool(uncertainty)
         try:
-            if not (everything := everything or doubt == FLOODED or self._first_scan):
+            if not (everything := everything or uncertainty == FLOODED or self._first_scan):
                 await self._visit_paths(self._suspects)
-                small = _SMALL_WORKSPACE.get(PASSING_NAME if closely else doubt, -1)
-                everything = len(self._journal.state) <= small or (closely and self._unsure)
+                small = _SMALL_WORKSPACE.get(PASSING_NAME if thorough else uncertainty, -1)
+                everything = len(self._journal.state) <= small or (thorough and self._unsure)
             if everything:
                 await self._visit_content(self.root, ".", "")
                 self._unsure = False
             await self._visit_other_names()
         except Exception:
-            self.doubt()
+            self.rescan_all()
             raise
         finally:
             self.written = {}
@@ -117,15 +117,15 @@ class Scanner:
             await self._visit_paths(dict.fromkeys(paths, LOOK | READ))
             await self._visit_other_names()
         except Exception:
-            self.doubt()
+            self.rescan_all()
             raise
         for path in paths & self._journal.state.keys():
             self._found.setdefault(path, (self._journal.state[path],) * 2)
         return self._found
 
-    def doubt(self) -> None:
+    def rescan_all(self) -> None:
         """After a failure, the next scan starts from nothing."""
-        self.watcher.doubt = FLOODED
+        self.watcher.uncertainty = FLOODED
         self._stamps.clear()
 
     def accept(self, changes: Changes) -> None:

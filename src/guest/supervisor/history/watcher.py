@@ -35,7 +35,7 @@ def is_ignored(path: str) -> bool:
 class Watcher:
     def __init__(self) -> None:
         self.suspects: dict[str, int] = {}
-        self.doubt = SURE
+        self.uncertainty = SURE
         self._made: set[str] = set()
         # The cookie of a rename of one of those, until its other half comes.
         self._moving = 0
@@ -51,7 +51,7 @@ class Watcher:
 
     def is_quiet(self, code_ran: bool) -> bool:
         self.drain()
-        return not (self.suspects or self.doubt or self._may_be_mapped(code_ran))
+        return not (self.suspects or self.uncertainty or self._may_be_mapped(code_ran))
 
     def _may_be_mapped(self, code_ran: bool) -> bool:
         """The file tools open files too. The search for new maps waits until code has run."""
@@ -67,8 +67,8 @@ class Watcher:
                 break
             total += len(events)
             if total > _MAX_EVENT_BYTES or len(self.suspects) > _MAX_PATHS:
-                self.doubt, self._opened = FLOODED, True
-            if self.doubt != FLOODED:
+                self.uncertainty, self._opened = FLOODED, True
+            if self.uncertainty != FLOODED:
                 self._note(events)
         return total > 0
 
@@ -93,7 +93,7 @@ class Watcher:
     def _follow_name(self, path: str, mask: int, cookie: int) -> None:
         lost = self._moving not in (0, cookie) or (path in self._made and mask & (_DELETE | _MOVED_TO))
         self._moving = cookie if mask & _MOVED_FROM and path in self._made else 0
-        self.doubt = max(self.doubt, PASSING_NAME if lost else NEW_FOLDER if mask & _IS_FOLDER else SURE)
+        self.uncertainty = max(self.uncertainty, PASSING_NAME if lost else NEW_FOLDER if mask & _IS_FOLDER else SURE)
         (self._made.add if mask & (_CREATE | _MOVED_TO) else self._made.discard)(path)
 
     def take(self, code_ran: bool) -> tuple[dict[str, int], int]:
@@ -106,8 +106,8 @@ class Watcher:
             self._opened = bool(self._mapped or open_files())
             for path in earlier | self._mapped:
                 self.suspects[path] = LOOK | READ
-        taken = self.suspects, max(self.doubt, PASSING_NAME if self._moving else SURE)
-        self.suspects, self.doubt, self._made, self._moving = {}, SURE, set(), 0
+        taken = self.suspects, max(self.uncertainty, PASSING_NAME if self._moving else SURE)
+        self.suspects, self.uncertainty, self._made, self._moving = {}, SURE, set(), 0
         return taken
 
 

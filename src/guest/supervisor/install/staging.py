@@ -75,7 +75,7 @@ def _stand_in(real: Distribution) -> None:
         write_text(f"{ENV}/{SITE}/{name}/{file}", text)
 
 
-def arrivals() -> dict[str, Distribution]:
+def distributions_staged() -> dict[str, Distribution]:
     """What the installer has put there. It signs each with a file that no stand-in has."""
     with as_installer():
         return distributions.found_in(f"{ENV}/{SITE}", lambda folder: os.path.exists(f"{folder}/INSTALLER"))

@@ -17,7 +17,7 @@ from .relay import Relay
 # Each port of a name holds a descriptor. The name that was looked up longest ago gives way.
 _MAX_NAMES = 100
 _OWN_NAMES = ("localhost", "sandbox", "")
-_TOLD_SECS = 2
+_REPORTED_SECS = 2
 
 
 class Routes:
@@ -27,7 +27,7 @@ class Routes:
         self._rules: list[Json] = []
         self._named: dict[str, tuple[str, list[int]]] = {}
         self._count = 0
-        self._told = ("", 0.0)
+        self._reported = ("", 0.0)
 
     def allow(self, rules: list[Json]) -> None:
         """Addresses are listened on at once. A name waits for its first lookup."""
@@ -54,8 +54,8 @@ class Routes:
         except ValueError:
             return None
         address = self._address_of(query.name)
-        just_told = self._told[0] == query.name and time.monotonic() < self._told[1]
-        if not address and query.type in (dns.A, dns.AAAA) and query.name not in _OWN_NAMES and not just_told:
+        just_reported = self._reported[0] == query.name and time.monotonic() < self._reported[1]
+        if not address and query.type in (dns.A, dns.AAAA) and query.name not in _OWN_NAMES and not just_reported:
             self._refuse(query.name, query.name)
         return query.answer(address)
 
@@ -67,7 +67,7 @@ class Routes:
             self._refuse(host, _target(host, port))
 
     def _refuse(self, host: str, target: str) -> None:
-        self._told = (host, time.monotonic() + _TOLD_SECS)
+        self._reported = (host, time.monotonic() + _REPORTED_SECS)
         self._relay.report_refusal(target)
 
     def _ports_of(self, host: str) -> set[int]:

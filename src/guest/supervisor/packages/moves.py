@@ -32,13 +32,13 @@ def _top(path: str) -> str:
     return f"{SITE}/{path.removeprefix(f'{SITE}/').partition('/')[0]}"
 
 
-def arrival(staged: str, path: str, trash: str, planned: list[Move]) -> None:
+def plan_install(staged: str, path: str, trash: str, planned: list[Move]) -> None:
     """Adds to `planned` the moves that merge `path` of a staged environment into the session's."""
     source, target = f"{staged}/{path}", f"{ABI}/{path}"
     if os.path.lexists(f"{PACKAGES}/{target}") and not any(moved == target for moved, _ in planned):
         if _is_folder(source) and _is_folder(target):
             for name in sorted(os.listdir(f"{PACKAGES}/{source}")):
-                arrival(staged, f"{path}/{name}", trash, planned)
+                plan_install(staged, f"{path}/{name}", trash, planned)
             return
         planned.append((target, f"{trash}/{len(planned)}"))
     planned.append((source, target))

@@ -79,7 +79,7 @@ class Calls:
             "UPDATE calls SET reached = ?1 WHERE since = ?2 AND number = ?2", [(text_of(names), number)]
         )
 
-    def tell(self, ref: str, story: Json, output: Json) -> None:
+    def describe(self, ref: str, story: Json, output: Json) -> None:
         """What the host has answered, masked by it. `output` is all that code wrote or printed."""
         texts = text_of(story), text_of(output) if self._keeps_code else None
         size = _ROW_BYTES + sum(len(text or "") for text in texts)

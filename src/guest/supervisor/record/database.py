@@ -56,7 +56,7 @@ class Database:
         self._writes: list[tuple[str, Sequence[Sequence[object]]]] = []
         self._applied = 0
         self._changed_facts: set[str] = set()
-        self._doubted: set[str] = set()
+        self._unsynced: set[str] = set()
         self._due = float("inf")
         self._is_committing = self._is_failing = False
 
@@ -162,10 +162,10 @@ class Database:
 
     def _sync_next(self) -> None:
         path = next(iter(self.unsynced))
-        was_doubted = path in self._doubted
-        self._doubted.add(path)
-        sync(path, anew=was_doubted)
-        self._doubted.remove(path)
+        has_failed = path in self._unsynced
+        self._unsynced.add(path)
+        sync(path, anew=has_failed)
+        self._unsynced.remove(path)
         del self.unsynced[path]
 
     def _with_second_try(self, attempt: Callable[[], T]) -> T:

@@ -103,9 +103,9 @@ class Store:
         self.damaged.add(name)
         raise Refusal("history_damaged", "A kept copy is missing or damaged.")
 
-    def has(self, name: str, size: int, *, closely: bool) -> bool:
+    def has(self, name: str, size: int, *, thorough: bool) -> bool:
         try:
-            return bool(self.read(name)) if closely else os.stat(f"{self._folder}/{name}").st_size == size
+            return bool(self.read(name)) if thorough else os.stat(f"{self._folder}/{name}").st_size == size
         except (OSError, Refusal):
             return False
 

@@ -60,8 +60,8 @@ def with_changes(before: Json, changes: Json, sizes: dict[str, int], store: Call
 
 
 def clauses(given: object) -> list[str]:
-    told = [str(each)[:400] for each in given] if isinstance(given, list) else []
-    return told if len(told) <= _MOST_CLAUSES else [*told[: _MOST_CLAUSES - 1], "and more of the like"]
+    reported = [str(each)[:400] for each in given] if isinstance(given, list) else []
+    return reported if len(reported) <= _MOST_CLAUSES else [*reported[: _MOST_CLAUSES - 1], "and more of the like"]
 
 
 def _words(entry: Any, *keys: str) -> Json:

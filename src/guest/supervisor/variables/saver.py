@@ -49,7 +49,7 @@ class Saver:
         self._harmful.clear()
 
     async def save(self, *, alone: bool = False) -> None:
-        """The caller holds the keeper's lock, and not the worker.
+        """The caller holds the lock of Persistence, and not the worker.
 
         Pickling many small objects writes to their pages, which the fork then needs a copy of. With `alone`, the
         interpreter ends as soon as it has forked, so that it needs none.
@@ -80,7 +80,7 @@ class Saver:
         """Without a fork, if the calls since the last save can have changed only plain variables. Says if so."""
         interpreter, states, snapshots = self._runs.workers.interpreter, self._states, self._snapshots
         before = snapshots.to_build_on() if states.latest["snapshot"] else manifests.EMPTY
-        if not before or before["is_patched"] or interpreter.in_cell or interpreter.goes_on:
+        if not before or before["is_patched"] or interpreter.in_cell or interpreter.has_background_work:
             return False
         async with interpreter.busy:
             if interpreter.state != LIVE:
@@ -149,7 +149,7 @@ class Saver:
             await save.close()
         if sum(manifest["chunks"].values()) <= request["room"] + 16 * MB:
             self._add(manifest | beside, after, before)
-            self._tell_of_large_ones(manifest["lost"])
+            self._report_large_ones(manifest["lost"])
         return False
 
     def _room(self, known: dict[str, int]) -> int:
@@ -169,7 +169,7 @@ class Saver:
             )
         }
 
-    def _tell_of_large_ones(self, lost: list[Json]) -> None:
+    def _report_large_ones(self, lost: list[Json]) -> None:
         """Ahead of any loss, while they can still be written to a file."""
         large = [entry for entry in lost if entry["why"].startswith(saved.NO_ROOM)]
         if not large:

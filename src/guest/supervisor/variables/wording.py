@@ -33,9 +33,9 @@ def calls(steps: list[Json]) -> str:
 def losses(heading: str, lost: list[Json]) -> list[str]:
     """As many notices as it takes. Far down the list, only the names are given."""
     most = _NAMES_IN_A_NOTICE * _NOTICES
-    told = [f"`{entry['name'][:100]}` ({entry['type']}) {entry['why'].rstrip('.')}" for entry in lost[:most]]
-    starts = range(0, len(told), _NAMES_IN_A_NOTICE)
-    notices = [f"{heading}: {'; '.join(told[start : start + _NAMES_IN_A_NOTICE])}." for start in starts]
+    reported = [f"`{entry['name'][:100]}` ({entry['type']}) {entry['why'].rstrip('.')}" for entry in lost[:most]]
+    starts = range(0, len(reported), _NAMES_IN_A_NOTICE)
+    notices = [f"{heading}: {'; '.join(reported[start : start + _NAMES_IN_A_NOTICE])}." for start in starts]
     rest = f"And {len(lost) - most} more: {', '.join(entry['name'] for entry in lost[most:])}"
     return [*notices, rest[:4000]] if lost[most:] else notices
 

@@ -89,16 +89,16 @@ class _Text:
 
     def section(self, section: Json) -> Iterator[str]:
         margins = {which: "\n".join(self._lines((section.get(which) or {}).get("content", []))) for which in _MARGINS}
-        told: dict[str, list[str]] = {"header": [], "footer": []}
+        reported: dict[str, list[str]] = {"header": [], "footer": []}
         for which, text in margins.items():
-            told[which[-6:]] += [f"[{which[-6:]}]\n{text}\n[/{which[-6:]}]"] * bool(
+            reported[which[-6:]] += [f"[{which[-6:]}]\n{text}\n[/{which[-6:]}]"] * bool(
                 text.strip() and text not in self._margins
             )
             self._margins.add(text)
-        yield from [HIDDEN_SLIDE] * bool(section.get("hidden")) + told["header"]
+        yield from [HIDDEN_SLIDE] * bool(section.get("hidden")) + reported["header"]
         yield from self._lines(section.get("elements", []))
         yield from (SPEAKER_NOTES + line for line in self._lines(section.get("speaker_notes") or []) if line.strip())
-        yield from told["footer"]
+        yield from reported["footer"]
 
     def _lines(self, elements: list[Json], label: str = "") -> Iterator[str]:
         for each in elements:

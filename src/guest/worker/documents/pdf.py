@@ -119,7 +119,7 @@ def _size(handle: Any, index: int) -> float:
 
 
 def _annotations(document: Any, page: Any) -> Iterator[str]:
-    told = set()
+    reported = set()
     for index in range(raw.FPDFPage_GetAnnotCount(page)):
         each = raw.FPDFPage_GetAnnot(page, index)
         kind = raw.FPDFAnnot_GetSubtype(each)
@@ -135,8 +135,8 @@ def _annotations(document: Any, page: Any) -> Iterator[str]:
                 else ""
             )
         raw.FPDFPage_CloseAnnot(each)
-        if said and said not in told:
-            told.add(said)
+        if said and said not in reported:
+            reported.add(said)
             yield said
 
 

@@ -65,7 +65,7 @@ def _rewrite(reading: Reading, package: Package, part: str) -> None:
                 text.text = marked(text.text, RAISED if height > 0 else LOWERED)
 
 
-def _of_its_layout(package: Package, slide: str, told: set[str]) -> list[str]:
+def _of_its_layout(package: Package, slide: str, reported: set[str]) -> list[str]:
     """Fixed words of the layout and the master, on the first slide that shows them."""
     found, part = [], slide
     for kind in ("slideLayout", "slideMaster"):
@@ -73,8 +73,8 @@ def _of_its_layout(package: Package, slide: str, told: set[str]) -> list[str]:
             break
         part = parts[0]
         shapes = [shape for shape in everywhere(package.tree(part), "sp") if not everywhere(shape, "ph", "fld")]
-        found += [words for words in map(words_of, shapes) if words.strip() and words not in told]
-        told.update(found)
+        found += [words for words in map(words_of, shapes) if words.strip() and words not in reported]
+        reported.update(found)
     return [f"[on each slide of this layout: {words}]" for words in found]
 
 

@@ -156,9 +156,9 @@ class _Snapshot:
         cells = {name: cpython.remembered_source(linecache, name) for name in sorted(self._code_files)}
         sources.write(codec.encode({name: text for name, text in cells.items() if text and name.startswith("<cell ")}))
         named = [(f"`{each['name']}`", each) for each in self._kept] + [(each["name"], each) for each in self._states]
-        told = [f"{name} {how}" for name, entry in named for how in entry.get("differs", ())]
+        reported = [f"{name} {how}" for name, entry in named for how in entry.get("differs", ())]
         entries = {"kept": self._kept, "states": self._states, "lost": self._lost}
-        return {**entries, "sources": sources.close(), "differences": told + self._differences}
+        return {**entries, "sources": sources.close(), "differences": reported + self._differences}
 
     def _try(self, entries: list[Json], make: Callable[..., Json], *arguments: object) -> str | None:
         """Returns why it could not be saved."""

@@ -5,7 +5,7 @@ import { hasCode } from '../base/errors.ts';
 import { namesIn } from '../base/files.ts';
 import { sha256 } from '../base/text.ts';
 
-// How a trail lies on the disk. docs/storage.md has the format.
+// How an audit log lies on the disk. docs/storage.md has the format.
 
 /** The last line of a chain. */
 export interface Head {
@@ -37,7 +37,7 @@ export function auditFiles(folder: string): string[] {
 }
 
 /** Relative to the audit folder: those that came from backups, then the installation's own, which is the empty one. */
-export function trailsIn(folder: string): string[] {
+export function auditLogsIn(folder: string): string[] {
   return [
     ...namesIn(folder)
       .filter((name) => name.startsWith(RESTORED))

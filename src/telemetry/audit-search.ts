@@ -1,7 +1,7 @@
 import { join } from 'node:path';
-import { auditFiles, linesOf, linkOf, trailsIn } from './trail-files.ts';
+import { auditFiles, linesOf, linkOf, auditLogsIn } from './audit-files.ts';
 
-export type TrailEntry = Record<string, unknown>;
+export type AuditEntry = Record<string, unknown>;
 
 export interface Filter {
   /** In any value, and in any letter case. Each word or "quoted phrase" has to be there. */
@@ -14,14 +14,14 @@ export interface Filter {
   /** Fields that must have just these values. A principal can be given by name too. */
   fields: Record<string, string | undefined>;
   /** What the reader may see of an entry, if anything. Only that is searched. */
-  view?: (entry: TrailEntry) => TrailEntry | undefined;
+  view?: (entry: AuditEntry) => AuditEntry | undefined;
   /** For a line that is no entry. It may give one to stand in its place. */
-  onDamaged?: (at: string) => TrailEntry | void;
+  onDamaged?: (at: string) => AuditEntry | void;
 }
 
 export interface Found {
   line: string;
-  entry: TrailEntry;
+  entry: AuditEntry;
   file: string;
   number: number;
   /** Whether the line fits its own hash. Undefined if it has none. */
@@ -31,20 +31,20 @@ export interface Found {
 const PEOPLE = ['principal', 'owner', 'approver'];
 
 /** Relative to the audit folder, oldest first. */
-export function filesOfTrails(folder: string): string[] {
-  return trailsIn(folder).flatMap((trail) => auditFiles(join(folder, trail)).map((name) => join(trail, name)));
+export function allAuditFiles(folder: string): string[] {
+  return auditLogsIn(folder).flatMap((log) => auditFiles(join(folder, log)).map((name) => join(log, name)));
 }
 
-/** The trail has `declined` where the console's button says "Deny". */
+/** The audit log has `declined` where the console's button says "Deny". */
 export function outcomeAsShown(outcome: unknown): unknown {
   return outcome === 'declined' ? 'denied' : outcome;
 }
 
 /** Oldest first. */
-export async function* searchTrail(
+export async function* searchAuditLog(
   folder: string,
   filter: Filter,
-  files = filesOfTrails(folder),
+  files = allAuditFiles(folder),
 ): AsyncGenerator<Found> {
   const [{ view, onDamaged }, isWanted] = [filter, testOf(filter)];
   for (const file of files) {
@@ -69,18 +69,18 @@ export async function* searchTrail(
 }
 
 /** Newest first, going on below the cursor of an earlier page. */
-export async function latestInTrail(
+export async function latestInAuditLog(
   folder: string,
   filter: Filter,
   limit: number,
   cursor = '',
 ): Promise<{ found: Found[]; next_cursor?: string }> {
   const [, lastFile, below] = /^(.*):(\d+)$/.exec(cursor) ?? [];
-  const files = filesOfTrails(folder);
+  const files = allAuditFiles(folder);
   const page: Found[] = [];
   for (const file of files.slice(0, lastFile === undefined ? undefined : files.indexOf(lastFile) + 1).reverse()) {
     let latest: Found[] = [];
-    for await (const found of searchTrail(folder, filter, [file])) {
+    for await (const found of searchAuditLog(folder, filter, [file])) {
       if (file === lastFile && found.number >= Number(below)) break;
       if (latest.push(found) > 4 * limit) latest = latest.slice(-limit - 1);
     }
@@ -90,8 +90,8 @@ export async function latestInTrail(
   return { found: page.slice(0, limit), next_cursor: last && `${last.file}:${last.number}` };
 }
 
-function testOf({ text = '', since, until, person, fields }: Filter): (entry: TrailEntry) => boolean {
-  const is = (entry: TrailEntry, key: string, who: string): boolean =>
+function testOf({ text = '', since, until, person, fields }: Filter): (entry: AuditEntry) => boolean {
+  const is = (entry: AuditEntry, key: string, who: string): boolean =>
     entry[key] === who || String(entry[`${key}_name`] ?? '').toLowerCase() === who.toLowerCase();
   // Quotes that stand inside a word, as in open("a"), are text to look for.
   const terms = [...text.toLowerCase().matchAll(/"([^"]+)"(?!\S)|\S+/g)].map(([word, phrase]) => phrase ?? word);
@@ -112,7 +112,7 @@ function testOf({ text = '', since, until, person, fields }: Filter): (entry: Tr
   };
 }
 
-function parsed(line: string): TrailEntry | undefined {
+function parsed(line: string): AuditEntry | undefined {
   try {
     return { ...(JSON.parse(line) as object) };
   } catch {

@@ -5,10 +5,10 @@ const PERIOD_MS = 3600_000;
 const OWN_LINES = 1000;
 
 /**
- * One sandbox's uses of secrets. Code must be able neither to push the trail away nor to hide in it. So repeats are
+ * One sandbox's uses of secrets. Code must be able neither to push the audit log away nor to hide in it. So repeats are
  * counted, and past a bound a new kind of use is refused rather than left out.
  */
-export class SecretTrail {
+export class SecretAudit {
   readonly #events: Events;
   readonly #who: Pick<EgressDecision, 'principal' | 'session'>;
   readonly #most: number;

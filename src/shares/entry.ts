@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { MB } from '../base/text.ts';
 
 /** What stands at a path. A file's `content` is the joined SHA-256 of each MB, as in the history; a link's is its target. */
-export interface Version {
+export interface Entry {
   kind: 'f' | 'd' | 'l' | 'p';
   mode: number;
   size: number;
@@ -11,12 +11,12 @@ export interface Version {
 
 export const CHUNK = MB;
 
-export function isExecutable({ kind, mode }: Version): boolean {
+export function isExecutable({ kind, mode }: Entry): boolean {
   return kind === 'f' && (mode & 0o100) !== 0;
 }
 
 /** As for git, only one bit of the mode counts. */
-export function isSame(one: Version | undefined, other: Version | undefined): boolean {
+export function isSame(one: Entry | undefined, other: Entry | undefined): boolean {
   if (!one || !other) return one === other;
   return one.kind === other.kind && one.content === other.content && isExecutable(one) === isExecutable(other);
 }

@@ -30,7 +30,7 @@ _LOADING = f"{_FOLDER}/loading"
 _QUIET_SECS = 0.15
 
 
-class Keeper:
+class Persistence:
     def __init__(self, loop: Loop, config: Config, disk: Disk, recorder: Recorder, runs: Runs) -> None:
         self._loop, self._config, self._disk, self._recorder, self._runs = loop, config, disk, recorder, runs
         self.enabled = config.keep_variables and any(
@@ -44,7 +44,7 @@ class Keeper:
             self.enabled and any(map(self.states.latest.get, ("snapshot", "until")))
         )
         # An undo or a fork has said what the next worker will lack.
-        self.told = False
+        self.is_reported = False
         self._stale = not self.enabled and (bool(recorder.database.facts.get("states")) or os.path.isdir(_FOLDER))
         self._removal: Future[None] | None = None
         self._quiet_since = 0.0
@@ -92,7 +92,7 @@ class Keeper:
         self.snapshots.store.flush()
         self.states.add(self._recorder.calls.last_number, state["snapshot"], state["from"])
         self.states.drop_oldest(len(self.states.all) - 1)
-        self.told = True
+        self.is_reported = True
 
     def new_load(self, manifest: Json) -> Load:
         from .load import Load
@@ -128,7 +128,7 @@ class Keeper:
     async def save_now(self) -> None:
         """Returns when the last cell's variables are saved, as far as they can be."""
         if self.enabled:
-            await self._save(even_if_unchanged=self._interpreter.goes_on, urgent=True)
+            await self._save(even_if_unchanged=self._interpreter.has_background_work, urgent=True)
 
     async def save_at_the_end(self) -> None:
         """As `save_now`, for an interpreter that will run no more code. This may end it."""

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from guest.supervisor.core.config import Config
 from guest.supervisor.execution.review import review
-from guest.supervisor.execution.screen import Screen
+from guest.supervisor.execution.static_check import StaticCheck
 
 CALLS = {
     "os.remove": "deletes",
@@ -91,7 +91,7 @@ def test_a_cell_that_is_only_screened_teaches_the_worker_no_names():
     assert known == {"o": "os"}
 
 
-def test_code_that_is_too_deep_to_screen_is_a_finding():
+def test_code_that_is_too_deep_to_check_is_a_finding():
     assert [each["effect"] for each in findings("os" + ".a" * 2000)] == ["unknown"]
 
 
@@ -110,9 +110,9 @@ def test_no_text_crashes_it(code):
 )
 def test_skipping_the_parse_loses_nothing(owner, attribute):
     code, known = f"{owner}.{attribute}(x)", {"p": "os"}
-    screen = Screen(known)
-    screen.visit(ast.parse(code))
-    assert findings(code, known) == screen.findings
+    static_check = StaticCheck(known)
+    static_check.visit(ast.parse(code))
+    assert findings(code, known) == static_check.findings
 
 
 def test_missing_imports_leave_out_those_that_are_optional_present_or_unknown():

@@ -8,11 +8,11 @@ type Verdict = 'allowed' | 'refused';
 type Who = Pick<EgressDecision, 'principal' | 'session'>;
 
 /**
- * One sandbox's connections, in a bounded number of lines: code must not be able to push the rest out of the trail.
+ * One sandbox's connections, in a bounded number of lines: code must not be able to push the rest out of the audit log.
  * In each period a target's first connection is written at once, and the others are counted. Each period is twice as
  * long as the last.
  */
-export class EgressTrail {
+export class EgressAudit {
   readonly #events: Events;
   readonly #who: Who;
   /** Targets past the bound share the key undefined. */

@@ -1,16 +1,16 @@
 import { asPymcpError, PymcpError } from '../../base/errors.ts';
-import type { Arrival } from '../../sandbox/baseline.ts';
+import type { BaselineUpdate } from '../../sandbox/baseline.ts';
 import { changedMeanwhile, type HostTree } from '../../shares/host-tree.ts';
 import { contentOfEntry, type HostEntry } from '../../shares/host-entry.ts';
-import type { Version } from '../../shares/version.ts';
+import type { Entry } from '../../shares/entry.ts';
 
 /** What the host has, or lacks, for a path of the workspace. With `over`, it takes the place of that version there too. */
-export function arrivalOf(
+export function updateOf(
   tree: HostTree,
   path: string,
   entry: HostEntry | undefined,
-  over?: { now?: Version },
-): Arrival {
+  over?: { now?: Entry },
+): BaselineUpdate {
   const [place, expect] = [over !== undefined, over?.now?.content ?? null];
   if (!entry) return { path, place, expect, kind: null };
   const { kind, mode, size, modifiedMs: modified, target } = entry;

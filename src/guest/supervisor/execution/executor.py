@@ -35,7 +35,7 @@ class Input:
         os.close(self.child_end)
 
 
-class Launcher:
+class Executor:
     def __init__(self, config: Config, children: Children, workers: Workers, recorder: Recorder) -> None:
         self._config, self._children, self._workers, self._recorder = config, children, workers, recorder
 

@@ -17,14 +17,14 @@ import { hasCode } from '../base/errors.ts';
 import { makeFolderDurably, syncFolder } from '../base/files.ts';
 import { MB } from '../base/text.ts';
 import type { Policy } from '../policy/schema.ts';
-import { auditFile, auditFiles, chained, type Head, headOf, NO_HEAD } from './trail-files.ts';
+import { auditFile, auditFiles, chained, type Head, headOf, NO_HEAD } from './audit-files.ts';
 
 /** The lock is held for one write. One this old is that of a killed server. */
 const STALE_MS = 2000;
 const NAP = new Int32Array(new SharedArrayBuffer(4));
 
 /** Appends chained lines. Several servers can share the folder. */
-export class TrailWriter {
+export class AuditWriter {
   readonly #folder: string;
   readonly #lock: string;
   readonly #limits: Policy['audit'];

@@ -1,9 +1,9 @@
 import { join } from 'node:path';
-import { auditFiles, type Head, linesOf, linkOf, trailsIn } from './trail-files.ts';
+import { auditFiles, type Head, linesOf, linkOf, auditLogsIn } from './audit-files.ts';
 
 export interface Verdict {
   /** Empty for the installation's own. */
-  trail: string;
+  log: string;
   lines: number;
   /** Those of format 1, before the chain begins. Nothing can be said of them. */
   unchained: number;
@@ -14,25 +14,25 @@ export interface Verdict {
   hasWanted: boolean;
 }
 
-export async function verifyTrails(folder: string, wanted?: string): Promise<Verdict[]> {
+export async function verifyAuditLogs(folder: string, wanted?: string): Promise<Verdict[]> {
   const verdicts = [];
-  for (const trail of trailsIn(folder)) verdicts.push(await verifyTrail(folder, trail, wanted));
+  for (const log of auditLogsIn(folder)) verdicts.push(await verifyAuditLog(folder, log, wanted));
   return verdicts;
 }
 
-export function describeVerdict({ trail, lines, head, problem }: Verdict): string {
-  const name = trail ? `The trail ${trail}` : 'The trail';
+export function describeVerdict({ log, lines, head, problem }: Verdict): string {
+  const name = log ? `The audit log ${log}` : 'The audit log';
   if (problem) return `${name} is broken at ${problem}.`;
   return head ? `${name} verifies: ${lines} chained line(s).` : `${name} has no chained line.`;
 }
 
-async function verifyTrail(folder: string, trail: string, wanted: string | undefined): Promise<Verdict> {
-  const files = auditFiles(join(folder, trail));
-  const chain = new Chain({ trail, lines: 0, unchained: 0, hasWanted: false }, wanted);
+async function verifyAuditLog(folder: string, log: string, wanted: string | undefined): Promise<Verdict> {
+  const files = auditFiles(join(folder, log));
+  const chain = new Chain({ log, lines: 0, unchained: 0, hasWanted: false }, wanted);
   for (const name of files) {
     let number = 0;
-    for await (const lines of linesOf(join(folder, trail, name)))
-      for (const line of lines) if (!chain.add(line, `${join(trail, name)}:${++number}`)) return chain.verdict;
+    for await (const lines of linesOf(join(folder, log, name)))
+      for (const line of lines) if (!chain.add(line, `${join(log, name)}:${++number}`)) return chain.verdict;
   }
   return chain.end(files[0] ?? '');
 }

@@ -43,7 +43,7 @@ _MAKERS = re.compile(r"tempfile\.(mkdtemp|mkstemp|TemporaryDirectory|NamedTempor
 _JOINERS = ("os.path.join", "pathlib.Path", "builtins.str")
 
 
-class Screen(ast.NodeVisitor):
+class StaticCheck(ast.NodeVisitor):
     """`aliases` maps a name to the dotted name that it stands for, and carries over from cell to cell."""
 
     def __init__(self, aliases: dict[str, str]) -> None:
