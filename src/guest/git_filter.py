@@ -1,8 +1,8 @@
 """Stands in for the host's git filters in an imported repository, where it is `.git/filter.py`.
 
 `filter.json` beside it lists the files that arrived unchanged: the id of what git has stored, the SHA-256 of the real
-content, and where the share has that. For Git LFS, new content is stored as git-lfs would. For any other filter, it goes
-into git as it is. The protocol is that of "Long Running Filter Process" in gitattributes(5).
+content, and where the share has that. For Git LFS, new content is stored as git-lfs would. For any other filter, it
+goes into git as it is. The protocol is that of "Long Running Filter Process" in gitattributes(5).
 """
 
 from __future__ import annotations

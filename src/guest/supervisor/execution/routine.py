@@ -1,4 +1,4 @@
-"""Knows the commands that only run a project's tests or read from git. A model that confirms those confirms anything."""
+"""Knows the commands that only run tests or read from git. A model that must confirm those will confirm anything."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ PYTHON = "python"
 
 _TESTS = re.compile(
     r"((uv|poetry|pdm) run( --[a-z-]+)* )?"
-    r"((python[\d.]* (-[BIuq] |-[WX] ?\S+ )*-m )?(coverage run( --?\S+)* -m )?(pytest|py\.test|unittest|doctest|tox|nox)"
+    r"((python[\d.]* (-[BIuq] |-[WX] ?\S+ )*-m )?(coverage run( --?\S+)* -m )?"
+    r"(pytest|py\.test|unittest|doctest|tox|nox)"
     r"|python[\d.]* manage\.py test)( .*)?|make (test|check)s?",
     re.DOTALL,
 )

@@ -1,4 +1,4 @@
-"""Asks git or uv about a folder, as the user. The host chooses arguments with which neither runs code of the session's."""
+"""Asks git or uv about a folder, as the user. The host chooses arguments with which neither runs the session's code."""
 
 from __future__ import annotations
 

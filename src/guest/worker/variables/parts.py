@@ -89,7 +89,7 @@ class Memory:
         # Each is held, so that no address is used twice.
         self._stored: dict[tuple[int, int], tuple[Json, object]] = {}
         self._spans: list[tuple[int, int, bool, str, object]] = []
-        # The arrays that can be written to, each with its variable, and the objects that may lie in their memory unseen.
+        # The writable arrays, each with its variable, and the objects that may lie in their memory unseen.
         self.lenders: list[tuple[str, object]] = []
         self.borrowers: list[object] = []
         # The variable that is being pickled for the first time, the chunks that it needs, and the bytes that it adds.
