@@ -1,10 +1,11 @@
 import { defineConfig } from 'vitest/config';
 import { readPromises } from './scripts/promises.ts';
+import { TAGGED_SUITES, testFiles } from './scripts/suites.ts';
 
-const project = (name: string, folders: string, timeout: number) => ({
+const project = (name: string, timeout: number, files = testFiles.filter(({ suite }) => suite === name)) => ({
   test: {
     name,
-    include: [`test/${folders}/*.test.ts`],
+    include: files.map(({ file }) => `test/${file}`),
     // Loading the clients anew takes each of the many quick files over a second.
     isolate: name !== 'quick',
     setupFiles: ['test/support/each-file.ts', ...(name === 'quick' ? ['test/support/each-test.ts'] : [])],
@@ -12,6 +13,8 @@ const project = (name: string, folders: string, timeout: number) => ({
     hookTimeout: timeout,
     tags: [
       { name: 'smoke', description: 'What .ci/run takes from a suite that it does not run whole.' },
+      { name: 'kubernetes', description: 'It also runs with Kubernetes as the back end.' },
+      ...TAGGED_SUITES.map((suite) => ({ name: suite, description: `It runs in test:${suite}, and not in npm test.` })),
       ...readPromises().map(({ number }) => ({
         name: `promise-${number}`,
         description: 'It tests that promise of docs/security.md.',
@@ -25,17 +28,21 @@ export default defineConfig({
   test: {
     maxWorkers: 2,
     projects: [
-      project('quick', '{unit,guest,guest/power,behaviour,server,http}', 360_000),
-      project('slow', '{slow,guest/slow,behaviour/slow}', 360_000),
-      project('power', 'guest/power', 3_600_000),
-      project('load', 'load', 1_200_000),
-      project('install', 'install', 1_200_000),
-      project('packages', 'packages', 1_200_000),
-      project('stack', 'stack', 1_200_000),
-      project('keycloak', 'keycloak', 1_200_000),
-      project('machine', 'machine', 7_200_000),
-      project('kubernetes', 'kubernetes', 300_000),
-      project('behaviour', '{behaviour,behaviour/slow}', 300_000),
+      project('quick', 360_000),
+      project('slow', 360_000),
+      project(
+        'power',
+        3_600_000,
+        testFiles.filter(({ file }) => file.startsWith('guest/power/')),
+      ),
+      ...['load', 'install', 'packages', 'stack', 'keycloak'].map((name) => project(name, 1_200_000)),
+      project('machine', 7_200_000),
+      project('kubernetes', 300_000),
+      project(
+        'on-kubernetes',
+        300_000,
+        testFiles.filter(({ tags }) => tags.includes('kubernetes')),
+      ),
     ],
   },
 });

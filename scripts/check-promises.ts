@@ -1,23 +1,22 @@
 // Fails unless .ci/run has a test for each promise of docs/security.md.
-import { existsSync, readFileSync } from 'node:fs';
-import { packagePath } from '../src/base/package.ts';
 import { readPromises } from './promises.ts';
+import { testFiles } from './suites.ts';
 
-/** The folders that `npm test` runs whole, and those of which .ci/run takes the tag `smoke`. */
-const WHOLE = /^(unit|guest|behaviour|server|http)\/[^/]+$/;
-const BY_TAG = /^(slow|guest\/slow|behaviour\/slow|load|install|stack|kubernetes)\/[^/]+$/;
+/** .ci/run takes the tag `smoke` of these suites, and all of `npm test`. */
+const BY_TAG = ['slow', 'load', 'install', 'stack', 'kubernetes'];
 
-function isRun(file: string, number: number): boolean {
-  const tags = readFileSync(packagePath(`test/${file}`), 'utf8').match(/\btags: \[.*?\]/g) ?? [];
+function isRun(name: string, number: number): boolean {
+  const { text = '', suite = '' } = testFiles.find(({ file }) => file === name) ?? {};
+  const tags: string[] = text.match(/\btags: \[.*?\]/g) ?? [];
   return (
-    WHOLE.test(file) ||
-    (BY_TAG.test(file) && tags.some((list) => list.includes("'smoke'") && list.includes(`'promise-${number}'`)))
+    suite === 'quick' ||
+    (BY_TAG.includes(suite) && tags.some((list) => list.includes("'smoke'") && list.includes(`'promise-${number}'`)))
   );
 }
 
 const promises = readPromises();
 const problems = promises.flatMap(({ number, files }) => {
-  const missing = files.filter((file) => !existsSync(packagePath(`test/${file}`)));
+  const missing = files.filter((name) => !testFiles.some(({ file }) => file === name));
   if (missing.length > 0) return `Promise ${number} names ${missing.join(', ')}, which is not in test/.`;
   if (files.some((file) => isRun(file, number))) return [];
   return `Promise ${number} names no test that .ci/run runs. Tag one with 'smoke' and 'promise-${number}'.`;

@@ -10,6 +10,7 @@ npx tsc
 npx tsc -p src/web
 npx oxlint --type-aware --deny-warnings
 npx biome format --reporter=summary
+npx knip --no-progress
 "$TOOLS/bin/ruff" check
 "$TOOLS/bin/ruff" format --check --quiet
 "$TOOLS/bin/mypy"

@@ -94,7 +94,7 @@ function cover(hash: Hash, name: string, content: Buffer): void {
 }
 
 /** `onProgress` is told how much of the file has been read. */
-export async function* entriesOf(
+async function* entriesOf(
   file: string,
   onProgress: (bytes: number) => void,
 ): AsyncGenerator<{ name: string; content: Buffer }> {

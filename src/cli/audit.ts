@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import { PymcpError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
-import { auditEvents, auditFolder } from '../telemetry/audit-files.ts';
+import { auditEvents } from '../telemetry/audit.ts';
+import { auditFolder } from '../telemetry/audit-files.ts';
 import { describeVerdict, verifyAuditLogs } from '../telemetry/audit-check.ts';
 import { searchAuditLog } from '../telemetry/audit-search.ts';
 import { loadSettings } from '../policy/settings.ts';

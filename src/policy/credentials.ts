@@ -51,7 +51,7 @@ export function checkCredentials(policy: Policy, env: Environment): void {
     }
 }
 
-export function holds(folder: string, file: string): boolean {
+function holds(folder: string, file: string): boolean {
   const way = relative(realpathSync(folder), realpathSync(file));
   return !isAbsolute(way) && !/^\.\.([/\\]|$)/.test(way);
 }

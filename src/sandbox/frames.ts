@@ -13,7 +13,7 @@
  */
 export const Kind = { Request: 1, Reply: 2, Output: 3, Open: 4, Data: 5, Credit: 6, End: 7, Abort: 8 } as const;
 
-export const HEADER_BYTES = 9;
+const HEADER_BYTES = 9;
 export const MAX_PAYLOAD_BYTES = 12 << 20;
 
 export interface Frame {

@@ -26,7 +26,7 @@ for (const name of ['.venv', '.ipynb_checkpoints']) UNSEARCHED.delete(name);
 const GIT_DATA = /(^|\/)\.git\/(.*\/)?(objects|refs|logs|lfs)$/;
 
 /** The same for all hard links to a file, and not for a new file that has been given a deleted one's number. */
-export function identityOf({ dev, ino, birthtimeMs }: Stats): string {
+function identityOf({ dev, ino, birthtimeMs }: Stats): string {
   return `${dev}:${ino}:${birthtimeMs}`;
 }
 

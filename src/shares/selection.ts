@@ -29,7 +29,7 @@ interface Scope {
   unwanted?: string;
 }
 
-export const MAX_ENTRIES = 200_000;
+const MAX_ENTRIES = 200_000;
 export const IGNORED = 'ignored';
 const MAX_DEPTH = 100;
 const COMMITTED_BYTES = 16 * MB;

@@ -7,7 +7,6 @@ import { mapStrings, type Secrets, withoutCredentials, withoutPasswords } from '
 import { auditFolder } from './audit-files.ts';
 import { AuditWriter } from './audit-writer.ts';
 
-
 export const auditEvents = [
   'call',
   'confirmation',

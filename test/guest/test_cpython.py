@@ -1,4 +1,4 @@
-"""Each private API against what the public one does. slow/pythons.test.ts runs this on the oldest and newest Python."""
+"""Each private API against what the public one does. pythons.test.ts runs this on the oldest and newest Python."""
 
 import ast
 import collections.abc

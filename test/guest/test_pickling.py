@@ -1,4 +1,4 @@
-"""Saving leans on reference counts and on pickle's C code, so slow/pythons.test.ts runs this on several Pythons."""
+"""Saving leans on reference counts and on pickle's C code, so pythons.test.ts runs this on several Pythons."""
 
 import concurrent.futures
 import io

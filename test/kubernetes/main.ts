@@ -47,7 +47,7 @@ const env = {
   WHEELS: wheels,
 };
 // One after the other, since the second restarts the API server.
-const tests = 'npx vitest run --project behaviour --maxWorkers 2 && npx vitest run --project kubernetes';
+const tests = 'npx vitest run --project on-kubernetes --maxWorkers 2 && npx vitest run --project kubernetes';
 const command = process.argv.length > 2 ? process.argv.slice(2) : ['sh', '-c', tests];
 const { status } = spawnSync('bash', [packagePath('test/kubernetes/cluster.sh'), ...command], {
   env,

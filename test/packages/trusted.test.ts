@@ -1,3 +1,4 @@
+// @module-tag packages
 // Every trusted package, from the machine's package index, under the default policy and with no `confirm`.
 import { readFileSync } from 'node:fs';
 import { beforeAll, expect, test } from 'vitest';

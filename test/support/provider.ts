@@ -6,7 +6,7 @@ import type { Page } from 'playwright-core';
 import { randomName } from '../../src/base/files.ts';
 import { listen } from './servers.ts';
 
-export const CONSOLE_CLIENT = 'pymcp-console';
+const CONSOLE_CLIENT = 'pymcp-console';
 
 function newKey(): JWK {
   return {

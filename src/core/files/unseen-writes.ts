@@ -9,7 +9,7 @@ import { queueOf } from '../jobs/queue.ts';
 import { destruction } from '../previews.ts';
 
 /** Whether approved work is running, which would load a file that is written now before the person has seen it. */
-export function writesUnseen({ gate, dryRun, opened, step }: Call, own?: Job): boolean {
+function writesUnseen({ gate, dryRun, opened, step }: Call, own?: Job): boolean {
   if (!gate.asksPerson || dryRun || !opened) return false;
   // What it waits for will have ended by its turn.
   if (step?.waitingFor.length) return false;

@@ -10,7 +10,7 @@ export interface RequirementSet {
   notices: string[];
 }
 
-export const MAX_REQUIREMENTS = 2000;
+const MAX_REQUIREMENTS = 2000;
 const MAX_FILES = 20;
 // Where packages come from is the operator's choice, and how they are built is the policy's.
 const MAX_NOTICES = 5;

@@ -62,7 +62,7 @@ export class AuditPages {
     const [found, verdicts] = [searchAuditLog(this.#folder, this.#filterOf(visitor, query)), await this.#verdicts()];
     async function* rows(): AsyncGenerator<string> {
       // Without the mark, Excel would not read it as UTF-8.
-      yield `\ufeff${csvRow([...COLUMNS, 'trail', 'details'])}`;
+      yield `\ufeff${csvRow([...COLUMNS, 'verdict', 'details'])}`;
       for await (const each of found) {
         const [entry, verdict] = [marked(each, verdicts), verdictOn(each, verdicts)];
         if (!verdict || (!verdict.problem && Number(entry.seq) > (verdict.head?.seq ?? 0) && each.isWhole())) continue;

@@ -46,7 +46,7 @@ const SECTIONS: Record<string, Section> = {
   content: plain,
 };
 
-export function textOf(fields: Record<string, unknown>): string {
+function textOf(fields: Record<string, unknown>): string {
   const parts: string[] = [];
   for (const key in SECTIONS) if (key in fields) parts.push(SECTIONS[key]?.(fields[key] as never) ?? '');
   const brief: string[] = [];

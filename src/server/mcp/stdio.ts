@@ -56,7 +56,7 @@ export function serveOnStdio(core: Core, session: string | undefined): Promise<v
 }
 
 /** The same for the same client in the same folder, so that it finds its files again. Stored sessions depend on this. */
-export function sessionNameFor(client: string, folder: string): string {
+function sessionNameFor(client: string, folder: string): string {
   const words = [client, basename(folder)].map((text) =>
     text
       .toLowerCase()

@@ -1,4 +1,4 @@
-export const LOCKS = ['uv.lock', 'poetry.lock', 'pylock.toml'] as const;
+const LOCKS = ['uv.lock', 'poetry.lock', 'pylock.toml'] as const;
 const OTHERS = ['pyproject.toml', 'requirements.txt', 'setup.py'];
 
 /** For a folder that has just been imported, with these names in it. */
