@@ -1,5 +1,5 @@
 #!/bin/bash
-# The linters on all code, the type checkers on the source, and checks of the generated docs and the promises' tests.
+# The linters on all code, the type checkers on the source, and checks of the docs and the promises' tests.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 TOOLS=.cache/python-tools
@@ -17,3 +17,4 @@ npx knip --no-progress
 PYTHONPATH=src "$TOOLS/bin/lint-imports" --no-cache --no-logo
 npx tsx scripts/generate-docs.ts --check
 npx tsx scripts/check-promises.ts
+npx tsx scripts/check-links.ts
