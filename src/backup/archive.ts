@@ -130,7 +130,7 @@ export async function verifyArchive(file: string, onProgress: (bytes: number) =>
     return { ...contentsSchema.parse(contents), made: new Date(made).toISOString() };
   } catch (error) {
     if (error instanceof PymcpError) throw error;
-    throw new PymcpError('damaged_backup', `The archive is damaged, cut short, or no backup: ${messageOf(error)}.`);
+    throw new PymcpError('damaged_backup', `The archive is damaged, incomplete or not a backup: ${messageOf(error)}.`);
   }
 }
 

@@ -47,7 +47,7 @@ export class Client {
           new PymcpError(
             'engine_unavailable',
             `The server ${where} does not answer: ${messageOf(error)}`,
-            'Check that it runs, and `--url` or `--port`.',
+            'Check that the server is running, and that `--url` or `--port` is right.',
           ),
         );
       });
@@ -128,7 +128,7 @@ export async function clientFor(core: Core, owner: string, session: string): Pro
   if (socket) return clientOn(socket);
   throw new PymcpError(
     'session_held',
-    `A server elsewhere holds the session ${session}.`,
+    `A server on another machine or in another container has the session ${session} open.`,
     "Run this in that server's container.",
   );
 }

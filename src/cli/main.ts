@@ -62,14 +62,14 @@ program
   .exitOverride();
 program
   .command('serve')
-  .description('serve MCP')
+  .description('start the MCP server')
   .addOption(mode('the transport; sse serves http too').default('stdio'))
   .option('--host <host>', 'the address to listen on', '127.0.0.1')
   .option('--port <port>', 'the port to listen on', between(0, 65_535), 3001)
   .option('--session <name>', 'the default session', name)
   .option('--share <dir>', 'show a folder, read-only, at /mnt/<its name> (repeatable)', collect)
   .option('--writable <dir>', 'a share to which apply_changes may write (repeatable)', collect)
-  .option('--hide-secrets', 'keep what looks like a credential in a share from code (the default)')
+  .option('--hide-secrets', 'hide the credentials in shares from code (the default)')
   .option('--no-hide-secrets', 'let code read the credentials in a share')
   .option('--outbox <dir>', 'where export_file puts results')
   .action(loading(() => import('./serve.ts')));
@@ -87,18 +87,18 @@ program
   .description('find or install an engine with gVisor, and build the image')
   .option('--yes', 'agree to what it will install')
   .option('--runsc <path>', "the runsc to install, or `latest` for gVisor's current release")
-  .option('--packages <names...>', 'bake these into the default image; `none` takes them out')
-  .option('--apt <names...>', 'bake in these Debian packages; `none` takes them out')
+  .option('--packages <names...>', 'add these to the default image; `none` removes them')
+  .option('--apt <names...>', 'add these Debian packages to it; `none` removes them')
   .option('--full', 'also build the environment `full`, with compilers and programs for documents and films')
   .option('--python <version>', 'also build an environment with that CPython: 3.12 gives `py3.12`')
   .action(loading(() => import('./setup.ts')));
 program
   .command('warmup')
-  .description('ready the images and run a trivial program')
+  .description('pull or load the images, and run a trivial program')
   .action(loading(() => import('./warmup.ts')));
 program
   .command('doctor')
-  .description('check each link from the engine to running code')
+  .description('check each step from the engine to running code')
   .option('--json', 'print JSON')
   .option('--share <dir>', 'also look for credentials in this folder (repeatable)', collect)
   .action(loading(() => import('./doctor.ts')));

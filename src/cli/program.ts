@@ -118,7 +118,7 @@ async function follow(client: Client, order: RunBody, bundle: Bundle): Promise<F
 function brokenOff(): PymcpError {
   return new PymcpError(
     'sandbox_lost',
-    'The server went away before the program ended, or gave up on output that lay unread long past the timeout.',
+    'The server went away before the program ended, or dropped output that was still unread long after the timeout.',
     'Check whether it took effect, then run it again.',
   );
 }

@@ -16,14 +16,14 @@ export const oidcSchema = z.strictObject({
   audience: text.describe('What a token for this server has in `aud`: usually the URL of /mcp.'),
   client_id: text.optional().describe("The console's client at the provider."),
   client_secret_env: variable.optional().describe("The variable with that client's secret, if it has one."),
-  scopes: list('Those that a token must have.', z.string().regex(/^[!#-[\]-~]+$/, 'give a scope')).default([]),
+  scopes: list('The scopes that a token must have.', z.string().regex(/^[!#-[\]-~]+$/, 'give a scope')).default([]),
   console_scopes: list(
     'The other scopes that the console asks for. By default `profile` and `email`, if the provider has them.',
   ).optional(),
   name_claim: text
     .default('sub')
     .describe('The claim that names the principal. It must be one that people cannot change.'),
-  groups_claim: text.default('groups').describe('The claim with the groups. A dot leads into an object.'),
+  groups_claim: text.default('groups').describe('The claim with the groups. Use dots for a nested claim.'),
   allow_groups: list('If set, only members of these are let in.').optional(),
 });
 

@@ -16,9 +16,7 @@ const writable = list('Shares to which apply_changes may write. Each is a share 
 const passEnv = list('Host variables that code may read.', variable);
 const confirmation = z
   .enum(['destructive', 'ask', 'files'])
-  .describe(
-    'What is gated: destructive calls; those and all executions, by asking the person; or only file and session tools.',
-  );
+  .describe('Which calls need confirmation. The presets set this.');
 const allowHosts = list('Hosts that code may reach.', hostRule);
 
 const limits = {
@@ -61,14 +59,18 @@ const principalSchema = z.strictObject({
   operator: z.boolean().optional().describe("May list, stop and delete anyone's sessions, and read all metrics."),
   approver: z.boolean().optional().describe("May decide anyone's requests in the console."),
   auditor: z.boolean().optional().describe('May read the whole audit log in the console, with its code and paths.'),
-  max_live: whole(1, 100_000, 'Live sandboxes. By default half of `sessions.max` on HTTP.').optional(),
-  max_sessions: whole(1, 1_000_000, 'Stored sessions. By default 200 on HTTP.').optional(),
+  max_live: whole(
+    1,
+    100_000,
+    'How many running sandboxes it may have. By default half of `sessions.max` on HTTP.',
+  ).optional(),
+  max_sessions: whole(1, 1_000_000, 'How many stored sessions it may have. By default 200 on HTTP.').optional(),
   limits: z.strictObject(limitFields((schema) => schema.optional())).optional(),
   confirmation: confirmation.optional(),
   allow_hosts: allowHosts.optional(),
   pass_env: passEnv.optional(),
-  secrets: list('Those that it may use. By default those that no principal or group lists.').optional(),
-  mcp_servers: list('The same for MCP servers.').optional(),
+  secrets: list('The secrets that it may use. By default those that no principal or group lists.').optional(),
+  mcp_servers: list('The MCP servers that it may use, with the same default.').optional(),
   shares: shares.optional(),
   writable: writable.optional(),
 });
@@ -76,7 +78,7 @@ const principalSchema = z.strictObject({
 /** A policy file, and the shape into which the environment and the flags are merged. */
 export const policySchema = z.strictObject({
   version: z.literal(1).default(1).describe('The format of this file.'),
-  preset: z.enum(presets).default('default').describe('What this file starts from.'),
+  preset: z.enum(presets).default('default').describe('The preset whose settings this file overrides.'),
   confirmation: confirmation.optional(),
   system_access: z
     .boolean()
@@ -107,7 +109,7 @@ export const policySchema = z.strictObject({
     .describe('More environments by name, each with an `image` that has CPython 3.10 or later, and a `description`.'),
   shares: shares.default([]),
   writable: writable.default([]),
-  hide_secrets: z.boolean().default(true).describe('Keep what looks like a credential in a share from code and tools.'),
+  hide_secrets: z.boolean().default(true).describe('Hide the credentials in shares from code and tools.'),
   outbox: text.optional().describe('The host folder that export_file writes to on stdio.'),
   limits: z.strictObject(limitFields((schema, fallback) => schema.default(fallback))).prefault({}),
   sessions: z
@@ -124,7 +126,7 @@ export const policySchema = z.strictObject({
       ).default(['numpy', 'pandas', 'matplotlib.pyplot']),
       queue: whole(0, 10_000, 'Calls of one principal that may wait for a sandbox.').default(32),
       queue_secs: whole(1, 3600, 'How long such a call waits, in seconds.').default(30),
-      idle_secs: whole(1, 2_000_000, 'When an idle container goes, in seconds.').default(1800),
+      idle_secs: whole(1, 2_000_000, 'How long a sandbox may be idle before it is stopped, in seconds.').default(1800),
       keep_variables: z
         .boolean()
         .default(true)
@@ -134,7 +136,9 @@ export const policySchema = z.strictObject({
         .positive()
         .max(36_500)
         .default(DEFAULT_RETENTION_DAYS)
-        .describe('When an unused workspace goes, in days. A session keeps the value that it was last used with.'),
+        .describe(
+          'How long a session may be unused before it is deleted, in days. A session keeps the value that it was last used with.',
+        ),
     })
     .prefault({}),
   packages: z
@@ -156,7 +160,7 @@ export const policySchema = z.strictObject({
       pass_env: passEnv.default([]),
       proxy: url.optional().describe("The company's HTTP proxy, through which connections leave. It may have a login."),
       no_proxy: list(
-        'What is reached without it, beside loopback: a host with its subdomains, `host:port`, an address, a range or `*`.',
+        'What bypasses the proxy, besides loopback: a host with its subdomains, `host:port`, an address, a range or `*`.',
         z
           .string()
           .refine(
@@ -219,7 +223,7 @@ export const policySchema = z.strictObject({
       principalSchema,
     )
     .default({})
-    .describe('What differs for each principal, by name. `*` stands for all.'),
+    .describe('Settings for each principal, by name. `*` stands for all.'),
   groups: z.record(text, principalSchema).default({}).describe("The same keys, for the members of a token's groups."),
   oidc: oidcSchema.optional(),
   approvals: approvalsSchema

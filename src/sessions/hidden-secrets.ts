@@ -2,7 +2,8 @@ import type { Share } from '../policy/profile.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import { Exposure } from '../shares/exposure.ts';
 
-const WHY = 'A credential was saved in a shared folder, so the sandbox was stopped, to hide it from the next.';
+const WHY =
+  'A credential was saved in a shared folder, so the sandbox was stopped. The next sandbox will have it hidden.';
 
 interface Watched {
   exposure: Exposure;

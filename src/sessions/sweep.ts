@@ -60,7 +60,7 @@ export class Sweep {
       const { claim, empty } = await launcher.inspect(volume);
       if (claim && claim.name !== EPHEMERAL) await this.#adopt(volume, claim);
       else if (claim || empty) await launcher.removeVolume(volume);
-      else log.warn('A volume has files but no claim, and is left alone.', { volume });
+      else log.warn('A volume has files but no owner, and is left alone.', { volume });
     } catch (error) {
       log.warn('A volume could not be examined, and is left alone.', { volume, reason: messageOf(error) });
     } finally {

@@ -71,8 +71,8 @@ export class Selection implements Disposable {
     if (isFolder && !repository?.layout)
       this.notices.push(
         repository
-          ? 'The folder is no part of a git repository, so all was taken but what its .gitignore files name, caches and credentials.'
-          : 'The host has no git, so no ignore file was heeded: all was taken but caches and credentials.',
+          ? 'The folder is no part of a git repository, so everything was copied except caches, credentials and what its .gitignore files name.'
+          : 'The host has no git, so ignore files were not applied. Everything was copied except caches and credentials.',
       );
   }
 

@@ -24,7 +24,7 @@ export const inSession = {
 
 export const gated = {
   dry_run: flag('Only preview it.'),
-  confirm: flag('Allow what destroys.'),
+  confirm: flag('Allow destruction.'),
 };
 
 export const jobId = z.string().max(100).describe('From a result with the status `running`.');

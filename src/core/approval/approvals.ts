@@ -151,7 +151,7 @@ export class Approvals {
   decide(id: string, digest: string, decision: Decision): void {
     const request = this.take(decision.by, id);
     if (request.digest !== digest)
-      throw new PymcpError('conflict', 'That is not the request which is waiting.', 'Load the page again.');
+      throw new PymcpError('conflict', 'The request has changed since it was shown.', 'Load the page again.');
     request.decision = decision;
     this.#deciders.get(id)?.(decision);
     this.#close(request, decision.allow ? 'allowed' : 'denied');

@@ -137,7 +137,7 @@ async function askClient(context: AskingContext, caller: Caller, request: Reques
   if (!caller.approver) {
     throw new PymcpError(
       'confirmation_unavailable',
-      'The policy has a person confirm this, and the client cannot ask one. Nothing was done.',
+      'The policy requires a person to confirm this, and the client cannot ask one. Nothing was done.',
       caller.via === 'library' ? 'Pass an `approver` to createPymcp, or choose another policy.' : undefined,
     );
   }

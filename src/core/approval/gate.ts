@@ -30,7 +30,7 @@ export type Propose<P> = (again: boolean) => P | Promise<P>;
 const MAX_QUESTIONS = 10;
 const SHOWN_DETAILS = 16_000;
 const CHANGED =
-  'This is not what its last preview showed, so it needs a new yes. If it keeps changing, stop the code that writes there.';
+  'This is not what its last preview showed, so it has to be confirmed again. If it keeps changing, stop the code that writes there.';
 const SETBACKS = 'This was sent to follow calls that have not done their work';
 
 /** Decides whether one call may act: by the policy, by `confirm`, or by a person's yes. */
@@ -109,7 +109,7 @@ export class Gate {
         await step?.wait(asking !== undefined, made ? setbacks.length : Infinity);
       }
     }
-    throw new PymcpError('file_changed', 'What the call would do changed after each yes. Nothing was done.');
+    throw new PymcpError('file_changed', 'What the call would do changed after each approval. Nothing was done.');
   }
 
   /** For an act of code that is running, and waits. A yes is for this once. `ended` says that the code has gone. */

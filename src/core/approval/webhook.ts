@@ -48,5 +48,5 @@ export async function announce(
       reason = messageOf((error as Error).cause ?? error);
     }
   }
-  log.warn('The webhook could not be told of a request. It waits in the console all the same.', { reason });
+  log.warn('The webhook could not be reached. The request is still waiting in the console.', { reason });
 }

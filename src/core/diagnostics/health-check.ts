@@ -129,7 +129,7 @@ export async function checkPython(sandbox: Sandbox): Promise<Check> {
     name: 'python',
     ok: false,
     detail: `A trivial program failed: ${said}`,
-    next_step: 'Use an image with a whole CPython 3.10 or later.',
+    next_step: 'Use an image with a complete CPython 3.10 or later.',
   };
 }
 
@@ -161,7 +161,7 @@ function memory({ memoryBytes }: BackendFacts, { limits }: Profile): Check {
     detail,
     next_step:
       memoryBytes && memoryBytes < limits.memory_mb * MB
-        ? 'Lower PYMCP_MEMORY_MB, or that limit cannot bind.'
+        ? 'Lower PYMCP_MEMORY_MB, or the host will run out of memory before a session reaches it.'
         : undefined,
   };
 }

@@ -64,7 +64,7 @@ export function hintsFor(said: string, { shares, hosts }: Profile): string[] {
 /** For bytes that Python could not decode, in the names that it has. */
 export function encodingHint(bytes: Buffer): string {
   const found = detectEncoding(bytes, false);
-  if (!found) return 'Those bytes are no text. Open the file as binary, or with the reader for its format.';
+  if (!found) return 'Those bytes are not text. Open the file as binary, or with the reader for its format.';
   const name = found.guessed ? found.name : found.name.replace('-bom', '-sig').replace(/[lb]e$/, '');
   const check = found.guessed ? ' That is a guess, so check that the letters look right.' : '';
   return `The text's encoding seems to be ${name}, so try \`encoding='${name}'\`.${check}`;

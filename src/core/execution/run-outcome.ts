@@ -164,12 +164,12 @@ function explain(ran: Ran, stopped: Ran['stopped'], ending: Ending): string[] {
   else if (!stopped && (ran.exit ?? 0) < 0) notices.push(`The process ended ${cause(ran.exit ?? 0)}.`);
   if (ran.report.undecodable) notices.push(encodingHint(Buffer.from(ran.report.undecodable, 'base64')));
   if (type === 'EOFError' && message?.includes('reading a line'))
-    notices.push('Nobody is typing here. Pass the input as `stdin`.');
+    notices.push('The sandbox has no keyboard input. Pass the input as `stdin`.');
   if (module || type === 'ImportError' || type === 'ModuleNotFoundError') {
     notices.push('If a package is missing, call install_packages with its real name. Do not guess one.');
     if (interpreterOf(ending.session).predatesInstall)
       notices.push(
-        'A library may have noted it as missing before it was installed. Then call reset_session with `keep_variables`.',
+        'A library may have cached that it was missing before the install. If so, call reset_session with `keep_variables`.',
       );
   }
   notices.push(...shownNotices(ran, ending));
@@ -213,7 +213,7 @@ function shownNotices({ outputs = [], images, changes }: Ran, { session, dryRun 
     outputs.length > 0 &&
       (lasts
         ? 'The files in `outputs` have what was shown. export_file hands one to the user.'
-        : 'What was shown also made files, which this kind of run does not keep.'),
+        : 'The displayed outputs also produced files, which this kind of run does not keep.'),
     lasts && online.length > 0 && `These load parts from the web when they are opened: ${listed(online)}.`,
     lasts && !images && saved.length > 0 && `read_file shows what was saved: ${listed(saved)}.`,
   ].filter((notice) => typeof notice === 'string');

@@ -60,7 +60,7 @@ function masked(answer: ToolValue, { server, tool }: Request, session: Session, 
   };
   if (tool !== undefined && !isDeepStrictEqual(shown, answer))
     session.notify(
-      `In a result of ${server}.${tool}, [masked] stands for what looks like a server's credential. If it is none, the operator can list those in \`mcp_servers.NAME.masked\`.`,
+      `In a result of ${server}.${tool}, [masked] stands for what looks like a server's credential. If it is not one, the operator can list the real ones in \`mcp_servers.NAME.masked\`.`,
     );
   if (answer.content)
     session.notify(

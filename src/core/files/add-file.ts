@@ -27,7 +27,7 @@ export async function addFile(
       throw new PymcpError(
         'invalid_path',
         `"${shorten(name, 200)}" is not the name of a file below the link's folder.`,
-        'Put a name after the link.',
+        'Add the name of the file to the end of the link.',
       );
     call.path(`${folder}/${name}`);
     const sandbox = await (await call.session({ mustExist: true })).sandbox();

@@ -81,7 +81,8 @@ async function copyOut(call: Call, source: GuardedPath, location: string, events
         );
   });
   const left = [...skipped, ...result.skipped];
-  if (left.length > 0) call.notices.push(`Left out, being special files or links that lead outside: ${listed(left)}.`);
+  if (left.length > 0)
+    call.notices.push(`These special files, or links that lead outside, were left out: ${listed(left)}.`);
   events.emit('transfer', call.record, { direction: 'out', bytes: result.bytes, outcome: 'ok' });
   return result.bytes;
 }

@@ -21,7 +21,8 @@ export async function listWorkspaces(
   services: Uses<'directory'>,
 ): Promise<Outcome<{ entries: WorkspaceEntry[]; next_cursor?: string }>> {
   const [, from = '', after] = /^([\w.-]+):((?:[0-9a-f]{2})*)$/.exec(cursor) ?? [];
-  if (cursor && after === undefined) throw new PymcpError('invalid_argument', 'That cursor is not one of this server.');
+  if (cursor && after === undefined)
+    throw new PymcpError('invalid_argument', 'That cursor did not come from this server.');
   const directory = await services.directory();
   const names = (await directory.list(profile.principal)).map(({ name }) => name).filter((name) => name >= from);
   const entries: WorkspaceEntry[] = [];

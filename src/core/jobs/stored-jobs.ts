@@ -48,7 +48,7 @@ export async function reportOfStored(
   call.notices.push(
     stdout === undefined
       ? 'This job has ended, and its output was not kept.'
-      : "This job has ended. Its output is from the session's record, and so from its start.",
+      : "This job has ended. Its output comes from the session's record, so it is shown from the beginning.",
     ...notices,
   );
   if (stdout !== undefined && outcome === undefined && status === 'ok')

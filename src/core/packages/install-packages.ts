@@ -50,7 +50,7 @@ export async function installPackages(
   services: JobServices & InstallServices,
 ): Promise<Outcome<InstallFields & JobReport>> {
   if (project === undefined && (groups ?? extras))
-    throw new PymcpError('invalid_argument', '`groups` and `extras` are those of a `project`.', 'Give `project` too.');
+    throw new PymcpError('invalid_argument', '`groups` and `extras` work only with `project`.', 'Give `project` too.');
   if (packages.length === 0 && file === undefined && project === undefined)
     throw new PymcpError('invalid_argument', 'Give `packages`, `requirements_path` or `project`.');
   const prepare = async (): Promise<{ request: InstallRequest; locked?: Dependencies }> => {

@@ -57,7 +57,7 @@ export async function revertChanges(
     if (sandbox) await takeIn(sandbox, { top: root, dry: false, label: labelOf(call, path) }, updates);
   } catch (error) {
     call.notices.push(
-      notTakenIn(error, 'It takes them for applied still, and its next import takes them back there too.'),
+      notTakenIn(error, 'It still counts them as applied, and its next import will revert them there too.'),
     );
   }
   if (left.length > 0)

@@ -113,7 +113,7 @@ export class SessionChanges {
     ];
     return [
       ...said.filter(([paths]) => paths.length > 0).map(([paths, words]) => `${words}: ${listed(paths)}.`),
-      ...(this.#ignoresNothing ? ['The host has no git, so no ignore file is heeded for new files.'] : []),
+      ...(this.#ignoresNothing ? ['The host has no git, so ignore files were not applied to new files.'] : []),
       ...[...this.#committedIn].map(
         (folder) =>
           `This brings no commits: their changes arrive as uncommitted edits. To get the commits instead, the user runs \`pymcp diff --commits ${this.#session}:${folder} | git am\`, after \`pymcp apply --revert\` if the edits were applied.`,

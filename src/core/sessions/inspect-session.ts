@@ -73,7 +73,7 @@ async function checkpointsOf(call: Call, sandbox: Sandbox): Promise<Checkpoint[]
   const { checkpoints, total } = await sandbox.request('checkpoints', { limit: CHECKPOINTS });
   if (total > checkpoints.length)
     call.notices.push(
-      `These are the latest ${checkpoints.length} of ${total} checkpoints. Earlier ones have the numbers before.`,
+      `These are the latest ${checkpoints.length} of ${total} checkpoints. Earlier ones have lower numbers.`,
     );
   return checkpoints.map(({ id, time: seconds, label, counts }) => ({
     checkpoint: id,

@@ -45,7 +45,12 @@ export class Servers {
 
   async passOn(server: string, path: string, incoming: IncomingMessage, outgoing: ServerResponse): Promise<void> {
     const socket = (await this.#core.controlSockets()).get(server);
-    if (!socket) throw new PymcpError('not_found', 'The server that had this has ended.', 'No step is needed.');
+    if (!socket)
+      throw new PymcpError(
+        'not_found',
+        'The server that had this request or session has stopped.',
+        'No step is needed.',
+      );
     const length = incoming.headers['content-length'];
     const onward = this.#request(socket, incoming.method ?? 'GET', path, length ? { 'content-length': length } : {});
     outgoing.once('close', () => onward.destroy());

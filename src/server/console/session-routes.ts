@@ -122,7 +122,7 @@ async function act(context: RequestContext, visitor: Visitor, session: string, w
   const { name, schema, operation, forOperators } = ACTIONS[wanted] as Action;
   const owner = context.url.searchParams.get('owner') ?? visitor.principal;
   if (owner !== visitor.principal && !forOperators)
-    throw new PymcpError('forbidden', "Nobody sees inside another's session.");
+    throw new PymcpError('forbidden', 'Only its owner can look inside a session.');
   const parsed = schema.safeParse(await readJson(context));
   if (!parsed.success) throw new PymcpError('invalid_argument', z.prettifyError(parsed.error));
   const { result, pictures } = await context.core.run<object, object>({

@@ -29,7 +29,7 @@ export async function serveLink(context: RequestContext): Promise<void> {
   const text = await readFile(link.question).catch(() => {
     throw new PymcpError(
       'not_found',
-      'Later questions have taken its place.',
+      'This question was replaced by newer ones.',
       'Answer no, and have the call made again.',
     );
   });

@@ -145,7 +145,7 @@ class Run implements Terminal {
     if (await this.#hear('answer', { question: text }, signal)) return true;
     throw new PymcpError(
       'confirmation_declined',
-      'The policy has a person confirm this, and none did. Nothing ran.',
+      'The policy requires a person to confirm this, and nobody did. Nothing ran.',
       'Run it from a terminal, and answer yes.',
     );
   }

@@ -50,7 +50,7 @@ export async function serveOnHttp(core: Core, options: HttpOptions): Promise<() 
   core.warm();
 
   return async () => {
-    core.log.info('Draining: running work may finish, and none begins.', { seconds: drain_secs });
+    core.log.info('Draining: running work may finish, and no new work begins.', { seconds: drain_secs });
     await core.drain(drain_secs * 1000);
     await core.close();
     for (const deadline = Date.now() + LAST_ANSWERS_MS; answering.size > 0 && Date.now() < deadline; ) await sleep(25);

@@ -36,7 +36,7 @@ export interface Connection extends Pick<Caller, 'via' | 'origin'> {
 const INSTRUCTIONS =
   'Runs Python in a gVisor sandbox. At the start of each conversation pass `session: "new"`, and from then on the session name ' +
   'that came back, so that conversations do not mix. Files are in /workspace and last for weeks. So do variables, ' +
-  "unless a notice says otherwise. The user's own disk is out of reach, but for the folders that list_directory names as shared; request_upload lets them bring more. " +
+  "unless a notice says otherwise. You cannot read the user's disk, except for the shared folders that list_directory names. Call request_upload to get other files. " +
   'Before a risky step use `dry_run`; after a bad one, undo. Pass `confirm` only for what the user wants destroyed. Hand results over with export_file.';
 
 const OFFERED_IF = new Map([

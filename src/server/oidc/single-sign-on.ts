@@ -126,7 +126,7 @@ export class SingleSignOn {
     if (typeof name !== 'string' || name === '' || (name_claim === 'email' && claims.email_verified === false))
       throw new PymcpError(
         'unauthorized',
-        `The token has no good \`${name_claim}\`.`,
+        `The token has no valid \`${name_claim}\`.`,
         'Ask the operator to check `oidc.name_claim`.',
       );
     const principal = SIGNED_IN + (/^[\w.@|:+=-]{1,90}$/.test(name) ? name : `~${sha256(name)}`);

@@ -213,7 +213,7 @@ class _DryRun:
                     del found[path]
             if destroyed := changes.unkept(found, 0):
                 final = changes.names(destroyed)
-                self._run.notices.append(f"Too large for undo to keep, so a real run is final for: {final}.")
+                self._run.notices.append(f"Too large for undo to keep, so a real run cannot be undone for: {final}.")
             return {
                 "changes": changes.summary(found, whole=whole),
                 "diffs": preview.diffs(self._recorder.journal.store, merged, found, whole=whole),

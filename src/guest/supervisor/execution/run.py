@@ -31,7 +31,9 @@ class Runs:
 
     def require_no_dry_run(self) -> None:
         if self.active and any(run.dry for run in self.active.values()):
-            raise Refusal("session_busy", "A dry run is going on in this session, and nothing else runs beside one.")
+            raise Refusal(
+                "session_busy", "A dry run is in progress in this session, and nothing else can run during it."
+            )
 
     def recent_pids(self) -> set[int]:
         if time.monotonic() - self._listed[0] > _LISTING_SECS:

@@ -78,7 +78,9 @@ class _Target:
         self.notices: list[str] = []
         if state["until"] and state["until"] < self.number:
             together = find("since >= ? AND since < ? AND kind NOT NULL ORDER BY since", state["until"], self.number)
-            self.notices = [f"These calls were not saved apart, and go back too: {wording.calls(together)}."]
+            self.notices = [
+                f"These calls were saved together with it, so they are undone too: {wording.calls(together)}."
+            ]
             self.number = state["until"]
 
 

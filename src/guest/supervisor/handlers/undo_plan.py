@@ -70,7 +70,7 @@ class UndoPlan:
     def warnings(self) -> list[str]:
         notices = []
         if self._lost:
-            notices.append(f"Too large to have been kept, so not restored: {changes.names(self._lost)}.")
+            notices.append(f"These were too large to keep, so they are not restored: {changes.names(self._lost)}.")
         if destroyed := [path for path in changes.unkept(self.changes, 0) if path not in self._renames.values()]:
             notices.append(f"Too large to keep, so this undo destroys for good: {changes.names(destroyed)}.")
         if self._reached:
@@ -92,7 +92,9 @@ class UndoPlan:
         # What was written anew has no handle. What stayed, or was only moved, still has.
         sources = {now: path for path, now in self._renames.items()}
         if exposed := await restorer.detach([sources.get(p, p) for p in held if p in sources or p not in wanted]):
-            notices.append(f"Could not be copied, so closing them may still change them: {changes.names(exposed)}.")
+            notices.append(
+                f"These open files could not be copied, so closing them may still change them: {changes.names(exposed)}."
+            )
         done = moves.carry_out(self._moves, journal, strict=False)
         if len(done) < len(self._moves):
             notices.append("Code had changed the packages' folder itself, so they are only partly restored.")

@@ -25,7 +25,7 @@ async def unreviewed(services: Services, request: Request) -> Json:
     await services.recorder.loaded
     async with services.recorder.lock:
         if services.tool_writes.uploads:
-            raise Refusal("session_busy", "An upload is going on, so the person cannot yet be shown what would run.")
+            raise Refusal("session_busy", "An upload is in progress, so the person cannot yet be shown what would run.")
         count, room, headings, parts = services.tool_writes.count, _DIFF_BYTES, 0, []
         records = [
             (_size(header["path"]), header["path"], record)
