@@ -100,6 +100,16 @@ export function hasCode(error: unknown, ...codes: string[]): boolean {
   return error instanceof Error && 'code' in error && codes.includes(String(error.code));
 }
 
+/** What `work` returns, or undefined if it throws an error with one of the codes. With no codes, any error counts. */
+export function attempt<T>(work: () => T, ...codes: string[]): T | undefined {
+  try {
+    return work();
+  } catch (error) {
+    if (codes.length === 0 || hasCode(error, ...codes)) return undefined;
+    throw error;
+  }
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

@@ -14,7 +14,7 @@ import {
 import { open } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { decodeFile } from './encodings.ts';
-import { hasCode } from './errors.ts';
+import { attempt, hasCode } from './errors.ts';
 
 export function randomName(bytes = 8): string {
   return randomBytes(bytes).toString('hex');
@@ -70,12 +70,7 @@ export function syncFolder(folder: string): void {
 }
 
 export function namesIn(folder: string): string[] {
-  try {
-    return readdirSync(folder).filter((name) => !name.endsWith('.tmp'));
-  } catch (error) {
-    if (hasCode(error, 'ENOENT', 'ENOTDIR')) return [];
-    throw error;
-  }
+  return attempt(() => readdirSync(folder).filter((name) => !name.endsWith('.tmp')), 'ENOENT', 'ENOTDIR') ?? [];
 }
 
 export function removeOlderThan(ms: number, folder: string): void {
@@ -85,10 +80,5 @@ export function removeOlderThan(ms: number, folder: string): void {
 }
 
 export function readTextIfThere(path: string): string | undefined {
-  try {
-    return decodeFile(readFileSync(path));
-  } catch (error) {
-    if (hasCode(error, 'ENOENT', 'ENOTDIR', 'EISDIR')) return undefined;
-    throw error;
-  }
+  return attempt(() => decodeFile(readFileSync(path)), 'ENOENT', 'ENOTDIR', 'EISDIR');
 }

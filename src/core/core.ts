@@ -7,6 +7,7 @@ import { messageOf, PymcpError } from '../base/errors.ts';
 import { ExpiringSecrets } from '../base/expiring-secrets.ts';
 import { randomName } from '../base/files.ts';
 import { ignore, once } from '../base/waiting.ts';
+import { weakMemo } from '../base/weak-memo.ts';
 import type { Fetch } from '../gateway/fetch.ts';
 import type { McpServers } from '../gateway/mcp-servers.ts';
 import { valueOfSecret } from '../policy/credentials.ts';
@@ -65,7 +66,6 @@ export class Core {
   readonly #context: PipelineContext;
   readonly #profiles = new Map<string, Profile>();
   readonly #byGroups = new Map<string, Profile>();
-  readonly #contexts = new WeakMap<Profile, PipelineContext>();
   readonly #closing = new AbortController();
   #draining = false;
   #opening: Promise<SessionServices> | undefined;
@@ -189,14 +189,11 @@ export class Core {
   }
 
   /** Results are masked only of the principal's own variables, or a guess at another's could be checked. */
-  #contextOf(profile: Profile): PipelineContext {
-    const known = this.#contexts.get(profile);
-    if (known) return known;
+  readonly #contextOf = weakMemo((profile: Profile): PipelineContext => {
     const context = { ...this.#context, passedSecrets: new Secrets() };
     for (const value of Object.values(profile.passedEnv)) context.passedSecrets.add(value);
-    this.#contexts.set(profile, context);
     return context;
-  }
+  });
 
   async #serveTools(session: Session, connection: Duplex): Promise<void> {
     this.#mcpServers ??= import('../gateway/mcp-servers.ts').then(

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { z } from 'zod';
+import { attempt } from '../base/errors.ts';
 import { namesIn, readTextIfThere } from '../base/files.ts';
 import type { Environment } from '../policy/settings.ts';
 import { INSTALLED_SCRIPT, PRIVATE_ENGINE } from './private-engine.ts';
@@ -47,7 +48,8 @@ export function usersDockers(env: Environment): string[] {
 /** The addresses of `docker context ls` that are on this machine, by name. */
 function contexts(env: Environment): Map<string, string> {
   const folder = join(configFolder(env), 'contexts/meta');
-  const found = readable(() => namesIn(folder))?.flatMap(
+  // `sudo docker` leaves files there that only root can read. They are only hints, so they stop nothing.
+  const found = attempt(() => namesIn(folder))?.flatMap(
     (id) => readJson(join(folder, id, 'meta.json'), localContext) ?? [],
   );
   return new Map(found?.map(({ Name, Endpoints }) => [Name, Endpoints.docker.Host]));
@@ -62,16 +64,7 @@ function configFolder(env: Environment): string {
 }
 
 function readJson<T>(path: string, schema: z.ZodType<T>): T | undefined {
-  return readable(() => schema.parse(JSON.parse(readTextIfThere(path) ?? '')));
-}
-
-/** `sudo docker` leaves files there that only root can read. They are only hints, so they stop nothing. */
-function readable<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
+  return attempt(() => schema.parse(JSON.parse(readTextIfThere(path) ?? '')));
 }
 
 function distinct(addresses: (string | false | undefined)[]): string[] {

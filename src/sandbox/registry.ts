@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { PymcpError } from '../base/errors.ts';
+import { attempt, PymcpError } from '../base/errors.ts';
 import { sha256 } from '../base/text.ts';
 
 const FORMAT = 1;
@@ -57,12 +57,7 @@ export function formatRecord(record: SessionRecord): string {
 
 /** A record that cannot be read counts as absent. One of a later release is an error. */
 export function parseRecord(text: string, key: string): SessionRecord | undefined {
-  let stored: { format?: unknown } | null;
-  try {
-    stored = JSON.parse(text) as typeof stored;
-  } catch {
-    return undefined;
-  }
+  const stored = attempt(() => JSON.parse(text) as { format?: unknown } | null);
   if (typeof stored?.format === 'number' && stored.format > FORMAT) {
     throw new PymcpError(
       'unknown_format',

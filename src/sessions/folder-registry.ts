@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { attempt } from '../base/errors.ts';
 import { namesIn, syncBehind, writeDurably, writeWhole } from '../base/files.ts';
 import { ignore } from '../base/waiting.ts';
 import { formatRecord, parseRecord, type Registry, type SessionRecord, sessionKey } from '../sandbox/registry.ts';
@@ -17,13 +18,7 @@ export class FolderRegistry implements Registry {
   }
 
   read(key: string): SessionRecord | undefined {
-    let text: string;
-    try {
-      text = readFileSync(this.#path('sessions', `${key}.json`), 'utf8');
-    } catch {
-      return undefined;
-    }
-    return parseRecord(text, key);
+    return parseRecord(attempt(() => readFileSync(this.#path('sessions', `${key}.json`), 'utf8')) ?? '', key);
   }
 
   all(): SessionRecord[] {
@@ -71,7 +66,7 @@ export class FolderRegistry implements Registry {
 
   /** Each contender leaves its mark and then looks for others. Two may both back off, but never both go on. */
   async lease(key: string): Promise<boolean> {
-    for (let attempt = 0; attempt < 4; attempt++) {
+    for (let tries = 0; tries < 4; tries++) {
       writeWhole(this.#mark(key), '');
       if (!(await this.holderOf(key))) return true;
       this.release(key);

@@ -1,5 +1,5 @@
 import { type ChildProcess, execFileSync, spawn } from 'node:child_process';
-import { PymcpError } from '../base/errors.ts';
+import { attempt, PymcpError } from '../base/errors.ts';
 import { packagePath } from '../base/package.ts';
 import { readHostNetwork } from '../gateway/host-settings.ts';
 import type { Environment, Settings } from '../policy/settings.ts';
@@ -37,9 +37,7 @@ export function runAsRoot(settings: Settings, args: string[]): { child: ChildPro
 /** PYMCP_DEBIAN_MIRROR, or else the Debian mirror of this machine's apt, if it has one. */
 export function debianMirror(env: Environment): string | undefined {
   if (env.PYMCP_DEBIAN_MIRROR || process.platform !== 'linux') return env.PYMCP_DEBIAN_MIRROR || undefined;
-  try {
-    return execFileSync('bash', [SCRIPT, 'mirror'], { encoding: 'utf8', stdio: 'pipe', env }).trim() || undefined;
-  } catch {
-    return undefined;
-  }
+  return attempt(
+    () => execFileSync('bash', [SCRIPT, 'mirror'], { encoding: 'utf8', stdio: 'pipe', env }).trim() || undefined,
+  );
 }

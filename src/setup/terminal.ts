@@ -1,6 +1,7 @@
 import { closeSync, createReadStream, openSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { isatty, ReadStream } from 'node:tty';
+import { attempt } from '../base/errors.ts';
 
 /** Progress and remarks go to stderr: stdout is the program's, or the protocol's. */
 export function say(text: string): void {
@@ -29,9 +30,5 @@ export function hasTerminal(): boolean {
 }
 
 function openTerminal(): number | undefined {
-  try {
-    return openSync(process.platform === 'win32' ? 'CONIN$' : '/dev/tty', 'r');
-  } catch {
-    return undefined;
-  }
+  return attempt(() => openSync(process.platform === 'win32' ? 'CONIN$' : '/dev/tty', 'r'));
 }

@@ -1,7 +1,7 @@
 import { type Dirent, existsSync, lstatSync, readdirSync, readFileSync, realpathSync, type Stats } from 'node:fs';
 import { sep } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { hasCode, messageOf, PymcpError } from '../base/errors.ts';
+import { attempt, hasCode, messageOf, PymcpError } from '../base/errors.ts';
 import { listed } from '../base/text.ts';
 import { timeSlices } from '../base/time-slices.ts';
 import { CREDENTIAL_BYTES, hasCredentialName, PLAIN_NAME, showsSign, signsFor } from './credentials.ts';
@@ -238,11 +238,7 @@ export class Exposure {
 }
 
 function statOf(path: string): Stats | undefined {
-  try {
-    return lstatSync(bytesOf(path), { throwIfNoEntry: false });
-  } catch {
-    return undefined;
-  }
+  return attempt(() => lstatSync(bytesOf(path), { throwIfNoEntry: false }));
 }
 
 function isOpenToCode({ mode, uid, gid }: Stats): boolean {

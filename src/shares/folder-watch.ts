@@ -1,4 +1,5 @@
 import { type FSWatcher, lstatSync, readFileSync, watch } from 'node:fs';
+import { attempt } from '../base/errors.ts';
 import { timeSlices } from '../base/time-slices.ts';
 
 const SHORTEST_PAUSE_MS = 2000;
@@ -83,9 +84,5 @@ export class FolderWatch {
 }
 
 function changeTimeOf(path: string): number | undefined {
-  try {
-    return lstatSync(bytesOf(path)).ctimeMs;
-  } catch {
-    return undefined;
-  }
+  return attempt(() => lstatSync(bytesOf(path)).ctimeMs);
 }

@@ -1,6 +1,6 @@
 import * as fs from 'node:fs';
 import { join } from 'node:path';
-import { hasCode, PymcpError } from '../base/errors.ts';
+import { attempt, hasCode, PymcpError } from '../base/errors.ts';
 import { syncFolder } from '../base/files.ts';
 import { timeSlices } from '../base/time-slices.ts';
 import { nameOf, parentOf } from './paths.ts';
@@ -29,12 +29,7 @@ export class HostTree implements Disposable {
 
   /** Undefined also if a file or a link is in the way. */
   stat(path: string): fs.Stats | undefined {
-    try {
-      return fs.lstatSync(this.at(path), { throwIfNoEntry: false });
-    } catch (error) {
-      if (hasCode(error, 'ENOENT', 'ENOTDIR', 'ELOOP')) return undefined;
-      throw error;
-    }
+    return attempt(() => fs.lstatSync(this.at(path), { throwIfNoEntry: false }), 'ENOENT', 'ENOTDIR', 'ELOOP');
   }
 
   /** As bytes, since a name need not be text. */

@@ -1,7 +1,7 @@
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { hasCode, messageOf, PymcpError } from '../base/errors.ts';
+import { attempt, messageOf, PymcpError } from '../base/errors.ts';
 import { namesIn, randomName, readTextIfThere, syncFolder, writeDurably } from '../base/files.ts';
 import { DAY_MS, parseStored, retentionOf } from '../base/stored.ts';
 import { listed } from '../base/text.ts';
@@ -293,11 +293,7 @@ async function stage(
 
 /** A server that is root leaves files with those whose they were, or whose the share is. */
 function keepOwner(tree: HostTree, path: string, like = fs.statSync(tree.root)): void {
-  try {
-    fs.lchownSync(tree.at(path), like.uid, like.gid);
-  } catch (error) {
-    if (!hasCode(error, 'EPERM', 'EINVAL')) throw error;
-  }
+  attempt(() => fs.lchownSync(tree.at(path), like.uid, like.gid), 'EPERM', 'EINVAL');
 }
 
 function put(tree: HostTree, path: string, from: Entry | undefined, to: Entry | undefined, staged: string): void {

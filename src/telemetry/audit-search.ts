@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { attempt } from '../base/errors.ts';
 import { auditFiles, linesOf, linkOf, auditLogsIn } from './audit-files.ts';
 
 export type AuditEntry = Record<string, unknown>;
@@ -113,9 +114,5 @@ function testOf({ text = '', since, until, person, fields }: Filter): (entry: Au
 }
 
 function parsed(line: string): AuditEntry | undefined {
-  try {
-    return { ...(JSON.parse(line) as object) };
-  } catch {
-    return undefined;
-  }
+  return attempt(() => ({ ...(JSON.parse(line) as object) }));
 }

@@ -1,3 +1,4 @@
+import { attempt } from '../base/errors.ts';
 const MASK = '[masked]';
 // Masking anything shorter would garble ordinary output.
 const MIN_LENGTH = 4;
@@ -137,11 +138,7 @@ export function mapStrings<T>(value: T, change: (text: string, key: string) => s
 }
 
 export function unescapePart(part: string): string {
-  try {
-    return decodeURIComponent(part);
-  } catch {
-    return part;
-  }
+  return attempt(() => decodeURIComponent(part)) ?? part;
 }
 
 export function withoutCredentials(text: string): string {

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { parseExact } from '../base/big-integers.ts';
-import { PymcpError } from '../base/errors.ts';
+import { attempt, PymcpError } from '../base/errors.ts';
 import { JsonText } from '../base/json.ts';
 import { MB, shorten } from '../base/text.ts';
 
@@ -88,11 +88,7 @@ function asList(text: string, ofWords: boolean): unknown {
 function asJson(text: string): unknown {
   if (text.length > MAX_JSON) return text;
   new JsonText().add(Buffer.from(text));
-  try {
-    return parseExact(text) ?? text;
-  } catch {
-    return text;
-  }
+  return attempt(() => parseExact(text)) ?? text;
 }
 
 function folded(word: string): string {

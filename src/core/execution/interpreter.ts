@@ -1,6 +1,6 @@
+import { weakMemo } from '../../base/weak-memo.ts';
 import type { Sandbox } from '../../sandbox/sandbox.ts';
 import type { Session } from '../../sessions/session.ts';
-import { perSession } from '../per-session.ts';
 
 /** What the server knows of a session's interpreter. */
 class Interpreter {
@@ -34,4 +34,4 @@ class Interpreter {
   }
 }
 
-export const interpreterOf = perSession((session) => new Interpreter(session));
+export const interpreterOf = weakMemo((session: Session) => new Interpreter(session));

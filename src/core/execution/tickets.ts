@@ -1,7 +1,7 @@
+import { weakMemo } from '../../base/weak-memo.ts';
 import { randomName } from '../../base/files.ts';
 import type { Session } from '../../sessions/session.ts';
 import type { Call } from '../call.ts';
-import { perSession } from '../per-session.ts';
 
 /** An execution, as its calls of other MCP servers know it. */
 export interface Ticket {
@@ -13,7 +13,7 @@ export interface Ticket {
   calls: Map<string, number>;
 }
 
-export const ticketsOf = perSession(() => new Map<string, Ticket>());
+export const ticketsOf = weakMemo((_: Session) => new Map<string, Ticket>());
 
 /** It is good until it is disposed of. */
 export function issueTicket(call: Call, session: Session): Ticket & Disposable {

@@ -2,6 +2,7 @@ import type { Duplex } from 'node:stream';
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { z } from 'zod';
+import { weakMemo } from '../../base/weak-memo.ts';
 import { parseExact, stringifyExact } from '../../base/big-integers.ts';
 import { asPymcpError, PymcpError } from '../../base/errors.ts';
 import { encodeJson, JsonText } from '../../base/json.ts';
@@ -10,7 +11,6 @@ import { isAllowed, isReadOnly, type McpServers, type ServerHandle } from '../..
 import type { Session } from '../../sessions/session.ts';
 import { partsOf } from '../approval/parts.ts';
 import { NeedsConfirmation } from '../outcome.ts';
-import { perSession } from '../per-session.ts';
 import type { Uses } from '../services.ts';
 import { type Ticket, ticketsOf } from './tickets.ts';
 import { type ToolValue, valueOf } from './tool-results.ts';
@@ -29,7 +29,7 @@ type Request = z.output<typeof requestSchema> & { bytes: number };
 type ToolServices = Uses<'settings' | 'events'> & { servers: McpServers };
 
 /** Further requests are not read meanwhile, which bounds the memory. */
-const turnsOf = perSession(() => pLimit(8));
+const turnsOf = weakMemo((_: Session) => pLimit(8));
 
 /** Answers one request of code's, with `value` or `error`. */
 export function serveTools(session: Session, connection: Duplex, services: ToolServices): Promise<void> {

@@ -33,30 +33,19 @@ const lastRead = new WeakMap<
 const KEPT_MS = 60_000;
 
 type Cause = NonNullable<ReplyTo<'document'>['cause']>;
-const FAILURES: Record<Cause, (kind: string, detail: string) => [ErrorCode, string, string]> = {
-  encrypted: () => ['binary_file', 'is encrypted.', 'Ask the user for a copy without a password.'],
-  damaged: (kind, detail) => [
+/** What is wrong with the file, and what to do. The guest's detail follows the first. */
+const failuresOf = (kind: string): Record<Cause, [ErrorCode, string, string]> => ({
+  encrypted: ['binary_file', 'is encrypted', 'Ask the user for a copy without a password.'],
+  damaged: ['binary_file', `cannot be read as a ${kind} file, as it is damaged: `, 'Ask the user for a whole copy.'],
+  text: [
     'binary_file',
-    `cannot be read as a ${kind} file, as it is damaged: ${detail}.`,
-    'Ask the user for a whole copy.',
-  ],
-  text: (kind, detail) => [
-    'binary_file',
-    `is no ${kind} file, despite its name. It is ${detail}.`,
+    `is no ${kind} file, despite its name. It is `,
     'To read it as text, pass `encoding`, such as "utf-8".',
   ],
-  other: (kind, detail) => [
-    'binary_file',
-    `is no ${kind} file, despite its name. It is ${detail}.`,
-    'Open it from code.',
-  ],
-  too_large: (_, detail) => [
-    'too_large',
-    `is too large to read here: ${detail}.`,
-    'Open it from code, a part at a time.',
-  ],
-  no_picture: (_, detail) => ['invalid_argument', `has no such picture to show: ${detail}.`, 'Pass another `picture`.'],
-};
+  other: ['binary_file', `is no ${kind} file, despite its name. It is `, 'Open it from code.'],
+  too_large: ['too_large', 'is too large to read here: ', 'Open it from code, a part at a time.'],
+  no_picture: ['invalid_argument', 'has no such picture to show: ', 'Pass another `picture`.'],
+});
 
 /** What its name or its first bytes say it is. Undefined for any other file. */
 export function documentKind(path: string, head: Buffer): string | undefined {
@@ -80,8 +69,9 @@ export async function readDocument(
   lastRead.set(sandbox, { key, reply, timer: setTimeout(() => lastRead.delete(sandbox), KEPT_MS).unref() });
   const { body, kind, pages, cause } = reply;
   if (cause) {
-    const [code, message, fix] = FAILURES[cause](named, reply.detail.replace(/\.$/, ''));
-    throw new PymcpError(code, `${shownPath(path)} ${message}`, fix);
+    const [code, message, fix] = failuresOf(named)[cause];
+    const detail = cause === 'encrypted' ? '' : reply.detail.replace(/\.$/, '');
+    throw new PymcpError(code, `${shownPath(path)} ${message}${detail}.`, fix);
   }
   const hasPages = !WITHOUT_PAGES.includes(kind);
   if (page !== undefined && page > pages) {

@@ -1,7 +1,8 @@
+import { weakMemo } from '../../base/weak-memo.ts';
+import type { Session } from '../../sessions/session.ts';
 import { PymcpError } from '../../base/errors.ts';
 import { deferred } from '../../base/waiting.ts';
 import { Abandoned } from '../outcome.ts';
-import { perSession } from '../per-session.ts';
 import type { Job } from './job.ts';
 import { Step, type StepOptions } from './step.ts';
 
@@ -103,7 +104,7 @@ class Queue {
   }
 }
 
-export const queueOf = perSession((session) => {
+export const queueOf = weakMemo((session: Session) => {
   const queue = new Queue();
   session.onClose(() => queue.close());
   return queue;

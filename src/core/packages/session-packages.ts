@@ -1,5 +1,6 @@
+import { weakMemo } from '../../base/weak-memo.ts';
+import type { Session } from '../../sessions/session.ts';
 import type { Sandbox } from '../../sandbox/sandbox.ts';
-import { perSession } from '../per-session.ts';
 
 /** What the server knows of a session's packages. */
 class SessionPackages {
@@ -18,4 +19,4 @@ class SessionPackages {
   }
 }
 
-export const packagesOf = perSession(() => new SessionPackages());
+export const packagesOf = weakMemo((_: Session) => new SessionPackages());

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { hasCode } from '../../base/errors.ts';
+import { attempt, hasCode } from '../../base/errors.ts';
 import { MB } from '../../base/text.ts';
 import type { GuardedPath } from '../../fs-guard/path.ts';
 import type { Comparison } from '../../sandbox/baseline.ts';
@@ -134,9 +134,5 @@ export class HostSide implements Disposable {
 
 /** The session's names may be too long for the host, or clash there. Then the write-back itself fails, and says so. */
 function outline(make: () => unknown): void {
-  try {
-    make();
-  } catch (error) {
-    if (!hasCode(error, 'ENAMETOOLONG', 'EEXIST', 'ENOTDIR', 'EISDIR')) throw error;
-  }
+  attempt(make, 'ENAMETOOLONG', 'EEXIST', 'ENOTDIR', 'EISDIR');
 }

@@ -1,8 +1,8 @@
+import { weakMemo } from '../../base/weak-memo.ts';
 import { deferred, ignore } from '../../base/waiting.ts';
 import type { Sandbox } from '../../sandbox/sandbox.ts';
 import type { Session } from '../../sessions/session.ts';
 import type { Call } from '../call.ts';
-import { perSession } from '../per-session.ts';
 
 /** stored.ts has the rest of its form. */
 interface Story {
@@ -80,4 +80,4 @@ class Stories {
   }
 }
 
-export const storiesOf = perSession((session) => new Stories(session));
+export const storiesOf = weakMemo((session: Session) => new Stories(session));

@@ -1,4 +1,5 @@
 import { ExpiringSecrets } from '../../base/expiring-secrets.ts';
+import { weakMemo } from '../../base/weak-memo.ts';
 import type { Core } from '../../core/core.ts';
 import type { Visitor } from './visitor.ts';
 
@@ -29,10 +30,4 @@ export class SignIns {
   }
 }
 
-const byCore = new WeakMap<Core, SignIns>();
-
-export function signInsOf(core: Core): SignIns {
-  const signIns = byCore.get(core) ?? new SignIns();
-  byCore.set(core, signIns);
-  return signIns;
-}
+export const signInsOf = weakMemo((_: Core) => new SignIns());

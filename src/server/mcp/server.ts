@@ -14,6 +14,7 @@ import { version } from '../../base/package.ts';
 import { shorten } from '../../base/text.ts';
 import type { Approver } from '../../core/approval/approver.ts';
 import type { Caller } from '../../core/caller.ts';
+import { weakMemo } from '../../base/weak-memo.ts';
 import type { Core } from '../../core/core.ts';
 import type { Answer } from '../../core/outcome.ts';
 import type { Profile } from '../../policy/profile.ts';
@@ -45,14 +46,13 @@ const OFFERED_IF = new Map([
   ['apply_changes', 'It is offered only with a `--writable` folder. The user can run `pymcp diff` and `pymcp apply`.'],
 ]);
 
-const waitingByCore = new WeakMap<Core, WaitingCalls>();
+const waitingCallsOf = weakMemo((_: Core) => new WaitingCalls());
 const listings = new WeakMap<Profile, ListToolsResult>();
 
 /** One for each connection, and on HTTP for each request. */
 export function createServer(core: Core, connection: Connection): Server {
   const { settings } = core;
-  const waiting = waitingByCore.get(core) ?? new WaitingCalls();
-  waitingByCore.set(core, waiting);
+  const waiting = waitingCallsOf(core);
   const server = new Server(
     { name: 'pymcp', version },
     { capabilities: { tools: {}, resources: {}, prompts: {} }, instructions: INSTRUCTIONS },

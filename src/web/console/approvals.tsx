@@ -1,7 +1,7 @@
 import type { JSX } from 'preact';
 import type { ApprovalRow } from '../../server/console/shapes.ts';
 import { type Loaded, useLoaded } from './hooks.ts';
-import { Empty, Loading, Person, Status, Time } from './parts.tsx';
+import { Empty, Headings, Loading, Person, Status, Time } from './parts.tsx';
 
 export type Waiting = Loaded<{ items: ApprovalRow[] }>;
 
@@ -113,17 +113,5 @@ function Closed(): JSX.Element | null {
         </tbody>
       </table>
     </section>
-  );
-}
-
-function Headings({ of }: { of: string[] }): JSX.Element {
-  return (
-    <thead>
-      <tr>
-        {of.map((title) => (
-          <th scope="col">{title}</th>
-        ))}
-      </tr>
-    </thead>
   );
 }

@@ -4,7 +4,7 @@ import { counted } from '../format.ts';
 import { get, urlOf, withQuery } from './api.ts';
 import { type AuditEntry, Line } from './audit-line.tsx';
 import { useLoaded } from './hooks.ts';
-import { Empty, Loading, More } from './parts.tsx';
+import { Empty, Headings, Loading, More } from './parts.tsx';
 
 type Query = Record<string, string>;
 
@@ -121,13 +121,7 @@ function Lines({ query }: { query: Query }): JSX.Element {
               <Empty title="No line matches" />
             ) : (
               <table class="audit">
-                <thead>
-                  <tr>
-                    {['Time', 'Who', 'Session', 'What', 'Outcome', 'Details'].map((title) => (
-                      <th scope="col">{title}</th>
-                    ))}
-                  </tr>
-                </thead>
+                <Headings of={['Time', 'Who', 'Session', 'What', 'Outcome', 'Details']} />
                 <tbody>{[newest, ...later].map(({ entries }) => entries.map((entry) => <Line entry={entry} />))}</tbody>
               </table>
             )}

@@ -4,7 +4,7 @@ import { formatBytes } from '../format.ts';
 import { DropZone } from '../uploads/drop-zone.tsx';
 import { CSRF, post, urlOf } from './api.ts';
 import { useAsync } from './hooks.ts';
-import { Empty, Loading, More, Time } from './parts.tsx';
+import { Empty, Headings, Loading, More, Time } from './parts.tsx';
 import { Preview } from './preview.tsx';
 
 interface Listing {
@@ -74,13 +74,7 @@ function Folder({ session, path }: { session: string; path: string }): JSX.Eleme
           return (
             <>
               <table class="files">
-                <thead>
-                  <tr>
-                    {['Name', 'Size', 'Modified'].map((title) => (
-                      <th scope="col">{title}</th>
-                    ))}
-                  </tr>
-                </thead>
+                <Headings of={['Name', 'Size', 'Modified']} />
                 <tbody>
                   {entries.map(({ path, type, size, modified }) => (
                     <tr>

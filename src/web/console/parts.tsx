@@ -147,3 +147,15 @@ export function More({ label, load }: { label: string; load: () => Promise<unkno
     </>
   );
 }
+
+export function Headings({ of }: { of: string[] }): JSX.Element {
+  return (
+    <thead>
+      <tr>
+        {of.map((title) => (
+          <th scope="col">{title}</th>
+        ))}
+      </tr>
+    </thead>
+  );
+}

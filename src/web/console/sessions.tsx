@@ -4,7 +4,7 @@ import type { SessionRow } from '../../server/console/shapes.ts';
 import { counted, formatBytes } from '../format.ts';
 import { page } from './api.ts';
 import { useLoaded } from './hooks.ts';
-import { Empty, Loading, Person, Status, Time } from './parts.tsx';
+import { Empty, Headings, Loading, Person, Status, Time } from './parts.tsx';
 import { SessionActions } from './session-actions.tsx';
 
 const PAGE = 50;
@@ -42,13 +42,7 @@ export function Sessions(): JSX.Element {
             </Empty>
           ) : (
             <table class="sessions">
-              <thead>
-                <tr>
-                  {['Session', 'Owner', 'State', 'Memory', 'Disk', 'Last used', 'Actions'].map((title) => (
-                    <th scope="col">{title}</th>
-                  ))}
-                </tr>
-              </thead>
+              <Headings of={['Session', 'Owner', 'State', 'Memory', 'Disk', 'Last used', 'Actions']} />
               <tbody>
                 {found.slice(0, shown).map((row) => (
                   <Row key={`${row.owner}/${row.name}`} row={row} onChange={loaded.reload} />

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from . import pipes
+from .descriptor import Descriptor
 
 
 def sync(path: str, *, anew: bool = False) -> None:
@@ -14,9 +15,7 @@ def sync(path: str, *, anew: bool = False) -> None:
         fd = os.open(path, os.O_RDWR if anew else os.O_RDONLY)
     except FileNotFoundError:
         return
-    try:
+    with Descriptor(fd):
         if anew:
             pipes.write_file(fd, os.pread(fd, os.fstat(fd).st_size, 0))
         os.fsync(fd)
-    finally:
-        os.close(fd)

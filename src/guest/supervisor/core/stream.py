@@ -31,6 +31,12 @@ class Stream:
         self._owed = 0
         self.changed: Future[None] = self._loop.future()
 
+    def __enter__(self) -> Stream:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     async def read(self) -> memoryview:
         """The next chunk, or nothing at the end."""
         while not self._chunks and not self._ended:

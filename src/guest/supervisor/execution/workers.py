@@ -11,6 +11,7 @@ from ...shared.typing_lite import Json
 from ..core import processes
 from ..core.children import Children, Process
 from ..core.config import Config
+from ..core.descriptor import Descriptor
 from ..core.loop import Lock, Loop
 from ..packages import environment
 from .interpreter import LIVE, Interpreter
@@ -43,12 +44,9 @@ class Workers:
 
     def launch(self, python: list[str], entry: str, env: dict[str, str], fds: list[int]) -> Process:
         """Starts an entry of the `worker` package. It reads its code from descriptor 4."""
-        code = memory_file(self._bundle.for_worker())
-        try:
+        with Descriptor(memory_file(self._bundle.for_worker())) as code:
             # Started in `/`, so that no module of the workspace shadows one that the worker needs.
             return self._children.start([*python, "-c", BOOT % f"worker.{entry}"], env, "/", [*fds, code])
-        finally:
-            os.close(code)
 
     def start(self, env: dict[str, str] | None = None, *, for_variables: bool = False) -> Worker:
         """Without `env`, it runs nothing of the session's before its first cell: see worker/venv.py."""

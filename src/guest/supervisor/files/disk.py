@@ -12,6 +12,7 @@ import time
 
 from ...shared.layout import MB, OWN_FOLDER, PACKAGES, TRASH
 from ..core.config import Config
+from ..core.descriptor import Descriptor
 from ..core.errors import Refusal
 from ..core.loop import Lock, Loop
 from . import tree
@@ -115,8 +116,7 @@ class Disk:
     async def _sizes_in(self, path: str, large: dict[int, int]) -> dict[str, int]:
         """By name. `large` gains the files of over a megabyte or with several names, by inode, and counts each once."""
         sizes = {}
-        root = os.open(path, tree.FOLDER)
-        try:
+        with Descriptor(os.open(path, tree.FOLDER)) as root:
             for name in os.listdir(root):
                 found = tree.lstat(root, name)
                 if not found or (path == PACKAGES and name == TRASH):
@@ -125,8 +125,6 @@ class Disk:
                 if stat.S_ISDIR(found.st_mode):
                     sizes[name] += await self._size_below(root, name, large)
                 await self._loop.yield_if_due()
-        finally:
-            os.close(root)
         return sizes
 
     async def _size_below(self, parent: int, name: str, large: dict[int, int]) -> int:

@@ -12,6 +12,7 @@ import stat
 
 from ...shared.cpython import deque
 from ...shared.layout import WORKSPACE
+from ..core.descriptor import Descriptor
 from ..core.errors import Refusal
 from ..core.users import AsUser
 
@@ -143,10 +144,8 @@ def _as_stored(name: str, folder: int) -> str:
         listing = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=folder)
     except OSError:
         return name
-    try:
+    with Descriptor(listing):
         names = os.listdir(listing)
-    finally:
-        os.close(listing)
     return name if name in names else next((each for each in names if not each.isascii() and spelt(each) == name), name)
 
 

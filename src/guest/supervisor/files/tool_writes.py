@@ -12,6 +12,7 @@ import stat
 from ...shared import codec
 from ...shared.layout import MB, VOLUME
 from ..core import pipes
+from ..core.descriptor import Descriptor
 from ..core.errors import Refusal
 from ..core.hashing import digest
 from .guard import PathGuard
@@ -40,11 +41,8 @@ class ToolWrites:
         existed, content = _present(self._guard, path)
         header = {"format": FORMAT, "path": path, "existed": existed, "kept": content is not None}
         os.makedirs(FOLDER, 0o700, exist_ok=True)
-        fd = os.open(f"{FOLDER}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-        try:
+        with Descriptor(os.open(f"{FOLDER}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)) as fd:
             pipes.write_file(fd, codec.encode(header) + b"\n" + (content or b""))
-        finally:
-            os.close(fd)
         os.rename(f"{FOLDER}.new", record)
 
     def records(self) -> list[str]:

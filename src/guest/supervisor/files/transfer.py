@@ -13,6 +13,7 @@ from operator import ne
 from ...shared import codec
 from ...shared.layout import USER
 from ...shared.typing_lite import Json
+from ..core.descriptor import Descriptor
 from ..core.errors import Refusal
 from ..core.frames import LENGTH
 from ..core.loop import Loop
@@ -84,11 +85,8 @@ class Receiver:
                     if entry.kind == FOLDER:
                         _describe(record, entry, parent, name)
                     if durably:
-                        fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW, dir_fd=parent)
-                        try:
+                        with Descriptor(os.open(name, os.O_RDONLY | os.O_NOFOLLOW, dir_fd=parent)) as fd:
                             os.fsync(fd)
-                        finally:
-                            os.close(fd)
                 await loop.yield_if_due()
 
     def _parent(self, record: Json) -> tree.Parent:

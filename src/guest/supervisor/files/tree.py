@@ -7,6 +7,7 @@ import os
 import stat
 
 from ...shared.typing_lite import Callable, Iterator
+from ..core.descriptor import Descriptor
 from ..core.errors import Refusal
 from ..core.loop import Loop
 from ..core.users import AsUser
@@ -34,10 +35,8 @@ def open_folder(root: int, path: str) -> int:
     """A new descriptor of a folder below `root`, for use as `dir_fd`."""
     folder = os.dup(root)
     for name in filter(None, path.split("/")):
-        try:
+        with Descriptor(folder):
             below = os.open(name, FOLDER | os.O_PATH, dir_fd=folder)
-        finally:
-            os.close(folder)
         folder = below
     return folder
 
@@ -52,11 +51,8 @@ class Parent:
 
     def __enter__(self) -> tuple[int, str]:
         os.makedirs(self._root, 0o700, exist_ok=True)
-        root = os.open(self._root, FOLDER)
-        try:
+        with Descriptor(os.open(self._root, FOLDER)) as root:
             self._fd = open_folder(root, self._folder)
-        finally:
-            os.close(root)
         return self._fd, self._name
 
     def __exit__(self, *_: object) -> None:
@@ -103,7 +99,7 @@ def _open(parent: int, name: str, as_user: bool) -> int:
 def _walk(
     folder: int, path: str, depth: int, after: list[str], as_user: bool, enters: Callable[[str], bool]
 ) -> Iterator[Item]:
-    try:
+    with Descriptor(folder):
         for name in sorted(os.listdir(folder)):
             found = None if after and name < after[0] else lstat(folder, name)
             if not found:
@@ -117,8 +113,6 @@ def _walk(
                 except OSError:
                     continue
                 yield from _walk(below, join(path, name), depth - 1, after[1:] if resuming else [], as_user, enters)
-    finally:
-        os.close(folder)
 
 
 async def remove(loop: Loop, parent: int, name: str) -> None:
@@ -130,12 +124,9 @@ async def remove(loop: Loop, parent: int, name: str) -> None:
     except OSError as error:
         if error.errno not in (errno.EISDIR, errno.EPERM):
             raise
-        top = os.open(name, FOLDER, dir_fd=parent)
-        try:
+        with Descriptor(os.open(name, FOLDER, dir_fd=parent)) as top:
             while await _empty(loop, top, top, 1):
                 pass
-        finally:
-            os.close(top)
         os.rmdir(name, dir_fd=parent)
 
 
@@ -153,22 +144,16 @@ async def _empty(loop: Loop, folder: int, top: int, depth: int) -> bool:
             os.rename(name, temporary_name(), src_dir_fd=folder, dst_dir_fd=top)
             moved = True
         else:
-            below = os.open(name, FOLDER, dir_fd=folder)
-            try:
+            with Descriptor(os.open(name, FOLDER, dir_fd=folder)) as below:
                 moved = await _empty(loop, below, top, depth + 1) or moved
-            finally:
-                os.close(below)
             os.rmdir(name, dir_fd=folder)
     return moved
 
 
 async def remove_path(loop: Loop, path: str) -> None:
     """For a path whose parent only the supervisor can change."""
-    parent = os.open(os.path.dirname(path), FOLDER)
-    try:
+    with Descriptor(os.open(os.path.dirname(path), FOLDER)) as parent:
         await remove(loop, parent, os.path.basename(path))
-    finally:
-        os.close(parent)
 
 
 class Replacement:

@@ -9,6 +9,7 @@ import tarfile
 from ...shared.layout import OWN_FOLDER
 from ...shared.typing_lite import Json
 from ..core.channel import Request
+from ..core.descriptor import Descriptor
 from ..core.errors import Refusal, refusal_for
 from ..core.stream import Reader, Stream
 from ..files import tree
@@ -23,9 +24,8 @@ _BLOCK = tarfile.BLOCKSIZE
 
 
 async def pack(services: Services, request: Request) -> Json:
-    stream = services.channel.stream(request.args["stream"])
     skipped: list[str] = []
-    try:
+    with services.channel.stream(request.args["stream"]) as stream:
         await services.recorder.loaded
         with services.guard.resolve(request.args["path"]) as resolved:
             found = resolved.stat()
@@ -40,8 +40,6 @@ async def pack(services: Services, request: Request) -> Json:
                         skipped.append(item.path)
         await stream.write(bytes(2 * _BLOCK))
         stream.end()
-    finally:
-        stream.close()
     return {"skipped": skipped[:100]}
 
 
@@ -61,14 +59,12 @@ async def _send(stream: Stream, resolved: ResolvedPath, name: str, found: os.sta
         fd = resolved.open(os.O_RDONLY)
     except OSError as error:
         raise refusal_for(error, shown(resolved.path)) from None
-    try:
+    with Descriptor(fd):
         header.size = os.fstat(fd).st_size
         await stream.write(header.tobuf())
         if await stream.write_from(fd, header.size):
             raise Refusal("file_changed", f"{shown(resolved.path)} shrank while it was being copied.")
         await stream.write(bytes(-header.size % _BLOCK))
-    finally:
-        os.close(fd)
     return True
 
 

@@ -11,6 +11,7 @@ from ...shared.typing_lite import Json
 from ..core import pipes, processes
 from ..core.channel import Request
 from ..core.children import user_pipe
+from ..core.descriptor import Descriptor
 from ..core.errors import Refusal
 from ..services import Services
 
@@ -31,14 +32,12 @@ async def ask(services: Services, request: Request) -> Json:
     args, loop, stream = request.args, services.loop, services.channel.stream(request.args["stream"])
     (output, child_end), given, errors = user_pipe(), memory_file(args["input"].encode()), memory_file(b"")
     try:
-        try:
+        with Descriptor(child_end):
             if not (program := processes.which(args["program"])):
                 raise Refusal("not_in_image", f"This takes {args['program']}, which this environment's image lacks.")
             with services.guard.resolve(args["path"]) as folder:
                 fds = [given, child_end, errors]
                 process = services.children.start([program, *args["args"]], _ENVIRONMENT, folder.path, fds)
-        finally:
-            os.close(child_end)
         services.workers.helping.add(process.pid)
         process.exit.then(lambda: services.workers.helping.discard(process.pid))
 

@@ -25,12 +25,8 @@ _ROOTS |= {name: f"{VOLUME}/{name}" for name in ("history", "variables", "unrevi
 
 async def send_running(services: Services, request: Request) -> Json:
     """Code stands still meanwhile, so the files are as a power cut would leave them, and the history is in step."""
-    stream, persistence, recorder = (
-        services.channel.stream(request.args["stream"]),
-        services.variables,
-        services.recorder,
-    )
-    try:
+    persistence, recorder = services.variables, services.recorder
+    with services.channel.stream(request.args["stream"]) as stream:
         await recorder.loaded
         await persistence.save_now()
         async with persistence.lock, recorder.lock:
@@ -50,17 +46,12 @@ async def send_running(services: Services, request: Request) -> Json:
             finally:
                 recorder.database.is_frozen = False
                 processes.send_signal(paused, signal.SIGCONT)
-    finally:
-        stream.close()
     return {}
 
 
 async def send_stopped(loop: Loop, channel: Channel, request: Request) -> Json:
-    stream = channel.stream(request.args["stream"])
-    try:
+    with channel.stream(request.args["stream"]) as stream:
         await _send(loop, stream)
-    finally:
-        stream.close()
     return {}
 
 
@@ -72,10 +63,9 @@ async def _send(loop: Loop, stream: Stream) -> None:
 
 async def receive(loop: Loop, channel: Channel, ownership: Ownership, request: Request) -> Json:
     """Until the host sends the real claim, the volume has one by which a sweep removes it."""
-    stream = channel.stream(request.args["stream"])
-    reader = Reader(stream)
-    receiver = transfer.Receiver(reader, _ROOTS)
-    try:
+    with channel.stream(request.args["stream"]) as stream:
+        reader = Reader(stream)
+        receiver = transfer.Receiver(reader, _ROOTS)
         if ownership.is_taken():
             raise Refusal("already_exists", "The volume is not a new one.")
         ownership.take(request.args["claim"])
@@ -87,6 +77,4 @@ async def receive(loop: Loop, channel: Channel, ownership: Ownership, request: R
         for root in _ROOTS.values():
             sync(root)
         stream.end()
-    finally:
-        stream.close()
     return {}

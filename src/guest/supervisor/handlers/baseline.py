@@ -36,7 +36,7 @@ def in_workspace(services: Services, path: str) -> str:
 async def compare(services: Services, request: Request) -> Json:
     """The stream gets a line for each path, with its baseline and what it is now: src/sandbox/baseline.ts."""
     stream, recorder = services.channel.stream(request.args["stream"]), services.recorder
-    try:
+    with stream:
         await recorder.loaded
         async with recorder.lock:
             await recorder.catch_up()
@@ -59,8 +59,6 @@ async def compare(services: Services, request: Request) -> Json:
         for start in range(0, len(lines), _ROWS_AT_ONCE):
             await stream.write(b"".join(lines[start : start + _ROWS_AT_ONCE]))
         stream.end()
-    finally:
-        stream.close()
     return reply
 
 

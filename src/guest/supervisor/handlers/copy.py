@@ -25,9 +25,8 @@ _EXECUTIONS = 100
 
 
 async def send(services: Services, request: Request) -> Json:
-    stream = services.channel.stream(request.args["stream"])
     persistence, recorder = services.variables, services.recorder
-    try:
+    with services.channel.stream(request.args["stream"]) as stream:
         await recorder.loaded
         await persistence.save_now()
         async with persistence.lock, recorder.lock:
@@ -42,8 +41,6 @@ async def send(services: Services, request: Request) -> Json:
             imports = {"entries": recorder.baselines.entries, "origins": recorder.baselines.origins}
             await stream.write(framed({"state": state, "calls": calls, **imports}))
         stream.end()
-    finally:
-        stream.close()
     return {}
 
 
@@ -60,9 +57,8 @@ async def _send_baseline_chunks(services: Services, stream: Stream) -> None:
 
 
 async def receive(services: Services, request: Request) -> Json:
-    stream = services.channel.stream(request.args["stream"])
     recorder, persistence = services.recorder, services.variables
-    try:
+    with services.channel.stream(request.args["stream"]) as stream:
         await recorder.loaded
         async with recorder.lock, persistence.lock, services.interpreter:
             write_text(UNFINISHED_FORK, "")
@@ -78,8 +74,6 @@ async def receive(services: Services, request: Request) -> Json:
             persistence.begin_with(state)
             os.unlink(UNFINISHED_FORK)
         stream.end()
-    finally:
-        stream.close()
     site = f"{ENVIRONMENT}/{SITE}"
     await services.workers.packages_changed(
         {n.partition(".")[0] for n in os.listdir(site)} if os.path.isdir(site) else set()

@@ -13,6 +13,7 @@ from ...shared.layout import WORKSPACE
 from ...shared.typing_lite import Json
 from ..core import pipes
 from ..core.channel import Request
+from ..core.descriptor import Descriptor
 from ..core.errors import refusal_for
 from ..core.hashing import digest
 from ..core.stream import Reader
@@ -30,8 +31,7 @@ from ..services import Services
 
 async def take_in(services: Services, request: Request) -> Json:
     args, recorder = request.args, services.recorder
-    stream = services.channel.stream(args["stream"])
-    try:
+    with services.channel.stream(args["stream"]) as stream:
         if args["dry"]:
             made = await _predict(services, Reader(stream))
             stream.end()
@@ -52,8 +52,6 @@ async def take_in(services: Services, request: Request) -> Json:
                     change.take_number()
                 recorder.baselines.update(intake.entries, whole)
         stream.end()
-    finally:
-        stream.close()
     return {"changes": changes.summary(made), "kept": intake.kept[:100], "notices": recorder.take_notices()}
 
 
@@ -147,13 +145,9 @@ class _Intake:
             content = digest(data) if data else ""
             if keep and data:
                 self._journal.store.put(content, data)
-            with AsUser():
-                fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
-                try:
-                    pipes.write_file(fd, data)
-                    os.utime(fd, ns=(modified, modified))
-                finally:
-                    os.close(fd)
+            with AsUser(), Descriptor(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)) as fd:
+                pipes.write_file(fd, data)
+                os.utime(fd, ns=(modified, modified))
         else:
             with tree.Replacement(folder, name, mode) as file:
                 file.modified_ns = modified
@@ -215,10 +209,7 @@ class _Intake:
             return tree.open_folder(self._scanner.root, path)
         except FileNotFoundError:
             parent, _, name = path.rpartition("/")
-            above = self._open(parent)
-            try:
+            with Descriptor(self._open(parent)) as above:
                 with AsUser():
                     os.mkdir(name, dir_fd=above)
                 return tree.open_folder(above, name)
-            finally:
-                os.close(above)

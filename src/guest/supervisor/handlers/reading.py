@@ -9,6 +9,7 @@ from ...shared.layout import OWN_FOLDER, WORKSPACE
 from ...shared.typing_lite import Json
 from ..core import hashing
 from ..core.channel import Request
+from ..core.descriptor import Descriptor
 from ..files import folding, tree
 from ..files.guard import ResolvedPath, is_within, shown
 from ..history import changes
@@ -26,11 +27,9 @@ async def read(services: Services, request: Request) -> Json:
     await services.recorder.loaded
     with services.guard.resolve(request.args["path"]) as resolved:
         fd = resolved.open(os.O_RDONLY)
-    try:
+    with Descriptor(fd):
         found = os.fstat(fd)
         request.reply_body = os.pread(fd, min(request.args["length"], found.st_size), request.args["offset"])
-    finally:
-        os.close(fd)
     return {"size": found.st_size, "version": version(found)}
 
 

@@ -93,7 +93,7 @@ class UndoPlan:
         sources = {now: path for path, now in self._renames.items()}
         if exposed := await restorer.detach([sources.get(p, p) for p in held if p in sources or p not in wanted]):
             notices.append(
-                f"These open files could not be copied, so closing them may still change them: {changes.names(exposed)}."
+                f"These could not be copied, so closing them may still change them: {changes.names(exposed)}."
             )
         done = moves.carry_out(self._moves, journal, strict=False)
         if len(done) < len(self._moves):

@@ -9,6 +9,7 @@ from ...shared.layout import WORKSPACE
 from ...shared.typing_lite import Json
 from ..core import pipes
 from ..core.channel import Request
+from ..core.descriptor import Descriptor
 from ..core.errors import Refusal
 from ..core.users import AsUser
 from ..files import tree
@@ -52,8 +53,7 @@ def _replacement(resolved: ResolvedPath, found: os.stat_result | None) -> tree.R
 
 
 def _append(resolved: ResolvedPath, content: bytes) -> int:
-    fd = resolved.open(os.O_WRONLY | os.O_APPEND)
-    try:
+    with Descriptor(resolved.open(os.O_WRONLY | os.O_APPEND)) as fd:
         before = os.fstat(fd).st_size
         try:
             pipes.write_file(fd, content)
@@ -61,8 +61,6 @@ def _append(resolved: ResolvedPath, content: bytes) -> int:
             os.ftruncate(fd, before)
             raise
         return before + len(content)
-    finally:
-        os.close(fd)
 
 
 def ensure_folder(services: Services, path: str) -> str:

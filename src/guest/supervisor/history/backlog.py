@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from ...shared.layout import MB
+from ..core.descriptor import Descriptor
 from ..files.entry import FILE, Entry
 
 # So much is stored at once, since putting it off would save nothing.
@@ -30,9 +31,5 @@ class Backlog:
 
 def files_in(folder: int) -> list[tuple[str, int]]:
     """The names and inodes of its regular files. Under gVisor this is fifty times quicker than their attributes."""
-    listed = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=folder)
-    try:
-        with os.scandir(listed) as entries:
-            return [(entry.name, entry.inode()) for entry in entries if entry.is_file(follow_symlinks=False)]
-    finally:
-        os.close(listed)
+    with Descriptor(os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=folder)) as listed, os.scandir(listed) as entries:
+        return [(entry.name, entry.inode()) for entry in entries if entry.is_file(follow_symlinks=False)]

@@ -9,6 +9,7 @@ import stat
 from ...shared.layout import MB
 from ...shared.typing_lite import Json
 from ..core.decoding import decode
+from ..core.descriptor import Descriptor
 from ..core.diff import hunks
 from ..core.errors import Refusal
 from ..files import tree
@@ -61,17 +62,15 @@ async def _is_mere_copy(recorder: Recorder, merged: int, path: str, before: Entr
     parent, _, name = path.rpartition("/")
     folder = tree.open_folder(recorder.scanner.root, parent)
     flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-    try:
-        with (
-            open(os.open(name, flags, dir_fd=folder), "rb") as real,
-            open(os.open(name, flags, dir_fd=merged), "rb") as copy,
-        ):
-            while (chunk := real.read(MB)) == copy.read(MB):
-                if not chunk:
-                    return True
-                await recorder.loop.yield_if_due()
-    finally:
-        os.close(folder)
+    with (
+        Descriptor(folder),
+        open(os.open(name, flags, dir_fd=folder), "rb") as real,
+        open(os.open(name, flags, dir_fd=merged), "rb") as copy,
+    ):
+        while (chunk := real.read(MB)) == copy.read(MB):
+            if not chunk:
+                return True
+            await recorder.loop.yield_if_due()
     return False
 
 
@@ -102,15 +101,13 @@ def _kept_text(store: Store, entry: Entry | None) -> list[str]:
 
 def _viewed_text(merged: int, path: str) -> list[str]:
     parent, _, name = path.rpartition("/")
-    folder = tree.open_folder(merged, parent)
-    try:
-        with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
-            found = os.fstat(file.fileno())
-            if found.st_size > _MAX_DIFF_INPUT or not stat.S_ISREG(found.st_mode):
-                raise ValueError("too large")
-            return _lines(file.read())
-    finally:
-        os.close(folder)
+    with Descriptor(tree.open_folder(merged, parent)) as folder:
+        fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    with open(fd, "rb") as file:
+        found = os.fstat(fd)
+        if found.st_size > _MAX_DIFF_INPUT or not stat.S_ISREG(found.st_mode):
+            raise ValueError("too large")
+        return _lines(file.read())
 
 
 def _lines(content: bytes) -> list[str]:

@@ -8,6 +8,7 @@ import stat
 
 from ...shared.layout import MB, OWN_FOLDER, WORKSPACE
 from ..core import pipes
+from ..core.descriptor import Descriptor
 from ..core.errors import Refusal
 from ..core.hashing import digest
 from ..core.loop import Loop
@@ -82,24 +83,18 @@ class Restorer:
     def _put_aside(self, source: str, path: str, entry: Entry | None) -> None:
         with self._guard.resolve(f"{WORKSPACE}/{OWN_FOLDER}/{_aside(path)}", follow=False, make_parents=True) as aside:
             parent, _, name = source.rpartition("/")
-            folder = tree.open_folder(self._root, parent)
-            try:
+            with Descriptor(tree.open_folder(self._root, parent)) as folder:
                 found = tree.lstat(folder, name)
                 if found and entry and (found.st_size, found.st_mtime_ns) == (entry.size, entry.modified_ns):
                     os.rename(name, aside.name, src_dir_fd=folder, dst_dir_fd=aside.folder)
-            finally:
-                os.close(folder)
 
     async def _bring_back(self, folder: int, name: str, path: str) -> None:
-        own = tree.open_folder(self._root, OWN_FOLDER)
-        try:
+        with Descriptor(tree.open_folder(self._root, OWN_FOLDER)) as own:
             if tree.lstat(own, _aside(path)):
                 await tree.remove(self._loop, folder, name)
                 os.rename(_aside(path), name, src_dir_fd=own, dst_dir_fd=folder)
             else:
                 os.stat(name, dir_fd=folder, follow_symlinks=False)
-        finally:
-            os.close(own)
 
     async def _put(self, folder: int, name: str, entry: Entry | None) -> None:
         found = tree.lstat(folder, name)
@@ -154,9 +149,5 @@ class _Unlocked:
 
 
 def _set_mode(parent: int, name: str, mode: int) -> None:
-    folder = os.open(name, tree.FOLDER, dir_fd=parent)
-    try:
-        with AsUser():
-            os.fchmod(folder, mode)
-    finally:
-        os.close(folder)
+    with Descriptor(os.open(name, tree.FOLDER, dir_fd=parent)) as folder, AsUser():
+        os.fchmod(folder, mode)

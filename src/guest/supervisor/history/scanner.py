@@ -8,6 +8,7 @@ import stat
 
 from ...shared.layout import MB
 from ..core.config import Config
+from ..core.descriptor import Descriptor
 from ..core.loop import Loop
 from ..files import tree
 from ..files.disk import Disk
@@ -70,13 +71,10 @@ class Scanner:
             return None
         if self._config.too_large_to_keep(found.st_size) or (keep and not self._has_room(found.st_size)):
             return Entry(FILE, mode, found.st_size, None, found.st_mtime_ns)
-        fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
-        try:
+        with Descriptor(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)) as fd:
             content, size = await self._journal.store.take(
                 fd, found.st_size if stat.S_ISREG(os.fstat(fd).st_mode) else 0, keep=keep
             )
-        finally:
-            os.close(fd)
         return Entry(FILE, mode, size, content, found.st_mtime_ns)
 
     def _has_room(self, size: int) -> bool:
@@ -166,13 +164,11 @@ class Scanner:
                 if error.errno in _RACES:
                     continue
                 raise
-            try:
+            with Descriptor(folder):
                 self._defer_new_files(folder, parent, len(paths))
                 for path in paths:
                     if path not in self._seen:
                         await self._visit(folder, path.rpartition("/")[2], path, closeness[path])
-            finally:
-                os.close(folder)
 
     def _defer_new_files(self, folder: int, path: str, expected: int) -> None:
         """Many need no look at each. One that may be a hard link does, as it leads to other changes."""
@@ -207,8 +203,7 @@ class Scanner:
     async def _visit_content(self, parent: int, name: str, path: str) -> None:
         if path.count("/") >= tree.MAX_DEPTH:
             return
-        folder = os.open(name, tree.FOLDER, dir_fd=parent)
-        try:
+        with Descriptor(os.open(name, tree.FOLDER, dir_fd=parent)) as folder:
             # The watch comes first, so that nothing falls between it and the listing.
             self.watcher.watch(folder, path)
             names, known = {*os.listdir(folder)}, self.children(path)
@@ -221,8 +216,6 @@ class Scanner:
                     await self._visit(folder, child, inner, self._suspects.get(inner, 0) | DESCEND)
                 elif self._first_scan and tree.is_temporary(child):
                     await tree.remove(self._loop, folder, child)
-        finally:
-            os.close(folder)
 
     async def _entry(self, folder: int, name: str, path: str, found: os.stat_result, closeness: int) -> Entry | None:
         if not stat.S_ISREG(found.st_mode):

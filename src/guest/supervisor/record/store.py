@@ -12,6 +12,7 @@ import struct
 from ...shared.layout import MB
 from ...shared.typing_lite import Callable, Iterable
 from ..core import pipes
+from ..core.descriptor import Descriptor
 from ..core.errors import Refusal
 from ..core.hashing import digest
 from ..core.loop import Loop
@@ -206,12 +207,10 @@ def _create(path: str, content: bytes | memoryview, flags: int, on_write: Callab
     except FileNotFoundError:
         make_folder(os.path.dirname(path))
         return _create(path, content, flags, on_write)
-    try:
+    with Descriptor(fd):
         pipes.write_file(fd, content)
         if not flags:
             os.ftruncate(fd, len(content))
-    finally:
-        os.close(fd)
     on_write(len(content))
     return True
 
@@ -221,10 +220,8 @@ def _read(path: str, start: int = 0, size: int | None = None) -> bytes:
         fd = os.open(path, os.O_RDONLY)
     except FileNotFoundError:
         return b""
-    try:
+    with Descriptor(fd):
         return os.pread(fd, os.fstat(fd).st_size if size is None else size, start)
-    finally:
-        os.close(fd)
 
 
 def _listing(folder: str) -> list[str]:
