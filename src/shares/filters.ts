@@ -3,7 +3,7 @@ import { lstatSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { packagePath } from '../base/package.ts';
 import { listed } from '../base/text.ts';
-import type { Copy } from './git-copy.ts';
+import type { Copy } from './repository.ts';
 import type { GitFolder } from './git-folder.ts';
 import type { Setting } from './git.ts';
 import { joined, pathBetween, relativeTo } from './paths.ts';

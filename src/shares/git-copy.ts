@@ -7,24 +7,8 @@ import { GitFolder, IN_COMMON, OF_WORKTREE } from './git-folder.ts';
 import { asInput, configText, type Git } from './git.ts';
 import type { HostTree } from './host-tree.ts';
 import { joined, pathBetween } from './paths.ts';
-import type { IndexEntry, Layout, Repository } from './repository.ts';
+import type { Copy, Layout } from './repository.ts';
 import { dropUncommitted } from './uncommitted-secrets.ts';
-
-/** A folder that is being imported, and what has become of its tracked files. */
-export interface Copy {
-  repository: Repository;
-  /** Its path in the share, and the share's in the sandbox. */
-  folder: string;
-  mount: string;
-  /** By their paths from the repository's top: the files that are taken, and those that are left out. */
-  taken: Set<string>;
-  leftOut: string[];
-  /** The tracked credentials that stay behind, and the index without what was staged of them. */
-  secrets: Set<string>;
-  index: IndexEntry[];
-  asPerson: boolean;
-  notices: string[];
-}
 
 /** Names the host's last commit at the time of the import. */
 export const IMPORT_HEAD = 'IMPORT_HEAD';

@@ -1,7 +1,8 @@
 import { join } from 'node:path';
 import { ignore } from '../base/waiting.ts';
 import { addFilters } from './filters.ts';
-import { type Copy, IMPORT_HEAD, indexExcusing, noteAttributes } from './git-copy.ts';
+import { IMPORT_HEAD, indexExcusing, noteAttributes } from './git-copy.ts';
+import type { Copy } from './repository.ts';
 import { GitFolder } from './git-folder.ts';
 import { asInput, configText, fieldsOf, Git } from './git.ts';
 import { HostTree } from './host-tree.ts';

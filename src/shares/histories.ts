@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { listed } from '../base/text.ts';
-import { type Copy, copyWhole, copyWithoutGit } from './git-copy.ts';
+import { copyWhole, copyWithoutGit } from './git-copy.ts';
+import type { Copy } from './repository.ts';
 import type { GitFolder } from './git-folder.ts';
 import { copySubfolder } from './git-subfolder.ts';
 import { CREDENTIAL, type HostEntry, type Skipped } from './host-entry.ts';

@@ -183,3 +183,19 @@ export class Repository implements Disposable {
     this.git.write('objects/info/alternates', `${JSON.stringify(join(commonDir, 'objects'))}\n`);
   }
 }
+
+/** A folder that is being imported, and what has become of its tracked files. */
+export interface Copy {
+  repository: Repository;
+  /** Its path in the share, and the share's in the sandbox. */
+  folder: string;
+  mount: string;
+  /** By their paths from the repository's top: the files that are taken, and those that are left out. */
+  taken: Set<string>;
+  leftOut: string[];
+  /** The tracked credentials that stay behind, and the index without what was staged of them. */
+  secrets: Set<string>;
+  index: IndexEntry[];
+  asPerson: boolean;
+  notices: string[];
+}

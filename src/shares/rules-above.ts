@@ -37,7 +37,7 @@ function remainders(pattern: string[], folders: string[]): string[] {
 
 /** It never backtracks. */
 function matches(pattern: string, name: string): boolean {
-  const characters = [...name];
+  const characters = Array.from(name);
   let ends = [0];
   for (const [piece] of pattern.matchAll(/\[[!^]?\]?[^\]]*\]|\\?./gsu)) {
     const first = Math.min(...ends);

@@ -1,7 +1,7 @@
 import { listed } from '../base/text.ts';
 import { ignore } from '../base/waiting.ts';
 import { hasCredentialName } from './credentials.ts';
-import type { Copy } from './git-copy.ts';
+import type { Copy } from './repository.ts';
 import type { GitFolder } from './git-folder.ts';
 import { asInput, fieldsOf } from './git.ts';
 import { chainOf } from './paths.ts';

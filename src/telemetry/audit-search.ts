@@ -93,7 +93,7 @@ export async function latestInAuditLog(
 
 function testOf({ text = '', since, until, person, fields }: Filter): (entry: AuditEntry) => boolean {
   const is = (entry: AuditEntry, key: string, who: string): boolean =>
-    entry[key] === who || String(entry[`${key}_name`] ?? '').toLowerCase() === who.toLowerCase();
+    entry[key] === who || entry[`${key}_name`]?.toString().toLowerCase() === who.toLowerCase();
   // Quotes that stand inside a word, as in open("a"), are text to look for.
   const terms = [...text.toLowerCase().matchAll(/"([^"]+)"(?!\S)|\S+/g)].map(([word, phrase]) => phrase ?? word);
   const wanted = Object.entries(fields).flatMap(([key, value]) => (value ? { key, value } : []));

@@ -36,7 +36,7 @@ async function waiting(session: string, count: number): Promise<Fields[]> {
 }
 
 const decide = ({ id, digest }: Fields = {}, allow = true) => bob(`approvals/${id}/decision`, { digest, allow });
-const outcomeOf = (started: Fields) =>
+const outcomeOf = async (started: Fields) =>
   started.job_id ? all.call('get_job', { job_id: started.job_id, wait_secs: 60 }) : started;
 const textOf = ({ parts }: Fields = {}) => parts.map(({ title, text }: Fields) => `${title}\n${text}`).join('\n');
 const askedIn = (session: string) =>

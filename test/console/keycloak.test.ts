@@ -15,7 +15,9 @@ let [origin, issuer] = ['', ''];
 let installation: Installation;
 
 const mapper = (protocolMapper: string, config: Fields = {}) => ({
-  ...{ name: protocolMapper, protocol: 'openid-connect', protocolMapper },
+  name: protocolMapper,
+  protocol: 'openid-connect',
+  protocolMapper,
   config: { 'access.token.claim': 'true', ...config },
 });
 const scope = (name: string, ...protocolMappers: Fields[]) => ({ name, protocol: 'openid-connect', protocolMappers });
@@ -29,7 +31,12 @@ beforeAll(async () => {
     enabled: true,
     groups: [{ name: 'analysts' }, { name: 'security' }],
     users: Object.entries(PEOPLE).map(([username, groups]) => ({
-      ...{ username, groups, enabled: true, email: `${username}@corp.example`, firstName: username, lastName: 'Test' },
+      username,
+      groups,
+      enabled: true,
+      email: `${username}@corp.example`,
+      firstName: username,
+      lastName: 'Test',
       credentials: [{ type: 'password', value: username }],
     })),
     clientScopes: [

@@ -90,13 +90,13 @@ export class Approvals {
     const { job, origin = `http://127.0.0.1:${DESKTOP_CONSOLE_PORT}`, parts, signal } = asking;
     const request: ConsoleRequest = {
       ...asking,
-      ...{
-        id,
-        link: `${origin}/console#/approvals/${id}`,
-        state: 'waiting',
-        summary: job?.summary ?? parts[0]?.text.slice(0, 100) ?? '',
-      },
-      ...{ sent: asking.step?.number ?? Number.MAX_SAFE_INTEGER, asked, expires: asked + ms },
+      id,
+      link: `${origin}/console#/approvals/${id}`,
+      state: 'waiting',
+      summary: job?.summary ?? parts[0]?.text.slice(0, 100) ?? '',
+      sent: asking.step?.number ?? Number.MAX_SAFE_INTEGER,
+      asked,
+      expires: asked + ms,
     };
     const [earlier, decided] = [all.findLast(({ call }) => call === asking.call), deferred<Decision>()];
     if (earlier && !job?.isUnderWay) earlier.next = id;
@@ -163,7 +163,7 @@ export class Approvals {
       // A slice alone would keep the whole string alive.
       text:
         text.length > KEPT_CHARACTERS
-          ? `${Buffer.from(text.slice(0, KEPT_CHARACTERS))}\n[The rest is no longer kept.]`
+          ? `${Buffer.from(text.slice(0, KEPT_CHARACTERS)).toString()}\n[The rest is no longer kept.]`
           : text,
     }));
     Object.assign(request, { state, parts, closed: Date.now(), tryOut: undefined });

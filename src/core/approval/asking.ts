@@ -1,7 +1,7 @@
 import { asPymcpError, PymcpError } from '../../base/errors.ts';
 import { shorten } from '../../base/text.ts';
 import type { Audit } from '../../telemetry/audit.ts';
-import type { Call } from '../call.ts';
+import type { GatedCall } from './gated-call.ts';
 import type { Caller } from '../caller.ts';
 import { queueOf } from '../jobs/queue.ts';
 import { Abandoned } from '../outcome.ts';
@@ -38,7 +38,7 @@ type Request = Omit<ApprovalRequest, 'text'>;
 /** Throws unless the answer is yes. Either way the audit log has the answer. */
 export async function requireYes(
   context: AskingContext,
-  call: Call,
+  call: GatedCall,
   question: Question,
   circumstances: Circumstances,
 ): Promise<void> {
@@ -67,7 +67,11 @@ export async function requireYes(
   if (who.approver) Object.assign(call.details, { approver: who.approver, approver_name: who.approver_name });
 }
 
-function whatWasDecided({ settings: { audit, approvals } }: AskingContext, call: Call, { parts }: Question): object {
+function whatWasDecided(
+  { settings: { audit, approvals } }: AskingContext,
+  call: GatedCall,
+  { parts }: Question,
+): object {
   const kept = audit.code ?? (approvals.by === 'console' ? 'approved' : 'hash');
   const effect = parts.find(({ title }) => title === 'Effect')?.text ?? '';
   return kept === 'hash' ? {} : { effect: shorten(effect, 4000), code: call.code };
@@ -75,7 +79,7 @@ function whatWasDecided({ settings: { audit, approvals } }: AskingContext, call:
 
 async function ask(
   context: AskingContext,
-  call: Call,
+  call: GatedCall,
   { heading, parts }: Question,
   digest: string,
   { unwanted, details }: Circumstances,
@@ -110,7 +114,7 @@ async function ask(
 
 async function askConsole(
   { approvals, events, settings }: AskingContext,
-  call: Call,
+  call: GatedCall,
   request: Request,
   canTry: boolean,
 ): Promise<Verdict> {

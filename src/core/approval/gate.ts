@@ -2,7 +2,7 @@ import { hasCode, PymcpError } from '../../base/errors.ts';
 import { shorten } from '../../base/text.ts';
 import { ignore } from '../../base/waiting.ts';
 import { type Act, type Confirmation, confirmationFor } from '../../policy/gate.ts';
-import type { Call } from '../call.ts';
+import type { GatedCall } from './gated-call.ts';
 import type { Job } from '../jobs/job.ts';
 import { queueOf } from '../jobs/queue.ts';
 import { Abandoned, NeedsConfirmation } from '../outcome.ts';
@@ -36,14 +36,14 @@ const SETBACKS = 'This was sent to follow calls that have not done their work';
 /** Decides whether one call may act: by the policy, by `confirm`, or by a person's yes. */
 export class Gate {
   readonly #context: AskingContext;
-  readonly #call: Call;
+  readonly #call: GatedCall;
   readonly #confirmed: boolean;
   /** The person's last yes. */
   #consent: Consent | undefined;
   /** The last question of running code. A caller can have only one open. */
   #asking: Promise<unknown> | undefined;
 
-  constructor(context: AskingContext, call: Call, confirmed: boolean) {
+  constructor(context: AskingContext, call: GatedCall, confirmed: boolean) {
     this.#context = context;
     this.#call = call;
     this.#confirmed = confirmed;

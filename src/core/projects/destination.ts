@@ -11,7 +11,6 @@ import type { Entry } from '../../shares/entry.ts';
 import type { Step } from '../../shares/write-back.ts';
 import type { Call } from '../call.ts';
 import { updateOf } from './baseline-updates.ts';
-import type { SessionChanges } from './session-changes.ts';
 
 /** Where an import came from: the share's folder on the host, and the path in it. */
 export interface Origin {
@@ -28,7 +27,7 @@ export function findOrigin(call: Call, { origin }: Comparison, stateDir: string)
   return share && existsSync(share) && !isOdd ? { share, source: parts.join('/') } : undefined;
 }
 
-export function requireOrigin({ origin, found }: SessionChanges): Origin {
+export function requireOrigin({ origin, found }: { origin?: Origin; found: Comparison }): Origin {
   const { id, source: whole } = found.origin ?? {};
   if (!origin)
     throw new PymcpError(

@@ -3,6 +3,7 @@ import { buffer } from 'node:stream/consumers';
 import { hasCode } from '../../base/errors.ts';
 import { MB } from '../../base/text.ts';
 import { contentOf } from '../../sandbox/baseline.ts';
+import type { Row } from '../../sandbox/baseline.ts';
 import type { Sandbox } from '../../sandbox/sandbox.ts';
 import { LFS } from '../../shares/filters.ts';
 import { blobId } from '../../shares/git.ts';
@@ -11,7 +12,6 @@ import { parentOf } from '../../shares/paths.ts';
 import type { Repository } from '../../shares/repository.ts';
 import type { Entry } from '../../shares/entry.ts';
 import type { HostSide } from './host-side.ts';
-import type { SessionChange } from './session-changes.ts';
 
 // A copy has none of the host's filters, so git there can write what it stores in the place of the file itself.
 
@@ -24,7 +24,11 @@ const POINTER =
 const POINTER_BYTES = 1024;
 
 /** Whether a change would put a stored form where the host has, or should have, the file itself. */
-export async function bringsStoredForm(sandbox: Sandbox, host: HostSide, change: SessionChange): Promise<boolean> {
+export async function bringsStoredForm(
+  sandbox: Sandbox,
+  host: HostSide,
+  change: Row & { path: string; filter?: string },
+): Promise<boolean> {
   const { path, base, now, filter } = change;
   if (!base && !filter) return false;
   const repository = filter && filter !== LFS ? (await host.place(parentOf(path), path))?.repository : undefined;

@@ -98,7 +98,17 @@ function rowOf({ names }: Core, request: ConsoleRequest): ApprovalRow {
   } = request;
   const [first] = step?.waitingFor ?? [];
   return {
-    ...{ id, principal, name: names.of(principal), session, tool, state, sent, asked, expires, closed, next },
+    id,
+    principal,
+    name: names.of(principal),
+    session,
+    tool,
+    state,
+    sent,
+    asked,
+    expires,
+    closed,
+    next,
     summary: visible(summary),
     decidedBy: decision && { principal: decision.by.principal, name: decision.by.name },
     reason: decision?.reason,

@@ -101,7 +101,10 @@ export class AuditPages {
       return shown ? Object.fromEntries(Object.entries(entry).filter(([key]) => NOT_CONTENTS.has(key))) : undefined;
     };
     return {
-      ...{ text: given('text'), person: given('person'), since: timeOf(given('since')), until: timeOf(given('until')) },
+      text: given('text'),
+      person: given('person'),
+      since: timeOf(given('since')),
+      until: timeOf(given('until')),
       fields: Object.fromEntries(['principal', 'session', 'event', 'outcome'].map((key) => [key, given(key)])),
       view,
       onDamaged: (at) => ({ event: 'damaged line', outcome: 'unreadable', target: at }),

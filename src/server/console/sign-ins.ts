@@ -17,7 +17,7 @@ const KEPT_FOR_EACH = 20;
 const LINK_MS = 10 * 60_000;
 
 /** The console's cookies and one-time links. They are only in memory, so a restart signs everyone out. */
-export class SignIns {
+class SignIns {
   readonly cookies = new ExpiringSecrets<SignIn>(KEPT_FOR_EACH);
   readonly links = new ExpiringSecrets<Omit<SignIn, 'csrf'>>(KEPT_FOR_EACH);
   /** Where this server's console is, once it listens. */

@@ -149,7 +149,7 @@ const ANSWERS = { waiting: '', allowed: 'Allowed', denied: 'Denied', lapsed: 'La
 function Fate({ of, takesFocus }: { of: ApprovalRow; takesFocus: boolean }): JSX.Element {
   const { state, decidedBy, closed = 0, reason, next, waitsFor, status } = of;
   const own = useRef<HTMLParagraphElement>(null);
-  useEffect(() => void (takesFocus && own.current?.focus()), []);
+  useEffect(() => (takesFocus ? own.current?.focus() : undefined), []);
   return (
     <p class="banner" role="status" tabIndex={-1} ref={own}>
       <span>

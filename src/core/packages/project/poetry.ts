@@ -17,17 +17,15 @@ const detailed = z.object({
   extras: z.array(z.string()).default([]),
   optional: z.boolean().default(false),
   develop: z.boolean().default(false),
-  ...{
-    markers: text,
-    python: text,
-    platform: text,
-    path: text,
-    url: text,
-    git: text,
-    rev: text,
-    tag: text,
-    branch: text,
-  },
+  markers: text,
+  python: text,
+  platform: text,
+  path: text,
+  url: text,
+  git: text,
+  rev: text,
+  tag: text,
+  branch: text,
 });
 const wanted = z.union([z.string().transform((version) => detailed.parse({ version })), detailed]);
 const table = byName(z.union([wanted.transform((one) => [one]), z.array(wanted)]));
