@@ -75,7 +75,7 @@ function timeOf(option: string, since: string): string {
   const time = amount
     ? Date.now() - Number(amount) * 1000 * ({ s: 1, m: 60, h: 3600, d: 86_400 }[unit] ?? 0)
     : /^\d{4}-/.test(since)
-      ? Date.parse(since)
+      ? Date.parse(option === 'until' && since.length === 10 ? `${since}T23:59:59.999Z` : since)
       : Number.NaN;
   if (Number.isNaN(time))
     throw new PymcpError(

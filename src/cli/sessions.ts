@@ -5,6 +5,8 @@ import type { SessionSummary } from '../sessions/directory.ts';
 import { say } from '../setup/terminal.ts';
 import { type ServerOptions, withClient } from './client.ts';
 
+const WAITING = 'still waiting. If the policy sends approvals to the console, the request is there.';
+
 export async function main(
   action: string | undefined,
   names: string[],
@@ -30,7 +32,9 @@ export async function main(
     throw new PymcpError('invalid_argument', `"${wrong}" is not a session's name: ${NAME_RULE}.`);
   for (const name of names) {
     const [method, path] = action === 'stop' ? ['POST', `${name}/stop`] : ['DELETE', name];
+    const hint = action === 'delete' ? setTimeout(say, 15_000, WAITING).unref() : undefined;
     await withClient(options, name, (client) => client.json(method, `api/sessions/${path}${query}`));
+    clearTimeout(hint);
     say(action === 'stop' ? `stopped ${name}; its files are kept` : `deleted ${name}`);
   }
 }

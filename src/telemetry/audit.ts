@@ -88,7 +88,7 @@ export class Audit {
 
   #write(entry: AuditEntry, { durably }: { durably: boolean }): void {
     const fields = mapStrings({ ...entry, ...this.#names.in(entry) }, (text, key) =>
-      (key === 'code' ? withoutPasswords : withoutCredentials)(this.#secrets.mask(text)),
+      (key === 'code' || key === 'files' ? withoutPasswords : withoutCredentials)(this.#secrets.mask(text)),
     );
     const dated = { format: FORMAT, time: new Date().toISOString(), ...fields };
     let line: string | undefined;

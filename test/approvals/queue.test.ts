@@ -42,6 +42,20 @@ const textOf = ({ parts }: Fields = {}) => parts.map(({ title, text }: Fields) =
 const askedIn = (session: string) =>
   installation.audit().filter((line) => line.session === session && line.outcome === 'asked');
 
+test('the audit log has the file that approved code imports, and a restart is reported by one result only', async () => {
+  const agent = all.in('imported');
+  const allowed = async (code: string): Promise<Fields> => {
+    const started = await agent.python(code);
+    await decide((await waiting('imported', 1))[0]);
+    return outcomeOf(started);
+  };
+  await agent.write('helper.py', 'print("from the helper")');
+  expect(await allowed('import helper')).toMatchObject({ stdout: 'from the helper\n' });
+  expect(installation.audit().find(({ code }) => code === 'import helper')?.files).toContain('from the helper');
+  await bob('sessions/imported/stop?owner=ann', {});
+  expect([(await allowed('1')).state_lost, (await allowed('2')).state_lost]).toEqual([true, false]);
+});
+
 test('steps that are allowed last to first run first to last, and each is one question with its install in it', {
   tags: 'smoke',
 }, async () => {

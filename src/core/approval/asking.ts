@@ -74,7 +74,9 @@ function whatWasDecided(
 ): object {
   const kept = audit.code ?? (approvals.by === 'console' ? 'approved' : 'hash');
   const effect = parts.find(({ title }) => title === 'Effect')?.text ?? '';
-  return kept === 'hash' ? {} : { effect: shorten(effect, 4000), code: call.code };
+  const shown = parts.filter(({ title }) => /^(Files that tools|Before this)/.test(title)).map(({ text }) => text);
+  const files = shorten(shown.join('\n'), 100_000) || undefined;
+  return kept === 'hash' ? {} : { effect: shorten(effect, 4000), code: call.code, files };
 }
 
 async function ask(

@@ -9,7 +9,8 @@ class Interpreter {
   /** Whether packages have been installed since it started. */
   predatesInstall = false;
   readonly #session: Session;
-  #lost = false;
+  /** The last job whose result tells of a loss. */
+  #lostIn: { isReported: boolean } | undefined;
 
   constructor(session: Session) {
     this.#session = session;
@@ -17,8 +18,8 @@ class Interpreter {
 
   /** Whether variables have gone, and no inline execution has said so yet. */
   takeLoss(): boolean {
-    const lost = this.#session.takeRestart() || this.#lost;
-    this.#lost = false;
+    const lost = this.#session.takeRestart() || this.#lostIn?.isReported === false;
+    this.#lostIn = undefined;
     return lost;
   }
 
@@ -28,9 +29,9 @@ class Interpreter {
     this.predatesInstall = false;
   }
 
-  /** So that the next inline execution says so. */
-  markLost(): void {
-    this.#lost = true;
+  /** So that the next inline execution says so, unless this job's result has been collected by then. */
+  markLost(job: { isReported: boolean }): void {
+    this.#lostIn = job;
   }
 }
 

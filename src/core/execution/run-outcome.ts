@@ -55,7 +55,7 @@ export async function outcomeOfRun(ran: Ran, ending: Ending): Promise<Outcome<Ru
   interpreter.lingeringIn = ran.lingering ? ending.sandbox : undefined;
   const lasting = session.name !== undefined;
   const lostBefore = (kind === 'inline' && interpreter.takeLoss()) || ran.earlier_exit !== undefined;
-  if (kind === 'inline' && mayGoUnread(job) && (lostBefore || ran.state_lost)) interpreter.markLost();
+  if (kind === 'inline' && mayGoUnread(job) && (lostBefore || ran.state_lost)) interpreter.markLost(job);
   job.notices.push(...explain(ran, stopped, ending), ...(ran.notices ?? []));
   job.pictures.push(...(ran.images ?? []).flatMap(({ data }) => pictureOf(data) ?? []));
   const { exception } = report;

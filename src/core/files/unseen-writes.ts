@@ -30,8 +30,9 @@ export function announceWrite({ step }: Call, path: GuardedPath, words: string, 
 
 /** For a write that needs no confirmation otherwise. Send it as soon as the gate has passed it. */
 export function proposeWrite(call: Call, path: GuardedPath, parts: () => Part[]): Proposal {
-  const preview = `Would write ${shownPath(path)} while code is running, which could load it.`;
-  return { act: destruction(call, writesUnseen(call)), preview, parts };
+  const isUnseen = writesUnseen(call);
+  const preview = `Would write ${shownPath(path)}${isUnseen ? ' while code is running, which could load it' : ''}.`;
+  return { act: destruction(call, isUnseen), preview, parts };
 }
 
 /** For files that are too many to put to the person first. */

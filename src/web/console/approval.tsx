@@ -94,7 +94,7 @@ function Request({ request, number, onDecided }: RequestProps): JSX.Element {
         {state === 'waiting' && (
           <>
             {' '}
-            It lapses at <Time at={expires} />. A yes is for exactly this, once.
+            It lapses at <Time at={expires} />. An approval is for exactly this, once.
             {waitsFor && ` It runs only after an earlier call, ${waitsFor}.`}
           </>
         )}
@@ -103,7 +103,7 @@ function Request({ request, number, onDecided }: RequestProps): JSX.Element {
         <section class={/^This (was sent|call was allowed)/.test(title) ? 'card warning' : 'card'}>
           <div class="heading">
             <h2>{title}</h2>
-            <span class="soft">{counted(text.split('\n').length, 'line')}</span>
+            <span class="soft">{counted(text.trimEnd().split('\n').length, 'line')}</span>
           </div>
           <pre class="code">{text}</pre>
         </section>
@@ -163,7 +163,7 @@ function Fate({ of, takesFocus }: { of: ApprovalRow; takesFocus: boolean }): JSX
         at <Time at={closed} />. {reason && <bdi>The reason: {reason} </bdi>}
         {next ? (
           <>
-            It has not run, as something has changed. <a href={`#/approvals/${next}`}>See what, and decide again</a>.
+            Something changed before it could run. <a href={`#/approvals/${next}`}>See the request that replaced it</a>.
           </>
         ) : state !== 'allowed' ? (
           'Nothing was done.'

@@ -90,7 +90,7 @@ function Closed(): JSX.Element | null {
         <tbody>
           {value.items
             .toSorted((a, b) => (b.closed ?? 0) - (a.closed ?? 0))
-            .map(({ id, tool, summary, principal, name, state, decidedBy, reason, closed = 0 }) => (
+            .map(({ id, tool, summary, principal, name, state, decidedBy, reason, closed = 0, status, next }) => (
               <tr key={id}>
                 <th scope="row">
                   <a href={`#/approvals/${id}`}>{tool}</a>
@@ -103,6 +103,7 @@ function Closed(): JSX.Element | null {
                 </td>
                 <td>
                   <Status value={state} /> <bdi>{reason}</bdi>
+                  {state === 'allowed' && (next ? 'but asked again' : status && status !== 'ok' && `then ${status}`)}
                 </td>
                 <td data-label="By">{decidedBy && <Person id={decidedBy.principal} name={decidedBy.name} />}</td>
                 <td class="soft">
