@@ -17,7 +17,7 @@ export interface Stores {
   registry: Registry;
 }
 
-/** The caller holds the session. `live` is its sandbox, if it has one. */
+/** The caller has the lease of the session. `live` is its sandbox, if it has one. */
 export async function sendVolume(
   { launcher, registry }: Stores,
   { owner, name, live }: { owner: string; name: string; live: Sandbox | undefined },

@@ -42,7 +42,7 @@ export function writeDurably(path: string, content: string | Buffer, mode = 0o60
   syncFolder(dirname(path));
 }
 
-/** Brings a file that `writeWhole` has made to the disk, while other work goes on. */
+/** Brings a file that `writeWhole` has made to the disk, while other work continues. */
 export async function syncBehind(path: string): Promise<void> {
   for (const each of process.platform === 'win32' ? [] : [path, dirname(path)]) {
     const handle = await open(each);

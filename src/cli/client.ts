@@ -75,7 +75,7 @@ export function errorOf({ code, message, next_step }: ErrorFields): PymcpError {
   return new PymcpError(isErrorCode(code) ? code : 'internal_error', message, next_step);
 }
 
-/** Reaches the server that the options name, or else the one that holds the session, or else is one itself. */
+/** Reaches the server that the options name, or else the one that has the lease of the session, or else is one itself. */
 export async function withClient<T>(
   options: ServerOptions,
   session: string | undefined,
@@ -120,7 +120,7 @@ export function clientOn(socketPath: string): Client {
   return new Client(new URL('http://control/'), { socketPath });
 }
 
-/** The one that holds the session. If none does, any that is running: a lease of the command's own would turn its calls away. */
+/** The one that has the lease of the session. If none does, any that is running: a lease of the command's own would turn its calls away. */
 export async function clientFor(core: Core, owner: string, session: string): Promise<Client> {
   const sockets = await core.controlSockets();
   const holder = await (await core.directory()).holderOf(owner, session);

@@ -177,7 +177,7 @@ export class Call {
       this.caller.profile.roots.shares.some((share) => isWithin(String(path), share))
     )
       return outcomeOf(closedInShare(asPymcpError(error)));
-    // The guest, which finds the links that lead outside, does not word the way in.
+    // The guest, which finds the links that lead outside, does not say how to bring a file in.
     const bare = hasCode(error, 'path_outside_workspace') && !messageOf(error).includes('The workspace is');
     return outcomeOf(bare ? outside(messageOf(error), this.caller.profile.roots) : error);
   }

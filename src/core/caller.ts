@@ -17,7 +17,7 @@ export interface Caller {
   peer?: Peer;
   /** Where the caller reaches this server, on HTTP. */
   origin?: string;
-  /** A person's own command or request. It is its own confirmation, and needs no word about tools or variables. */
+  /** A person's own command or request. It is its own confirmation, and needs no notice about tools or variables. */
   direct?: boolean;
   /** The session's notices are meant for a model, and wait for its next call. */
   leavesNotices?: boolean;

@@ -55,7 +55,7 @@ export function errorCodeOf(outcome: Outcome): string | undefined {
   return outcome.status === 'failed' ? outcome.error.code : undefined;
 }
 
-/** The guest's word is not taken for what the data is. */
+/** The guest is not trusted about what the data is. */
 export function pictureOf(data: string): Picture | undefined {
   const mimeType = data.startsWith('iVBORw0KGg') ? 'image/png' : data.startsWith('/9j/') ? 'image/jpeg' : undefined;
   return mimeType && { data: Buffer.from(data, 'base64').toString('base64'), mimeType };

@@ -125,7 +125,7 @@ export class DockerBackend implements Backend {
     });
   }
 
-  /** An engine that has stopped answering is looked for anew, which also starts a private one that is down. */
+  /** An engine that has stopped answering is looked for again, which also starts a private one that is down. */
   async #use<T>(action: (engine: Engine) => Promise<T>, retry = true): Promise<T> {
     const engine = await this.#engine();
     try {

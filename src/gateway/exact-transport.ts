@@ -14,7 +14,7 @@ export function markingLines(maxBytes: number): (chunk?: Uint8Array) => Buffer {
       !chunk || held.length > maxBytes ? text.length : Math.max(text.lastIndexOf('\n'), text.lastIndexOf('\r')) + 1;
     if (chunk && end === 0) return ((held += text), Buffer.alloc(0));
     const lines = (held + text.slice(0, end)).split(/(?<=[\r\n])/).map((line) => {
-      // A schema's bounds have to stay numbers. A message of several lines goes on in indented ones.
+      // A schema's bounds have to stay numbers. A message of several lines continues in indented ones.
       isInResult = line.includes('"structuredContent"') || (isInResult && /^(data: )?\s/.test(line));
       return isInResult ? markIntegers(line) : line;
     });

@@ -14,7 +14,7 @@ const ABANDONED_MS = 3600_000;
 
 /**
  * Files by key, up to a size. The least recently used go first. Only whole, verified files enter, but downloads count from
- * their first byte. Once those alone fill it, only the oldest goes on, so that a file larger than the cache still passes.
+ * their first byte. Once those alone fill it, only the oldest continues, so that a file larger than the cache still passes.
  */
 export class FileCache {
   readonly #folder: string;

@@ -9,7 +9,7 @@ export function readPipConfig(files: string[], env: Environment): Record<string,
     let key = '';
     for (const line of (readTextIfThere(file) ?? '').split('\n').filter((each) => !/^\s*([#;]|$)/.test(each))) {
       const heading = /^\s*\[([^\]]+)\]\s*$/.exec(line)?.[1];
-      // An indented `host:8443` goes on with a list of hosts.
+      // An indented `host:8443` continues with a list of hosts.
       const [, name, value = ''] = /^\s*([\w-]+)\s*(?:=|:(?!\/\/|\d+\s*$))(.*)$/.exec(line) ?? [];
       if (heading) section = sections[heading.trim().toLowerCase()];
       else if (section && name) {

@@ -178,7 +178,7 @@ def _function(server: str, tool: dict[str, Any]) -> Callable[..., Any]:
 
 
 class _Tools:
-    """A server's tools as its module's attributes. They are listed anew in each execution, and when one is missing."""
+    """A server's tools as its module's attributes. They are listed again in each execution, and when one is missing."""
 
     def __init__(self, module: str) -> None:
         self._module, self._server = module, _servers()[module.partition(".")[2]]

@@ -9,7 +9,7 @@ const LIFE_MS = 15_000;
 const SERVER = 'pymcp-server-';
 
 /**
- * Which servers live, and which holds what. Only a server's own Lease is renewed: its holds last as long as that. Servers'
+ * Which servers live, and which holds what. Only a server's own Lease is renewed: its sessions' leases last as long as that. Servers'
  * clocks need not agree, so a renewal's age is never read from the time that its writer gave it.
  */
 export class Leases {

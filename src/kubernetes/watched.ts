@@ -21,7 +21,7 @@ export class Watched<T extends KubernetesObject> {
   readonly #waiting = new Map<string, Deferred<void>>();
   #stop: () => void = ignore;
 
-  /** Resolves after the first listing. A watch that breaks or expires later is begun anew. */
+  /** Resolves after the first listing. A watch that breaks or expires later is begun again. */
   start(
     config: KubeConfig,
     path: string,

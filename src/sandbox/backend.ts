@@ -16,7 +16,7 @@ export interface Backend {
   /** This installation's volumes. */
   listVolumes(): Promise<Volume[]>;
   removeVolume(name: string): Promise<void>;
-  /** Replaces a container that is still on the volume: the caller holds its session. */
+  /** Replaces a container that is still on the volume: the caller has the lease of its session. */
   start(spec: SandboxSpec, listener: ContainerListener): Promise<Container>;
   /** Removes this installation's containers whose server has gone. */
   removeOrphans(isAlive: (server: string) => Promise<boolean>): Promise<void>;

@@ -30,7 +30,7 @@ const recordSchema = z.object({
 export type IndexedJob = z.output<typeof jobSchema>;
 export type SessionRecord = z.output<typeof recordSchema>;
 
-/** The index of sessions, and of who holds them. The truth is in the volumes: this can be rebuilt. */
+/** The index of sessions, and of who holds them. It can be rebuilt from the volumes. */
 export interface Registry {
   read(key: string): SessionRecord | undefined;
   all(): SessionRecord[];

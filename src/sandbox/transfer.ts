@@ -50,7 +50,7 @@ export async function sendTo<O extends 'unpack' | 'add' | 'take_in' | 'receive_v
   }
 }
 
-/** Hands `consume` the tar stream of what stands at `path`. The stream fails with the guest's own reason. */
+/** Hands `consume` the tar stream of what is at `path`. The stream fails with the guest's own reason. */
 export async function download<T>(
   sandbox: Sandbox,
   path: GuardedPath,

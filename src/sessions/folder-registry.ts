@@ -64,7 +64,7 @@ export class FolderRegistry implements Registry {
     return undefined;
   }
 
-  /** Each contender leaves its mark and then looks for others. Two may both back off, but never both go on. */
+  /** Each contender leaves its mark and then looks for others. Two may both back off, but never both continue. */
   async lease(key: string): Promise<boolean> {
     for (let tries = 0; tries < 4; tries++) {
       writeWhole(this.#mark(key), '');

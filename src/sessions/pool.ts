@@ -102,7 +102,7 @@ export class Pool {
     await Promise.all(this.#leaving);
   }
 
-  /** It goes on only while no call runs. The claim of a session ends a pause. */
+  /** It continues only while no call runs. The claim of a session ends a pause. */
   async #workAhead(slot: Slot, sandbox: Sandbox): Promise<void> {
     const isWaiting = (): boolean => this.#slots.includes(slot);
     let [patience, paused, done] = [PATIENCE_MS, false, false];

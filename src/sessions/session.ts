@@ -41,7 +41,7 @@ export class Session implements Occupant {
   /** It tells this session from an earlier one of its name. */
   created = Date.now();
   lastUsed = Date.now();
-  /** This server no longer holds it, and the next call opens it anew. */
+  /** This server no longer holds it, and the next call opens it again. */
   released = false;
   deleted = false;
   /** An agent or a program has used it here, and not only a person by the console or the command line. */
@@ -123,7 +123,7 @@ export class Session implements Occupant {
     if (!this.#notices.includes(notice) && this.#notices.length < MAX_NOTICES) this.#notices.push(notice);
   }
 
-  /** What it says has ceased to hold before anyone read it. */
+  /** What it says stopped being true before anyone read it. */
   withdraw(notice: string): void {
     this.#notices = this.#notices.filter((each) => each !== notice);
   }

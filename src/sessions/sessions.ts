@@ -26,11 +26,11 @@ export interface OpenOptions {
   environment?: string;
   mustExist?: boolean;
   mustBeNew?: boolean;
-  /** A server that holds the session only for a person gives way to it. */
+  /** A server that has the lease of the session only for a person gives way to it. */
   forAgent?: boolean;
   /** The caller wrote the name, and may have mistyped it. */
   isTyped?: boolean;
-  /** The profile is what the owner may do now. A session that has another is stopped, and opened anew with this. */
+  /** The profile is what the owner may do now. A session that has another is stopped, and opened again with this. */
   current?: boolean;
 }
 

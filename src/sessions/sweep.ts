@@ -22,7 +22,7 @@ export interface SweepContext {
 }
 
 /**
- * Brings the index and the volumes back into step. A volume is removed only on its own word, read in a sandbox: that it
+ * Brings the index and the volumes back into step. A volume is removed only if it shows, when read in a sandbox, that it
  * is unclaimed and empty, an ephemeral run's, or unused for the retention time. The index alone never decides.
  */
 export class Sweep {
@@ -76,7 +76,7 @@ export class Sweep {
     return this.expiryOf(record) < Date.now();
   }
 
-  /** The caller holds the session. */
+  /** The caller has the lease of the session. */
   async expire(record: SessionRecord): Promise<void> {
     const { launcher, registry, log, events, tombstones, retentionDays } = this.#context;
     const key = sessionKey(record.owner, record.name);
@@ -103,7 +103,7 @@ export class Sweep {
     const { registry, log } = this.#context;
     const taken = registry.read(sessionKey(claim.owner, claim.name));
     const name = taken ? `${claim.name.slice(0, 44)}-recovered-${volume.slice(-6)}` : claim.name;
-    // Its time starts anew: whoever lost the index could not see that it was about to expire.
+    // Its time starts again: whoever lost the index could not see that it was about to expire.
     await registry.write({ ...claim, name, volume, last_used: Date.now() });
     registry.unmarkSpare(volume);
     log.info('A session was recovered from its volume.', { principal: claim.owner, session: name });

@@ -125,7 +125,7 @@ export class Volumes {
   }
 }
 
-/** As it stands once its server no longer holds its session. */
+/** As it stands once its server no longer has the lease of its session. */
 export function cutOff(job: IndexedJob): IndexedJob {
   return job.status === 'running' ? { ...job, status: 'failed' } : job;
 }

@@ -17,7 +17,7 @@ export const ENGINE_CONTAINER_PLAN = `Your Docker has no gVisor. Set-up will run
   - images and workspaces are in the volume ${ENGINE_CONTAINER}.
 ${BASE_IMAGE_PLAN}`;
 
-/** Makes the container anew if it is another release's. It goes on seeing the folders that it saw. */
+/** Makes the container again if it is another release's. It continues seeing the folders that it saw. */
 export async function updateEngineContainer(engine: Engine, settings: Settings, consent: Consent): Promise<Engine> {
   if (!engine.outer || !engine.outdated) return engine;
   const { Mounts } = await engine.outer.getContainer(ENGINE_CONTAINER).inspect();
@@ -31,7 +31,7 @@ export async function updateEngineContainer(engine: Engine, settings: Settings, 
   return installEngineContainer(builder, engine.address, { ...settings, shares: [...settings.shares, ...seen] }, false);
 }
 
-/** Route 3. The container is made anew, and its volume stays. With `refresh`, the image gets the latest runsc. */
+/** Route 3. The container is made again, and its volume stays. With `refresh`, the image gets the latest runsc. */
 export async function installEngineContainer(
   builder: Builder,
   address: string,

@@ -13,7 +13,7 @@ interface Option {
 
 /**
  * The new arguments, with what only the earlier ones name: options of `serve`, and the variables that stand before the
- * command under WSL. A folder that is named anew loses its earlier grant.
+ * command under WSL. A folder that is named again loses its earlier grant.
  */
 export function withEarlierArguments(args: string[], earlier: string[]): { args: string[]; kept: string[] } {
   const named = optionsOf(args);

@@ -73,7 +73,7 @@ async function install(settings: Settings, runsc: string | undefined, consent: C
   const named = settings.env.PYMCP_DOCKER_HOST;
   const ownRunsc = runsc !== undefined && runsc !== 'latest';
   const outer = await firstThatAnswers(settings);
-  // Debian's dockerd conflicts with the packages of Docker Desktop and its kin, so it is not put beside one of those.
+  // Debian's dockerd conflicts with the packages of Docker Desktop and similar ones, so it is not put beside one of those.
   const canHaveDockerd = hasDockerd() || (hasApt() && (!outer || ownRunsc));
   if (mayUsePrivateEngine(settings) && canHaveDockerd && mayBecomeRoot()) {
     await consent.require(PRIVATE_ENGINE_PLAN);

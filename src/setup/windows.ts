@@ -41,7 +41,7 @@ export function appDataFromWsl(given: Environment): AppData {
   }
 }
 
-/** For a client on Windows. Its variables do not cross into WSL, so they go on the command line. */
+/** For a client on Windows. Its variables do not cross into WSL, so they continue the command line. */
 export function throughWsl({ command, args, env = {} }: Launch, distribution: string): Launch {
   const variables = Object.entries(env).map((pair) => pair.join('='));
   return { command: 'wsl.exe', args: ['-d', distribution, '--exec', '/usr/bin/env', ...variables, command, ...args] };

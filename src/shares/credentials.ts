@@ -59,7 +59,7 @@ const BY_CONTENT: [name: RegExp, sign: RegExp][] = [
     /(^|\/)(\.git\/(.*\/)?config(\.worktree)?|\.gitconfig)$/,
     /https?:\/\/[^/\s]*@|^\s*(extraheader|\w*(token|pass)\w*)\s*=|password=/im,
   ],
-  // A database's settings, but for the placeholders of their templates.
+  // A database's settings, except for the placeholders of their templates.
   [
     anyOf(String.raw`[^/]*\.(ini|cnf)|(db|database)[^/]*\.(ya?ml|toml|json|cfg|conf|properties)`),
     /^\s*"?\w*(password|passwd|pwd)"?[ \t]*[=:][ \t]*["']?[^\s$"'{<%]|:\/\/[^/\s:@]{0,200}:(?!pass(word)?@)[^/\s@$%{]{1,500}@/im,

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { MB } from '../base/text.ts';
 
-/** What stands at a path. A file's `content` is the joined SHA-256 of each MB, as in the history; a link's is its target. */
+/** What is at a path. A file's `content` is the joined SHA-256 of each MB, as in the history; a link's is its target. */
 export interface Entry {
   kind: 'f' | 'd' | 'l' | 'p';
   mode: number;

@@ -27,7 +27,7 @@ export async function copyWhole(copy: Copy): Promise<GitFolder> {
   return made;
 }
 
-/** Without git, no setting can be told from the next, so only the format is kept. */
+/** Without git, no setting can be distinguished from the next, so only the format is kept. */
 export async function copyWithoutGit(share: HostTree, folder: string, layout: Layout): Promise<GitFolder> {
   const made = await takeFiles(share, folder, layout);
   const config = share.readSmall(joined(pathBetween(share.root, layout.commonDir) ?? '', 'config'), MB)?.toString();

@@ -3,7 +3,7 @@ import { readTextIfThere, writeDurably } from '../base/files.ts';
 import { sha256 } from '../base/text.ts';
 import { parseStored } from '../base/stored.ts';
 
-// A sandbox knows a share's folder on the host only by an id. So `pymcp apply` writes to no folder on a sandbox's word.
+// A sandbox knows a share's folder on the host only by an id. So `pymcp apply` writes to no folder that only a sandbox names.
 
 const FORMAT = 1;
 

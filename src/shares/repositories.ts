@@ -46,7 +46,7 @@ export class Repositories implements Disposable {
     for (const each of this.#opened.values()) each[Symbol.dispose]();
   }
 
-  /** A folder that is asked for by name is taken even if it is ignored, and then only its own rules hold. */
+  /** A folder that is asked for by name is taken even if it is ignored, and then only its own rules apply. */
   async #around(folder: string): Promise<Repository> {
     const whole = join(this.tree.root, folder);
     let outer: Repository | undefined;

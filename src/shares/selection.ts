@@ -20,12 +20,12 @@ export interface SelectionOptions extends HistoryOptions {
   scratch: string;
 }
 
-/** What holds in one folder. */
+/** The rules that apply in one folder. */
 interface Scope {
   repository: Repository | undefined;
   /** Whether the copy gets a history, with what was committed of the files here. */
   hasHistory: boolean;
-  /** Why the folder would be left out, but for the files that git tracks in it. */
+  /** Why the folder would be left out, except for the files that git tracks in it. */
   unwanted?: string;
 }
 

@@ -52,7 +52,7 @@ class Chain {
     this.#wanted = wanted;
   }
 
-  /** False once the verdict stands. */
+  /** False once the verdict is final. */
   add(line: Buffer, at: string): boolean {
     const [link, { head, unchained }] = [linkOf(line), this.verdict];
     if (this.#gap) {

@@ -76,7 +76,7 @@ export class AuditWriter {
 
   #write(fields: object): string {
     const { file, torn } = this.#isCurrent() && this.#file ? { file: this.#file, torn: false } : this.#reopen();
-    // A file's first line says which files there should be, so that rotation can be told from removal.
+    // A file's first line says which files there should be, so that rotation can be distinguished from removal.
     const names = file.end === 0 ? auditFiles(this.#folder) : [];
     const stale = names.slice(0, -this.#limits.files);
     const marks = { oldest_file: names[stale.length], after_torn_line: torn || undefined };

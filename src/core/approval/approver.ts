@@ -7,11 +7,11 @@ export interface ApprovalRequest extends Question {
   tool: string;
   /** The question for a dialog, where nothing can hide. If it is too long for one, this says where to read it. */
   text: string;
-  /** Of the whole question. A yes counts for this alone, and the audit log records it. */
+  /** Of the whole question. An approval counts for this alone, and the audit log records it. */
   digest: string;
   /** Aborted when the answer is no longer wanted. */
   signal: AbortSignal;
 }
 
-/** Asks a person, and resolves to true for a yes. It may throw one of the `confirmation_*` errors to say why not. */
+/** Asks a person, and resolves to true for an approval. It may throw one of the `confirmation_*` errors to say why not. */
 export type Approver = (request: ApprovalRequest) => Promise<boolean>;

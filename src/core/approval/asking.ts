@@ -19,7 +19,7 @@ export interface AskingContext extends Uses<'settings' | 'passedSecrets' | 'even
 }
 
 interface Circumstances {
-  /** Aborted when this question is no longer wanted, though its call goes on. */
+  /** Aborted when this question is no longer wanted, though its call continues. */
   unwanted?: AbortSignal;
   /** Given for a question of running code: what it is about, for the audit log. */
   details?: object;

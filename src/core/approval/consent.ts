@@ -6,7 +6,7 @@ import { digestOf, type Part, type Question } from './question.ts';
 const SHOWN_LINES = 20;
 
 /**
- * What a yes to a question allows. By its turn, a call may come to do less than was asked: an earlier one has installed the
+ * What an approval of a question allows. By its turn, a call may come to do less than was asked: an earlier one has installed the
  * package, or has had the same files approved. That needs no new yes. Anything more does.
  */
 export class Consent {

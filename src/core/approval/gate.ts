@@ -16,9 +16,9 @@ import { type Plan, ShownPlans } from './shown-plans.ts';
 export interface Proposal {
   act: Act;
   preview: string;
-  /** What a yes to the preview allows, if that is not simply its words. */
+  /** What an approval of the preview allows, if that is not simply its words. */
   claims?: string[];
-  /** Where the same arguments may come to mean something else between a preview and its yes. */
+  /** Where the same arguments may come to mean something else between a preview and its approval. */
   shown?: Plan;
   /** What a person is shown too: the model has its own arguments before it. */
   parts?: () => Part[] | Promise<Part[]>;
@@ -33,12 +33,12 @@ const CHANGED =
   'This is not what its last preview showed, so it has to be confirmed again. If it keeps changing, stop the code that writes there.';
 const SETBACKS = 'This was sent to follow calls that have not done their work';
 
-/** Decides whether one call may act: by the policy, by `confirm`, or by a person's yes. */
+/** Decides whether one call may act: by the policy, by `confirm`, or by a person's approval. */
 export class Gate {
   readonly #context: AskingContext;
   readonly #call: GatedCall;
   readonly #confirmed: boolean;
-  /** The person's last yes. */
+  /** The person's last approval. */
   #consent: Consent | undefined;
   /** The last question of running code. A caller can have only one open. */
   #asking: Promise<unknown> | undefined;
@@ -76,7 +76,7 @@ export class Gate {
 
   /**
    * Returns the proposal only if it may go ahead now, and by then the audit log has it. A call can be asked before its
-   * turn. After any wait it is proposed anew, and passes only if the yes still covers it. `withdraw` takes back what
+   * turn. After any wait it is proposed again, and passes only if the approval still covers it. `withdraw` takes back what
    * proposing has prepared, before a wait.
    */
   async pass<P extends Proposal>(propose: Propose<P>, withdraw?: () => unknown): Promise<P> {
@@ -112,7 +112,7 @@ export class Gate {
     throw new PymcpError('file_changed', 'What the call would do changed after each approval. Nothing was done.');
   }
 
-  /** For an act of code that is running, and waits. A yes is for this once. `ended` says that the code has gone. */
+  /** For an act of code that is running, and waits. An approval is for this once. `ended` says that the code has gone. */
   async passWhileRunning(proposal: Proposal, details: object, ended: AbortSignal): Promise<void> {
     const needed = this.#needed(proposal.act);
     if (needed === 'confirm' && !this.#confirmed) throw new NeedsConfirmation(proposal.preview);
@@ -183,7 +183,7 @@ export class Gate {
     };
   }
 
-  /** A yes is for what was shown, under every preset. */
+  /** An approval is for what was shown, under every preset. */
   async #holdToPreview({ act, preview, parts }: Proposal, plan: Plan): Promise<void> {
     if (this.#call.caller.triedBy) return;
     const isPreview = act.dryRun || (this.#needed(act) === 'confirm' && !this.#confirmed);

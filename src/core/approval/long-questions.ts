@@ -21,7 +21,7 @@ export function inDialog(question: Question): string | undefined {
   return text;
 }
 
-/** It shows none of the content, since a harmless beginning would invite a yes to the rest. */
+/** It shows none of the content, since a harmless beginning would invite an approval of the rest. */
 export function outline({ heading, parts }: Question, location: string): string {
   const listed = parts.map(({ title, text }) => `- ${title}: ${text.length.toLocaleString('en')} characters`);
   return `${heading}\n\nThis is too long for a dialog. Read all of it before you answer:\n\n${location}\n\n${listed.join('\n')}`;

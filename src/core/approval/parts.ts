@@ -27,7 +27,7 @@ export function inputsOf(request: Partial<RunRequest>): Part[] {
   });
 }
 
-/** What tools have written since the last yes. A run that names `count` is refused if they have written more. */
+/** What tools have written since the last approval. A run that names `count` is refused if they have written more. */
 export async function unreviewedFiles(sandbox: Sandbox): Promise<{ parts: Part[]; count: number }> {
   const { files, count, body } = await sandbox.request('unreviewed', {});
   const title = `Files that tools have changed since the last approved run, which code can load (${files})`;

@@ -4,7 +4,7 @@ import { createHash } from 'node:crypto';
 export interface Part {
   title: string;
   text: string;
-  /** What a yes to it allows, item by item. Without them, that is exactly its text. */
+  /** What an approval of it allows, item by item. Without them, that is exactly its text. */
   claims?: string[];
 }
 

@@ -19,7 +19,7 @@ const KEPT_MS = 90 * DAY_MS;
 
 /**
  * The previews that one viewer has had of one tool in one session, and has not acted on. They are in the state folder,
- * since a restart or another command may come between a preview and its yes. A line is a digest and its subjects.
+ * since a restart or another command may come between a preview and its approval. A line is a digest and its subjects.
  */
 export class ShownPlans {
   readonly #folder: string;

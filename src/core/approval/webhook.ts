@@ -6,7 +6,7 @@ import type { ConsoleRequest } from './approvals.ts';
 
 const PAUSES_MS = [0, 1000, 10_000];
 
-/** Says that a request waits, and nothing of what it holds. Slack and its like show `text`. */
+/** Says that a request waits, and nothing of what it holds. Slack and similar show `text`. */
 export async function announce(
   webhook: string,
   pending: ConsoleRequest,

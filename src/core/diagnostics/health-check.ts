@@ -40,7 +40,7 @@ export async function healthCheck(
   return ok(await checkHealth(services, call.caller.profile));
 }
 
-/** Follows the chain from the engine to running code, as far as it holds. */
+/** Follows the chain from the engine to running code, until a step fails. */
 export async function checkHealth(
   services: Uses<'settings' | 'sessions' | 'launcher'>,
   profile: Profile,

@@ -105,7 +105,7 @@ class ExecutionRun {
     this.#execution = execution;
   }
 
-  /** What changes between the person's yes and the run is put to them anew. A program's streams open only once. */
+  /** What changes between the person's approval and the run is put to them again. A program's streams open only once. */
   async run(): Promise<Outcome<RunFields>> {
     const { request } = this.#execution;
     const { stdin, args, env, globals, code = '' } = request;

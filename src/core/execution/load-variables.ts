@@ -17,7 +17,7 @@ export class LostInLoading extends PymcpError {
 
 const LOAD_MS = 3600_000;
 
-/** `reviewed` is the count of tools' writes at the person's yes, since loading imports the user's modules. */
+/** `reviewed` is the count of tools' writes at the person's approval, since loading imports the user's modules. */
 export async function loadVariables(sandbox: Sandbox, job: Job, reviewed: number | undefined): Promise<void> {
   // What a library prints as it is imported is not this call's output.
   const options = { timeoutMs: LOAD_MS, output: newOutput() };

@@ -17,7 +17,7 @@ export interface Ending {
   job: Job;
   kind: RunRequest['kind'];
   dryRun: boolean;
-  /** The caller is a person, who needs no word about tools or variables. */
+  /** The caller is a person, who needs no notice about tools or variables. */
   plain: boolean;
   timeoutSecs: number;
   began: number;

@@ -12,7 +12,7 @@ import { type JobReport, reportOf, START, watchOutput } from './report.ts';
 export interface JobSpec<Fields extends JobFields> {
   kind: JobKind;
   summary: string;
-  /** How long the call waits before the work goes on as a job. Work that is waited for to its end is listed at once. */
+  /** How long the call waits before the work continues as a job. Work that is waited for to its end is listed at once. */
   waitSecs: number | undefined;
   /** It does not wait for the calls before it. */
   overtakes?: boolean;
@@ -108,7 +108,7 @@ function begin<Fields extends JobFields>(
   void work.run(job, session).then(finish, (error: unknown) => finish(call.outcomeOf(error)));
 }
 
-/** The wait begins anew after a person's answer. What would be refused is refused now, and not as a job. */
+/** The wait begins again after a person's answer. What would be refused is refused now, and not as a job. */
 async function untilItIsTimeToAnswer(job: Job, waitSecs: number, usualSecs: number): Promise<void> {
   const isRunning = (): boolean => job.state === 'running';
   while (job.state !== 'ended' && job.waitsFor === undefined) {

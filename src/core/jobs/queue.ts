@@ -11,7 +11,7 @@ export type Resource = 'interpreter' | 'packages';
 
 const MAX_STEPS = 100;
 
-/** A session's unfinished jobs, and the order in which they may go on. All are cancelled when the session closes. */
+/** A session's unfinished jobs, and the order in which they may continue. All are cancelled when the session closes. */
 class Queue {
   readonly jobs = new Set<Job>();
   /** Those that are an approver's dry runs. */

@@ -41,7 +41,7 @@ export async function installFor(scope: JobScope, request: InstallRequest, log: 
   }
 }
 
-/** For a question. A yes allows these and any fewer, as an earlier call may install some. */
+/** For a question. An approval allows these and any fewer, as an earlier call may install some. */
 export function partsOfRequest({
   requirements,
   constraints,

@@ -95,7 +95,7 @@ export function describeInstallPlan({ installed, removed, unresolved }: InstallP
   return `Would ${parts.filter(Boolean).join('; ') || 'change nothing'}.`;
 }
 
-/** What a yes to an install allows. */
+/** What an approval of an install allows. */
 export function claimsOfInstall({ installed, removed, unresolved }: InstallPlan): string[] {
   return [
     ...installed.map(({ name, version }) => `install ${name} ${version}`),

@@ -39,7 +39,7 @@ export async function planApply(tree: HostTree, source: string, all: SessionChan
   return { ...plan, steps: removals.concat(plan.steps) };
 }
 
-/** The host's mode stays, but for whether the file can be run. */
+/** The host's mode stays, except for whether the file can be run. */
 function withMode(now: Entry, before: Entry | undefined): Entry {
   if (now.kind !== 'f' || before?.kind !== 'f')
     return { ...now, mode: (now.mode & 0o755) | (now.kind === 'd' ? 0o700 : 0o600) };

@@ -1,4 +1,4 @@
-"""JSON by the C code behind `json`, which itself loads regular expressions, and sets up anew for each call."""
+"""JSON by the C code behind `json`, which itself loads regular expressions, and sets up again for each call."""
 
 from __future__ import annotations
 

@@ -47,7 +47,7 @@ def fork(flags: int) -> int:
 
 
 def keep_buffers() -> None:
-    """Has libc reuse the buffers of a transfer. Mapping each anew costs more under gVisor than filling it."""
+    """Has libc reuse the buffers of a transfer. Mapping each again costs more under gVisor than filling it."""
     trim_threshold, mmap_threshold = -1, -3
     if hasattr(libc, "mallopt"):
         libc.mallopt(trim_threshold, 8 << 20)

@@ -29,7 +29,7 @@ def _inside(members: Any) -> tuple[_Set, array[int]]:
 
 
 def layout_of(members: Any) -> tuple[int, int, bytes]:
-    """The table's size, where `pop` goes on, and the place and hash of each slot that is taken."""
+    """The table's size, where `pop` continues, and the place and hash of each slot that is taken."""
     inside, table = _inside(members)
     taken = (word for at in range(0, len(table), 2) if table[at] for word in (at // 2, table[at + 1]))
     return inside.mask + 1, inside.finger, array("q", taken).tobytes()

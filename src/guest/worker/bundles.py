@@ -31,7 +31,7 @@ def has_own_text(value: object) -> bool:
 
 
 def bundle_of(value: Any) -> Bundle:
-    """Empty for a value that has only its text. A form that fails is told of, and costs no other."""
+    """Empty for a value that has only its text. A form that fails is reported, and does not affect the others."""
     kind = type(value)
     if isinstance(value, type):
         return {}

@@ -37,7 +37,7 @@ class Observers:
 
     def suspend(self) -> None:
         self._muted_thread = thread.get_ident()
-        # Other threads go on between cells, and need the collector.
+        # Other threads continue between cells, and need the collector.
         if gc.isenabled() and not cpython.thread_count():
             gc.disable()
             self._resumers.append(gc.enable)
@@ -120,12 +120,12 @@ class Quiet:
 
     def end(self, *, in_view: bool) -> None:
         if self.handlers and not in_view:
-            # Paused children announce that they go on, and that is the dry run's doing.
+            # Paused children announce that they continue, and that is the dry run's doing.
             time.sleep(0.02)
         sys.meta_path, sys.path_hooks = self._users_importers
         for number, handler in self.handlers.items():
             signal.signal(number, handler)
-        # Any other signal would have come all the same.
+        # Any other signal would have come anyway.
         for caught in () if in_view else self._caught - {signal.SIGCHLD, signal.SIGCONT}:
             signal.raise_signal(caught)
         for names, name, patch in self.patches:

@@ -1,4 +1,4 @@
-"""Python's stdout and stderr: a write for each line, but for a flood of lines, which goes out in batches.
+"""Python's stdout and stderr: a write for each line, except for a flood of lines, which goes out in batches.
 
 A write costs about 10 µs under gVisor, so three million lines would take half a minute.
 """
@@ -123,7 +123,7 @@ class _Batching(io.FileIO):
 
 
 class _Unclosable(io.BufferedWriter):
-    """Scripts often wrap this anew, and each wrapper closes it when it goes. Later cells still need it."""
+    """Scripts often wrap this again, and each wrapper closes it when it goes. Later cells still need it."""
 
     def close(self) -> None:
         self.flush()

@@ -80,7 +80,7 @@ def working_directory() -> str:
 
 
 def _refresh() -> None:
-    """Files have changed: importers' listings are stale, and the working folder may be gone or made anew."""
+    """Files have changed: importers' listings are stale, and the working folder may be gone or made again."""
     forget_listings()
     try:
         os.chdir(os.getcwd())

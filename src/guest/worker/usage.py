@@ -17,7 +17,7 @@ def _words(text: str) -> frozenset[str]:
 REFLECTION = _words(
     "exec eval globals locals __main__ __globals__ f_globals f_locals get_objects get_referrers getclosurevars"
 )
-# Calling these changes nothing in the process, but for its folder, environment and the like.
+# Calling these changes nothing in the process, except for its folder, environment and the like.
 STATELESS = _words(
     "base64 binascii bisect cmath collections datetime glob hashlib heapq itertools json math os os.path pathlib "
     "posixpath pprint re shutil string struct textwrap time unicodedata"

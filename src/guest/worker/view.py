@@ -83,7 +83,7 @@ def _overlay(path: str, upper: str) -> bool:
 
 
 def _check_overlay() -> None:
-    """Some builds have the crash and lack the option. They show it, harmlessly, when a folder is made anew."""
+    """Some builds have the crash and lack the option. They show it, harmlessly, when a folder is made again."""
     trial = f"{_SCRATCH}/trial"
     os.makedirs(f"{trial}/folder")
     _overlay(trial, f"{trial}.upper")

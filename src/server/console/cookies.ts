@@ -3,7 +3,7 @@ import { getCookie } from 'hono/cookie';
 import { serialize } from 'hono/utils/cookie';
 import type { RouterEnv } from '../http/router.ts';
 
-/** Each attempt to sign in has a cookie of its own, since two tabs may be at it. `anew` is set after a sign-out. */
+/** Each attempt to sign in has a cookie of its own, since two tabs may be at it. `again` is set after a sign-out. */
 type Kind = 'console' | 'anew' | `login_${string}_`;
 
 /** Where the browser has the server: at its public address, or straight at its port. */

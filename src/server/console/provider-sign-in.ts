@@ -15,7 +15,7 @@ export interface Attempt {
   page: string;
 }
 
-/** With `anew`, the provider asks who it is, though it still knows the browser. */
+/** With `again`, the provider asks who it is, though it still knows the browser. */
 export async function beginSignIn(
   sso: SingleSignOn,
   redirect: string,

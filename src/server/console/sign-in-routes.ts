@@ -35,7 +35,7 @@ export function currentSignIn(core: Core, c: C): SignIn | undefined {
   return found?.isStillGood?.() === false ? undefined : found;
 }
 
-/** The provider still knows this browser, and would sign the same person in again without a word. */
+/** The provider still knows this browser, and would sign the same person in again silently. */
 export function askWhoNextTime(c: C): void {
   writeCookie(c, 'anew', 'true', 365 * 86_400);
 }

@@ -60,7 +60,7 @@ export class McpOverHttp {
       const extra = authInfo?.extra as unknown as Latest & { origin: string };
       return this.#server(era, extra.origin, extra);
     });
-    // The adapter would serialise a parsed body anew, which stalls the server on a large one. So it is given none.
+    // The adapter would serialise a parsed body again, which stalls the server on a large one. So it is given none.
     this.#stateless = toNodeHandler({
       fetch: (request, options) => handler.fetch(request, { ...options, parsedBody: options?.authInfo?.extra?.body }),
     });
@@ -185,7 +185,7 @@ function makeRoom(all: Map<string, Conversation<{ close(): Promise<void> }>>, pr
     void own.sort((a, b) => a.open - b.open || a.lastUsed - b.lastUsed)[0]?.transport.close();
 }
 
-/** Another principal's is as unknown as one that has expired. The client then begins anew. */
+/** Another principal's is as unknown as one that has expired. The client then begins again. */
 function unknownConversation(response: ServerResponse): void {
   const error = { jsonrpc: '2.0', id: null, error: { code: -32_001, message: 'Session not found' } };
   response.writeHead(404, { 'content-type': 'application/json' }).end(JSON.stringify(error));

@@ -64,7 +64,7 @@ class Run implements Terminal {
   #receive: Parameters<Terminal['ready']>[0];
   #streams: ProgramStreams | undefined;
   #overdue: NodeJS.Timeout | undefined;
-  /** The client's next word: that its files are there, or the person's answer. */
+  /** The client's next message: that its files are there, or the person's answer. */
   #awaited: { what: 'files' | 'answer'; word: Deferred<boolean> } | undefined;
 
   constructor(context: RequestContext, body: z.output<typeof runBody>) {
@@ -127,7 +127,7 @@ class Run implements Terminal {
     await sent;
   }
 
-  /** Answers once the program's pipe has room, which paces the sender. Nothing stands for the end. */
+  /** Answers once the program's pipe has room, which paces the sender. An empty body means the end. */
   async receiveInput(bytes: Buffer): Promise<void> {
     const input = this.#streams?.stdin;
     if (!input?.writable) throw new PymcpError('transfer_aborted', 'The program takes no input now.');

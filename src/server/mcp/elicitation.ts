@@ -12,7 +12,7 @@ import { deferred, type Deferred, within } from '../../base/waiting.ts';
 import type { Approver } from '../../core/approval/approver.ts';
 import type { Answer } from '../../core/outcome.ts';
 
-/** A request that makes a tool call, or goes on with one. */
+/** A request that makes a tool call, or continues with one. */
 export interface ToolRequest {
   context: ServerContext;
   waitMs: number;

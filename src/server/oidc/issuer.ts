@@ -19,7 +19,7 @@ const [FRESH_MS, STALE_MS] = [5 * 60_000, 6 * 3600_000];
 const CLOCK_SECS = 5;
 
 /**
- * The sign-in provider: what it publishes, and whether a token is its own. jose keeps the keys. When they are read anew is
+ * The sign-in provider: what it publishes, and whether a token is its own. jose keeps the keys. When they are read again is
  * decided here, since jose would drop them while the provider is down.
  */
 export class Issuer {

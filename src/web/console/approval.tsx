@@ -145,7 +145,7 @@ function Request({ request, number, onDecided }: RequestProps): JSX.Element {
 
 const ANSWERS = { waiting: '', allowed: 'Allowed', denied: 'Denied', lapsed: 'Lapsed', withdrawn: 'Withdrawn' };
 
-/** It stands where the buttons were, so the keyboard goes on from here. */
+/** It stands where the buttons were, so the keyboard continues from here. */
 function Fate({ of, takesFocus }: { of: ApprovalRow; takesFocus: boolean }): JSX.Element {
   const { state, decidedBy, closed = 0, reason, next, waitsFor, status } = of;
   const own = useRef<HTMLParagraphElement>(null);

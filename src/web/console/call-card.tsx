@@ -103,7 +103,7 @@ function Diffs(props: Props): JSX.Element {
 function GoBack({ onClose, ...props }: Props & { onClose: () => void }): JSX.Element {
   const [variables, setVariables] = useState(props.entry.tool === 'execute_python');
   const [[round, offset], setView] = useState([0, 0]);
-  // The server holds this dialog's yes to the last preview that it gave this dialog.
+  // The server holds this dialog's approval to the last preview that it gave this dialog.
   const path = useMemo(() => `sessions/${props.session}/undo?dialog=${Math.random()}`, [props.session]);
   const plan = useAsync(`${variables} ${round} ${offset}`, async () => {
     const { checkpoint } = await historyOf(props);

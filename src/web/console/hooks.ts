@@ -24,7 +24,7 @@ export function useRoute(): string[] {
     .map((part) => new URLSearchParams(`p=${part}`).get('p') ?? '');
 }
 
-/** Loads anew when `key` changes, and with `every` again after so many ms, while the page is in view. */
+/** Loads again when `key` changes, and with `every` again after so many ms, while the page is in view. */
 export function useAsync<T>(key: string, load: () => Promise<T>, every?: (value: T | undefined) => number): Loaded<T> {
   const [state, setState] = useState<{ key: string; value?: T; failure?: Failure }>({ key });
   const [round, setRound] = useState(0);

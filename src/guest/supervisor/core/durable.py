@@ -9,7 +9,7 @@ from .descriptor import Descriptor
 
 
 def sync(path: str, *, anew: bool = False) -> None:
-    """After a sync has failed, the kernel takes the file for written. Only writing it `anew` brings it to the disk."""
+    """After a sync has failed, the kernel takes the file for written. Only writing it `again` brings it to the disk."""
     anew = anew and os.path.isfile(path)
     try:
         fd = os.open(path, os.O_RDWR if anew else os.O_RDONLY)

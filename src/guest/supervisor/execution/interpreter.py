@@ -37,7 +37,7 @@ class Interpreter:
 
     @property
     def has_background_work(self) -> bool:
-        """By its own word: it has threads or timers that work between cells."""
+        """It has reported threads or timers that work between cells."""
         return self._has_background_work and self.worker.alive
 
     @property
@@ -46,7 +46,7 @@ class Interpreter:
         return self._aliases
 
     def running(self) -> Worker:
-        """Its worker, started anew if that has died."""
+        """Its worker, started again if that has died."""
         if not self.worker.alive:
             if self._phase == LIVE:
                 self._unreported_exit = self.worker.process.exit.value

@@ -38,7 +38,7 @@ def is_routine(words: list[str]) -> bool:
 
 
 def is_routine_line(text: str) -> bool:
-    """For a shell's line, in which such commands may stand beside `cd` and be piped into `tail` and its like."""
+    """For a shell's line, in which such commands may stand beside `cd` and be piped into `tail` and similar."""
     if re.search(r"[`$\0\n#]", text):
         return False
     lexer = shlex.shlex(re.sub(r" 2> ?(&1|/dev/null)(?!\S)", "", text), posix=True, punctuation_chars=True)

@@ -75,7 +75,7 @@ class Run:
 
     @property
     def status(self) -> str:
-        """As the host will word it, but for a kill that only the engine can put down to memory."""
+        """As the host will word it, except for a kill that only the engine can put down to memory."""
         if self.stop_reason:
             return {"memory": "out_of_memory", "disk": "failed"}.get(self.stop_reason, self.stop_reason)
         return "failed" if self.exit is None else "raised" if self.exit else "ok"
@@ -135,7 +135,7 @@ class Run:
             processes.send_signal(own, signal.SIGINT)
 
     def stop(self, reason: str, grace: float = GRACE_SECS) -> Future[None]:
-        """Interrupts first and kills second. The first reason stands."""
+        """Interrupts first and kills second. The first reason is kept."""
         if self.stopped is None:
             if not self.ended.done:
                 self.stop_reason = reason

@@ -49,7 +49,7 @@ class ToolWrites:
         return [f"{FOLDER}/{name}" for name in os.listdir(FOLDER)] if os.path.isdir(FOLDER) else []
 
     def accept(self, count: int, *, forget: bool) -> None:
-        """A run is about to begin, with the yes that was given at `count`."""
+        """A run is about to begin, with the approval that was given at `count`."""
         if count != self.count or self.uploads:
             raise Refusal("file_changed", "A tool changed a file after the person was asked. Nothing ran.")
         for record in self.records() if forget else ():

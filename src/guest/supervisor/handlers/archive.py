@@ -70,7 +70,7 @@ async def _send(stream: Stream, resolved: ResolvedPath, name: str, found: os.sta
 
 class _Reader(Reader):
     async def header(self) -> tarfile.TarInfo | None:
-        """The host has written the archive anew, so it holds only plain headers and pax records."""
+        """The host has written the archive again, so it holds only plain headers and pax records."""
         extended: dict[str, str] = {}
         while (block := await self.exactly(_BLOCK)) != bytes(_BLOCK):
             header = tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")

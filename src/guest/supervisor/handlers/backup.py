@@ -24,7 +24,7 @@ _ROOTS |= {name: f"{VOLUME}/{name}" for name in ("history", "variables", "unrevi
 
 
 async def send_running(services: Services, request: Request) -> Json:
-    """Code stands still meanwhile, so the files are as a power cut would leave them, and the history is in step."""
+    """Code is paused meanwhile, so the files are as a power cut would leave them, and the history is in step."""
     persistence, recorder = services.variables, services.recorder
     with services.channel.stream(request.args["stream"]) as stream:
         await recorder.loaded

@@ -80,7 +80,7 @@ async def _count_below(services: Services, folder: tree.Item) -> int:
 
 
 async def scan_path(services: Services, request: Request) -> Json:
-    """What stands at a path, for the preview of a call that would destroy it."""
+    """What is at a path, for the preview of a call that would destroy it."""
     await services.recorder.loaded
     with services.guard.resolve(request.args["path"], follow=request.args["follow"]) as resolved:
         found = resolved.stat()

@@ -89,7 +89,7 @@ class UndoPlan:
         restorer = Restorer(self._services.loop, self._services.guard, root, journal.store)
         if failed := await restorer.restore({**self._modes, **wanted}, moved):
             notices.append(f"Could not be restored: {changes.names(failed)}.")
-        # What was written anew has no handle. What stayed, or was only moved, still has.
+        # What was written again has no handle. What stayed, or was only moved, still has.
         sources = {now: path for path, now in self._renames.items()}
         if exposed := await restorer.detach([sources.get(p, p) for p in held if p in sources or p not in wanted]):
             notices.append(

@@ -1,4 +1,4 @@
-"""The `unreviewed` request: what tools have written since the last yes, as text for the person."""
+"""The `unreviewed` request: what tools have written since the last approval, as text for the person."""
 
 from __future__ import annotations
 
@@ -84,7 +84,7 @@ async def _describe(services: Services, path: str, record: str, room: int) -> tu
 
 
 async def _look(services: Services, path: str) -> tuple[str | None, bytes | None]:
-    """What stands at the path, if anything, and its content if that is small enough."""
+    """What is at the path, if anything, and its content if that is small enough."""
     try:
         with services.guard.resolve(path, follow=False) as resolved:
             found = resolved.stat()

@@ -1,4 +1,4 @@
-"""What files held when they came in from the host, so that the session's changes can be told from the host's.
+"""What files held when they came in from the host, so that the session's changes can be distinguished from the host's.
 
 Each layer belongs to a call, so undo takes a baseline back together with its files.
 """

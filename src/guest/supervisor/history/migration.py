@@ -77,7 +77,7 @@ def remove_earlier_files(database: Database) -> None:
 
 
 def _read(database: Database, log: str, newest: int) -> tuple[list[Json], bool]:
-    """The lines that can be read, and whether that is all but for a torn last one."""
+    """The lines that can be read, and whether that is all except for a torn last one."""
     lines: list[Json] = []
     texts: list[bytes] = []
     if os.path.exists(path := f"{database.folder}/{log}"):

@@ -31,7 +31,7 @@ BACKGROUND = "background work between calls"
 
 
 class BaseActivity:
-    """What goes on while other calls do. `changes` gathers all that changed meanwhile but for their work."""
+    """What continues while other calls do. `changes` gathers all that changed meanwhile except for their work."""
 
     def __init__(self, label: str, *, passive: bool) -> None:
         # A plain undo passes over what passive work, such as a dry run, has changed.
@@ -210,7 +210,7 @@ class Recorder:
                 await self.database.committed()
                 await trash.empty(self.loop, self.journal)
         except OSError:
-            # The next step tries again, and a disk that goes on failing is named by the commit.
+            # The next step tries again, and a disk that continues failing is named by the commit.
             return
 
     async def keep_to_budget(self) -> None:

@@ -31,7 +31,7 @@ class Scanner:
         self.root = os.open(workspace, tree.FOLDER)
         self._journal = journal
         self._children: dict[str, set[str]] = {}
-        # Inode, change time and time of each file as last read. gVisor numbers inodes anew in each sandbox.
+        # Inode, change time and time of each file as last read. gVisor numbers inodes again in each sandbox.
         self._stamps: dict[str, tuple[int, int, int]] = {}
         self._names_of_inode: dict[int, set[str]] = {}
         self._sums: dict[str, int] = {}

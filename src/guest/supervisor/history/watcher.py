@@ -101,7 +101,7 @@ class Watcher:
         self.drain()
         if self._may_be_mapped(code_ran):
             # A write through a map raises no event. A map needs an open file, so only an open starts this search,
-            # and it goes on for as long as some file could still be written that way.
+            # and it continues for as long as some file could still be written that way.
             earlier, self._mapped = self._mapped, mapped_files()
             self._opened = bool(self._mapped or open_files())
             for path in earlier | self._mapped:

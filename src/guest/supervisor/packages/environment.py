@@ -117,7 +117,7 @@ def variables(config: Config) -> dict[str, str]:
     """The image's own variables, and ours. The host's come only through `config.env`, by the operator's choice."""
     return {
         "LANG": "C.UTF-8",
-        # glibc would raise these so far by itself, in time. Each buffer that it maps anew is costly under gVisor.
+        # glibc would raise these so far by itself, in time. Each buffer that it maps again is costly under gVisor.
         "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
         "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
         **os.environ,

@@ -99,7 +99,7 @@ class Database:
             remove(self.unwanted.pop())
 
     async def committed(self, *, courteous: bool = False) -> None:
-        """As `commit`, but other work goes on between two files."""
+        """As `commit`, but other work continues between two files."""
         await self.files_synced(courteous=courteous)
         if not self.is_frozen:
             self.commit()

@@ -176,7 +176,7 @@ class Store:
         return _read(f"{self._packs}/{found[0][0]}", *found[0][1:]) if found else b""
 
     def _shrink(self, pack: str) -> None:
-        """Once under half of a pack is wanted, that part is stored anew."""
+        """Once under half of a pack is wanted, that part is stored again."""
         path = f"{self._packs}/{pack}"
         left = self._database.read("SELECT digest, start, bytes FROM packed WHERE pack = ?", pack)
         if left and (

@@ -24,7 +24,7 @@ _BINARY = re.compile(rb"\\bin(\d{1,9}) ?")
 _FONT = re.compile(rb"\\f(\d+)(?:[^{};]|\{[^{}]*\}){0,200}?\b(Symbol|Wingdings)(?:\{[^{}]*\})?;")
 _WORDS = rb"(?:\\(?!u-?\d|par\b|cell\b|plain\b|f\d)[a-z]+-?\d* ?|[\r\n])*"
 _CHARACTER = re.compile(rb"\\u(-?\d+) ?(?:\\'..|[^\\{}])?|\\'([0-9a-fA-F]{2})|([^\\{}\r\n])")
-# What the writer has stored as the paragraph's number, which anydoc would count anew.
+# What the writer has stored as the paragraph's number, which anydoc would count again.
 _LABEL = re.compile(rb"\{\\listtext(?![a-z])([^{}]*)\}")
 _SYMBOL_FIELD = re.compile(rb'\\field\s*\{\\\*\\fldinst[^"]{0,200}?SYMBOL (\d{1,3}) [^"]{0,20}"(\w+)"')
 _NOT_READ = {

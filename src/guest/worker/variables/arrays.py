@@ -168,7 +168,7 @@ def _arrow_column(column: Any, _: Notes) -> Reduction:
 @reduces("polars.dataframe.frame.DataFrame", "polars.lazyframe.frame.LazyFrame")
 @reduces("polars.series.series.Series", "polars.expr.expr.Expr")
 def _polars(value: object, notes: Notes) -> Reduction:
-    """It takes an array without a copy, and has no public way to tell where its data lies."""
+    """It takes an array without a copy, and has no public way to tell where its data is."""
     notes.memory.borrowers.append(value)
     return None
 

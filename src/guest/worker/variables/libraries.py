@@ -37,7 +37,7 @@ def _all_of(*states: State) -> State:
 
 
 def _read_warnings(warnings: Any) -> object:
-    """With those that were shown, and so are not shown again. A library that is only preloaded adds its own anew."""
+    """With those that were shown, and so are not shown again. A library that is only preloaded adds its own again."""
     version = _filters_version(warnings)
     registries = {name: getattr(module, "__dict__", {}).get("__warningregistry__") for name, module in _modules()}
     shown = {name: each for name, each in registries.items() if type(each) is dict and each.get("version") == version}

@@ -75,7 +75,7 @@ def _note_losses(snapshot: Json, cells: Cells, failed: dict[str, str], *, is_exa
         {entry["name"]: failed[entry["name"]] for entry in snapshot["kept"] if entry["name"] in failed}
     )
     if not is_exact or failed or snapshot["lost"] or snapshot.get("differences", True):
-        # The next save cannot go on from this one.
+        # The next save cannot continue from this one.
         cells.usage.last_not_simple = cells.count + 1
 
 

@@ -82,7 +82,7 @@ class Content:
 
 
 class Memory:
-    """The buffers of one save. Each is stored once, straight from where it lies."""
+    """The buffers of one save. Each is stored once, straight from where it is."""
 
     def __init__(self, uplink: Uplink, room: int) -> None:
         self._uplink, self._room = uplink, room

@@ -174,7 +174,7 @@ def _reference_counts(objects: list[object]) -> Any:
 
 
 def _has_identity(value: Any) -> bool:
-    """Whether a copy could be told from it. What is pickled by name comes back as itself anyway."""
+    """Whether a copy could be distinguished from it. What is pickled by name comes back as itself anyway."""
     kind = type(value)
     if kind in (tuple, frozenset):
         return any(map(_has_identity, value))

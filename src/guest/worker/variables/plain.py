@@ -84,7 +84,7 @@ def is_alone(holder: dict[str, Any], name: str) -> bool:
 
 
 def _parts(holder: dict[str, Any], name: str) -> list[object] | None:
-    """Those that could be told from a copy."""
+    """Those that could be distinguished from a copy."""
     found, level, count, size = list[object](), [holder[name]], 0, 0
     for _ in range(50):
         below: list[object] = []

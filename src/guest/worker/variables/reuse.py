@@ -31,7 +31,7 @@ _CONSTANT, _PART, _OPAQUE = range(3)
 
 
 def untouched(sealed: list[Json], since: int, cells: Cells) -> dict[str, Json]:
-    """Those of the entries from after the cell `since` that still hold."""
+    """Those of the entries from after the cell `since` that are still valid."""
     usage, namespace = cells.usage, cells.namespace
     if not sealed or not usage.words.isdisjoint(REFLECTION):
         return {}

@@ -180,7 +180,7 @@ def _handler(handler: Any, notes: Notes) -> Reduction:
 
 @rebuilder
 def resume_handler(handler: Any, is_open: bool) -> None:
-    """Whatever its mode was, it goes on at the end of its file."""
+    """Whatever its mode was, it continues at the end of its file."""
     handler.createLock()
     if is_open:
         path = handler.baseFilename if os.path.exists(handler.baseFilename) else os.devnull

@@ -97,7 +97,7 @@ def _set_on_classes(values: list[Any], usage: Usage) -> Iterator[str]:
 
 
 def of_users_modules(cells: Cells) -> list[State]:
-    """One that was edited since its import is to be imported anew anyway."""
+    """One that was edited since its import is to be imported again anyway."""
     found: list[State] = []
     for module in cells.own_modules.unchanged():
         if is_users(module.__name__) and (data := users_modules.data_of(module)):

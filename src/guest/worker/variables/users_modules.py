@@ -14,7 +14,7 @@ from .definitions import is_generic, is_importable, register_all
 from .plain import ATOMS
 from .reducing import is_from_a_cell, is_users
 
-# Objects of these libraries are data. Others, such as a connection, the import makes anew.
+# Objects of these libraries are data. Others, such as a connection, the import makes again.
 _DATA = ("builtins", "collections", "datetime", "decimal", "fractions", "itertools", "numpy", "pandas", "random")
 _CACHED = type(functools.cache(abs))
 _WRAPPERS = {classmethod: ("__func__",), staticmethod: ("__func__",), property: ("fget", "fset")}
