@@ -65,7 +65,7 @@ test('nothing that is exported can write outside the outbox', async () => {
   await agent.value(
     `import os; os.symlink(${JSON.stringify(root)}, 'out/abs'); os.symlink('../..', 'out/up'); os.symlink('r.txt', 'out/ok')`,
   );
-  expect((await agent.must('export_file', { path: 'out' })).text).toMatch(/Left out.*abs, up/);
+  expect((await agent.must('export_file', { path: 'out' })).text).toMatch(/left out.*abs, up/);
   expect(readdirSync(join(outbox, 'out'))).toEqual(['ok', 'r.txt']);
   symlinkSync(root, join(outbox, 'trap'));
   await agent.write('trap/canary', 'spoilt');

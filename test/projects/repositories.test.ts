@@ -252,7 +252,7 @@ test('a folder that is no repository, and a host with no git, are said to be so'
     text: expect.stringContaining('no part of a git repository'),
   });
   const own = await new Installation({ MCP_ALLOW_SYSTEM_ACCESS: 'true', PATH: folderWith() }).serve({ args });
-  expect((await take('whole', {}, own)).text).toContain('The host has no git, so no ignore file was heeded');
+  expect((await take('whole', {}, own)).text).toContain('The host has no git, so ignore files were not applied');
   expect(await sh('cd whole; ls; git log --format=%s; touch y.log', own)).toBe('a\nx.log\nA change\n');
   expect([(await apply('whole', own)).text, existsSync(join(share, 'whole/y.log'))]).toEqual([
     expect.stringContaining('no git'),

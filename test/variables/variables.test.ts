@@ -245,7 +245,7 @@ describe('undo with variables', () => {
     // Inline calls wait for each other in the server, so nothing comes between these.
     await Promise.all([agent.value("n = 1; open('f', 'w').close()"), agent.value('n = 2')]);
     expect((await agent.must('undo', { variables: true, dry_run: true })).preview).toMatch(
-      /delete f.*go back too: `n = 1/,
+      /delete f.*are undone too: `n = 1/,
     );
     await rewind(agent);
     expect(await agent.value('import os; [n, os.listdir()]')).toEqual([0, []]);

@@ -18,6 +18,8 @@ from .markup import Markup, labelled
 from .reading import ABOVE, LEFT, LOWERED, RAISED, STRUCK, Reading, comment, marked, row
 from .slides import HIDDEN_SLIDE, SPEAKER_NOTES
 
+# In a paragraph: how many letters and digits come before, and how many signs since the last of those.
+_Place = tuple[int, int]
 _POSITIONS = {"superscript": RAISED, "subscript": LOWERED}
 _MARGINS = [f"{pages}{which}" for which in ("header", "footer") for pages in ("first_page_", "", "even_page_")]
 _NOT_READ = {
@@ -58,7 +60,7 @@ class _Text:
         self._margins: set[str] = set()
         self._notes = 0
         # By a paragraph's words, for each that has them: its number, and the marks of notes and struck text by place.
-        self._known: dict[str, collections.deque[tuple[str, dict[int, str]]]] = collections.defaultdict(
+        self._known: dict[str, collections.deque[tuple[str, dict[_Place, str]]]] = collections.defaultdict(
             collections.deque
         )
 
@@ -78,14 +80,14 @@ class _Text:
                 label = ""
 
     def _learn_paragraph(self, markup: Markup, pieces: list[Any], label: str) -> None:
-        words, notes = "", collections.defaultdict[int, str](str)
+        words, at, notes = "", (0, 0), collections.defaultdict[_Place, str](str)
         for piece in pieces:
-            notes[len(words)] += markup.inline([piece]) if piece.kind == "note_ref" else ""
-            start = len(words)
-            words += _bare("".join(each.text or "" for each in piece.content or [piece]))
-            for place in (start, len(words)) if piece.style and piece.style.strike and len(words) > start else ():
+            notes[at] += markup.inline([piece]) if piece.kind == "note_ref" else ""
+            text = "".join(each.text or "" for each in piece.content or [piece])
+            words, start, at = words + _bare(text), at, functools.reduce(_after, text, at)
+            for place in (start, at) if piece.style and piece.style.strike and _bare(text) else ():
                 notes[place] += "~~"
-        self._known[words].append((label, notes))
+        self._known[words].append((label, {place: marks for place, marks in notes.items() if marks}))
 
     def section(self, section: Json) -> Iterator[str]:
         margins = {which: "\n".join(self._lines((section.get(which) or {}).get("content", []))) for which in _MARGINS}
@@ -132,18 +134,20 @@ class _Text:
         known = self._known.get(_bare("".join(piece.get("text", "") for piece in pieces)))
         is_known = bool(known)
         label, notes = known.popleft() if known else (label, {})
-        text, count = notes.pop(0, ""), 0
+        text, at = notes.pop((0, 0), ""), (0, 0)
         for piece in pieces:
             own = ""
             for char in piece.get("text", "\n" * (piece["type"] == "line_break")):
-                count += bool(_bare(char))
-                own += char + notes.pop(count, "")
+                at = _after(at, char)
+                # The libraries may differ in signs, so a mark whose place has been passed comes now.
+                passed = "".join(notes.pop(place) for place in sorted(notes) if place < at)
+                own += passed + char + notes.pop(at, "")
             position = _POSITIONS.get(piece.get("vertical_align") or "")
             own = marked(own, position) if position else own
             own = marked(own, STRUCK) if piece.get("strikethrough") and not is_known else own
             link = piece.get("hyperlink") or "#"
             text += own if link.startswith("#") or link == own else f"[{own}]({link})"
-        return f"{label} {text}".lstrip()
+        return f"{label} {text}{''.join(notes.values())}".lstrip()
 
     def _table(self, rows: list[Json]) -> Iterator[str]:
         # By column: the last row that a merged cell reaches.
@@ -157,6 +161,10 @@ class _Text:
                     reach |= {len(cells) + n: number + cell["row_span"] - 1 for n in range(cell["col_span"])}
                     cells += ["\n".join(self._lines(cell["content"])), *[LEFT] * (cell["col_span"] - 1)]
             yield row(cells)
+
+
+def _after(at: _Place, char: str) -> _Place:
+    return (at[0] + 1, 0) if char.isalnum() else (at[0], at[1] + (char.isprintable() and not char.isspace()))
 
 
 def _bare(text: str) -> str:
