@@ -32,6 +32,7 @@ export async function createBackup(context: BackupContext, target: string | Writ
   context.say(
     `backed up ${sessions.length} session(s) and the audit log${failed > 0 ? `, but NOT ${failed} other session(s)` : ''}`,
   );
+  if (sessions.length === 0) context.say(`no session belongs to the state folder ${context.core.settings.stateDir}`);
   return failed === 0;
 }
 

@@ -1,9 +1,9 @@
-import { createWriteStream, existsSync, mkdirSync, renameSync, rmSync, statSync } from 'node:fs';
+import { createWriteStream, existsSync, mkdirSync, readFileSync, renameSync, rmSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { messageOf, PymcpError } from '../base/errors.ts';
-import { randomName } from '../base/files.ts';
+import { attempt, messageOf, PymcpError } from '../base/errors.ts';
+import { namesIn, randomName } from '../base/files.ts';
 import { formatBytes, listed, MB } from '../base/text.ts';
 import { failureOf } from '../core/outcome.ts';
 import { environmentsOf, ON_REQUEST } from '../policy/environments.ts';
@@ -134,6 +134,10 @@ function placeOf(file: string, { made }: Contents): string {
 }
 
 function placeAuditLog(folder: string, audit: string): void {
+  // A backup that is restored where it was made would otherwise show each of its lines twice.
+  const isOwn = (name: string): boolean =>
+    attempt(() => readFileSync(join(audit, name)).indexOf(readFileSync(join(folder, name))), 'ENOENT') === 0;
+  if (namesIn(folder).every(isOwn)) return;
   mkdirSync(audit, { recursive: true, mode: 0o700 });
   if (!existsSync(join(audit, basename(folder)))) renameSync(folder, join(audit, basename(folder)));
 }

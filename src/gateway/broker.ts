@@ -158,7 +158,7 @@ function misfit({ methods, paths, plain_http, ranges, websockets }: Binding, req
   const { isTls, upgrades, method, path } = request;
   const [bare = '', has] = [path.split('?')[0], (name: RegExp): boolean => valuesOf(request, name).length > 0];
   const inParts = 'as a host could echo it in parts. The operator can allow that with';
-  if (!isTls && !plain_http) return 'is sent only over https';
+  if (!isTls && !plain_http) return 'is sent only over https, unless the operator sets its `plain_http`';
   if (method === 'TRACE' || methods?.every((each) => each.toUpperCase() !== method))
     return `may not be used with ${method}${methods ? `, only with: ${methods.join(', ')}` : ''}`;
   if (paths && !fitsPath(paths, bare))

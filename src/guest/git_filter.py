@@ -22,7 +22,7 @@ from typing import IO
 
 _PACKET_BYTES = 65516
 _POINTER = re.compile(rb"version https://\S+/spec/v1\r?\n(?:.*\n)*?oid sha256:([0-9a-f]{64})\r?\n")
-_FOLDER = os.path.dirname(os.path.abspath(__file__))
+_FOLDER = os.path.dirname(os.path.abspath(sys.argv[0]))
 
 
 class Filter:

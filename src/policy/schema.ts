@@ -16,7 +16,9 @@ const writable = list('Shares to which apply_changes may write. Each is a share 
 const passEnv = list('Host variables that code may read.', variable);
 const confirmation = z
   .enum(['destructive', 'ask', 'files'])
-  .describe('Which calls need confirmation. The presets set this.');
+  .describe(
+    'Which calls need confirmation: `destructive` as in the preset `default`, `ask` as in `strict`, or `files` as in `trusted`.',
+  );
 const allowHosts = list('Hosts that code may reach.', hostRule);
 
 const limits = {
@@ -210,7 +212,7 @@ export const policySchema = z.strictObject({
         .enum(['hash', 'approved', 'text'])
         .optional()
         .describe(
-          'Which code the audit log holds beside its hash: none, that which a person decided on, or all. By default `approved` with `approvals.by: console`, and otherwise `hash`.',
+          'Which code the audit log keeps: `hash` for none, `approved` for what a person decided on, or `text` for all. By default `approved` with `approvals.by: console`, and otherwise `hash`.',
         ),
       stderr: z.boolean().default(false).describe('Also write each line to stderr, for a collector.'),
       file_mb: z.number().min(0.01).max(10_000).default(32).describe('The size at which a new file is begun, in MB.'),

@@ -34,7 +34,7 @@ export const policyVariables: Record<string, [key: string, kind: Kind]> = {
 /** The variables that say where things are, and so have no policy key. */
 export const otherVariables: Record<string, string> = {
   PYMCP_POLICY: 'A preset (`default`, `strict`, `trusted`) or a policy file.',
-  PYMCP_STATE_DIR: "Session records, audit log and package cache. By default `pymcp` in the platform's state folder.",
+  PYMCP_STATE_DIR: 'Session records, audit log and package cache. By default `~/.local/state/pymcp` on Linux.',
   PYMCP_INSTALLATION:
     "The name that marks this installation's volumes. By default it follows from the state folder's path.",
   PYMCP_BACKEND: 'Where sandboxes run: `docker` (the default) or `kubernetes`.',

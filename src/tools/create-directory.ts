@@ -7,8 +7,7 @@ import { inSession, path } from './fields.ts';
 export const createDirectoryTool = defineTool({
   name: 'create_directory',
   title: 'Make a folder',
-  description:
-    'Makes an empty folder and its parents; write_file needs none made first. It destroys nothing. If a file is in the way, choose another path.',
+  description: 'Makes an empty folder and its parents; write_file needs none made first. It destroys nothing.',
   effect: 'adds',
   idempotent: true,
   input: { path: path('In the workspace.'), ...inSession },

@@ -9,7 +9,7 @@ export const exportFileTool = defineTool({
   title: 'Hand a file to the user',
   description:
     'Hands a finished file or folder to the user: into their outbox, or as a short-lived link. Tell them `location`. ' +
-    'Replacing an earlier export needs `confirm`, and undo does not reverse it. If it fails, follow `next_step`.',
+    'Replacing an earlier export needs `confirm`, and undo does not reverse it.',
   effect: 'destroys',
   idempotent: true,
   input: { path: path('A file or folder.'), ...inSession, ...gated },

@@ -23,14 +23,14 @@ export const inSession = {
 };
 
 export const gated = {
-  dry_run: flag('Only preview it.'),
+  dry_run: flag('Only preview.'),
   confirm: flag('Allow destruction.'),
 };
 
 export const jobId = z.string().max(100).describe('From a result with the status `running`.');
 
 export const waitSecs = (fallback: string) =>
-  z.number().min(0).max(3600).optional().describe(`Seconds until it answers \`running\`. Default ${fallback}.`);
+  z.number().min(0).max(3600).optional().describe(`Seconds until \`running\`. Default ${fallback}.`);
 
 const paths = z.array(z.string());
 

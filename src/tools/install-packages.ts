@@ -27,7 +27,7 @@ export const installPackagesTool = defineTool({
       .optional()
       .describe('Names with versions, URLs, git URLs, or paths of wheels and projects.'),
     requirements_path: path('A requirements file.').optional(),
-    project: path('A folder. Installs it in place, with what its own files lock or list.').optional(),
+    project: path('A folder to install with its dependencies.').optional(),
     groups: z.array(z.string()).max(100).optional().describe("Default: the project's."),
     extras: z.array(z.string()).max(100).optional(),
     upgrade: flag('Take the latest versions.'),

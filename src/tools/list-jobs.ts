@@ -9,7 +9,7 @@ export const listJobsTool = defineTool({
   name: 'list_jobs',
   title: 'List jobs',
   description:
-    'Lists your running jobs and the latest 50 that have ended, newest first: for finding a lost `job_id`. It changes nothing. The list outlasts the server.',
+    'Lists your running jobs and the latest 50 that have ended, newest first: for finding a lost `job_id`. It changes nothing.',
   effect: 'reads',
   idempotent: true,
   input: { session: sessionName.optional().describe("Only this session's."), ...paged(50) },

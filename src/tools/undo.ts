@@ -17,7 +17,7 @@ export const undoTool = defineTool({
   description:
     'Puts files and packages back as they were before the last call that changed them, or before any checkpoint of inspect_session. ' +
     'With `variables` it rewinds those too, by default to before the last execution. ' +
-    'It needs `confirm`. A second undo reverses the first. Wait for a job that runs. After `running`, call get_job.',
+    'It needs `confirm`. A second undo reverses the first. After `running`, call get_job.',
   effect: 'destroys',
   idempotent: false,
   input: {

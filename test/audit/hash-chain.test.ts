@@ -77,7 +77,7 @@ test('pages go back through the files, with no line twice or left out', async ()
   const seen = [];
   for (let cursor: string | undefined = ''; cursor !== undefined; ) {
     const page = await latestInAuditLog(folder, { fields: {} }, 7, cursor);
-    seen.push(...page.entries.map(({ n }) => n));
+    seen.push(...page.found.map(({ entry }) => entry.n));
     cursor = page.next_cursor;
   }
   expect(seen).toEqual(Array.from({ length: 100 }, (_, at) => 99 - at));

@@ -11,6 +11,7 @@ const installation = new Installation({ MCP_ALLOW_SYSTEM_ACCESS: 'true', PYMCP_T
 /** Where `now` refuses something that `then` took, or no longer has a field of it. */
 function narrowings(then: Fields, now: Fields | undefined, at: string): string[] {
   if (!now) return [`${at} is gone`];
+  if (now.anyOf && !then.anyOf && now.anyOf.some((each: Fields) => narrowings(then, each, at).length === 0)) return [];
   const bounds = (keys: string[], isTighter: (old: number, present: number) => boolean) =>
     keys.filter((key) => key in now && (!(key in then) || isTighter(then[key], now[key])));
   const tighter = [
@@ -56,6 +57,8 @@ test('settings and their variables', async () => {
     // They follow `disk_mb`, as CHANGELOG.md says.
     'policy.limits.history_mb: default',
     'policy.limits.history_file_mb: default',
+    // It follows `approvals.by`, as CHANGELOG.md says.
+    'policy.audit.code: default',
   ]);
   expect(policyVariables).toMatchObject(released.policyVariables);
   expect(Object.keys(otherVariables)).toEqual(expect.arrayContaining(released.otherVariables));

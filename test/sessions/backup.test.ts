@@ -98,6 +98,15 @@ test('files, packages, history, variables and the audit log come back elsewhere,
   });
 });
 
+test('a backup that is restored where it was made shows no audit line twice, and an empty one names its folder', async () => {
+  const own = new Installation(NO_POOL);
+  expect((await own.pymcp(['backup', 'empty'])).stderr).toContain('no session belongs to the state folder');
+  await own.pymcp(['exec', '--session', 'once', 'pass']);
+  await own.pymcp(['backup', 'b']);
+  expect((await own.pymcp(['restore', 'b', '--overwrite'])).code).toBe(0);
+  expect((await own.pymcp(['audit', '--verify'])).stdout).not.toContain('restored');
+});
+
 test('a restore that is killed as it takes the name leaves the session, as it was or as restored', async () => {
   const target = new Installation(NO_POOL);
   const work = async <T>(use: (agent: Agent) => Promise<T>) => {

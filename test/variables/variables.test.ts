@@ -296,6 +296,10 @@ test('saves leave no process behind', async () => {
   expect((await agent.python('import os; os.wait()')).exception.type).toBe('ChildProcessError');
 });
 
+test('health_check gives the limit on saved variables, which follows the disk limit', async () => {
+  expect((await all.must('health_check')).text).toContain('Up to 4096 MB');
+});
+
 test('with saving off, nothing is kept, and health_check says so', async () => {
   const agent = await serve({ PYMCP_KEEP_VARIABLES: 'false' });
   await agent.value('x = 1');

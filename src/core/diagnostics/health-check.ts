@@ -57,7 +57,7 @@ export async function checkHealth(
       checks.push(isolation(known));
       checks.push(await checkPython(sandbox));
       checks.push(await packages(sandbox, services.settings.image));
-      checks.push(await disk(sandbox, profile), memory(known, profile), variables(sandbox, services.settings));
+      checks.push(await disk(sandbox, profile), memory(known, profile), variables(sandbox, services.settings, profile));
     });
   } catch (error) {
     const { message, nextStep } = asPymcpError(error);
@@ -166,7 +166,7 @@ function memory({ memoryBytes }: BackendFacts, { limits }: Profile): Check {
   };
 }
 
-function variables({ hello }: Sandbox, { sessions, limits }: Settings): Check {
+function variables({ hello }: Sandbox, { sessions }: Settings, { limits }: Profile): Check {
   const name = 'variables';
   if (hello.saves_variables)
     return { name, ok: true, detail: `Up to ${limits.variables_mb} MB are saved on each session's volume.` };

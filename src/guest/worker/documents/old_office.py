@@ -18,8 +18,9 @@ from .markup import Markup, labelled
 from .reading import ABOVE, LEFT, LOWERED, RAISED, STRUCK, Reading, comment, marked, row
 from .slides import HIDDEN_SLIDE, SPEAKER_NOTES
 
-# In a paragraph: how many letters and digits come before, and how many signs since the last of those.
-_Place = tuple[int, int]
+# In a paragraph: how many letters and digits come before, and how many signs since the last of those. A half
+# stands for the place just before the next sign or letter, past any space.
+_Place = tuple[int, float]
 _POSITIONS = {"superscript": RAISED, "subscript": LOWERED}
 _MARGINS = [f"{pages}{which}" for which in ("header", "footer") for pages in ("first_page_", "", "even_page_")]
 _NOT_READ = {
@@ -80,11 +81,12 @@ class _Text:
                 label = ""
 
     def _learn_paragraph(self, markup: Markup, pieces: list[Any], label: str) -> None:
-        words, at, notes = "", (0, 0), collections.defaultdict[_Place, str](str)
+        at: _Place = (0, 0)
+        words, notes = "", collections.defaultdict[_Place, str](str)
         for piece in pieces:
             notes[at] += markup.inline([piece]) if piece.kind == "note_ref" else ""
             text = "".join(each.text or "" for each in piece.content or [piece])
-            words, start, at = words + _bare(text), at, functools.reduce(_after, text, at)
+            words, start, at = words + _bare(text), (at[0], at[1] + 0.5), functools.reduce(_after, text, at)
             for place in (start, at) if piece.style and piece.style.strike and _bare(text) else ():
                 notes[place] += "~~"
         self._known[words].append((label, {place: marks for place, marks in notes.items() if marks}))
@@ -134,7 +136,8 @@ class _Text:
         known = self._known.get(_bare("".join(piece.get("text", "") for piece in pieces)))
         is_known = bool(known)
         label, notes = known.popleft() if known else (label, {})
-        text, at = notes.pop((0, 0), ""), (0, 0)
+        at: _Place = (0, 0)
+        text = notes.pop(at, "")
         for piece in pieces:
             own = ""
             for char in piece.get("text", "\n" * (piece["type"] == "line_break")):

@@ -30,8 +30,8 @@ def of_the_session(cells: Cells, loaded: set[str]) -> list[str]:
     calls = sorted(call.replace(":", ".") for call in usage.calls if _is_not_covered(call, others))
     loop = cells.event_loop
     found = {
-        f"any settings inside {_listed(others)} start anew, with what they put on other modules, "
-        "and their objects have only what they pickle": others,
+        f"any settings inside {_listed(others)} start anew, so set them again if you had changed them. "
+        "Its changes to other modules are gone too, and its objects keep only their pickled state": others,
         "whatever code in `exec` or `eval` has set inside a module is gone": UNREAD in usage.words,
         f"what {_listed(calls)} set is gone": calls,
         "what was put into `sys.modules` by hand is gone": "sys:modules" in usage.filled,
