@@ -24,7 +24,7 @@ export const inspectSessionTool = defineTool({
   title: 'Inspect a session',
   description:
     "Gives a session's shared folders and its use of its limits, and on request its variables, packages, undo checkpoints and recent code. " +
-    'Call it to get your bearings. It changes nothing. If it fails, call health_check.',
+    'It changes nothing. If it fails, call health_check.',
   effect: 'reads',
   idempotent: true,
   input: {

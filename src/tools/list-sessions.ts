@@ -12,7 +12,7 @@ export const listSessionsTool = defineTool({
   name: 'list_sessions',
   title: 'List sessions',
   description:
-    'Lists your sessions, the last used first: for going back to earlier work. It starts and changes nothing. If it fails, call health_check.',
+    'Lists your sessions, the last used first. It starts and changes nothing. If it fails, call health_check.',
   effect: 'reads',
   idempotent: true,
   input: paged(50),
