@@ -113,7 +113,7 @@ test('one who holds on to a session that was stopped can neither seem to delete 
     vi.setSystemTime(Date.now() + 120_000);
     release();
     vi.useRealTimers();
-    expect(await sessions.list()).toEqual([]);
+    expect(await (await core.directory()).list()).toEqual([]);
   });
 });
 

@@ -48,7 +48,7 @@ export function reportOf<Fields extends JobFields>(
   call.pictures.push(...job.pictures);
   call.notices.push(...job.notices);
   if (job.waitsFor) call.notices.push(job.waitsFor);
-  job.isReported = job.outcome !== undefined;
+  job.isReported ||= job.outcome !== undefined && !call.caller.signal.aborted;
   if (!job.outcome)
     call.notices.push('It goes on as a job. Call get_job for more output and the outcome, or cancel_job.');
   // Its tool has none of the fields of a job.
