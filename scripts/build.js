@@ -3,9 +3,11 @@
 import '../bin/require-node.js';
 import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, rmSync } from 'node:fs';
+import { gzipSync } from 'node:zlib';
 import { build } from 'esbuild';
 
 const BUNDLED = ['zod', '@modelcontextprotocol/server', '@modelcontextprotocol/node', 'hono', '@hono/node-server'];
+const plotly = new URL(import.meta.resolve('plotly.js-strict-dist-min'));
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 // Apart, so that the command's chunks are cut for its own start alone.
@@ -28,10 +30,12 @@ for (const [entry, outdir] of [
 }
 
 await build({
-  entryPoints: ['src/web/upload.tsx', 'src/web/console.tsx'],
+  entryPoints: ['src/web/upload.tsx', 'src/web/console.tsx', 'src/web/card.tsx'],
+  // The card has no network, so it carries plotly, and unpacks that only for a chart. This build needs no `eval`.
+  define: { PLOTLY: JSON.stringify(gzipSync(readFileSync(plotly)).toString('base64')) },
   outdir: 'dist/web',
   format: 'esm',
-  target: ['chrome111', 'firefox115', 'safari16.4'],
+  target: ['chrome123', 'firefox120', 'safari17.5'],
   bundle: true,
   minify: true,
 });

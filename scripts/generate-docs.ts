@@ -7,6 +7,7 @@ import { policySchema } from '../src/policy/schema.ts';
 import { otherVariables, policyVariables } from '../src/policy/variables.ts';
 import { allTools, type Listing, listingOf } from '../src/tools/catalogue.ts';
 import { everyResult } from '../src/tools/fields.ts';
+import { showTool } from '../src/tools/show.ts';
 import { withSection } from './sections.ts';
 
 interface Schema {
@@ -81,7 +82,7 @@ const pages = {
     'docs/tools.md',
     'generated',
     [
-      ...allTools.map(listingOf).map(toolSection),
+      ...[...allTools, showTool].map(listingOf).map(toolSection),
       '## Error codes',
       table(['Code', 'Retryable', 'Usual next step'], errors),
     ].join('\n\n'),

@@ -38,6 +38,11 @@ export const errorCodes = {
   confirmation_unanswered: ['Ask the user to watch for the question, then call again.', true],
   dry_run_unavailable: ['Remove the cause and try again, or run it for real: undo covers files.', false],
   nothing_to_undo: ['No step is needed.', false],
+  nothing_to_show: ['Run the code first, or name a file.', false],
+  preview_unavailable: [
+    'Ask the operator to set PYMCP_PREVIEW_URL. Meanwhile, hand results over with export_file.',
+    false,
+  ],
   unknown_checkpoint: ['Call inspect_session with `include: ["checkpoints"]`.', false],
   variables_unavailable: ['Leave `variables` out, to undo files and packages alone.', false],
   history_damaged: ['Undo cannot bring this content back. The present files are untouched.', false],

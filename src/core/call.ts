@@ -3,7 +3,7 @@ import { randomName } from '../base/files.ts';
 import { sha256, shorten } from '../base/text.ts';
 import { type GuardedPath, guardPath, isWithin, outside } from '../fs-guard/path.ts';
 import type { Profile } from '../policy/profile.ts';
-import type { Changes } from '../sandbox/messages.ts';
+import type { Changes, ReplyTo } from '../sandbox/messages.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Inbox } from '../sessions/inbox.ts';
 import type { Session } from '../sessions/session.ts';
@@ -56,6 +56,10 @@ export class Call {
   checkpoint: number | undefined;
   /** For the console's timeline. */
   code: string | undefined;
+  /** For the notebook: what its code was given, as masked JSON. It is empty if that was too large to keep. */
+  inputs: string | undefined;
+  /** Set if it is one of a person's files, which the timeline gathers. `placed` is set once the file is there. */
+  upload: { placed?: ReplyTo<'add'> } | undefined;
   /** Once the session is open. */
   opened: Session | undefined;
   /** That of its session, or of the job that it asks about. */
@@ -88,7 +92,8 @@ export class Call {
   }
 
   get isOnlyLooking(): boolean {
-    return this.isByPerson && LOOKING.test(this.tool);
+    const isPreview = this.caller.via === 'console' && this.dryRun && !this.caller.triedBy;
+    return isPreview || (this.isByPerson && LOOKING.test(this.tool));
   }
 
   get record(): CallRecord {

@@ -32,6 +32,7 @@ import { Jobs } from './jobs/jobs.ts';
 import { type Link, LINKS_PER_PRINCIPAL } from './links.ts';
 import type { Answer } from './outcome.ts';
 import { type Invocation, type PipelineContext, runPipeline } from './pipeline.ts';
+import { Previews } from './showing/previews.ts';
 import { Timelines } from './timeline/timelines.ts';
 
 /** What the core needs from the layers that it does not know. */
@@ -54,7 +55,8 @@ export class Core {
   readonly secrets = new Secrets();
   readonly approvals: Approvals;
   readonly names: Names;
-  readonly timelines = new Timelines((profile) => this.#contextOf(profile).passedSecrets);
+  readonly timelines: Timelines;
+  readonly previews = new Previews();
   /** For an address of the operator's. */
   readonly fetch: Fetch = async (url, init) => (await this.#fetch())(url, init);
   readonly #fetch = once(async () => (await import('../gateway/fetch.ts')).fetchOf(this.settings));
@@ -83,6 +85,10 @@ export class Core {
     secrets.addFromUrl(settings.network.proxy);
     secrets.addWhole(settings.env[settings.oidc?.client_secret_env ?? '']);
     this.settings = settings;
+    this.timelines = new Timelines(
+      (profile) => this.#contextOf(profile).passedSecrets,
+      settings.sessions.keep_variables,
+    );
     this.names = new Names(settings.stateDir);
     const { webhook } = settings.approvals;
     this.approvals = new Approvals(settings, this.id, (pending) => {
@@ -100,6 +106,7 @@ export class Core {
       settings,
       events,
       links,
+      previews: this.previews,
       passedSecrets: new Secrets(),
       log: this.log,
       sessions: this.sessions,

@@ -9,6 +9,7 @@ import type { Metrics } from '../telemetry/metrics.ts';
 import type { Secrets } from '../telemetry/secrets.ts';
 import type { Jobs } from './jobs/jobs.ts';
 import type { Link } from './links.ts';
+import type { Previews } from './showing/previews.ts';
 
 /** Each of these loads at its first use. */
 export type SessionParts = {
@@ -25,6 +26,7 @@ export interface Services extends SessionParts {
   metrics: Metrics;
   jobs: Jobs;
   links: ExpiringSecrets<Link>;
+  previews: Previews;
   /** Where links are served to a caller who is not on HTTP. It listens from the first use on. */
   loopbackOrigin: () => Promise<string>;
   /** What a killed server left half done has been taken back. */

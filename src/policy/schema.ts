@@ -193,6 +193,14 @@ export const policySchema = z.strictObject({
   http: z
     .strictObject({
       public_url: url.optional().describe('The address at which clients reach the server through a proxy.'),
+      preview_url: url
+        .refine(
+          (value) => /^https?:\/\/([\w-]+\.)*[a-z][\w-]*(:\d+)?\/?$/i.test(value),
+          'give a host name, with no path and no `*`: each preview gets a name below it',
+        )
+        .optional()
+        .describe('Each link of open_preview gets a host name below this one. Without it, HTTP has no such tool.'),
+      preview_secs: whole(1, 86_400, 'How long a link of open_preview works, in seconds.').default(3600),
       allowed_hosts: list('Host names to accept, beside loopback and that of `public_url`.').default([]),
       allowed_origins: list('Origins of web pages that may call the server.', url).default([]),
       requests_per_minute: whole(1, 10_000_000, 'Requests of one principal in a minute.').default(6000),

@@ -28,6 +28,7 @@ export const policyVariables: Record<string, [key: string, kind: Kind]> = {
   PYMCP_PROXY: ['network.proxy', 'text'],
   PYMCP_NO_PROXY: ['network.no_proxy', 'list'],
   PYMCP_PUBLIC_URL: ['http.public_url', 'text'],
+  PYMCP_PREVIEW_URL: ['http.preview_url', 'text'],
   PYMCP_AUDIT_STDERR: ['audit.stderr', 'boolean'],
 };
 

@@ -205,7 +205,10 @@ export const replies = {
   delete: z.object({ changes, notices }),
   pack: z.object({ skipped: list(path, 100) }),
   unpack: z.object({ files: size, bytes: size, notices }),
-  add: z.object({ path }),
+  /** `ref` is the call under which the record has it: the first of the files that came together. */
+  add: z.object({ path, replaced: z.boolean(), ref: text(100) }),
+  connect: z.object({ listening: z.boolean() }),
+  export_notebook: z.object({ path, notices }),
   search: z.object({
     matches: list(
       z.object({ path, line: size.optional(), text: text(2000).optional(), context: z.boolean().optional() }),
@@ -236,7 +239,13 @@ export const replies = {
     checkpoints: list(z.object({ id: size, time: size, label: text(1000), counts }), 200),
     total: size,
   }),
-  call_history: z.object({ checkpoint: size.optional(), diffs: list(z.object({ path, diff: text(4000) }), 10) }),
+  call_history: z.object({
+    checkpoint: size.optional(),
+    has_variables: z.boolean(),
+    diffs: list(z.object({ path, diff: text(4000) }), 10),
+  }),
+  /** With `files`, the variables that the call set were left as they are. */
+  undone: z.object({ calls: list(z.tuple([text(100), z.enum(['all', 'files'])]), 5000) }),
   /** The stories are the request's body, and the calls the reply's: src/core/timeline/stored.ts. */
   describe_calls: nothing,
   calls: nothing,
@@ -255,6 +264,7 @@ export const replies = {
         code: text(20_000),
         status: text(20),
         checkpoint: size.nullable(),
+        undone: z.boolean(),
       }),
       100,
     ),
@@ -374,7 +384,10 @@ export interface Requests {
   delete: { path: GuardedPath; label: string; recursive: boolean };
   pack: { path: GuardedPath; stream: number };
   unpack: { path: GuardedPath; label: string; stream: number };
-  add: { path: GuardedPath; name: string; size: number; label: string; stream: number };
+  add: { path: GuardedPath; name: string; size: number; replace: boolean; label: string; stream: number };
+  connect: { port: number; stream: number };
+  /** With `renames`, a path that is taken gets a number. `secrets` has the names of the variables that pymcp sets. */
+  export_notebook: { path: GuardedPath; renames: boolean; session: string; secrets: string[]; label: string };
   search: SearchRequest;
   compare: { path: GuardedPath; stream: number };
   chunk: { digest: string };
@@ -389,6 +402,7 @@ export interface Requests {
   };
   checkpoints: { limit: number };
   call_history: { ref: string };
+  undone: { since: number };
   describe_calls: Empty;
   calls: { limit: number; before?: number; ref?: string };
   inbox: { added?: Partial<Notes>; taken?: Notes };

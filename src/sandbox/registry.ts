@@ -23,6 +23,8 @@ const recordSchema = z.object({
   created: z.number(),
   last_used: z.number().min(0).max(8e15),
   retention_days: z.number().positive().max(1e6).optional(),
+  /** A line about its latest work. */
+  summary: z.string().max(2000).optional().catch(undefined),
   /** The latest that have outlasted their calls, so that one can be found without starting a sandbox. */
   jobs: z.array(jobSchema).optional().catch(undefined),
 });

@@ -13,6 +13,8 @@ export interface SessionSummary {
   environment: string;
   last_used: string;
   expires: string;
+  /** It has the session's code, so it is for its owner alone. */
+  summary?: string;
 }
 
 type Context = { registry: Registry; leases: Leases; volumes: Volumes; housekeeping: Housekeeping };
@@ -77,6 +79,7 @@ export class Directory {
     const elsewhere = !session && (await this.holderOf(owner, name));
     const state = elsewhere ? 'held' : !session?.live ? 'stopped' : session.idleSince === undefined ? 'busy' : 'idle';
     const expires = new Date(this.#context.housekeeping.sweep.expiryOf(record)).toISOString();
-    return { owner, name, state, environment, last_used: new Date(last_used).toISOString(), expires };
+    const { summary } = session ?? record;
+    return { owner, name, state, environment, last_used: new Date(last_used).toISOString(), expires, summary };
   }
 }

@@ -16,6 +16,8 @@ export interface SessionHost {
   /** Notes the time of last use, in the record and on the volume. */
   touch(session: Session, sandbox: Sandbox | undefined): Promise<void>;
   noteJob(session: Session, job: IndexedJob): Promise<void>;
+  /** Has the index written, for other servers to read the session's summary. */
+  index(session: Session): void;
   /** Called when the last user has let go. */
   onIdle(session: Session): void;
   /** Called when it has gone unused for `idleMs`. */
@@ -23,6 +25,7 @@ export interface SessionHost {
 }
 
 const TOUCH_MS = 60_000;
+const INDEX_MS = 5000;
 const MAX_NOTICES = 10;
 export const RESTARTED = 'The sandbox was restarted.';
 // The wait for the last save, and more for each MB of memory. If it is cut short, the next result names the calls it lacks.
@@ -41,6 +44,8 @@ export class Session implements Occupant {
   /** It tells this session from an earlier one of its name. */
   created = Date.now();
   lastUsed = Date.now();
+  /** A line about its latest work. */
+  summary: string | undefined;
   /** This server no longer holds it, and the next call opens it again. */
   released = false;
   deleted = false;
@@ -56,6 +61,7 @@ export class Session implements Occupant {
   #readers = 0;
   #touched = Date.now();
   #idleTimer: NodeJS.Timeout | undefined;
+  #indexTimer: NodeJS.Timeout | undefined;
   #closedBy: PymcpError | undefined;
   #lossIsReported = false;
   #restarted = false;
@@ -151,6 +157,14 @@ export class Session implements Occupant {
 
   noteJob(job: IndexedJob): Promise<void> {
     return this.#host.noteJob(this, job);
+  }
+
+  noteWork(summary: string): void {
+    this.summary = summary;
+    this.#indexTimer ??= setTimeout(() => {
+      this.#indexTimer = undefined;
+      if (!this.#closedBy) this.#host.index(this);
+    }, INDEX_MS).unref();
   }
 
   /** A result has told of this sandbox's end, so the next need not. */

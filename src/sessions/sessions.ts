@@ -52,6 +52,7 @@ export class Sessions {
       noteJob: async (session, job) => {
         if (leases.get(keyOf(session)) === session) await volumes.noteJob(session, job).catch(housekeeping.report);
       },
+      index: (session) => housekeeping.inBackground(volumes.touch(session, undefined)),
       onIdle: (session) => this.#onIdle(session),
       onExpired: (session) => {
         // So that another server, such as a second client's, can take it.

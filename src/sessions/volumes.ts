@@ -33,6 +33,7 @@ export class Volumes {
   attach(session: Session, record: SessionRecord): void {
     this.#records.set(session, { ...record, jobs: record.jobs?.map((job) => this.#kept(cutOff(job))) });
     [session.created, session.lastUsed] = [record.created, record.last_used];
+    session.summary = this.#settings.keep_variables ? record.summary : undefined;
   }
 
   async noteJob(session: Session, job: IndexedJob): Promise<void> {
@@ -78,7 +79,7 @@ export class Volumes {
   async touch(session: Session, sandbox: Sandbox | undefined): Promise<void> {
     const record = this.#records.get(session);
     if (!record || session.name === undefined) return;
-    record.last_used = session.lastUsed;
+    Object.assign(record, { last_used: session.lastUsed, summary: session.summary });
     await this.#registry.write(record);
     if (sandbox && !sandbox.lost) await within(TOUCH_WAIT_MS, sandbox.request('touch', {}));
   }

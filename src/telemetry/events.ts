@@ -55,8 +55,8 @@ interface EventMap {
     call: CallRecord,
     refusal: { outcome: string; question: string; approver?: string; reason?: string },
   ];
-  /** To the console. */
-  signedIn: [who: Peer & { principal: string; name?: string; by: string }];
+  /** To the console, or to the preview at `host`. */
+  signedIn: [who: Peer & { principal: string; name?: string; by: string; session?: string; host?: string }];
   signedOut: [who: Peer & { principal: string }];
   install: [
     call: CallRecord,

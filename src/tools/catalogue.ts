@@ -12,6 +12,7 @@ import { editFileTool } from './edit-file.ts';
 import { executePythonTool } from './execute-python.ts';
 import { executeShellTool } from './execute-shell.ts';
 import { exportFileTool } from './export-file.ts';
+import { exportNotebookTool } from './export-notebook.ts';
 import { everyResult } from './fields.ts';
 import { forkSessionTool } from './fork-session.ts';
 import { getJobTool } from './get-job.ts';
@@ -24,6 +25,7 @@ import { listDirectoryTool } from './list-directory.ts';
 import { listEnvironmentsTool } from './list-environments.ts';
 import { listJobsTool } from './list-jobs.ts';
 import { listSessionsTool } from './list-sessions.ts';
+import { openPreviewTool } from './open-preview.ts';
 import { readFileTool } from './read-file.ts';
 import { requestUploadTool } from './request-upload.ts';
 import { resetSessionTool } from './reset-session.ts';
@@ -51,6 +53,8 @@ export const tools = {
   importFiles: importFilesTool,
   applyChanges: applyChangesTool,
   exportFile: exportFileTool,
+  exportNotebook: exportNotebookTool,
+  openPreview: openPreviewTool,
   installPackages: installPackagesTool,
   uninstallPackages: uninstallPackagesTool,
   listSessions: listSessionsTool,

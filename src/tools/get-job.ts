@@ -12,6 +12,7 @@ import { undoFields } from './undo.ts';
 import { deleteSessionTool } from './delete-session.ts';
 import { editFileTool } from './edit-file.ts';
 import { exportFileTool } from './export-file.ts';
+import { openPreviewTool } from './open-preview.ts';
 import { uninstallPackagesTool } from './uninstall-packages.ts';
 import { writeFileTool } from './write-file.ts';
 
@@ -20,7 +21,7 @@ const removed = z.union([installFields.removed, deleteSessionTool.output.removed
 /** Of the tools that are jobs only where they may wait for a person. */
 const quickFields: object = Object.assign(
   {},
-  ...[writeFileTool, editFileTool, exportFileTool, uninstallPackagesTool, deleteSessionTool].map(
+  ...[writeFileTool, editFileTool, exportFileTool, openPreviewTool, uninstallPackagesTool, deleteSessionTool].map(
     ({ output }) => output,
   ),
 );

@@ -17,6 +17,7 @@ const execution = z.object({
   code: z.string(),
   status: z.string(),
   checkpoint: checkpoint.shape.checkpoint.optional(),
+  undone: z.boolean().describe('An undo has taken back its changes to files, or its variables.'),
 });
 
 export const inspectSessionTool = defineTool({

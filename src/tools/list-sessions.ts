@@ -8,6 +8,8 @@ const state = z
   .enum(['busy', 'idle', 'stopped', 'held'])
   .describe('`stopped` resumes at its next call. `held` is with another server.');
 
+const summary = z.string().optional().describe('A line about its latest work.');
+
 export const listSessionsTool = defineTool({
   name: 'list_sessions',
   title: 'List sessions',
@@ -17,7 +19,9 @@ export const listSessionsTool = defineTool({
   idempotent: true,
   input: paged(50),
   output: {
-    sessions: z.array(z.object({ name: z.string(), state, environment: z.string(), last_used: time, expires: time })),
+    sessions: z.array(
+      z.object({ name: z.string(), state, environment: z.string(), last_used: time, expires: time, summary }),
+    ),
     ...nextCursor,
   },
   operation: listSessions,

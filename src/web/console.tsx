@@ -5,11 +5,15 @@ import { page, post } from './console/api.ts';
 import { Approval } from './console/approval.tsx';
 import { Approvals } from './console/approvals.tsx';
 import { Audit } from './console/audit.tsx';
-import { useAction, useLoaded, useRoute } from './console/hooks.ts';
+import { destinationIn } from './console/files.tsx';
+import { useLoaded, useRoute } from './console/hooks.ts';
 import { Problem } from './console/parts.tsx';
 import { Session } from './console/session.tsx';
 import { Sessions } from './console/sessions.tsx';
 import { SignIn } from './console/sign-in.tsx';
+import { useAction } from './hooks.ts';
+import { usePageDrop } from './uploads/drop-zone.tsx';
+import { Progress } from './uploads/progress.tsx';
 import './console/console.css';
 
 function Console({ name }: { name: string }): JSX.Element {
@@ -24,6 +28,9 @@ function Console({ name }: { name: string }): JSX.Element {
   );
   // As after a real navigation, the keyboard starts at the new content.
   useEffect(() => main.current?.focus({ preventScroll: true }), [part, id]);
+  // A drop goes to the folder that is shown, to that of the file that is shown, or to the workspace.
+  const folder = rest.slice(1, rest[0] === 'file' ? -1 : undefined).join('/');
+  usePageDrop(part === 'sessions' && id ? destinationIn(id, folder) : undefined);
   const tab = (to: string, label: string, badge = 0): JSX.Element => (
     <a href={`#/${to}`} aria-current={part === to ? 'page' : undefined}>
       {label} {badge > 0 && <span class="count">{badge}</span>}
@@ -51,6 +58,7 @@ function Console({ name }: { name: string }): JSX.Element {
       </header>
       <main ref={main} tabIndex={-1}>
         <Problem text={signingOut.problem && `You are still signed in, as signing out failed. ${signingOut.problem}`} />
+        <Progress then="The agent's next result names them." inConsole />
         {part === 'audit' ? (
           <Audit />
         ) : part === 'approvals' ? (

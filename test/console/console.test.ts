@@ -56,7 +56,7 @@ describe('on a desktop', () => {
   test('going back previews first, works by keyboard, and is told to the model', {
     tags: ['smoke', 'promise-26'],
   }, async () => {
-    await page.getByRole('button', { name: 'Go back to here' }).first().press('Enter');
+    await page.getByRole('button', { name: 'Go back to before this' }).first().press('Enter');
     await shows(page, /Would go back.*overwrite notes.txt/);
     expect(await agent.read('notes.txt')).toBe('first\nsecond\n');
     await expectFit(page);

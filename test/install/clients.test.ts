@@ -4,6 +4,7 @@ import { request } from 'node:http';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { packagePath } from '../../src/base/package.ts';
+import { expectAppWorks } from '../support/apps.ts';
 import { atEnd, folderWith } from '../support/cleanup.ts';
 import { bearer, HttpServer, tokenOf, tokensOf } from '../support/http.ts';
 import { finished } from '../support/finished.ts';
@@ -115,12 +116,14 @@ test('the official Python client drives the server, on HTTP and on stdio', async
 test('it works behind the example TLS proxy', async () => {
   const [tls, port, folder] = [certificate(), await freePort(), folderWith()];
   const url = `https://localhost:${port}`;
-  const behind = await HttpServer.start(new Installation({ PYMCP_TOKENS: tokensOf('ann'), PYMCP_PUBLIC_URL: url }));
+  const addresses = { PYMCP_PUBLIC_URL: url, PYMCP_PREVIEW_URL: `https://preview.localhost:${port}` };
+  const behind = await HttpServer.start(new Installation({ PYMCP_TOKENS: tokensOf('ann'), ...addresses }));
   const site = readFileSync(packagePath('examples/nginx.conf'), 'utf8')
-    .replace('443', `127.0.0.1:${port}`)
-    .replace('/etc/ssl/pymcp.pem', tls.file)
-    .replace('/etc/ssl/pymcp.key', tls.keyFile)
-    .replace(':3001', `:${behind.port}`);
+    .replaceAll('443', `127.0.0.1:${port}`)
+    .replaceAll('example.net', 'localhost')
+    .replaceAll(/\/etc\/ssl\/\w+\.pem/g, tls.file)
+    .replaceAll(/\/etc\/ssl\/\w+\.key/g, tls.keyFile)
+    .replaceAll(':3001', `:${behind.port}`);
   const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi']
     .map((kind) => `${kind}_temp_path ${folder}/${kind};`)
     .join('');
@@ -160,4 +163,6 @@ test('it works behind the example TLS proxy', async () => {
   expect(
     await run('mcp-inspector', call, { env: { ...env, HOME: folder, NODE_EXTRA_CA_CERTS: tls.caFile } }),
   ).toContain(`${url}/links/`);
+  for (const name of ['streamlit', 'gradio'] as const)
+    await expectAppWorks((await behind.connect('ann')).in(name), name);
 });

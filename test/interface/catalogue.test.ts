@@ -17,7 +17,7 @@ beforeAll(async () => {
 });
 
 test('every tool has a title, four annotations and two plain schemas', () => {
-  expect(tools).toHaveLength(28);
+  expect(tools).toHaveLength(30);
   for (const { name, title, annotations, inputSchema, outputSchema } of tools) {
     expect(title, name).toBeTruthy();
     expect(Object.keys(annotations).sort()).toEqual([
@@ -47,10 +47,12 @@ test('every tool has a title, four annotations and two plain schemas', () => {
   }
 });
 
-test('names, descriptions and input schemas stay under 24 KB, and name no package', () => {
-  const text = JSON.stringify(tools.map(({ name, description, inputSchema }) => ({ name, description, inputSchema })));
-  expect(Buffer.byteLength(text)).toBeLessThan(24_000);
-  expect(text).not.toMatch(/pandas|numpy|requests|matplotlib|print\(/);
+test('by default, names, descriptions and input schemas stay under 24 KB, and they never name a package', async () => {
+  const textOf = (listed: Fields[]) =>
+    JSON.stringify(listed.map(({ name, description, inputSchema }) => ({ name, description, inputSchema })));
+  const byDefault = await (await new Installation().serve({ showsApps: true })).client.listTools();
+  expect(Buffer.byteLength(textOf(byDefault.tools))).toBeLessThan(24_000);
+  expect(textOf([...tools, ...byDefault.tools])).not.toMatch(/pandas|numpy|requests|matplotlib|print\(/);
 });
 
 test.each(eras)('a client of the %s protocol runs code, and is offered no shell by default', async (era) => {

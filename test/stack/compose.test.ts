@@ -1,8 +1,9 @@
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { carelessApi } from '../support/api.ts';
+import { expectAppWorks, wheelsOfApps } from '../support/apps.ts';
 import { atEnd, folderWith } from '../support/cleanup.ts';
 import { consoleApi } from '../support/console.ts';
 import { wheel } from '../support/distributions.ts';
@@ -98,6 +99,20 @@ test('with .env it offers the shell and a share and installs a package, and all 
   await compose('down');
   await compose('up', '--wait');
   expect(await (await connect()).value("import lib; [lib.VERSION, open('f').read()]")).toEqual(['1.0', 'kept']);
+  await compose('down', '--volumes');
+});
+
+test('Streamlit, Gradio, Dash and Flask work in a browser', async () => {
+  const folder = await wheelsOfApps();
+  const wheels = readdirSync(folder).flatMap((filename) => {
+    const name = filename.split('-')[0]?.toLowerCase().replace(/[._]+/g, '-') ?? '';
+    return filename.endsWith('.whl') ? { name, filename, content: readFileSync(join(folder, filename)) } : [];
+  });
+  const index = (await TestIndex.start(wheels, { address: BRIDGE })).url;
+  writeFileSync(join(cwd, '.env'), `PYMCP_PREVIEW_URL=http://localhost:3001\nPYMCP_INDEX_URL=${index}\n`);
+  await compose('up', '--wait');
+  const agent = await connect();
+  for (const name of ['flask', 'dash', 'streamlit', 'gradio'] as const) await expectAppWorks(agent.in(name), name);
   await compose('down', '--volumes');
 });
 

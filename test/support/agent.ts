@@ -12,6 +12,8 @@ export interface ClientOptions {
   /** `modern` speaks 2026-07-28. `older` is the previous SDK line. */
   era?: Era;
   name?: string;
+  /** It declares that it shows MCP Apps. */
+  showsApps?: boolean;
   /** The person behind the client, if it can ask one. */
   person?: (question: string) => ElicitResult | Promise<ElicitResult>;
 }
@@ -40,8 +42,13 @@ export class Agent {
     this.#defaults = defaults;
   }
 
-  static async over(transport: unknown, { era = 'modern', name = 'test', person }: ClientOptions): Promise<Agent> {
-    const [info, capabilities] = [{ name, version: '1' }, person ? { elicitation: {} } : {}];
+  static async over(
+    transport: unknown,
+    { era = 'modern', name = 'test', person, showsApps }: ClientOptions,
+  ): Promise<Agent> {
+    const extensions = { 'io.modelcontextprotocol/ui': { mimeTypes: ['text/html;profile=mcp-app'] } };
+    const info = { name, version: '1' };
+    const capabilities = { ...(person && { elicitation: {} }), ...(showsApps && { extensions }) };
     let client: Client;
     if (era === 'older') {
       const older = new OlderClient(info, { capabilities });

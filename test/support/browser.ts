@@ -11,7 +11,7 @@ let browser: Promise<Browser> | undefined;
 export async function newPage(options?: BrowserContextOptions): Promise<Page> {
   if (!browser) {
     const executablePath = execSync('command -v chromium || command -v google-chrome').toString().trim();
-    const resolver = '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.*, EXCLUDE localhost';
+    const resolver = '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.*, EXCLUDE localhost, EXCLUDE *.localhost';
     browser = chromium.launch({ executablePath, args: [resolver, '--no-proxy-server'] });
     atEnd(async () => (await browser)?.close());
   }

@@ -37,6 +37,7 @@ export interface Execution {
 }
 
 const MAX_ATTEMPTS = 3;
+const KEPT_INPUT_BYTES = 200_000;
 const PAUSES: HoldReason[] = ['findings', 'imports', 'helpers', 'script_block'];
 
 export type ExecutionServices = JobServices & InstallServices;
@@ -80,8 +81,10 @@ class DependenciesFailed extends Error {
   }
 }
 
+type Scope = JobScope & { services: ExecutionServices };
+
 class ExecutionRun {
-  readonly #scope: JobScope;
+  readonly #scope: Scope;
   readonly #call: Call;
   readonly #session: Session;
   readonly #job: Job;
@@ -96,7 +99,7 @@ class ExecutionRun {
   /** The request, if it may be large. It is then encoded once, ahead, and goes as the message's body. */
   #encoded: Buffer[] | undefined;
 
-  constructor(scope: JobScope, execution: Execution, ticket: string | undefined) {
+  constructor(scope: Scope, execution: Execution, ticket: string | undefined) {
     this.#ticket = ticket;
     this.#scope = scope;
     this.#call = scope.call;
@@ -114,6 +117,7 @@ class ExecutionRun {
     else if (request.kind === 'inline' && this.#call.step.waitingFor.length === 0)
       queueOf(this.#session).requireFree(this.#job, 'interpreter');
     if (stdin || args || env || globals || code.length > 1 << 16) this.#encoded = await encodeJson(request);
+    if (!this.#call.dryRun) this.#call.inputs = await this.#inputs();
     for (let attempt = 1; ; attempt++) {
       try {
         return await this.#attempt();
@@ -123,6 +127,14 @@ class ExecutionRun {
         if (!again || !hasCode(error, 'file_changed')) throw error;
       }
     }
+  }
+
+  async #inputs(): Promise<string | undefined> {
+    const { stdin, args, env, globals, cwd, script_path } = this.#execution.request;
+    const given = { stdin, args, env, globals, cwd, script_path };
+    if (!Object.values(given).some(Boolean)) return undefined;
+    if ((this.#encoded ?? []).reduce((sum, { length }) => sum + length, 0) > KEPT_INPUT_BYTES) return '';
+    return Buffer.concat(await encodeJson(this.#scope.services.passedSecrets.maskData(given))).toString();
   }
 
   async #attempt(): Promise<Outcome<RunFields>> {

@@ -11,6 +11,7 @@ import type { JobReport } from '../jobs/report.ts';
 import { queueOf } from '../jobs/queue.ts';
 import { Abandoned, ok, type Outcome } from '../outcome.ts';
 import type { Uses } from '../services.ts';
+import { storiesOf } from '../timeline/stories.ts';
 
 export interface ForkFields extends JobFields {
   fork: string;
@@ -53,7 +54,9 @@ async function copyInto(sessions: Sessions, source: Session, name: string, job: 
     const [{ copyBetween }, to] = await Promise.all([import('../../sandbox/transfer.ts'), fork.sandbox()]);
     if (job.cancelled) throw new Abandoned();
     job.markUnderWay();
+    storiesOf(source).send();
     const { variables, notices } = await copyBetween(from, to, job.signal);
+    fork.noteWork(`fork_session: a copy of ${source.name}`);
     job.notices.push(...notices);
     return variables;
   } catch (error) {

@@ -20,6 +20,7 @@ export interface ExecutionRecord {
   code: string;
   status: string;
   checkpoint?: number;
+  undone: boolean;
 }
 
 export interface SessionDetails {
@@ -86,11 +87,9 @@ async function checkpointsOf(call: Call, sandbox: Sandbox): Promise<Checkpoint[]
 async function executionsOf(call: Call, sandbox: Sandbox): Promise<ExecutionRecord[]> {
   const { executions, total } = await sandbox.request('executions', {});
   if (total > executions.length) call.notices.push(`These are the latest ${executions.length} of ${total} executions.`);
-  return executions.map(({ time, kind, code, status, checkpoint }) => ({
+  return executions.map(({ time, checkpoint, ...rest }) => ({
     time: new Date(time * 1000).toISOString(),
-    kind,
-    code,
-    status,
+    ...rest,
     checkpoint: checkpoint ?? undefined,
   }));
 }

@@ -11,8 +11,10 @@ export async function listSessions(
   args: Page & { owner?: string },
   { directory }: Uses<'directory'>,
 ): Promise<Outcome<{ sessions: (Omit<SessionSummary, 'owner'> & { owner?: string })[]; next_cursor?: string }>> {
-  const owner = args.owner ?? call.caller.profile.principal;
-  const all = await (await directory()).list(owner === EVERYONE ? undefined : owner);
+  const { principal } = call.caller.profile;
+  const owner = args.owner ?? principal;
+  const found = await (await directory()).list(owner === EVERYONE ? undefined : owner);
+  const all = found.map((each) => (each.owner === principal ? each : { ...each, summary: undefined }));
   const { items, next_cursor } = pageOf(all, ({ last_used, name }) => pageKey(Date.parse(last_used), name), args);
   return ok({
     sessions: args.owner === undefined ? items.map(({ owner: _, ...session }) => session) : items,

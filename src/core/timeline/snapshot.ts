@@ -1,3 +1,4 @@
+import { listed, printable, shorten } from '../../base/text.ts';
 import type { Secrets } from '../../telemetry/secrets.ts';
 import { SHOWN_BYTES } from '../../sandbox/shown-bytes.ts';
 import { RESTARTED } from '../../sessions/session.ts';
@@ -73,9 +74,21 @@ export function storyOf(call: Call, entry: TimelineEntry, secrets: Secrets): Sto
       problem,
       diffs,
       changes: call.dryRun ? changes : undefined,
+      inputs: call.inputs,
       outcome: outcome && outcome.length <= OUTCOME_CHARACTERS ? outcome : undefined,
     },
   };
+}
+
+/** A line by which a person or a model can tell the session from others. */
+export function lineAbout({ tool, code, path, changes }: TimelineEntry, withCode: boolean): string {
+  const lines = withCode ? (code ?? '').slice(0, 2000).split('\n') : [];
+  // Imports are much the same in every session.
+  const telling = lines.filter((line) => !/^(import|from) [^;]*$/.test(line));
+  const what = path ?? (telling.some((line) => line.trim()) ? telling : lines).join(' ');
+  const files = [...(changes?.created ?? []), ...(changes?.modified ?? [])].filter((each) => each !== path);
+  const said = [shorten(what.trim(), 100), files.length > 0 && `(wrote ${shorten(listed(files), 80)})`].filter(Boolean);
+  return printable([said.length > 0 ? `${tool}:` : tool, ...said].join(' ').replace(/\s+/g, ' '));
 }
 
 /** A slice would keep the whole string alive. */

@@ -38,6 +38,8 @@ const output = z
     diffs: z.array(z.object({ path: text, diff: text })).max(20),
     /** Only a dry run's. The others follow from the history. */
     changes,
+    /** Call.inputs, for the notebook. */
+    inputs: z.string().max(1_000_000),
     /** A job's outcome and notices, as JSON. */
     outcome: z.string().max(1_000_000),
   })
@@ -54,6 +56,7 @@ const row = z.object({
   output: output.catch({}),
   changes: changes.nullable(),
   undoable: z.boolean(),
+  undone: z.enum(['all', 'files']).nullable(),
 });
 
 export type StoredCall = z.output<typeof row>;
@@ -73,7 +76,7 @@ export async function storedCalls(
 }
 
 export function timelineEntryOf(stored: StoredCall): TimelineEntry {
-  const { outcome: _, ...shown } = stored.output;
+  const { outcome: _outcome, inputs: _inputs, ...shown } = stored.output;
   const { pictures = 0, ...story } = stored.story;
   const [tool = '', ...rest] = (stored.label ?? '').split(': ');
   const isUnfinished = stored.story.status === 'running' || stored.story.status === 'waiting';

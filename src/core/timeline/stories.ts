@@ -45,6 +45,7 @@ class Stories {
     this.#sendAll(this.#session.live);
   }
 
+  /** A later story of the same `ref` takes its place. */
   end(call: Call, story: Story): void {
     this.#running.get(call)?.ended.resolve();
     this.#running.delete(call);

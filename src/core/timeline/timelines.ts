@@ -1,11 +1,12 @@
 import { MB } from '../../base/text.ts';
 import type { Profile } from '../../policy/profile.ts';
+import type { Session } from '../../sessions/session.ts';
 import type { Secrets } from '../../telemetry/secrets.ts';
 import type { Call } from '../call.ts';
 import { indexJob } from '../jobs/stored-jobs.ts';
 import type { Answer, Outcome, Picture } from '../outcome.ts';
 import type { TimelineEntry } from './entry.ts';
-import { entryOf, storyOf } from './snapshot.ts';
+import { entryOf, lineAbout, storyOf } from './snapshot.ts';
 import { storiesOf } from './stories.ts';
 
 interface Kept {
@@ -18,6 +19,8 @@ interface Kept {
   ended?: { at: number; entry: TimelineEntry; pictures: Picture[]; bytes: number };
 }
 
+type Own = { calls: Map<string, Kept>; bytes: number };
+
 export interface Window {
   /** When the session was made, as an earlier one may have had its name. */
   created: number | undefined;
@@ -29,18 +32,22 @@ export interface Window {
 }
 
 const BUDGET_BYTES = 32 * MB;
+/** A job has an entry of its own, and a card only draws what an entry has. */
+const UNLISTED = ['get_job', 'read_for_card'];
 
 /**
  * The latest calls of each session, for the console to follow without a sandbox. Whoever has most in memory loses their
  * oldest. Each also goes to its session's record.
  */
 export class Timelines {
-  readonly #byPrincipal = new Map<string, { calls: Map<string, Kept>; bytes: number }>();
+  readonly #byPrincipal = new Map<string, Own>();
+  readonly #keepsCode: boolean;
   readonly #masksOf: (profile: Profile) => Secrets;
   #bytes = 0;
   #lastTime = 0;
 
-  constructor(masksOf: (profile: Profile) => Secrets) {
+  constructor(masksOf: (profile: Profile) => Secrets, keepsCode: boolean) {
+    this.#keepsCode = keepsCode;
     this.#masksOf = masksOf;
   }
 
@@ -49,19 +56,14 @@ export class Timelines {
     const { opened, caller } = call;
     // An approver's dry run is not for the requester to read.
     if (opened?.name === undefined || caller.triedBy || (caller.via === 'console' && call.isOnlyLooking)) return;
-    // Its job has an entry of its own.
-    if (call.tool === 'get_job') return;
-    const { name: session, profile, created } = opened;
-    const own = this.#byPrincipal.get(profile.principal) ?? { calls: new Map<string, Kept>(), bytes: 0 };
-    // No two have the same time, which also pages them.
-    this.#lastTime = Math.max(Date.now(), this.#lastTime + 0.01);
-    this.#byPrincipal.set(profile.principal, own);
-    const [time, masks] = [this.#lastTime, this.#masksOf(caller.profile)];
-    own.calls.set(call.id, { session, created, time, call });
+    if (UNLISTED.includes(call.tool) || call.upload) return;
+    const [time, masks] = [this.#nextTime(), this.#masksOf(caller.profile)];
+    this.#own(opened).calls.set(call.id, { session: opened.name, created: opened.created, time, call });
     storiesOf(opened).follow(call, () => storyOf(call, entryOf(call, time, undefined, masks), masks));
   }
 
   answered(call: Call, { result, pictures }: Answer): void {
+    if (call.upload) return this.#addUpload(call);
     const job = result.status === 'running' ? call.job : undefined;
     if (!job) return this.#end(call, result, pictures);
     const index = (): unknown => call.opened && indexJob(call, job, call.opened);
@@ -88,18 +90,56 @@ export class Timelines {
     return this.#byPrincipal.get(principal)?.calls.get(id);
   }
 
+  #own({ profile }: Session): Own {
+    const own = this.#byPrincipal.get(profile.principal) ?? { calls: new Map<string, Kept>(), bytes: 0 };
+    this.#byPrincipal.set(profile.principal, own);
+    return own;
+  }
+
+  /** No two are the same, which also pages the entries. */
+  #nextTime(): number {
+    return (this.#lastTime = Math.max(Date.now(), this.#lastTime + 0.01));
+  }
+
+  /** Files that came together have one entry, as they have one checkpoint. The uploader sees those that failed. */
+  #addUpload(call: Call): void {
+    const [{ opened }, placed] = [call, call.upload?.placed];
+    if (!placed || opened?.name === undefined) return;
+    const { calls } = this.#own(opened);
+    const kept = calls.get(placed.ref) ?? { session: opened.name, created: opened.created, time: this.#nextTime() };
+    calls.set(placed.ref, kept);
+    const changes = kept.ended?.entry.changes ?? {
+      created: [],
+      modified: [],
+      deleted: [],
+      counts: { created: 0, modified: 0, deleted: 0 },
+    };
+    const kind = placed.replaced ? 'modified' : 'created';
+    const path = this.#masksOf(call.caller.profile).mask(placed.path);
+    if (!changes.created.includes(path) && changes.counts[kind]++ < 100) changes[kind].push(path);
+    const { tool, caller } = call;
+    const entry = { id: placed.ref, time: kept.time, tool, via: caller.via, status: 'ok', undoable: true, changes };
+    this.#keep(call, kept, entry, []);
+  }
+
   #end(call: Call, outcome: Outcome, pictures: Picture[]): void {
-    const own = this.#byPrincipal.get(call.opened?.profile.principal ?? '');
-    const kept = own?.calls.get(call.id);
-    if (!own || !kept || !call.opened) return;
-    const masks = this.#masksOf(call.caller.profile);
-    const entry = { ...entryOf(call, kept.time, outcome, masks), pictures: pictures.length };
-    storiesOf(call.opened).end(call, storyOf(call, entry, masks));
+    const kept = this.#byPrincipal.get(call.opened?.profile.principal ?? '')?.calls.get(call.id);
+    if (!kept) return;
+    const entry = entryOf(call, kept.time, outcome, this.#masksOf(call.caller.profile));
+    this.#keep(call, kept, { ...entry, pictures: pictures.length }, pictures);
+  }
+
+  #keep(call: Call, kept: Kept, entry: TimelineEntry, pictures: Picture[]): void {
+    if (!call.opened) return;
+    const own = this.#own(call.opened);
+    storiesOf(call.opened).end(call, storyOf(call, entry, this.#masksOf(call.caller.profile)));
+    if (entry.undoable) call.opened.noteWork(lineAbout(entry, this.#keepsCode));
     kept.created = call.opened.created;
     const bytes = pictures.reduce((sum, { data }) => sum + data.length, 400 + JSON.stringify(entry).length);
+    const added = bytes - (kept.ended?.bytes ?? 0);
     Object.assign(kept, { call: undefined, ended: { at: Date.now(), entry, pictures, bytes } });
-    own.bytes += bytes;
-    this.#bytes += bytes;
+    own.bytes += added;
+    this.#bytes += added;
     if (call.opened.deleted) this.#drop(own, ({ session }) => session === kept.session, 0);
     while (this.#bytes > BUDGET_BYTES) {
       const largest = [...this.#byPrincipal.values()].reduce((a, b) => (a.bytes >= b.bytes ? a : b));
@@ -108,7 +148,7 @@ export class Timelines {
   }
 
   /** The oldest first, until `down` bytes are left. */
-  #drop(own: { calls: Map<string, Kept>; bytes: number }, may: (kept: Kept) => boolean, down: number): void {
+  #drop(own: Own, may: (kept: Kept) => boolean, down: number): void {
     for (const [id, kept] of own.calls) {
       if (own.bytes <= down) return;
       if (!kept.ended || !may(kept)) continue;

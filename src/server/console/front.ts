@@ -116,6 +116,7 @@ async function sessionRows(core: Core, { principal, operator }: Visitor, servers
     (row): SessionRow => ({
       ...(running.get(`${row.owner}/${row.name}`) ?? { ...row, state: 'stopped' }),
       owner_name: core.names.of(row.owner),
+      ...(row.owner !== principal && { summary: undefined }),
     }),
   );
   return rows.sort((a, b) => b.last_used.localeCompare(a.last_used));

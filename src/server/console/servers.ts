@@ -51,8 +51,9 @@ export class Servers {
         'The server that had this request or session has stopped.',
         'No step is needed.',
       );
-    const length = incoming.headers['content-length'];
-    const onward = this.#request(socket, incoming.method ?? 'GET', path, length ? { 'content-length': length } : {});
+    const { accept = '*/*', 'content-length': length } = incoming.headers;
+    const passed = { accept, ...(length && { 'content-length': length }) };
+    const onward = this.#request(socket, incoming.method ?? 'GET', path, passed);
     outgoing.once('close', () => onward.destroy());
     incoming.pipe(onward);
     const [answer] = (await once(onward, 'response')) as [IncomingMessage];

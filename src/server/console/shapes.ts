@@ -10,6 +10,8 @@ export interface SessionRow {
   environment: string;
   last_used: string;
   expires: string;
+  /** A line about its latest work, for its owner. */
+  summary?: string;
   /** Of one that is running. */
   usage?: Amounts;
   limits?: Amounts;

@@ -42,8 +42,10 @@ export function askWhoNextTime(c: C): void {
 
 /** Another port of the same host is the same site to a cookie, but not the same origin. */
 export function requireOwnPage(c: C): void {
-  const { origin = baseOf(c).origin } = c.env.incoming.headers;
-  if (origin !== baseOf(c).origin) throw new PymcpError('forbidden', "Only the console's own page may ask that.");
+  // A picture that another host of the domain embeds comes with the cookie, and with no origin.
+  const { origin = baseOf(c).origin, 'sec-fetch-site': site } = c.env.incoming.headers;
+  if (origin !== baseOf(c).origin || site === 'same-site')
+    throw new PymcpError('forbidden', "Only the console's own page may ask that.");
 }
 
 /** The page itself, and the ways to a cookie. */

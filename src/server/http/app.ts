@@ -4,7 +4,7 @@ import type { Core } from '../../core/core.ts';
 import { addConsole } from '../console/front.ts';
 import { METADATA_PATH, SingleSignOn } from '../oidc/single-sign-on.ts';
 import { addApiRoutes } from './api.ts';
-import { authenticatorOf } from './authenticator.ts';
+import { type Authenticator, authenticatorOf } from './authenticator.ts';
 import { serveLink } from './link-routes.ts';
 import { McpOverHttp } from './mcp-routes.ts';
 import { authentication, originCheck, rateLimit } from './middleware.ts';
@@ -21,9 +21,10 @@ export interface AppOptions {
 const READY_MS = 1000;
 
 /** Every route of the HTTP server, behind Host and Origin, then the token, then the principal's limits. */
-export function createApp(core: Core, options: AppOptions): RequestListener {
+export function createApp(core: Core, options: AppOptions): { app: RequestListener; authenticator: Authenticator } {
   const tokens = new Tokens(core);
   const sso = core.settings.oidc && new SingleSignOn(core, core.settings.oidc);
+  const authenticator = authenticatorOf(core, tokens, sso);
   const mcp = new McpOverHttp(core, options.session);
   const prometheus = new Prometheus(core.events);
   const isReady = readiness(core);
@@ -39,7 +40,7 @@ export function createApp(core: Core, options: AppOptions): RequestListener {
     );
   addConsole(router, core, { tokens, sso });
   router
-    .use(authentication(core, authenticatorOf(core, tokens, sso)), rateLimit(core))
+    .use(authentication(core, authenticator), rateLimit(core))
     .on(
       'ALL',
       ['/mcp', '/mcp/'],
@@ -61,7 +62,7 @@ export function createApp(core: Core, options: AppOptions): RequestListener {
     );
   }
   addApiRoutes(router);
-  return listenerOf(router);
+  return { app: listenerOf(router), authenticator };
 }
 
 /** Anyone can ask, so the engine is asked at most once a second. */

@@ -3,6 +3,7 @@ import { asPymcpError, type ErrorCode, type ErrorFields } from '../../base/error
 import { speltOut } from '../../base/text.ts';
 import type { Core } from '../../core/core.ts';
 import { failureOf, type Result } from '../../core/outcome.ts';
+import { sendSentence } from './pages.ts';
 
 const STATUSES: Record<string, number> = {
   unauthorized: 401,
@@ -19,6 +20,7 @@ const STATUSES: Record<string, number> = {
   too_large: 413,
   rate_limited: 429,
   internal_error: 500,
+  preview_unavailable: 502,
   disk_limit: 507,
 } satisfies Partial<Record<ErrorCode, number>>;
 
@@ -46,6 +48,8 @@ export function sendFailure(response: ServerResponse, fields: ErrorFields): void
     response.setHeader('www-authenticate', 'Bearer realm="pymcp"');
   if (fields.retryable) response.setHeader('retry-after', '1');
   const status = STATUSES[fields.code] ?? (fields.retryable ? 503 : 400);
+  if (response.req.method === 'GET' && response.req.headers.accept?.startsWith('text/html'))
+    return sendSentence(response, status, fields);
   const value = { status: 'failed', error: fields };
   if (response.req.complete) return sendJson(response, status, value);
   // The rest of the body is not waited for. But a client that is still sending would see a close before the answer.

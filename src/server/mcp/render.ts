@@ -9,7 +9,10 @@ const NO_ERRORS = ['ok', 'running'];
 const EVERYDAY = ['raised', 'timeout', 'needs_confirmation'];
 
 /** Some clients show the model only the text and some only the fields, so each says everything. */
-export function toolResult({ result, pictures }: Answer, settings: Settings): CallToolResult {
+export function toolResult(
+  { result, pictures }: Answer,
+  settings: Pick<Settings, 'structured_output' | 'errors_as_results'>,
+): CallToolResult {
   return {
     content: [
       { type: 'text', text: textOf(result) },

@@ -21,6 +21,7 @@ import type { Profile } from '../../policy/profile.ts';
 import type { Settings } from '../../policy/settings.ts';
 import { allTools, listingOf, offeredTools } from '../../tools/catalogue.ts';
 import type { Tool } from '../../tools/define.ts';
+import { CARD_URI, cardMetaOf, cardTools, isForCard, readCard, resultForCard, showsCards } from './card.ts';
 import { elicit, WaitingCalls } from './elicitation.ts';
 import { withProgress } from './progress.ts';
 import { getPrompt, prompts } from './prompts.ts';
@@ -43,6 +44,8 @@ const INSTRUCTIONS =
 const OFFERED_IF = new Map([
   ['execute_shell', 'It is offered only when the server has MCP_ALLOW_SYSTEM_ACCESS=true.'],
   ['import_files', 'It is offered only when a folder is shared. Call request_upload.'],
+  ['open_preview', 'On HTTP it is offered only when the server has PYMCP_PREVIEW_URL.'],
+  ['show', 'It is offered only to a client that shows MCP Apps. Call export_file.'],
   ['apply_changes', 'It is offered only with a `--writable` folder. The user can run `pymcp diff` and `pymcp apply`.'],
 ]);
 
@@ -72,10 +75,17 @@ export function createServer(core: Core, connection: Connection): Server {
     };
   };
 
-  server.setRequestHandler('tools/list', () => {
+  const abilitiesOf = (context: ServerContext): ClientCapabilities | undefined =>
+    metaOf<ClientCapabilities>(context, CLIENT_CAPABILITIES_META_KEY) ?? server.getClientCapabilities();
+
+  server.setRequestHandler('tools/list', (_, context) => {
     // Not before, since a client may start a throw-away server only to learn its protocol. Nor in this turn.
     setTimeout(() => core.warm(), 20).unref();
     const profile = connection.profile();
+    if (showsCards(abilitiesOf(context))) {
+      const tools = [...offeredTools(settings, profile), ...cardTools];
+      return { tools: tools.map((tool) => ({ ...listed(tool, settings, profile), _meta: cardMetaOf(tool) })) };
+    }
     const listing = listings.get(profile) ?? {
       tools: offeredTools(settings, profile).map((tool) => listed(tool, settings, profile)),
     };
@@ -83,15 +93,19 @@ export function createServer(core: Core, connection: Connection): Server {
     return listing;
   });
   server.setRequestHandler('tools/call', async ({ params: { name, arguments: given = {} } }, context) => {
-    const [tool, profile] = [allTools.find((each) => each.name === name), connection.profile()];
+    const [abilities, profile] = [abilitiesOf(context), connection.profile()];
+    const ofCard = showsCards(abilities) ? cardTools.find((each) => each.name === name) : undefined;
+    const tool = ofCard ?? allTools.find((each) => each.name === name);
     if (!tool || tool.offered?.(settings, profile) === false) throw unknownTool(name);
     core.warm();
+    if (isForCard(tool))
+      return resultForCard(await tool.call(core, { ...callerOf(context), leavesNotices: true }, given));
     const start = (approver?: Approver, signal = context.mcpReq.signal, current = () => context): Promise<Answer> =>
       withProgress(core.events, { ...callerOf(context), approver, signal }, current, (caller) =>
         tool.call(core, caller, given),
       );
-    const abilities =
-      metaOf<ClientCapabilities>(context, CLIENT_CAPABILITIES_META_KEY) ?? server.getClientCapabilities();
+    // The card reads the fields.
+    if (ofCard) return toolResult(await start(), { ...settings, structured_output: true });
     if (profile.confirmation !== 'ask' || settings.approvals.by !== 'client' || !canAsk(abilities))
       return toolResult(await start(), settings);
     const request = {
@@ -108,7 +122,7 @@ export function createServer(core: Core, connection: Connection): Server {
   );
   server.setRequestHandler('resources/templates/list', () => ({ resourceTemplates }));
   server.setRequestHandler('resources/read', ({ params }, context) =>
-    readResource(core, callerOf(context), params.uri),
+    params.uri === CARD_URI ? readCard() : readResource(core, callerOf(context), params.uri),
   );
   server.setRequestHandler('prompts/list', () => ({ prompts }));
   server.setRequestHandler('prompts/get', ({ params }) => getPrompt(params.name, params.arguments));

@@ -2,10 +2,10 @@ import type { JSX } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import type { ApprovalDetails, ApprovalRow } from '../../server/console/shapes.ts';
 import { counted } from '../format.ts';
+import { useAction, useAsync } from '../hooks.ts';
 import { get, post } from './api.ts';
 import { bySession, type Waiting } from './approvals.tsx';
 import { DryRun, type Trial } from './dry-run.tsx';
-import { useAction, useAsync } from './hooks.ts';
 import { Loading, Person, Problem, Status, Time } from './parts.tsx';
 
 const pathOf = (id: string): string => `approvals/${encodeURIComponent(id)}`;

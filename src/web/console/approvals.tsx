@@ -1,6 +1,7 @@
 import type { JSX } from 'preact';
 import type { ApprovalRow } from '../../server/console/shapes.ts';
-import { type Loaded, useLoaded } from './hooks.ts';
+import { type Loaded } from '../hooks.ts';
+import { useLoaded } from './hooks.ts';
 import { Empty, Headings, Loading, Person, Status, Time } from './parts.tsx';
 
 export type Waiting = Loaded<{ items: ApprovalRow[] }>;

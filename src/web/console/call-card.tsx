@@ -1,20 +1,23 @@
 import type { JSX } from 'preact';
-import { useMemo, useState } from 'preact/hooks';
+import { useMemo, useRef, useState } from 'preact/hooks';
 import type { TimelineEntry } from '../../core/timeline/entry.ts';
-import { type Failure, post, urlOf } from './api.ts';
+import { type Failure, useAction, useAsync } from '../hooks.ts';
+import { post, urlOf } from './api.ts';
 import { Code, Diff } from './code.tsx';
 import { fileLink } from './files.tsx';
-import { useAction, useAsync } from './hooks.ts';
 import { hasChanges, Outcome } from './outcome.tsx';
 import { Dialog, Loading, Problem, Status, Time } from './parts.tsx';
 
 interface Props {
   session: string;
   entry: TimelineEntry;
+  /** With `files`, its variables were left as they are. */
+  undone?: 'all' | 'files';
 }
 
 interface History {
   checkpoint?: number;
+  has_variables: boolean;
   diffs: NonNullable<TimelineEntry['diffs']>;
 }
 
@@ -25,28 +28,34 @@ function historyOf({ session, entry: { id: ref } }: Props): Promise<History> {
   return post(`sessions/${session}/history`, { ref });
 }
 
-/** One that has ended never changes, and is not drawn again. */
+/** It is drawn again only when it has changed. */
 export function CallCard(props: Props): JSX.Element {
-  return useMemo(() => <Card {...props} />, [props.entry]);
+  return useMemo(() => <Card {...props} />, [props.entry, props.undone]);
 }
 
 function Card(props: Props): JSX.Element {
-  const { session, entry } = props;
+  const { session, entry, undone } = props;
   const { id, tool, status, time, ms, path, code, dry_run, via, pictures, images = [], outputs, undoable } = entry;
   const sources = pictures
     ? Array.from({ length: pictures }, (_, at) => urlOf(`calls/${id}/pictures/${at}`))
     : images.map((image) => urlOf(`sessions/${session}/download`, { path: image }));
   const [goingBack, setGoingBack] = useState(false);
   const [showsDiffs, setShowsDiffs] = useState(false);
-  const cancel = useAction();
+  const [cancel, card] = [useAction(), useRef<HTMLLIElement>(null)];
+  const stop = (): void => {
+    // The button goes when the call has ended.
+    card.current?.focus({ preventScroll: true });
+    cancel.run(() => post(`calls/${id}/cancel`));
+  };
   const hasDiffs = undoable && !entry.diffs && (entry.changes ? hasChanges(entry.changes) : tool === 'write_file');
   return (
-    <li class={`call ${status}`}>
+    <li class={`call ${status} ${undone ? 'undone' : ''}`} ref={card} tabIndex={-1}>
       <div class="heading">
         <h2>{tool}</h2>
         {path && <bdi class="path">{path}</bdi>}
         <Status value={status} />
         {dry_run && <span class="status active">dry run</span>}
+        {undone && <span class="status plain">{undone === 'all' ? 'undone' : 'files undone'}</span>}
         <span class="soft">
           <Time at={time} />
           {ms !== undefined && ` · ${ms < 1000 ? `${Math.round(ms)} ms` : `${(ms / 1000).toFixed(1)} s`}`}
@@ -55,7 +64,7 @@ function Card(props: Props): JSX.Element {
         <div class="actions">
           {status === 'waiting' && <a href="#/approvals">See the request</a>}
           {(status === 'running' || status === 'waiting') && (
-            <button type="button" disabled={cancel.busy} onClick={() => cancel.run(() => post(`calls/${id}/cancel`))}>
+            <button type="button" aria-disabled={cancel.busy} onClick={stop}>
               Cancel
             </button>
           )}
@@ -66,7 +75,7 @@ function Card(props: Props): JSX.Element {
           )}
           {undoable && (
             <button type="button" class="quiet" onClick={() => setGoingBack(true)}>
-              Go back to here
+              Go back to before this
             </button>
           )}
         </div>
@@ -101,12 +110,14 @@ function Diffs(props: Props): JSX.Element {
 }
 
 function GoBack({ onClose, ...props }: Props & { onClose: () => void }): JSX.Element {
-  const [variables, setVariables] = useState(props.entry.tool === 'execute_python');
+  // Until the person chooses, they are rewound if the call has set them.
+  const [chosen, setVariables] = useState<boolean>();
   const [[round, offset], setView] = useState([0, 0]);
   // The server holds this dialog's approval to the last preview that it gave this dialog.
   const path = useMemo(() => `sessions/${props.session}/undo?dialog=${Math.random()}`, [props.session]);
-  const plan = useAsync(`${variables} ${round} ${offset}`, async () => {
-    const { checkpoint } = await historyOf(props);
+  const plan = useAsync(`${chosen} ${round} ${offset}`, async () => {
+    const { checkpoint, has_variables } = await historyOf(props);
+    const variables = chosen ?? has_variables;
     if (!checkpoint) throw new Error('This call changed nothing, or the history no longer reaches back to it.');
     return {
       ...(await post<Pick<TimelineEntry, 'changes'> & { preview: string }>(path, {
@@ -116,8 +127,10 @@ function GoBack({ onClose, ...props }: Props & { onClose: () => void }): JSX.Ele
         dry_run: true,
       })),
       checkpoint,
+      variables,
     };
   });
+  const variables = chosen ?? plan.value?.variables ?? props.entry.tool === 'execute_python';
   const confirm = (): Promise<unknown> =>
     post(path, { checkpoint: plan.value?.checkpoint, variables, dry_run: false }).catch((failure: Failure) => {
       if (failure.code !== 'file_changed') throw failure;

@@ -1,9 +1,12 @@
 import type { JSX } from 'preact';
-import { useState } from 'preact/hooks';
+import { useEffect, useRef, useState } from 'preact/hooks';
 import { formatBytes } from '../format.ts';
+import { useAsync } from '../hooks.ts';
 import { DropZone } from '../uploads/drop-zone.tsx';
+import type { Destination } from '../uploads/queue.ts';
 import { CSRF, post, urlOf } from './api.ts';
-import { useAsync } from './hooks.ts';
+import { DeleteFile, Download } from './file-actions.tsx';
+import { useFollowing, useWorkspaceVersion } from './hooks.ts';
 import { Empty, Headings, Loading, More, Time } from './parts.tsx';
 import { Preview } from './preview.tsx';
 
@@ -12,24 +15,38 @@ interface Listing {
   next_cursor?: string;
 }
 
+interface Props {
+  session: string;
+  path: string[];
+  isFile: boolean;
+  /** It changes when a process that outlasts its call writes. */
+  diskUse: number | undefined;
+}
+
 export function fileLink(session: string, path: string, view = 'file'): string {
   return `#/sessions/${session}/${view}/${path.split('/').map(encodeURIComponent).join('/')}`;
 }
 
-export function Files({
-  session,
-  path: parts,
-  isFile,
-}: {
-  session: string;
-  path: string[];
-  isFile: boolean;
-}): JSX.Element {
+export function destinationIn(session: string, path: string): Destination {
+  return {
+    headers: CSRF,
+    urlOf: (name, replaces) =>
+      `${urlOf(`sessions/${session}/upload`, { path: path || '.', replace: replaces ? 1 : undefined })}&name=${name}`,
+  };
+}
+
+export function Files({ session, path: parts, isFile, diskUse }: Props): JSX.Element {
   const path = parts.join('/') || '.';
+  const version = `${useWorkspaceVersion(session)} ${diskUse}`;
+  const crumbs = useRef<HTMLElement>(null);
+  // The link that was followed has gone, and the keyboard would have to start again at the top.
+  useEffect(() => void (document.activeElement === document.body && crumbs.current?.focus()), [path]);
+  const toParent = (): void => void (location.hash = fileLink(session, parts.slice(0, -1).join('/'), 'files'));
+  const View = isFile ? Preview : Folder;
   return (
     <>
       <div class="heading">
-        <nav class="crumbs" aria-label="Path">
+        <nav class="crumbs" aria-label="Path" ref={crumbs} tabIndex={-1}>
           <a href={fileLink(session, '', 'files')}>workspace</a>
           {parts.map((part, at) =>
             at === parts.length - 1 ? (
@@ -41,43 +58,42 @@ export function Files({
             ),
           )}
         </nav>
-        <div class="actions">
-          <a class="button" href={urlOf(`sessions/${session}/download`, { path })} download>
-            {isFile ? 'Download' : 'Download all'}
-          </a>
-        </div>
+        <Download key={path} session={session} path={path} label={isFile ? 'Download' : 'Download all'}>
+          {parts.length > 0 && <DeleteFile session={session} path={path} isFile={isFile} onDone={toParent} />}
+        </Download>
       </div>
-      {isFile ? (
-        <Preview key={path} session={session} path={path} />
-      ) : (
-        <Folder key={path} session={session} path={path} />
-      )}
+      <View key={path} session={session} path={path} version={version} />
     </>
   );
 }
 
-function Folder({ session, path }: { session: string; path: string }): JSX.Element {
-  const list = (cursor?: string): Promise<Listing> => post(`sessions/${session}/list`, { path, cursor });
-  const [later, setLater] = useState<Listing[]>([]);
-  const first = useAsync(path, () => list());
-  const destination = {
-    headers: CSRF,
-    urlOf: (name: string) => `${urlOf(`sessions/${session}/upload`, { path })}&name=${name}`,
-  };
+function Folder({ session, path, version }: { session: string; path: string; version: string }): JSX.Element {
+  const [pages, setPages] = useState(1);
+  const listing = useAsync(path, async () => {
+    const all: Listing = { entries: [] };
+    for (let page = 0; page === 0 || (page < pages && all.next_cursor); page++) {
+      const { entries, next_cursor } = await post<Listing>(`sessions/${session}/list`, {
+        path,
+        cursor: all.next_cursor,
+      });
+      Object.assign(all, { entries: [...all.entries, ...entries], next_cursor });
+    }
+    return all;
+  });
+  useFollowing(listing, `${version} ${pages}`);
   return (
     <>
-      <Loading of={first}>
-        {(page) => {
-          const entries = [page, ...later].flatMap((each) => each.entries);
-          const cursor = (later.at(-1) ?? page).next_cursor;
-          if (entries.length === 0) return <Empty title="This folder is empty" />;
-          return (
+      <Loading of={listing}>
+        {({ entries, next_cursor }) =>
+          entries.length === 0 ? (
+            <Empty title="This folder is empty" />
+          ) : (
             <>
               <table class="files">
                 <Headings of={['Name', 'Size', 'Modified']} />
                 <tbody>
                   {entries.map(({ path, type, size, modified }) => (
-                    <tr>
+                    <tr key={path}>
                       <th scope="row">
                         <a href={fileLink(session, path, type === 'directory' ? 'files' : 'file')}>
                           <bdi>{path.split('/').at(-1)}</bdi>
@@ -94,16 +110,12 @@ function Folder({ session, path }: { session: string; path: string }): JSX.Eleme
                   ))}
                 </tbody>
               </table>
-              {cursor && <More label="Show more" load={async () => setLater([...later, await list(cursor)])} />}
+              {next_cursor && <More label="Show more" load={async () => setPages(pages + 1)} />}
             </>
-          );
-        }}
+          )
+        }
       </Loading>
-      <DropZone
-        destination={destination}
-        then="The agent's next result names them."
-        onDone={() => (setLater([]), first.reload())}
-      />
+      <DropZone destination={destinationIn(session, path)} />
     </>
   );
 }

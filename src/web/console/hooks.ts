@@ -1,12 +1,6 @@
-import { useEffect, useState } from 'preact/hooks';
-import { type Failure, get } from './api.ts';
-
-export interface Loaded<T> {
-  value?: T;
-  /** Of the last try. An earlier value stays beside it. */
-  failure?: Failure;
-  reload: () => void;
-}
+import { useEffect, useRef, useState } from 'preact/hooks';
+import { type Loaded, useAsync } from '../hooks.ts';
+import { get, withQuery } from './api.ts';
 
 /** The parts of the address after `#/`, up to any query. */
 export function useRoute(): string[] {
@@ -24,54 +18,28 @@ export function useRoute(): string[] {
     .map((part) => new URLSearchParams(`p=${part}`).get('p') ?? '');
 }
 
-/** Loads again when `key` changes, and with `every` again after so many ms, while the page is in view. */
-export function useAsync<T>(key: string, load: () => Promise<T>, every?: (value: T | undefined) => number): Loaded<T> {
-  const [state, setState] = useState<{ key: string; value?: T; failure?: Failure }>({ key });
-  const [round, setRound] = useState(0);
-  useEffect(() => {
-    let [isWanted, timer] = [true, 0];
-    const run = async (first: boolean): Promise<void> => {
-      const got: { value?: T; failure?: Failure } =
-        first || !document.hidden
-          ? await load().then(
-              (value) => ({ value, failure: undefined }),
-              (failure: Failure) => ({ failure }),
-            )
-          : {};
-      if (!isWanted) return;
-      setState((earlier) => ({ ...(earlier.key === key && earlier), ...got, key }));
-      if (every) timer = setTimeout(() => void run(false), got.failure ? 3000 : every(got.value));
-    };
-    void run(true);
-    return () => {
-      isWanted = false;
-      clearTimeout(timer);
-    };
-  }, [key, round]);
-  return { ...(state.key === key && state), reload: () => setRound((last) => last + 1) };
-}
-
 export function useLoaded<T>(path: string, ms?: number): Loaded<T> {
   return useAsync(path, () => get<T>(path), ms ? () => ms : undefined);
 }
 
-export interface Action {
-  busy: boolean;
-  hasRun: boolean;
-  problem: string;
-  run: (work: () => Promise<unknown>) => void;
+/** Loads it again when `version` changes. What is shown stays meanwhile. */
+export function useFollowing({ reload }: Loaded<unknown>, version: string): void {
+  const last = useRef(version);
+  useEffect(() => {
+    if (last.current !== version) reload();
+    last.current = version;
+  }, [version]);
 }
 
-export function useAction(): Action {
-  const [state, setState] = useState({ busy: false, problem: '' });
-  const [hasRun, setHasRun] = useState(false);
-  const run = (work: () => Promise<unknown>): void => {
-    setHasRun(true);
-    setState({ busy: true, problem: '' });
-    work().then(
-      () => setState({ busy: false, problem: '' }),
-      ({ message }: Error) => setState({ busy: false, problem: message }),
-    );
+/** It changes while a call runs, and when one has ended. Asking the timeline wakes no sandbox, and makes no audit line. */
+export function useWorkspaceVersion(session: string): number {
+  const seen = useRef({ since: 0, version: 0 }).current;
+  const look = async (): Promise<number> => {
+    const path = withQuery(`timeline/${session}`, { since: seen.since, limit: 1 });
+    const { now, items } = await get<{ now: number; items: unknown[] }>(path);
+    if (seen.since && items.length > 0) seen.version++;
+    seen.since = now;
+    return seen.version;
   };
-  return { ...state, hasRun, run };
+  return useAsync(session, look, () => 1500).value ?? 0;
 }

@@ -1,5 +1,7 @@
 import type { JSX } from 'preact';
+import { useState } from 'preact/hooks';
 import type { TimelineEntry } from '../../core/timeline/entry.ts';
+import { Output } from '../content/output.tsx';
 import { Diff } from './code.tsx';
 
 type Shown = Pick<TimelineEntry, 'stdout' | 'stderr' | 'result' | 'problem' | 'diffs' | 'changes' | 'reached'>;
@@ -20,11 +22,11 @@ export function Outcome({
   const { stdout, stderr, result, problem, diffs, changes, reached } = of;
   return (
     <>
-      {[stdout, result].map((text) => text && <pre class="output">{text}</pre>)}
+      {[stdout, result].map((text) => text && <Output text={text} />)}
       {stderr && <pre class="output soft">{stderr}</pre>}
       {problem && <pre class="output problem">{problem}</pre>}
       {pictures.map((src, at) => (
-        <img class="plot" src={src} alt={`Figure ${at + 1}`} loading="lazy" />
+        <Plot key={src} src={src} alt={`Figure ${at + 1}`} />
       ))}
       {(hasChanges(changes) || reached) && (
         <ul class="chips">
@@ -47,6 +49,13 @@ export function Outcome({
       ))}
     </>
   );
+}
+
+export function Plot({ src, alt }: { src: string; alt: string }): JSX.Element {
+  const [isGone, setGone] = useState(false);
+  if (isGone)
+    return <span class="output soft">[This picture is no longer in the workspace, or cannot be shown: {alt}]</span>;
+  return <img class="plot" src={src} alt={alt} loading="lazy" onError={() => setGone(true)} />;
 }
 
 export function hasChanges(changes: Shown['changes']): boolean {

@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { useEffect, useId, useRef } from 'preact/hooks';
-import { type Action, type Loaded, useAction } from './hooks.ts';
+import { type Action, type Loaded, useAction } from '../hooks.ts';
 
 // Small pieces that every page uses.
 
@@ -126,7 +126,7 @@ export function Dialog({
           <button type="button" onClick={close}>
             Cancel
           </button>
-          <button type="submit" class={danger ? 'danger' : 'primary'} disabled={action.busy || !ready}>
+          <button type="submit" class={danger ? 'danger' : 'primary'} disabled={!ready} aria-disabled={action.busy}>
             {action.busy ? 'Working…' : verb}
           </button>
         </div>
@@ -141,7 +141,7 @@ export function More({ label, load }: { label: string; load: () => Promise<unkno
   return (
     <>
       <Problem text={problem} />
-      <button type="button" class="more" disabled={busy} onClick={() => run(load)}>
+      <button type="button" class="more" aria-disabled={busy} onClick={() => run(load)}>
         {busy ? 'Loading…' : label}
       </button>
     </>

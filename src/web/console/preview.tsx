@@ -1,15 +1,19 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
+import { FileText, forPerson } from '../content/file-text.tsx';
 import { formatBytes } from '../format.ts';
+import { useAsync } from '../hooks.ts';
 import { post, urlOf } from './api.ts';
 import { Code } from './code.tsx';
-import { useAsync } from './hooks.ts';
-import { dataUrlOf, type Picture } from './outcome.tsx';
+import { useFollowing } from './hooks.ts';
+import { dataUrlOf, type Picture, Plot } from './outcome.tsx';
 import { Empty, Loading } from './parts.tsx';
 
 interface Props {
   session: string;
   path: string;
+  /** It changes when the workspace may have. */
+  version: string;
 }
 
 interface Content {
@@ -18,6 +22,7 @@ interface Content {
   pages?: number;
   next_offset?: number;
   pictures: Picture[];
+  notices?: string[];
 }
 
 export function Preview(props: Props): JSX.Element {
@@ -49,22 +54,29 @@ function Frame({ session, path }: Props): JSX.Element {
   );
 }
 
-function Read({ session, path }: Props): JSX.Element {
+function Read({ session, path, version }: Props): JSX.Element {
   const [page, setPage] = useState(/\.pdf$/i.test(path) ? 1 : undefined);
-  const loaded = useAsync(String(page), () => post<Content>(`sessions/${session}/read`, { path, page }));
+  // The last page stays until the next is there, so that its buttons keep the focus.
+  const loaded = useAsync(path, async () => ({
+    ...(await post<Content>(`sessions/${session}/read`, { path, page })),
+    shown: page,
+  }));
+  useFollowing(loaded, `${version} ${page}`);
   if (loaded.failure?.code === 'binary_file')
     return <Empty title="There is no preview of this file">{loaded.failure.message}</Empty>;
   return (
     <Loading of={loaded}>
-      {({ content, size, pages = 0, next_offset, pictures: [picture] }) => (
+      {({ content, size, pages = 0, next_offset, notices, shown, pictures: [picture] }) => (
         <div class="card">
           {page && pages > 1 && (
             <p class="output actions">
-              <button type="button" disabled={page === 1} onClick={() => setPage(page - 1)}>
+              <button type="button" aria-disabled={page === 1} onClick={() => setPage(Math.max(1, page - 1))}>
                 Previous
               </button>
-              Page {page} of {pages}
-              <button type="button" disabled={page === pages} onClick={() => setPage(page + 1)}>
+              <span role="status">
+                Page {shown} of {pages}
+              </span>
+              <button type="button" aria-disabled={page === pages} onClick={() => setPage(Math.min(pages, page + 1))}>
                 Next
               </button>
             </p>
@@ -74,8 +86,16 @@ function Read({ session, path }: Props): JSX.Element {
           ) : /\.py$/i.test(path) ? (
             <Code text={content} />
           ) : (
-            <pre class="output">{content || 'The file is empty.'}</pre>
+            <FileText
+              path={path}
+              text={content}
+              isCut={next_offset !== undefined}
+              pictureOf={(named, alt) => (
+                <Plot src={urlOf(`sessions/${session}/download`, { path: named })} alt={alt} />
+              )}
+            />
           )}
+          {!picture && forPerson(notices) && <p class="output soft">{forPerson(notices)}</p>}
           {next_offset && !picture && (
             <p class="output soft">This is the beginning of {formatBytes(size)}. Download it for the rest.</p>
           )}

@@ -1,8 +1,8 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
 import type { SessionRow } from '../../server/console/shapes.ts';
+import { useAction } from '../hooks.ts';
 import { page, post, withQuery } from './api.ts';
-import { useAction } from './hooks.ts';
 import { Dialog } from './parts.tsx';
 
 type Verb = 'Stop' | 'Fork' | 'Delete';
@@ -37,8 +37,9 @@ function Question({
 }: Props & { verb: Verb; onClose: () => void }): JSX.Element {
   const [fork, setFork] = useState(`${name.slice(0, 59)}-fork`);
   const confirm = async (): Promise<void> => {
-    await post(withQuery(`sessions/${name}/${verb.toLowerCase()}`, { owner }), verb === 'Fork' ? { name: fork } : {});
-    if (verb !== 'Stop') location.hash = verb === 'Fork' ? `#/sessions/${fork}` : '#/sessions';
+    const route = withQuery(`sessions/${name}/${verb.toLowerCase()}`, { owner });
+    const done = await post<{ fork?: string }>(route, verb === 'Fork' ? { name: fork.trim() } : {});
+    if (verb !== 'Stop') location.hash = done.fork ? `#/sessions/${done.fork}` : '#/sessions';
     onChange();
   };
   const whose = owner === page.visitor?.principal ? '' : ` of ${owner_name ? `${owner_name} (${owner})` : owner}`;

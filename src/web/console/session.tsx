@@ -37,7 +37,11 @@ export function Session({ name, route: [view, ...path] }: { name: string; route:
                   Files
                 </a>
               </nav>
-              {inFiles ? <Files session={name} path={path} isFile={view === 'file'} /> : <Timeline session={name} />}
+              {inFiles ? (
+                <Files session={name} path={path} isFile={view === 'file'} diskUse={row.usage?.disk_mb} />
+              ) : (
+                <Timeline session={name} />
+              )}
             </>
           ) : (
             <Empty title="You have no session of this name">

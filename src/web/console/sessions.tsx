@@ -13,8 +13,8 @@ export function Sessions(): JSX.Element {
   const loaded = useLoaded<{ items: SessionRow[] }>('sessions', 3000);
   const [[filter, shown], setView] = useState<[string, number]>(['', PAGE]);
   const all = loaded.value?.items ?? [];
-  const found = all.filter(({ name, owner, owner_name = '', state }) =>
-    `${name} ${owner} ${owner_name} ${state}`.toLowerCase().includes(filter.toLowerCase()),
+  const found = all.filter(({ name, owner, owner_name = '', state, summary = '' }) =>
+    `${name} ${owner} ${owner_name} ${state} ${summary}`.toLowerCase().includes(filter.toLowerCase()),
   );
   return (
     <>
@@ -65,7 +65,10 @@ function Row({ row, onChange }: { row: SessionRow; onChange: () => void }): JSX.
   const { name, owner, state, last_used } = row;
   return (
     <tr>
-      <th scope="row">{owner === page.visitor?.principal ? <a href={`#/sessions/${name}`}>{name}</a> : name}</th>
+      <th scope="row">
+        {owner === page.visitor?.principal ? <a href={`#/sessions/${name}`}>{name}</a> : name}
+        {row.summary && <bdi class="summary">{row.summary}</bdi>}
+      </th>
       <td>
         <Person id={owner} name={row.owner_name} />
       </td>

@@ -1,7 +1,7 @@
 import type { JSX } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
+import { useAction } from '../hooks.ts';
 import { page, send, withQuery } from './api.ts';
-import { useAction } from './hooks.ts';
 import { Problem } from './parts.tsx';
 
 export function SignIn(): JSX.Element {

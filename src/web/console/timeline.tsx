@@ -1,10 +1,12 @@
 import type { JSX } from 'preact';
-import { useMemo, useState } from 'preact/hooks';
+import { useMemo, useRef, useState } from 'preact/hooks';
 import type { TimelineEntry } from '../../core/timeline/entry.ts';
+import { type Loaded, useAsync } from '../hooks.ts';
 import { get, post, withQuery } from './api.ts';
 import { CallCard } from './call-card.tsx';
-import { useAsync } from './hooks.ts';
-import { Empty, Loading, More } from './parts.tsx';
+import { ExportNotebook } from './file-actions.tsx';
+import { useFollowing } from './hooks.ts';
+import { Empty, Loading, More, Problem } from './parts.tsx';
 
 interface Page {
   items: TimelineEntry[];
@@ -69,6 +71,20 @@ class Calls {
   }
 }
 
+/** An undo comes after the calls that it takes back, so the page has it if it has them. */
+function useUndone(session: string, entries: TimelineEntry[]): Loaded<Map<string, 'all' | 'files'>> {
+  const lastUndo = entries.find(({ tool, status, dry_run }) => tool === 'undo' && status === 'ok' && !dry_run);
+  const since = useRef(Infinity);
+  if (lastUndo) since.current = Math.min(since.current, entries.at(-1)?.time ?? Infinity);
+  const undone = useAsync(session, async () => {
+    const ask = () =>
+      post<{ calls: [string, 'all' | 'files'][] }>(`sessions/${session}/undone`, { since: since.current });
+    return new Map(lastUndo ? (await ask()).calls : []);
+  });
+  useFollowing(undone, `${lastUndo?.id} ${since.current}`);
+  return undone;
+}
+
 export function Timeline({ session }: { session: string }): JSX.Element {
   const calls = useMemo(() => new Calls(session), [session]);
   const loaded = useAsync(
@@ -78,6 +94,7 @@ export function Timeline({ session }: { session: string }): JSX.Element {
   );
   const stored = useAsync(session, () => calls.earlier().then(() => true));
   const [, redraw] = useState({});
+  const undone = useUndone(session, calls.entries);
   return (
     <Loading of={loaded}>
       {() => (
@@ -85,9 +102,14 @@ export function Timeline({ session }: { session: string }): JSX.Element {
           {calls.entries.length === 0 && calls.isWhole && (
             <Empty title="No code has run here">New calls appear here as they run.</Empty>
           )}
+          {calls.entries.length > 0 && <ExportNotebook session={session} />}
+          <Problem
+            text={undone.failure && `What was undone is not marked. ${undone.failure.message}`}
+            retry={undone.reload}
+          />
           <ol class="timeline" aria-label="Calls, newest first">
             {calls.entries.map((entry) => (
-              <CallCard key={entry.id} session={session} entry={entry} />
+              <CallCard key={entry.id} session={session} entry={entry} undone={undone.value?.get(entry.id)} />
             ))}
           </ol>
           {!stored.value && !stored.failure && <p class="soft">Reading the session's record…</p>}

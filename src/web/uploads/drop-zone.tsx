@@ -1,58 +1,42 @@
 import type { JSX } from 'preact';
-import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
-import { counted, formatBytes } from '../format.ts';
+import { useEffect, useRef } from 'preact/hooks';
 import { chosen, dropped, type Picked } from './picked-files.ts';
-import { type Destination, type Upload, UploadQueue } from './queue.ts';
+import { type Destination, queue } from './queue.ts';
 import './drop-zone.css';
 
-interface Props {
-  destination: Destination;
-  /** What is said once all have arrived. */
-  then?: string;
-  onDone?: () => void;
+/** The whole page takes a drop. Without that, a file that is dropped beside the mark would take the page's place. */
+export function usePageDrop(destination: Destination | undefined): void {
+  useEffect(() => {
+    const ending = new AbortController();
+    const on = (name: 'dragover' | 'dragleave' | 'drop', then?: (files: DataTransfer) => void): void => {
+      const listener = (event: DragEvent): void => {
+        if (!event.dataTransfer?.types.includes('Files')) return;
+        event.preventDefault();
+        document.body.classList.toggle('dropping', name === 'dragover' && destination !== undefined);
+        then?.(event.dataTransfer);
+      };
+      addEventListener(name, listener, { signal: ending.signal });
+    };
+    on('dragover');
+    on('dragleave');
+    on('drop', (files) => {
+      if (!destination) return queue.refuse('Open a session first, and drop the files there.');
+      dropped(files).then(
+        (picked) => queue.add(picked, destination),
+        () => queue.refuse('The browser could not read that.'),
+      );
+    });
+    return () => ending.abort();
+  }, [destination?.urlOf('', false)]);
 }
 
-const LISTED = 50;
-const ORDER = ['failed', 'sending', 'waiting', 'done'];
-
-export function DropZone({ destination, then = '', onDone }: Props): JSX.Element {
-  const [, redraw] = useState({});
-  const [isOver, setOver] = useState(false);
-  const [problem, setProblem] = useState('');
-  const queue = useMemo(() => new UploadQueue(() => redraw({})), []);
-  const add = (files: Picked[]): void => {
-    setProblem(files.length === 0 ? 'There was no file in that.' : '');
-    queue.add(files, destination);
-  };
-  useEffect(() => {
-    const warn = (event: Event): void => event.preventDefault();
-    if (queue.busy) addEventListener('beforeunload', warn);
-    else if (queue.uploads.length > 0) onDone?.();
-    return () => removeEventListener('beforeunload', warn);
-  }, [queue.busy]);
-  const onDrop = (event: DragEvent): void => {
-    event.preventDefault();
-    setOver(false);
-    if (event.dataTransfer) dropped(event.dataTransfer).then(add, () => setProblem('The browser could not read that.'));
-  };
+export function DropZone({ destination }: { destination: Destination }): JSX.Element {
+  const add = (files: Picked[]): void => queue.add(files, destination);
   return (
-    <section aria-label="Upload">
-      <div
-        class={isOver ? 'drop-zone over' : 'drop-zone'}
-        onDragOver={(event) => (event.preventDefault(), setOver(true))}
-        onDragLeave={() => setOver(false)}
-        onDrop={onDrop}
-      >
-        <p>Drop files or a folder here</p>
-        <Picker label="Choose files" onPick={add} />
-        <Picker label="Choose a folder" onPick={add} folder />
-      </div>
-      {problem && (
-        <p role="alert" class="problem">
-          {problem}
-        </p>
-      )}
-      <Progress queue={queue} then={then} />
+    <section aria-label="Upload" class="drop-zone">
+      <p>Drop files or a folder anywhere on this page</p>
+      <Picker label="Choose files" onPick={add} />
+      <Picker label="Choose a folder" onPick={add} folder />
     </section>
   );
 }
@@ -77,46 +61,6 @@ function Picker({
         {label}
       </button>
       <input ref={input} type="file" hidden multiple onChange={onChange} {...(folder && { webkitdirectory: true })} />
-    </>
-  );
-}
-
-function Progress({ queue, then }: { queue: UploadQueue; then: string }): JSX.Element {
-  const { uploads, busy } = queue;
-  const [done = [], failed = []] = ['done', 'failed'].map((wanted) => uploads.filter(({ state }) => state === wanted));
-  const sum = (size: (upload: Upload) => number): number => uploads.reduce((all, each) => all + size(each), 0);
-  const [sent, total] = [sum((each) => each.sent), sum(({ state, file }) => (state === 'failed' ? 0 : file.size))];
-  const arrived = `${counted(done.length, 'file')} ${done.length === 1 ? 'has' : 'have'} arrived`;
-  const ending = failed.length > 0 ? `${arrived}, and ${failed.length} did not.` : `${arrived}. ${then}`;
-  const shown = ORDER.flatMap((wanted) => uploads.filter(({ state }) => state === wanted).slice(0, LISTED)).slice(
-    0,
-    LISTED,
-  );
-  return (
-    <>
-      <p role="status" class="upload-status">
-        {uploads.length > 0 && (busy ? `Uploading: ${done.length} of ${counted(uploads.length, 'file')}` : ending)}
-      </p>
-      {busy && <progress aria-label="Progress" max={total || 1} value={sent} />}
-      {!busy && failed.some(({ retryable }) => retryable) && (
-        <button type="button" onClick={() => queue.retry()}>
-          Try again
-        </button>
-      )}
-      <ul class="uploads">
-        {shown.map(({ name, file, state, sent, problem }) => (
-          <li class={state}>
-            <bdi>{name}</bdi>
-            <span>
-              {state === 'failed'
-                ? problem
-                : state === 'sending'
-                  ? `${formatBytes(sent)} of ${formatBytes(file.size)}`
-                  : `${formatBytes(file.size)}${state === 'done' ? ' ✓' : ''}`}
-            </span>
-          </li>
-        ))}
-      </ul>
     </>
   );
 }

@@ -1,4 +1,4 @@
-/** A file, with its path in the folder that was chosen or dropped. */
+/** A file, with its path in the folder that was chosen or dropped. A name that ends in a slash is an empty folder. */
 export interface Picked {
   name: string;
   file: File;
@@ -24,7 +24,8 @@ async function below(entry: FileSystemEntry): Promise<Picked[]> {
   const files: Picked[] = [];
   for (;;) {
     const batch = await new Promise<FileSystemEntry[]>((resolve, reject) => reader.readEntries(resolve, reject));
-    if (batch.length === 0) return files;
+    if (batch.length === 0)
+      return files.length > 0 ? files : [{ name: `${entry.fullPath.slice(1)}/`, file: new File([], entry.name) }];
     for (const each of batch) for (const picked of await below(each)) files.push(picked);
   }
 }

@@ -1,4 +1,4 @@
-"""What a session's code may reach."""
+"""What a session's code may reach, and who may reach what it serves."""
 
 from __future__ import annotations
 
@@ -37,3 +37,14 @@ async def grant(services: Services, request: Request) -> Json:
     if added := {name: value for name, value in environment.variables(config).items() if before.get(name) != value}:
         services.interpreter.worker.connection.send({"do": "adopt", "env": added, "path": path})
     return {}
+
+
+async def connect(services: Services, request: Request) -> Json:
+    """Joins a stream of the host's to a port on which code may be listening."""
+    stream, listening = services.channel.stream(request.args["stream"]), False
+    try:
+        listening = await services.loopback.relay.connect(request.args["port"], stream)
+    finally:
+        if not listening:
+            stream.close()
+    return {"listening": listening}

@@ -16,12 +16,12 @@ from ..files import tool_writes, transfer, tree
 from ..files.entry import chunks
 from ..files.transfer import framed
 from ..history.changes import same
+from ..history.transcript import Transcript
 from ..services import Services
 from ..variables import wording
 
 # Under `strict`, what nobody has reviewed yet must be so in the fork too.
 _ROOTS = {"workspace": WORKSPACE, "packages": ENVIRONMENT, "home": LASTING_HOME, "unreviewed": tool_writes.FOLDER}
-_EXECUTIONS = 100
 
 
 async def send(services: Services, request: Request) -> Json:
@@ -37,11 +37,21 @@ async def send(services: Services, request: Request) -> Json:
                 chunk = persistence.snapshots.store.read(name)
                 await stream.write(framed({"chunk": "variables", "size": len(chunk)}) + chunk)
             await _send_baseline_chunks(services, stream)
-            calls = recorder.calls.find("kind NOT NULL ORDER BY since DESC LIMIT ?", _EXECUTIONS)[::-1]
+            for page in Transcript(recorder.journal).pages():
+                for row in page:
+                    await stream.write(framed({"call": _inherited(row)}))
+                await services.loop.yield_if_due()
             imports = {"entries": recorder.baselines.entries, "origins": recorder.baselines.origins}
-            await stream.write(framed({"state": state, "calls": calls, **imports}))
+            await stream.write(framed({"state": state, **imports}))
         stream.end()
     return {}
+
+
+def _inherited(row: Json) -> Json:
+    """The fork gets no steps, so the call's output has to say what it did to the files."""
+    did = {key: row[key] for key in ("changes", "files") if row[key]}
+    kept = {key: row[key] for key in ("ref", "number", "time", "kind", "status", "label", "code", "story")}
+    return {**kept, "ended": row["number"], "output": {**row["output"], **did}}
 
 
 async def _send_baseline_chunks(services: Services, stream: Stream) -> None:
@@ -67,7 +77,6 @@ async def receive(services: Services, request: Request) -> Json:
                     await tree.remove_path(services.loop, f"{root}/{name}")
             last = await _receive_all(services, Reader(stream))
             state = last["state"]
-            recorder.calls.add_earlier(last["calls"])
             await recorder.settle("forked", passive=True, everything=True, trim=False)
             recorder.baselines.update(last["entries"], last["origins"])
             recorder.journal.forget_steps(recorder.calls.last_number + 1)
@@ -93,7 +102,9 @@ async def _receive_all(services: Services, reader: Reader) -> Json:
     receiver = transfer.Receiver(reader, _ROOTS)
     while "state" not in (record := await reader.record()):
         await services.disk.admit(record["entry"][2] if "entry" in record else 0)
-        if "chunk" in record:
+        if "call" in record:
+            services.recorder.calls.add_earlier([record["call"]])
+        elif "chunk" in record:
             chunk = await reader.exactly(min(record["size"], 32 * MB))
             owner = services.recorder.journal if record["chunk"] == "history" else services.variables.snapshots
             owner.store.put(digest(chunk), chunk)

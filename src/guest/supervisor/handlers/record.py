@@ -6,11 +6,13 @@ from ...shared import codec
 from ...shared.typing_lite import Json
 from ..core.channel import Request
 from ..history import changes, preview
+from ..history.transcript import Transcript
 from ..services import Services
 
-_COLUMNS = ("rowid", "ref", "number", "time", "kind", "status", "label", "code", "story", "output")
 _LISTED = 100
 _LISTED_CHARACTERS = 100_000
+_SHOWN_CODE = 10_000
+_UNDONE_LISTED = 5000
 
 
 async def describe_calls(services: Services, request: Request) -> Json:
@@ -35,23 +37,32 @@ async def calls(services: Services, request: Request) -> Json:
     args, recorder = request.args, services.recorder
     await recorder.stored()
     condition = "ref = ?" if "ref" in args else "rowid < ? ORDER BY rowid DESC"
-    query = f"SELECT {', '.join(_COLUMNS)} FROM calls WHERE {condition} LIMIT ?"
-    found = recorder.database.read(query, args.get("ref", args.get("before", 1 << 62)), args["limit"])
-    rows = [recorder.calls.completed(row[1], dict(zip(_COLUMNS, row, strict=True))) for row in found]
+    start = args.get("ref", args.get("before", 1 << 62))
+    rows = Transcript(recorder.journal).rows(f"{condition} LIMIT ?", start, args["limit"])
     for row in rows:
-        made = _changes_of(services, row["number"])
-        row |= {key: codec.decode(row[key].encode()) if row[key] else {} for key in ("story", "output")}
-        row["changes"] = changes.summary(made) if made else None
-        row["undoable"] = (row["number"] or 0) >= recorder.journal.floor
+        row |= {"code": _shown(row["code"]), "files": None, "undoable": (row["number"] or 0) >= recorder.journal.floor}
     request.reply_body = codec.encode(rows)
     return {}
+
+
+async def undone(services: Services, request: Request) -> Json:
+    """Of the calls that began at a time or later."""
+    await services.recorder.stored()
+    transcript = Transcript(services.recorder.journal)
+    bounds = min(transcript.undos.values(), default=0), max(transcript.undos, default=0), request.args["since"]
+    rows = transcript.rows("since BETWEEN ? AND ? AND time >= ? ORDER BY since DESC LIMIT ?", *bounds, _UNDONE_LISTED)
+    return {"calls": [[row["ref"], row["undone"]] for row in rows if row["undone"]]}
 
 
 async def call_history(services: Services, request: Request) -> Json:
     recorder = services.recorder
     await recorder.stored()
+    transcript = Transcript(recorder.journal)
     number = recorder.database.value("SELECT number FROM calls WHERE ref = ?", request.args["ref"]) or 0
-    found = {"diffs": preview.diffs(recorder.journal.store, None, _changes_of(services, number))}
+    found = {
+        "diffs": preview.diffs(recorder.journal.store, None, transcript.changes_of(number)),
+        "has_variables": bool(recorder.calls.find("since = ? AND kind IN ('inline', 'rewind')", number)),
+    }
     return {**found, "checkpoint": number} if number >= recorder.journal.floor else found
 
 
@@ -60,14 +71,14 @@ async def checkpoints(services: Services, request: Request) -> Json:
     recorder = services.recorder
     async with recorder.lock:
         await recorder.catch_up()
-    floor = recorder.journal.floor
+    floor, transcript = recorder.journal.floor, Transcript(recorder.journal)
     numbers = recorder.database.read("SELECT DISTINCT call FROM steps WHERE call >= ? ORDER BY call DESC", floor)
     listed = [
         {
             "id": number,
             "time": row["time"],
             "label": row["label"],
-            "counts": changes.summary(_changes_of(services, number))["counts"],
+            "counts": changes.summary(transcript.changes_of(number))["counts"],
         }
         for (number,) in numbers[: request.args["limit"]]
         for row in recorder.calls.find("since = ?", number)
@@ -80,11 +91,13 @@ async def executions(services: Services, _: Request) -> Json:
     recorder = services.recorder
     await recorder.stored()
     listed, room = [], _LISTED_CHARACTERS
-    for row in recorder.calls.find("kind NOT NULL ORDER BY since DESC LIMIT ?", _LISTED):
+    for row in Transcript(recorder.journal).rows("kind NOT NULL ORDER BY since DESC LIMIT ?", _LISTED):
+        row |= {"code": _shown(row["code"]), "undone": bool(row["undone"])}
         if (room := room - len(row["code"])) < 0:
             break
         checkpoint = row["number"] if row["number"] >= recorder.journal.floor else None
-        listed.append({**{key: row[key] for key in ("time", "kind", "code", "status")}, "checkpoint": checkpoint})
+        fields = {key: row[key] for key in ("time", "kind", "code", "status", "undone")}
+        listed.append({**fields, "checkpoint": checkpoint})
     return {"executions": listed, "total": recorder.database.value("SELECT count(kind) FROM calls")}
 
 
@@ -94,8 +107,5 @@ async def reached(services: Services, request: Request) -> Json:
     return {}
 
 
-def _changes_of(services: Services, number: int | None) -> changes.Changes:
-    merged: changes.Changes = {}
-    for step in services.recorder.journal.steps("since >= ?1 AND call = ?1", number) if number else ():
-        changes.merge(merged, step.changes)
-    return merged
+def _shown(code: str) -> str:
+    return code if len(code) <= _SHOWN_CODE else f"{code[:_SHOWN_CODE]}\n# [The rest of this code is not shown.]"

@@ -31,7 +31,7 @@ async def rewind(services: Services, request: Request) -> Json:
         notices = target.notices + _losses(services, manifest)
         if not request.args["preview"]:
             await _end_worker(services)
-        plan = UndoPlan(services, target.number, request.args["label"], target.name)
+        plan = UndoPlan(services, target.number, request.args["label"])
         notices += plan.warnings()
         # Later executions are taken back too, even if they changed no file.
         made, digest = plan.changes, f"{plan.digest()[:40]}-{persistence.last_change()}"

@@ -11,6 +11,7 @@ from ..history import changes, watcher
 from ..history.changes import Changes
 from ..history.journal import Move
 from ..history.restore import Restorer
+from ..history.transcript import UNDO
 from ..packages import moves
 from ..record.calls import with_ref
 from ..services import Services
@@ -20,11 +21,11 @@ _COMPANIONS = ("-wal", "-shm", "-journal", ".wal", "-lock")
 
 
 class UndoPlan:
-    def __init__(self, services: Services, checkpoint: int, label: str = "", name: int = 0) -> None:
-        """The way back to before a call. `name` is the checkpoint that was asked for, if that is another."""
+    def __init__(self, services: Services, checkpoint: int, label: str = "") -> None:
+        """The way back to before a call."""
         self._services, self._checkpoint = services, checkpoint
         journal = self._services.recorder.journal
-        self.label = with_ref(f"undo to checkpoint {name or checkpoint}{label}")
+        self.label = with_ref(f"{UNDO}{checkpoint}{label}")
         reached = journal.database.read(
             "SELECT reached FROM calls WHERE since >= ? AND reached NOT NULL ORDER BY since", checkpoint
         )

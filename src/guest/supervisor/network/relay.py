@@ -1,17 +1,21 @@
-"""Carries connections to the sandbox's loopback over the channel. The host decides what answers them."""
+"""Carries connections over the channel: code's own, which the host answers, and the host's to a port that code serves."""
 
 from __future__ import annotations
 
+import errno
 import os
 
 from ...shared import cpython
 from ...shared.cpython import socket
 from ..core import pipes
 from ..core.channel import Channel
+from ..core.errors import Refusal
 from ..core.loop import Loop
 from ..core.stream import Stream
 
 _MAX_CONNECTIONS = 128
+_CONNECT_SECS = 10
+_LOOPBACK = {"127.0.0.1": socket.AF_INET, "::1": socket.AF_INET6}
 
 
 class Relay:
@@ -50,6 +54,31 @@ class Relay:
     def stop_listening(self, fd: int) -> None:
         self._loop.forget(fd)
         self._servers.pop(fd).close()
+
+    async def connect(self, port: int, stream: Stream) -> bool:
+        """Whether anything listens there. If so, the stream now leads to it."""
+        for address, family in _LOOPBACK.items():
+            # Through these, whoever has a preview's link could reach the allowed hosts, and use their secrets.
+            if any(server.getsockname()[:2] == (address, port) for server in self._servers.values()):
+                raise Refusal("invalid_argument", f"Port {port} is pymcp's own way out of the sandbox, and no app's.")
+            try:
+                connection = socket.socket(family)
+            except OSError:
+                continue
+            if await self._connects(connection, address, port):
+                self._loop.spawn(self._carry(connection, stream))
+                return True
+            self._loop.forget(connection.fileno())
+            connection.close()
+        return False
+
+    async def _connects(self, connection: socket.socket, address: str, port: int) -> bool:
+        connection.setblocking(False)
+        if (error := connection.connect_ex((address, port))) != errno.EINPROGRESS:
+            return not error
+        ready = self._loop.writable(connection.fileno())
+        await self._loop.first(ready, self._loop.sleep(_CONNECT_SECS))
+        return ready.done and not connection.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
 
     def report_refusal(self, target: str) -> None:
         self._channel.open_stream(f"refused {target}").close()

@@ -10,7 +10,9 @@ from .database import Database, text_of
 
 # Kinds of execution after which a variable may differ.
 CHANGING = ("inline", "rewind", "reset")
-_CODE_CHARACTERS = 10_000
+_CODE_CHARACTERS = 200_000
+# Ends the code of a call that had more.
+CUT = "\n# [The rest of this code was not kept.]"
 _REMEMBERED = 200
 # Stands for what a row and its indexes take beside their text.
 _ROW_BYTES = 200
@@ -64,7 +66,7 @@ class Calls:
         if kind == "inline" and not self._keeps_code and self._database.facts.get("has_code"):
             self._forget_code()
         call = self.row(label)
-        rest = "\n# [The rest of this code was not kept.]" if len(code) > _CODE_CHARACTERS else ""
+        rest = CUT if len(code) > _CODE_CHARACTERS else ""
         call.label, call.kind, call.status = self._stored(label.rpartition("\0")[0] or label), kind, "running"
         call.code = self._stored(code[: 2 * _CODE_CHARACTERS])[:_CODE_CHARACTERS] + rest
         self._write(call)
@@ -105,15 +107,22 @@ class Calls:
         return {**row, "code": row["code"] or "", "status": "failed" if row["status"] == "running" else row["status"]}
 
     def add_earlier(self, rows: list[Json]) -> None:
-        """Of another session or an earlier release, as `find` gives them."""
+        """Of another session or an earlier release, as `find` gives them, and maybe with `story` and `output`."""
         for row in rows:
             call = Call(row.get("ref") or f"own-{os.urandom(6).hex()}", row["number"], "")
             vars(call).update({key: row[key] for key in _COLUMNS})
             call.label, call.code = self._stored(call.label), call.code and self._stored(call.code)
             self._write(call)
             self._database.note("number", max(self.last_number, call.number))
+            if "story" in row:
+                self.describe(call.ref, {"time": call.time * 1000, **row["story"], "status": call.status}, row["output"])
             if call.code and not self._keeps_code:
                 self._recent[call.ref] = call
+
+    def masked(self, text: str) -> str:
+        for secret in self._masks:
+            text = text.replace(secret, "[masked]")
+        return text
 
     def _count(self, size: int) -> None:
         self.bytes_written += size
@@ -141,6 +150,4 @@ class Calls:
         )
 
     def _stored(self, text: str) -> str:
-        for secret in self._masks:
-            text = text.replace(secret, "[masked]")
-        return text.replace("\0", "\ufffd").encode(errors="replace").decode()
+        return self.masked(text).replace("\0", "\ufffd").encode(errors="replace").decode()

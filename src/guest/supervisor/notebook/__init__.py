@@ -1,0 +1,1 @@
+"""Writes a session's record as a notebook that runs outside pymcp."""
