@@ -53,7 +53,7 @@ async function addSessions(
   { core, serverOf, progress, say }: BackupContext,
   archive: ArchiveWriter,
 ): Promise<{ sessions: Contents['sessions']; failed: number }> {
-  await (await core.launcher()).backend.describe(core.settings.image);
+  await (await core.starter()).backend.describe(core.settings.image);
   const all = await (await core.directory()).list();
   const done = { sessions: [] as Contents['sessions'], failed: 0 };
   for (const [index, { owner, name, environment }] of all.entries()) {

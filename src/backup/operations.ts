@@ -13,17 +13,17 @@ import { receiveVolume, sendVolume } from './volumes.ts';
 export async function backUpSession(
   call: Call,
   { owner, session: name, open }: { owner: string; session: string; open: () => Writable },
-  services: Uses<'sessions' | 'launcher' | 'registry'>,
+  services: Uses<'sessions' | 'starter' | 'registry'>,
 ): Promise<Outcome> {
-  const [sessions, launcher, registry] = await Promise.all([
+  const [sessions, starter, registry] = await Promise.all([
     services.sessions(),
-    services.launcher(),
+    services.starter(),
     services.registry(),
   ]);
   call.details.session = name;
   call.gate.recordBegun('transfer', { direction: 'out' });
   await sessions.holding(owner, name, (live) =>
-    sendVolume({ launcher, registry }, { owner, name, live }, (volume) => pipeline(volume, open())),
+    sendVolume({ starter, registry }, { owner, name, live }, (volume) => pipeline(volume, open())),
   );
   return ok({});
 }
@@ -36,16 +36,16 @@ export async function restoreSession(
     source,
     stopEarlier,
   }: { claim: Claim; limits: Limits; source: Readable; stopEarlier?: () => Promise<void> },
-  services: Uses<'launcher' | 'registry' | 'tombstones'>,
+  services: Uses<'starter' | 'registry' | 'tombstones'>,
 ): Promise<Outcome> {
   call.details.session = claim.name;
   call.gate.recordBegun('transfer', { direction: 'in', replaces: stopEarlier && true });
-  const [tombstones, launcher, registry] = await Promise.all([
+  const [tombstones, starter, registry] = await Promise.all([
     services.tombstones(),
-    services.launcher(),
+    services.starter(),
     services.registry(),
   ]);
-  await receiveVolume({ launcher, registry }, claim, limits, source, stopEarlier);
+  await receiveVolume({ starter, registry }, claim, limits, source, stopEarlier);
   tombstones.leave(
     sessionKey(claim.owner, claim.name),
     `The user restored the session ${claim.name} from a backup. Whatever was done after that backup is gone.`,

@@ -38,7 +38,7 @@ export async function restoreBackup(
   const contents = await verifyArchive(file, onProgress);
   const wanted = chosen(contents, options);
   const trail = options.session === undefined && options.principal === undefined ? contents.trail : [];
-  await (await core.launcher()).backend.describe(settings.image);
+  await (await core.starter()).backend.describe(settings.image);
   const present = new Set((await (await core.directory()).list()).map(({ owner, name }) => `${owner}/${name}`));
   let restored = 0;
   const use = async (stream: string, parts: AsyncIterable<Buffer>): Promise<void> => {

@@ -7,19 +7,19 @@ import type { Claim } from '../sandbox/messages.ts';
 import { type Registry, sessionKey } from '../sandbox/registry.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import { receiveFrom, sendTo } from '../sandbox/transfer.ts';
-import type { Launcher } from '../sessions/launcher.ts';
+import type { Starter } from '../sessions/starter.ts';
 import { EPHEMERAL } from '../sessions/sweep.ts';
 
 // Volumes as streams, which only a sandbox reads or writes.
 
 export interface Stores {
-  launcher: Launcher;
+  starter: Starter;
   registry: Registry;
 }
 
 /** The caller has the lease of the session. `live` is its sandbox, if it has one. */
 export async function sendVolume(
-  { launcher, registry }: Stores,
+  { starter, registry }: Stores,
   { owner, name, live }: { owner: string; name: string; live: Sandbox | undefined },
   consume: (volume: Readable) => Promise<void>,
 ): Promise<void> {
@@ -27,8 +27,8 @@ export async function sendVolume(
   if (live) return send(live);
   const volume = registry.read(sessionKey(owner, name))?.volume;
   const gone = new PymcpError('unknown_session', `The session ${name} has no volume any more.`);
-  if (!volume || !(await launcher.backend.hasVolume(volume))) throw gone;
-  await launcher.onVolume(volume, (sandbox) =>
+  if (!volume || !(await starter.backend.hasVolume(volume))) throw gone;
+  await starter.onVolume(volume, (sandbox) =>
     (sandbox.hello.claim?.owner ?? owner) === owner ? send(sandbox) : Promise.reject(gone),
   );
 }
@@ -38,7 +38,7 @@ export async function sendVolume(
  * volume goes last: a kill at any moment leaves one of the two under the name, and at worst the other as a recovered one.
  */
 export async function receiveVolume(
-  { launcher, registry }: Stores,
+  { starter, registry }: Stores,
   claim: Claim,
   limits: Limits,
   source: Readable,
@@ -65,15 +65,15 @@ export async function receiveVolume(
   registry.markSpare(volume);
   try {
     try {
-      await launcher.backend.createVolume(volume, limits);
-      await launcher.onVolume(volume, fill, limits);
+      await starter.backend.createVolume(volume, limits);
+      await starter.onVolume(volume, fill, limits);
       await registry.write({ ...claim, volume, last_used: Date.now() });
     } catch (error) {
-      await launcher.abandon(volume).catch(ignore);
+      await starter.abandon(volume).catch(ignore);
       throw error;
     }
     registry.unmarkSpare(volume);
-    if (earlier) await launcher.abandon(earlier).catch(ignore);
+    if (earlier) await starter.abandon(earlier).catch(ignore);
   } finally {
     registry.release(key);
   }

@@ -62,7 +62,7 @@ export class Core {
   readonly #fetch = once(async () => (await import('../gateway/fetch.ts')).fetchOf(this.settings));
   readonly sessions = once(async () => (await this.#opened()).sessions);
   readonly directory = async () => (await this.#opened()).directory;
-  readonly launcher = async () => (await this.#opened()).launcher;
+  readonly starter = async () => (await this.#opened()).starter;
   readonly countSandboxes = async () => (await this.#opened()).countSandboxes();
   readonly #opened: () => Promise<SessionServices>;
   readonly #context: PipelineContext;
@@ -111,7 +111,7 @@ export class Core {
       log: this.log,
       sessions: this.sessions,
       directory: this.directory,
-      launcher: this.launcher,
+      starter: this.starter,
       registry: async () => (await this.#opened()).registry,
       tombstones: async () => (await this.#opened()).tombstones,
       index: once(async () => new (await import('../gateway/package-index.ts')).PackageIndex(settings, secrets)),

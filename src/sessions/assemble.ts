@@ -10,7 +10,7 @@ import type { ConnectionsContext } from './connections.ts';
 import { Directory } from './directory.ts';
 import { FolderRegistry } from './folder-registry.ts';
 import { Housekeeping } from './housekeeping.ts';
-import { Launcher, shapeOf } from './launcher.ts';
+import { Starter, shapeOf } from './starter.ts';
 import { Leases } from './leases.ts';
 import { Pool } from './pool.ts';
 import { Sessions } from './sessions.ts';
@@ -23,7 +23,7 @@ type Context = ConnectionsContext & { server: string; backend: Backend; rules: P
 export interface SessionServices {
   sessions: Sessions;
   directory: Directory;
-  launcher: Launcher;
+  starter: Starter;
   registry: Registry;
   tombstones: Tombstones;
   countSandboxes: () => { session: number; pool: number };
@@ -37,29 +37,29 @@ export function assembleSessions(context: Context): SessionServices {
   const { pool_size: size, preload, max, retention_days: retentionDays } = settings.sessions;
   const registry = backend.registry ?? new FolderRegistry(settings.stateDir, context.server);
   const [capacity, leases] = [new Capacity(settings.sessions), new Leases(registry)];
-  const launcher = new Launcher(settings, backend, registry, context.rules);
+  const starter = new Starter(settings, backend, registry, context.rules);
   const shape = shapeOf(profileFor(settings, settings.multiTenant ? '*' : LOCAL), settings.image);
-  const pool: Pool = new Pool(launcher, {
+  const pool: Pool = new Pool(starter, {
     shape,
     size,
     preload,
     room: () => max - capacity.size,
     isBusy: () => sessions.busy,
   });
-  const volumes = new Volumes(launcher, registry, pool, settings.sessions);
+  const volumes = new Volumes(starter, registry, pool, settings.sessions);
   const tombstones = new Tombstones(settings.stateDir);
-  const housekeeping = new Housekeeping({ launcher, registry, tombstones, leases, pool, log, events, retentionDays });
+  const housekeeping = new Housekeeping({ starter, registry, tombstones, leases, pool, log, events, retentionDays });
   const sessions = new Sessions({ ...context, registry, leases, capacity, volumes, tombstones, housekeeping });
   return {
     sessions,
     directory: new Directory({ registry, leases, volumes, housekeeping }),
-    launcher,
+    starter,
     registry,
     tombstones,
     countSandboxes: () => ({ session: capacity.size, pool: pool.ready }),
     warm: () => void (housekeeping.start() && warnOfExposure(context)),
     async close() {
-      launcher.hiddenSecrets.close();
+      starter.hiddenSecrets.close();
       await housekeeping.stop(Promise.allSettled([sessions.close(), pool.close()]));
       await backend.close?.();
     },

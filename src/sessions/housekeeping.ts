@@ -69,9 +69,9 @@ export class Housekeeping {
   }
 
   async #sweepAll(again: boolean): Promise<void> {
-    const { launcher, tombstones, registry, leases, pool } = this.#context;
+    const { starter, tombstones, registry, leases, pool } = this.#context;
     await (again ? this.#recover() : this.recovered());
-    await launcher.tidy();
+    await starter.tidy();
     tombstones.removeOld();
     for (const record of registry.all().filter((each) => this.sweep.isDue(each))) {
       const key = sessionKey(record.owner, record.name);

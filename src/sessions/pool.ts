@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { ignore } from '../base/waiting.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
-import { type Launcher, NOBODY, type Shape } from './launcher.ts';
+import { type Starter, NOBODY, type Shape } from './starter.ts';
 
 export interface PoolOptions {
   shape: Shape;
@@ -31,7 +31,7 @@ const WORK_AHEAD_MS = 300_000;
 
 /** Sandboxes that have started and served nobody. One that is taken never comes back. */
 export class Pool {
-  readonly #launcher: Launcher;
+  readonly #starter: Starter;
   readonly #options: PoolOptions;
   readonly #leaving = new Set<Promise<void>>();
   readonly #oneAtATime = pLimit(1);
@@ -40,8 +40,8 @@ export class Pool {
   #timer: NodeJS.Timeout | undefined;
   #closed = false;
 
-  constructor(launcher: Launcher, options: PoolOptions) {
-    this.#launcher = launcher;
+  constructor(starter: Starter, options: PoolOptions) {
+    this.#starter = starter;
     this.#options = options;
   }
 
@@ -59,7 +59,7 @@ export class Pool {
     if (fits) this.#lastTaken = performance.now();
     const pooled = await slot?.starting;
     if (pooled?.lost) this.#leave(Promise.resolve(pooled));
-    const sandbox = pooled && !pooled.lost ? pooled : await this.#launcher.fresh(owner, shape);
+    const sandbox = pooled && !pooled.lost ? pooled : await this.#starter.fresh(owner, shape);
     this.fillSoon();
     return sandbox;
   }
@@ -67,7 +67,7 @@ export class Pool {
   fill(): void {
     const { shape, size, preload, room } = this.#options;
     while (!this.#closed && this.#slots.length < Math.min(size, room())) {
-      const slot: Slot = { starting: this.#launcher.fresh(NOBODY, shape, preload), ready: false };
+      const slot: Slot = { starting: this.#starter.fresh(NOBODY, shape, preload), ready: false };
       this.#slots.push(slot);
       // A failure is not retried here. The next call meets it, and can report it.
       const watch = async (): Promise<void> => {
@@ -123,7 +123,7 @@ export class Pool {
   }
 
   #leave(starting: Promise<Sandbox>): void {
-    const leaving = starting.then((sandbox) => this.#launcher.discard(sandbox)).catch(ignore);
+    const leaving = starting.then((sandbox) => this.#starter.discard(sandbox)).catch(ignore);
     this.#leaving.add(leaving);
     void leaving.then(() => this.#leaving.delete(leaving));
   }

@@ -7,7 +7,7 @@ import type { Capacity } from './capacity.ts';
 import { type ConnectionsContext, serveConnections } from './connections.ts';
 import type { Yielding } from './giving-way.ts';
 import type { Housekeeping } from './housekeeping.ts';
-import { shapeOf } from './launcher.ts';
+import { shapeOf } from './starter.ts';
 import { keyOf, type Leases } from './leases.ts';
 import { Session, type SessionHost } from './session.ts';
 import type { Tombstones } from './tombstones.ts';

@@ -4,7 +4,7 @@ import { DAY_MS, retentionOf } from '../base/stored.ts';
 import type { Events } from '../telemetry/events.ts';
 import type { Log } from '../telemetry/log.ts';
 import type { Hello } from '../sandbox/messages.ts';
-import type { Launcher } from './launcher.ts';
+import type { Starter } from './starter.ts';
 import type { Tombstones } from './tombstones.ts';
 import { type Registry, type SessionRecord, sessionKey } from '../sandbox/registry.ts';
 
@@ -12,7 +12,7 @@ import { type Registry, type SessionRecord, sessionKey } from '../sandbox/regist
 export const EPHEMERAL = '';
 
 export interface SweepContext {
-  launcher: Launcher;
+  starter: Starter;
   registry: Registry;
   log: Log;
   events: Events;
@@ -34,10 +34,10 @@ export class Sweep {
 
   /** Gives a record to each workspace that has lost its own. Returns the spare volumes of servers that have gone. */
   async recover(): Promise<string[]> {
-    const { launcher, registry } = this.#context;
-    await launcher.backend.removeOrphans((server) => registry.isAlive(server));
+    const { starter, registry } = this.#context;
+    await starter.backend.removeOrphans((server) => registry.isAlive(server));
     const spareBefore = registry.spares();
-    const volumes = await launcher.backend.listVolumes();
+    const volumes = await starter.backend.listVolumes();
     const [indexed, spare] = [this.#indexed(), new Set([...spareBefore, ...registry.spares()])];
     const unknown = volumes.filter(({ name, inUse }) => !inUse && !indexed.has(name));
     await Promise.all(unknown.filter(({ name }) => !spare.has(name)).map(({ name }) => this.examine(name)));
@@ -48,7 +48,7 @@ export class Sweep {
   }
 
   async examine(volume: string): Promise<void> {
-    const { launcher, registry, log } = this.#context;
+    const { starter, registry, log } = this.#context;
     const key = sessionKey('', volume);
     try {
       // Another server may be at the same work. Its result is then in the index.
@@ -56,10 +56,10 @@ export class Sweep {
         if (waited > 300) return;
         await sleep(100);
       }
-      if (this.#indexed().has(volume) || !(await launcher.backend.hasVolume(volume))) return;
-      const { claim, empty } = await launcher.inspect(volume);
+      if (this.#indexed().has(volume) || !(await starter.backend.hasVolume(volume))) return;
+      const { claim, empty } = await starter.inspect(volume);
       if (claim && claim.name !== EPHEMERAL) await this.#adopt(volume, claim);
-      else if (claim || empty) await launcher.removeVolume(volume);
+      else if (claim || empty) await starter.removeVolume(volume);
       else log.warn('A volume has files but no owner, and is left alone.', { volume });
     } catch (error) {
       log.warn('A volume could not be examined, and is left alone.', { volume, reason: messageOf(error) });
@@ -78,16 +78,16 @@ export class Sweep {
 
   /** The caller has the lease of the session. */
   async expire(record: SessionRecord): Promise<void> {
-    const { launcher, registry, log, events, tombstones, retentionDays } = this.#context;
+    const { starter, registry, log, events, tombstones, retentionDays } = this.#context;
     const key = sessionKey(record.owner, record.name);
-    if (!(await launcher.backend.hasVolume(record.volume))) return registry.remove(key);
-    const { claim, empty } = await launcher.inspect(record.volume);
+    if (!(await starter.backend.hasVolume(record.volume))) return registry.remove(key);
+    const { claim, empty } = await starter.inspect(record.volume);
     // Its next use writes the claim again.
     if (!claim && !empty) return registry.write({ ...record, last_used: Date.now() });
     if (claim?.owner !== record.owner || claim.name !== record.name) return registry.remove(key);
     const truth = { ...record, last_used: claim.last_used, retention_days: retentionOf(claim, retentionDays) };
     if (!this.isDue(truth)) return registry.write(truth);
-    await launcher.removeVolume(record.volume);
+    await starter.removeVolume(record.volume);
     await registry.remove(key);
     tombstones.leave(key, `The session ${record.name} expired after ${truth.retention_days} days without use.`);
     const who = { principal: record.owner, session: record.name };

@@ -2,7 +2,7 @@ import { ignore, within } from '../base/waiting.ts';
 import type { Settings } from '../policy/settings.ts';
 import { type IndexedJob, type Registry, sessionKey, type SessionRecord } from '../sandbox/registry.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
-import type { Launcher, Shape } from './launcher.ts';
+import type { Starter, Shape } from './starter.ts';
 import type { Pool } from './pool.ts';
 import type { Session } from './session.ts';
 import { EPHEMERAL } from './sweep.ts';
@@ -12,16 +12,16 @@ const INDEXED_JOBS = 50;
 
 /** Ties a session to its volume. */
 export class Volumes {
-  readonly #launcher: Launcher;
+  readonly #starter: Starter;
   readonly #registry: Registry;
   readonly #pool: Pool;
   readonly #settings: Settings['sessions'];
   /** The records of sessions that this server holds. They stand even if the state folder is lost meanwhile. */
   readonly #records = new WeakMap<Session, SessionRecord>();
 
-  constructor(launcher: Launcher, registry: Registry, pool: Pool, settings: Settings['sessions']) {
+  constructor(starter: Starter, registry: Registry, pool: Pool, settings: Settings['sessions']) {
     this.#settings = settings;
-    this.#launcher = launcher;
+    this.#starter = starter;
     this.#registry = registry;
     this.#pool = pool;
   }
@@ -69,7 +69,7 @@ export class Volumes {
         this.#registry.unmarkSpare(sandbox.volume);
       }
     } catch (error) {
-      await this.#launcher.discard(sandbox).catch(ignore);
+      await this.#starter.discard(sandbox).catch(ignore);
       throw error;
     }
     this.#records.set(session, fresh);
@@ -88,8 +88,8 @@ export class Volumes {
   async remove(session: Session): Promise<void> {
     const record = this.#records.get(session);
     if (!record) return;
-    if (session.name === undefined) return this.#launcher.abandon(record.volume);
-    if (await this.#launcher.backend.hasVolume(record.volume)) await this.#launcher.removeVolume(record.volume);
+    if (session.name === undefined) return this.#starter.abandon(record.volume);
+    if (await this.#starter.backend.hasVolume(record.volume)) await this.#starter.removeVolume(record.volume);
     this.#records.delete(session);
     await this.#registry.remove(sessionKey(record.owner, record.name));
   }
@@ -100,9 +100,9 @@ export class Volumes {
   }
 
   async #resume(session: Session, record: SessionRecord, shape: Shape): Promise<Sandbox | undefined> {
-    if (!(await this.#launcher.backend.hasVolume(record.volume))) return undefined;
+    if (!(await this.#starter.backend.hasVolume(record.volume))) return undefined;
     this.#pool.trim();
-    const sandbox = await this.#launcher.resume(session.profile.principal, record.volume, shape);
+    const sandbox = await this.#starter.resume(session.profile.principal, record.volume, shape);
     const { claim } = sandbox.hello;
     // A damaged record must not open another principal's files. A claim that is lost is written again from the record.
     if (claim && claim.owner !== session.profile.principal) {

@@ -2,17 +2,17 @@
 import { expect, test } from 'vitest';
 import { withCore } from '../../src/cli/local.ts';
 import { loadSettings } from '../../src/policy/settings.ts';
-import { NOBODY, shapeOf } from '../../src/sessions/launcher.ts';
+import { NOBODY, shapeOf } from '../../src/sessions/starter.ts';
 import { Installation, NO_POOL } from '../support/installation.ts';
 
 // No client can force this order, so the server is in this process.
 test('a sandbox that is told to give way just as its preloading ends still serves a session', async () => {
   const settings = await loadSettings(new Installation(NO_POOL).env);
   await withCore(settings, async (core) => {
-    const launcher = await core.launcher();
-    const start = launcher.backend.start.bind(launcher.backend);
+    const starter = await core.starter();
+    const start = starter.backend.start.bind(starter.backend);
     // The supervisor waits for the rest of a frame, and meanwhile the interpreter finishes.
-    launcher.backend.start = async (...args) => {
+    starter.backend.start = async (...args) => {
       const container = await start(...args);
       const write = (parts: Buffer[]) => {
         const frame = Buffer.concat(parts);
@@ -22,7 +22,7 @@ test('a sandbox that is told to give way just as its preloading ends still serve
       };
       return { ...container, write };
     };
-    const sandbox = await launcher.fresh(NOBODY, shapeOf(core.profile('local'), settings.image), ['numpy']);
+    const sandbox = await starter.fresh(NOBODY, shapeOf(core.profile('local'), settings.image), ['numpy']);
     await Promise.all([sandbox.request('work_ahead', {}), sandbox.request('give_way', { paused: true })]);
     const claim = { owner: 'local', name: 's', environment: 'default', created: Date.now() };
     await expect(sandbox.request('claim', { claim }, { deadlineMs: 60_000 })).resolves.toBeDefined();

@@ -35,20 +35,20 @@ const OLD_RUNSC_DAYS = 180;
 export async function healthCheck(
   call: Call,
   _: object,
-  services: Uses<'settings' | 'sessions' | 'launcher'>,
+  services: Uses<'settings' | 'sessions' | 'starter'>,
 ): Promise<Outcome<Health>> {
   return ok(await checkHealth(services, call.caller.profile));
 }
 
 /** Follows the chain from the engine to running code, until a step fails. */
 export async function checkHealth(
-  services: Uses<'settings' | 'sessions' | 'launcher'>,
+  services: Uses<'settings' | 'sessions' | 'starter'>,
   profile: Profile,
 ): Promise<Health> {
   const checks: Check[] = [];
   let facts: BackendFacts | undefined;
   try {
-    const { backend } = await services.launcher();
+    const { backend } = await services.starter();
     facts = await backend.describe();
     checks.push(upToDate('engine', facts.engine, facts.engineOutdated ? ['Its container'] : []));
     checks.push(upToDate('image', services.settings.image, await outdatedImages(backend, services.settings)));

@@ -17,7 +17,7 @@ export interface EnvironmentSummary {
 export async function listEnvironments(
   { caller }: Call,
   _: object,
-  services: Uses<'settings' | 'sessions' | 'launcher'>,
+  services: Uses<'settings' | 'sessions' | 'starter'>,
 ): Promise<Outcome<{ environments: EnvironmentSummary[] }>> {
   const environments: EnvironmentSummary[] = [];
   for (const [name, { description }] of await presentEnvironments(services)) {
@@ -36,11 +36,11 @@ export async function listEnvironments(
 /** With those that set-up has built. A cluster cannot tell which, so there the policy has to name them. */
 export async function presentEnvironments({
   settings,
-  launcher,
-}: Uses<'settings' | 'launcher'>): Promise<Map<string, Environment>> {
+  starter,
+}: Uses<'settings' | 'starter'>): Promise<Map<string, Environment>> {
   const named = environmentsOf(settings);
   for (const [name, environment] of settings.backend === 'docker' ? ON_REQUEST : []) {
-    const built = launcher().then(({ backend }) => backend.describe(environment.image));
+    const built = starter().then(({ backend }) => backend.describe(environment.image));
     if ((await built.then(Boolean, () => false)) && !named.has(name)) named.set(name, environment);
   }
   return named;

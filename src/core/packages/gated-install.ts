@@ -10,7 +10,7 @@ import { errorCodeOf, NeedsConfirmation, ok, type Outcome } from '../outcome.ts'
 import type { Uses } from '../services.ts';
 import { install, type InstallPlan, type InstallRequest } from './install.ts';
 
-export type InstallServices = Uses<'settings' | 'rules' | 'events' | 'sessions' | 'launcher' | 'index'>;
+export type InstallServices = Uses<'settings' | 'rules' | 'events' | 'sessions' | 'starter' | 'index'>;
 
 /** A job, with the call that began it and the session that it works in. */
 export interface JobScope {
@@ -61,8 +61,8 @@ export async function installIn(
   const sandbox = await session.sandbox();
   // Build code runs from the workspace, and a wheel there is code too.
   const parts = async (): Promise<Part[]> => [...partsOfRequest(request), ...(await unreviewedFiles(sandbox)).parts];
-  const [launcher, index] = await Promise.all([services.launcher(), services.index()]);
-  const imageDefault = (): Promise<string | undefined> => launcher.defaultIndex(imageOf(settings, session.environment));
+  const [starter, index] = await Promise.all([services.starter(), services.index()]);
+  const imageDefault = (): Promise<string | undefined> => starter.defaultIndex(imageOf(settings, session.environment));
   return install(
     {
       session,

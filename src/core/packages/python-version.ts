@@ -9,7 +9,7 @@ import type { Uses } from '../services.ts';
 
 interface Asker {
   call: Call;
-  services: Uses<'settings' | 'sessions' | 'launcher'>;
+  services: Uses<'settings' | 'sessions' | 'starter'>;
   /** The session's. */
   python: string;
 }

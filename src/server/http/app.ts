@@ -71,7 +71,7 @@ function readiness(core: Core): () => Promise<boolean> {
   return async () => {
     if (core.draining) return false;
     if (!last || last.at < Date.now() - READY_MS) {
-      const asked = core.launcher().then(({ backend }) => backend.describe(core.settings.image));
+      const asked = core.starter().then(({ backend }) => backend.describe(core.settings.image));
       last = { at: Date.now(), ready: within(5000, asked).then(Boolean, () => false) };
     }
     return last.ready;

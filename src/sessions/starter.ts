@@ -34,7 +34,7 @@ export function shapeOf({ limits, shares, passedEnv, confirmation, hosts }: Prof
 export const NOBODY = '';
 
 /** Starts sandboxes, a few at a time, and makes and removes their volumes. */
-export class Launcher {
+export class Starter {
   readonly backend: Backend;
   readonly hiddenSecrets: HiddenSecrets;
   readonly #settings: Settings;
