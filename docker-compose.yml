@@ -24,9 +24,11 @@ services:
       - socket:/run/engine
       - ${PYMCP_SHARES_DIR:-./shares}:/shares:ro
 
-  server:
-    image: pymcp-server
-    build:
+  # Holds the engine's socket, and starts only sandboxes that the policy allows. It is built as the server is.
+  launcher:
+    image: pymcp-launcher
+    command: [launcher]
+    build: &build
       context: .
       dockerfile: images/server.Dockerfile
       network: host
@@ -40,24 +42,47 @@ services:
     read_only: true
     cap_drop: [ALL]
     # Under SELinux a labelled container could read neither ./config nor the shares, unless they were relabelled.
-    security_opt: [no-new-privileges:true, label=disable]
+    security_opt: &security [no-new-privileges:true, label=disable]
+    network_mode: none
+    healthcheck: { disable: true }
     restart: unless-stopped
-    stop_grace_period: 40s
-    ports:
-      - 127.0.0.1:${PYMCP_PORT:-3001}:3001
-    env_file:
+    env_file: &settings
       - path: .env
         required: false
     environment:
       PYMCP_DOCKER_HOST: unix:///run/engine/docker.sock
+      PYMCP_LAUNCHER: /run/launcher/launcher.sock
+      PYMCP_INSTALLATION: ${COMPOSE_PROJECT_NAME}
+    volumes:
+      - socket:/run/engine
+      - launcher:/run/launcher
+      - ./config:/config:ro
+
+  server:
+    image: pymcp-server
+    build: *build
+    pull_policy: never
+    depends_on: [launcher]
+    user: "10001:10001"
+    read_only: true
+    cap_drop: [ALL]
+    security_opt: *security
+    restart: unless-stopped
+    stop_grace_period: 40s
+    ports:
+      - 127.0.0.1:${PYMCP_PORT:-3001}:3001
+    env_file: *settings
+    environment:
+      PYMCP_LAUNCHER: /run/launcher/launcher.sock
       PYMCP_INSTALLATION: ${COMPOSE_PROJECT_NAME}
     volumes:
       - state:/state
-      - socket:/run/engine
+      - launcher:/run/launcher:ro
       - ./config:/config:ro
       - ${PYMCP_SHARES_DIR:-./shares}:/shares:ro
 
 volumes:
   engine:
   socket:
+  launcher:
   state:

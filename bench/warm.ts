@@ -5,8 +5,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { packagePath } from '../src/base/package.ts';
 import { atEnd, folderWith } from '../test/support/cleanup.ts';
 import { engine } from '../test/support/engine.ts';
+import { startLauncher, throughLauncher } from '../test/support/launcher.ts';
 import { dockerExec, IMAGE, idleBare } from './bare.ts';
 import { ADDITION, addition, connect, pymcp } from './client.ts';
+import { benchInstallation } from './installation.ts';
 import { check, interleave, percentile, type Row, row, type Trial, timed } from './measure.ts';
 import { peersPython } from './work/sides.ts';
 
@@ -49,6 +51,17 @@ export async function cluttered(): Promise<Row[]> {
     many: [addition(ours, { session: 'many' }), BURST],
   });
   return [row('Warm `print(1+1)` among 10,000 files', seen.many, 'In an empty workspace', seen.empty, { times: 1.2 })];
+}
+
+export async function launcher(): Promise<Row[]> {
+  const installation = benchInstallation();
+  await startLauncher(installation);
+  const [direct, relayed] = [await pymcp(), await pymcp(throughLauncher(installation), installation)];
+  // Until the pools have filled again.
+  await Promise.all([addition(direct)(), addition(relayed)(), sleep(15_000)]);
+  const seen = await interleave(40, { direct: [addition(direct), BURST], relayed: [addition(relayed), BURST] });
+  const work = 'Warm `print(1+1)` through the launcher';
+  return [row(work, seen.relayed, 'With the engine used directly', seen.direct, { times: 1.1 })];
 }
 
 async function llmSandbox(python: string, env: NodeJS.ProcessEnv): Promise<Trial> {

@@ -59,11 +59,15 @@ spec:
           volumeMounts:
             - { name: state, mountPath: /state }
             - { name: tokens, mountPath: /tokens, readOnly: true }
+            # As a folder, since Kubernetes does not update a file that is mounted by subPath.
+            - { name: policy, mountPath: /config, readOnly: true }
       volumes:
         - name: state
           persistentVolumeClaim: { claimName: pymcp-state }
         - name: tokens
           secret: { secretName: pymcp-tokens }
+        - name: policy
+          configMap: { name: pymcp-policy, optional: true }
 ---
 # Caches, and the audit log, whose chain is to outlast the pod.
 apiVersion: v1

@@ -1,4 +1,4 @@
-# The server alone. It runs no user code: that happens in the engine's sandboxes.
+# The server, and the launcher. Neither runs user code: that happens in the engine's sandboxes.
 ARG BASE=node:24-slim
 
 FROM ${BASE} AS build
@@ -31,7 +31,7 @@ COPY src/guest /app/src/guest
 RUN chmod -R a+rX /app/bin /app/policies /app/src /app/package.json && chmod a+x /app/bin/pymcp.js \
  && ln -s /app/bin/pymcp.js /usr/local/bin/pymcp \
  && echo 'pymcp:x:10001:10001::/state:/bin/sh' >>/etc/passwd && echo 'pymcp:x:10001:' >>/etc/group \
- && install -d -m 0700 -o pymcp -g pymcp /state
+ && install -d -m 0700 -o pymcp -g pymcp /state /run/launcher
 USER 10001:10001
 ENV PYMCP_STATE_DIR=/state
 HEALTHCHECK --interval=5s --start-period=60s \

@@ -5,7 +5,7 @@ SOCKET=/run/engine/docker.sock
 SANDBOX=/usr/share/pymcp/sandbox
 HOSTS=/run/sandbox-hosts
 LOADED=/var/lib/docker/pymcp-sandbox-build
-# The server's group. No other user can open the socket.
+# The launcher's group. No other user can open the socket.
 GROUP=10001
 
 api() { curl -fsS --noproxy '*' --unix-socket "$SOCKET" "$@"; }

@@ -7,6 +7,11 @@ export function sha256(content: string | Buffer): string {
   return hash('sha256', content);
 }
 
+export function formatSeconds(seconds: number): string {
+  if (seconds < 120) return `${seconds} seconds`;
+  return seconds > 3600 && seconds % 3600 === 0 ? `${seconds / 3600} hours` : `${Math.round(seconds / 60)} minutes`;
+}
+
 export function formatBytes(bytes: number): string {
   if (bytes < 1024) return `${bytes} bytes`;
   const power = Math.min(3, Math.floor(Math.log2(bytes) / 10));

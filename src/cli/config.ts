@@ -12,19 +12,27 @@ import { throughWsl } from '../setup/windows.ts';
 const LEFT_OUT = /TOKEN|INDEX_URL|RUNSC_URL|DEBIAN_MIRROR|PASS_ENV|PYMCP_PROXY/;
 const PATHS = /^PYMCP_(STATE_DIR|CA_FILE)$/;
 
-export async function main(
-  name: string,
-  options: { write?: boolean; share?: string[]; writable?: string[]; hideSecrets?: boolean; outbox?: string },
-): Promise<undefined> {
+interface Options {
+  write?: boolean;
+  share?: string[];
+  writable?: string[];
+  hideSecrets?: boolean;
+  outbox?: string;
+  allowHost?: string[];
+}
+
+export async function main(name: string, options: Options): Promise<undefined> {
   const client = clientNamed(name, process.env);
-  const flags = { shares: options.share, writable: options.writable, outbox: options.outbox };
+  const { allowHost: allowHosts = [] } = options;
+  const flags = { shares: options.share, writable: options.writable, outbox: options.outbox, allowHosts };
   const { shares, writable, outbox, preset } = await loadSettings(process.env, flags);
   const named = options.share || process.env.PYMCP_SHARES ? shares.filter((each) => !writable.includes(each)) : [];
-  const folders = [
+  const args = [
     ...named.flatMap((share) => ['--share', share]),
     ...(options.writable || process.env.PYMCP_WRITABLE ? writable : []).flatMap((share) => ['--writable', share]),
     ...(options.hideSecrets === undefined ? [] : [options.hideSecrets ? '--hide-secrets' : '--no-hide-secrets']),
     ...(options.outbox && outbox ? ['--outbox', outbox] : []),
+    ...allowHosts.flatMap((host) => ['--allow-host', host]),
   ];
   // A desktop client has neither this shell's PATH nor its variables, and starts in another folder.
   const env = Object.keys({ ...policyVariables, ...otherVariables }).flatMap((variable) => {
@@ -45,7 +53,7 @@ export async function main(
   if (passing) say(`${passing} names a version: run \`pymcp config\` again when you upgrade Node`);
   const direct: Launch = {
     command: node,
-    args: [program, 'serve', ...folders],
+    args: [program, 'serve', ...args],
     ...(env.length > 0 && { env: Object.fromEntries(env) }),
   };
   const launch = client.wsl ? throughWsl(direct, client.wsl) : direct;

@@ -72,7 +72,12 @@ program
   .option('--hide-secrets', 'hide the credentials in shares from code (the default)')
   .option('--no-hide-secrets', 'let code read the credentials in a share')
   .option('--outbox <dir>', 'where export_file puts results')
+  .option('--allow-host <host>', 'also let code reach this host, or host:port (repeatable)', collect)
   .action(loading(() => import('./serve.ts')));
+program
+  .command('launcher')
+  .description("hold the engine's socket for a server, as the compose stack does")
+  .action(loading(() => import('./launcher.ts')));
 withRunOptions(
   program
     .command('run')
@@ -112,6 +117,7 @@ program
   .option('--hide-secrets', 'as for serve')
   .option('--no-hide-secrets', 'as for serve')
   .option('--outbox <dir>', 'as for serve')
+  .option('--allow-host <host>', 'as for serve (repeatable)', collect)
   .action(loading(() => import('./config.ts')));
 withServer(program.command('cp').description('copy files and folders into or out of a session'))
   .argument('<source>', 'PATH or SESSION:PATH')
@@ -145,7 +151,7 @@ program
   .option('--principal <name>', "only this principal's")
   .option('--session <name>', "only this session's")
   .option('--tool <name>', "only this tool's")
-  .option('--event <kind>', 'call, confirmation, install, transfer, login, egress, secret or mcp')
+  .option('--event <kind>', 'call, confirmation, install, transfer, login, egress, secret, mcp, expiry, access or policy')
   .option('--outcome <word>', 'such as ok, failed or refused')
   .option('--since <time>', 'ISO 8601, or a span such as 30m, 12h or 7d')
   .option('--until <time>', 'the same, for the end')

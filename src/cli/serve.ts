@@ -11,10 +11,12 @@ interface Options {
   writable?: string[];
   hideSecrets?: boolean;
   outbox?: string;
+  allowHost?: string[];
 }
 
-export async function main({ mode, host, port, session, share, ...flags }: Options): Promise<undefined> {
-  const core = createCore(await loadSettings(process.env, { http: mode !== 'stdio', shares: share, ...flags }));
+export async function main({ mode, host, port, session, share, allowHost, ...rest }: Options): Promise<undefined> {
+  const flags = { http: mode !== 'stdio', shares: share, allowHosts: allowHost, ...rest };
+  const core = createCore(await loadSettings(process.env, flags));
   tuneNode();
   const signalled = new Promise<void>((resolve) => {
     for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP']) process.once(signal, () => resolve());

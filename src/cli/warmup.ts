@@ -12,8 +12,8 @@ import { withCore } from './local.ts';
 
 export async function main(): Promise<undefined> {
   const settings = await loadSettings(process.env);
-  // A cluster's nodes pull their images themselves.
-  if (settings.backend === 'docker')
+  // A cluster's nodes pull their images themselves, and a launcher pulls none.
+  if (settings.backend === 'docker' && !settings.env.PYMCP_LAUNCHER)
     await ensureImages(await findEngine(settings.env), settings, { consent: new Consent() });
   await checkIsolation(settings);
 }

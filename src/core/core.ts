@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Duplex } from 'node:stream';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
-import { messageOf, PymcpError } from '../base/errors.ts';
+import { attempt, messageOf, PymcpError } from '../base/errors.ts';
 import { ExpiringSecrets } from '../base/expiring-secrets.ts';
 import { randomName } from '../base/files.ts';
 import { ignore, once } from '../base/waiting.ts';
@@ -12,8 +12,9 @@ import type { Fetch } from '../gateway/fetch.ts';
 import type { McpServers } from '../gateway/mcp-servers.ts';
 import { valueOfSecret } from '../policy/credentials.ts';
 import { PackageRules } from '../policy/package-rules.ts';
-import { SIGNED_IN } from '../policy/people.ts';
-import { LOCAL, type Profile, profileFor } from '../policy/profile.ts';
+import type { Reload } from '../policy/live-policy.ts';
+import type { Profile } from '../policy/profile.ts';
+import { Profiles } from '../policy/profiles.ts';
 import type { Settings } from '../policy/settings.ts';
 import type { Backend } from '../sandbox/backend.ts';
 import { controlSocket, isAlive, liveServers } from '../sessions/control-socket.ts';
@@ -48,6 +49,7 @@ export interface Ports {
 export class Core {
   readonly id = randomName(6);
   readonly settings: Settings;
+  readonly profiles: Profiles;
   readonly log: Log;
   readonly events = new Events();
   readonly links = new ExpiringSecrets<Link>(LINKS_PER_PRINCIPAL);
@@ -66,8 +68,6 @@ export class Core {
   readonly countSandboxes = async () => (await this.#opened()).countSandboxes();
   readonly #opened: () => Promise<SessionServices>;
   readonly #context: PipelineContext;
-  readonly #profiles = new Map<string, Profile>();
-  readonly #byGroups = new Map<string, Profile>();
   readonly #closing = new AbortController();
   #draining = false;
   #opening: Promise<SessionServices> | undefined;
@@ -76,22 +76,18 @@ export class Core {
 
   constructor(settings: Settings, ports: Ports) {
     const { events, links, secrets } = this;
-    for (const value of [
-      ...Object.values(settings.passedEnv),
-      ...Object.entries(settings.secrets).map(([name, secret]) => valueOfSecret(name, secret, settings.env)),
-      ...Object.values(settings.mcp_servers).flatMap(({ credentials }) => credentials),
-    ])
-      secrets.addWhole(value);
     secrets.addFromUrl(settings.network.proxy);
     secrets.addWhole(settings.env[settings.oidc?.client_secret_env ?? '']);
     this.settings = settings;
+    this.profiles = new Profiles(settings);
+    this.#maskCredentials();
     this.timelines = new Timelines(
       (profile) => this.#contextOf(profile).passedSecrets,
       settings.sessions.keep_variables,
     );
     this.names = new Names(settings.stateDir);
-    const { webhook } = settings.approvals;
     this.approvals = new Approvals(settings, this.id, (pending) => {
+      const { webhook } = settings.approvals;
       if (webhook)
         void import('./approval/webhook.ts').then(({ announce }) =>
           announce(webhook, pending, this.names.of(pending.principal), this.fetch, this.log),
@@ -114,6 +110,7 @@ export class Core {
       starter: this.starter,
       registry: async () => (await this.#opened()).registry,
       tombstones: async () => (await this.#opened()).tombstones,
+      openedHosts: async () => (await this.#opened()).openedHosts,
       index: once(async () => new (await import('../gateway/package-index.ts')).PackageIndex(settings, secrets)),
       audit: new Audit(settings, secrets, this.names, this.log),
       metrics: new Metrics(),
@@ -129,6 +126,7 @@ export class Core {
     setMaxListeners(0, this.#closing.signal);
     this.#context.audit.subscribe(events);
     this.#context.metrics.subscribe(events);
+    if (settings.source.file) void this.#followPolicy();
   }
 
   run<Args, Fields>(invocation: Invocation<Args, Fields>): Promise<Answer<Fields>> {
@@ -136,27 +134,7 @@ export class Core {
   }
 
   profile(principal: string): Profile {
-    const profile =
-      this.#profiles.get(principal) ??
-      profileFor(this.settings, principal, this.settings.multiTenant || principal !== LOCAL);
-    this.#profiles.set(principal, profile);
-    return profile;
-  }
-
-  /** With a token's groups. Links and operators then get this profile too, as the latest that is known. */
-  signedIn(principal: string, groups: string[]): Profile {
-    const profile = this.profileIn(principal, groups);
-    this.#profiles.set(principal, profile);
-    return profile;
-  }
-
-  profileIn(principal: string, groups: string[]): Profile {
-    if (!principal.startsWith(SIGNED_IN)) return this.profile(principal);
-    const known = [...new Set(groups)].filter((name) => Object.hasOwn(this.settings.groups, name)).sort();
-    const key = [principal, ...known].join('\n');
-    const profile = this.#byGroups.get(key) ?? profileFor(this.settings, principal, true, known);
-    this.#byGroups.set(key, profile);
-    return profile;
+    return this.profiles.of(principal);
   }
 
   /** The control sockets of the servers that share the state folder, by their ids. This one is among them. */
@@ -202,9 +180,38 @@ export class Core {
     return context;
   });
 
+  #maskCredentials(): void {
+    const { passedEnv, secrets, mcp_servers, env } = this.settings;
+    for (const value of [
+      ...Object.values(passedEnv),
+      ...Object.entries(secrets).map(([name, secret]) => attempt(() => valueOfSecret(name, secret, env))),
+      ...Object.values(mcp_servers).flatMap(({ credentials }) => credentials),
+    ])
+      this.secrets.addWhole(value);
+  }
+
+  async #followPolicy(): Promise<void> {
+    const onReload = ({ changed, needsRestart }: Reload): void => {
+      this.profiles.onReload();
+      this.#maskCredentials();
+      this.#opening?.then(({ followPolicy }) => followPolicy(), ignore);
+      this.#mcpServers?.then((servers) => servers.followPolicy(), ignore);
+      this.log.info('The policy was read again.', { changed });
+      const needs_restart = needsRestart.length > 0 ? needsRestart : undefined;
+      if (needs_restart) this.log.warn('These keys take effect only after a restart.', { keys: needs_restart });
+      this.events.emit('policyReloaded', { changed, needs_restart });
+    };
+    const onProblem = (reason: string): void => {
+      this.log.error('The policy file cannot be used, so the earlier policy stays in force.', { reason });
+      this.events.emit('policyRefused', reason);
+    };
+    const { followPolicy } = await import('../policy/live-policy.ts');
+    followPolicy(this.settings, { onReload, onProblem }, this.#closing.signal);
+  }
+
   async #serveTools(session: Session, connection: Duplex): Promise<void> {
     this.#mcpServers ??= import('../gateway/mcp-servers.ts').then(
-      ({ McpServers }) => new McpServers(this.settings, this.log),
+      ({ McpServers }) => new McpServers(this.settings, this.profiles, this.log),
     );
     const [{ serveTools }, servers] = await Promise.all([import('./execution/tool-calls.ts'), this.#mcpServers]);
     return serveTools(session, connection, { ...this.#context, servers });
@@ -236,6 +243,7 @@ export class Core {
       );
     const gateway = once(async () => new (await import('../gateway/gateway.ts')).Gateway(settings, this.secrets));
     const serveTools = this.#serveTools.bind(this);
-    return assembleSessions({ settings, server: this.id, backend, rules, events, log, gateway, serveTools });
+    const { id: server, profiles } = this;
+    return assembleSessions({ settings, server, profiles, backend, rules, events, log, gateway, serveTools });
   }
 }

@@ -1,5 +1,4 @@
 import { execFile } from 'node:child_process';
-import { availableParallelism } from 'node:os';
 import { promisify } from 'node:util';
 import { messageOf, PymcpError } from '../base/errors.ts';
 import { packageJson } from '../base/package.ts';
@@ -12,40 +11,45 @@ import {
   type Container,
   type ContainerListener,
   INSTALLATION_LABEL,
+  LOCAL_STARTS,
   type SandboxSpec,
   SERVER_LABEL,
   type Volume,
 } from '../sandbox/backend.ts';
-import { removeContainer, runContainer } from './container.ts';
+import { listenTo } from './attachment.ts';
+import { removeContainer, removeIfOurs, runContainer, type RunningContainer } from './container.ts';
 import { type Engine, findEngine, labelOf, statusOf, unlessGone } from './engine.ts';
 import { isOutdated } from './recipe.ts';
-import { containerSpec } from './spec.ts';
+import { BOUND_FOLDERS, containerSpec } from './spec.ts';
 
 const ENGINE_MS = 120_000;
 
+/** It touches no container or volume that lacks the installation's label. */
 export class DockerBackend implements Backend {
-  /** A start is work for the engine, which is usually this machine. */
-  readonly concurrentStarts = Math.max(4, availableParallelism());
-  readonly #settings: Settings;
-  readonly #labels: Record<string, string>;
+  readonly concurrentStarts = LOCAL_STARTS;
+  readonly #settings: Pick<Settings, 'env' | 'installation'>;
+  readonly #server: string;
   readonly #ours: { label: string[] };
   readonly #seccompProfile = JSON.stringify(packageJson('policies/seccomp.json'));
   #engine: () => Promise<Engine>;
 
-  constructor(settings: Settings, server: string) {
+  constructor(settings: Pick<Settings, 'env' | 'installation'>, server: string) {
     this.#settings = settings;
-    this.#labels = { [INSTALLATION_LABEL]: settings.installation, [SERVER_LABEL]: server };
+    this.#server = server;
     this.#ours = { label: [`${INSTALLATION_LABEL}=${settings.installation}`] };
     this.#engine = once(() => findEngine(settings.env));
   }
 
-  async createVolume(name: string): Promise<void> {
-    await this.#use(({ docker }) => docker.createVolume({ Name: name, Labels: this.#labels }));
+  createVolume(name: string): Promise<void> {
+    return this.createVolumeFor(this.#server, name);
+  }
+
+  async createVolumeFor(server: string, name: string): Promise<void> {
+    await this.#use(({ docker }) => docker.createVolume({ Name: name, Labels: this.#labelsFor(server) }));
   }
 
   async hasVolume(name: string): Promise<boolean> {
-    const found = await this.#use(({ docker }) => docker.getVolume(name).inspect().catch(unlessGone));
-    return found?.Labels?.[INSTALLATION_LABEL] === this.#settings.installation;
+    return (await this.#use((engine) => this.#ownVolume(engine, name))) !== undefined;
   }
 
   listVolumes(): Promise<Volume[]> {
@@ -66,32 +70,40 @@ export class DockerBackend implements Backend {
 
   removeVolume(name: string): Promise<void> {
     return this.#use(async ({ docker }) => {
+      if (!(await this.#ownVolume({ docker }, name))) return;
       await docker
         .getVolume(name)
         .remove()
         .catch(async (error: unknown) => {
           if (statusOf(error) !== 409) return unlessGone(error);
-          await removeContainer(docker.getContainer(name));
+          await removeIfOurs(docker, name, this.#settings.installation);
           await docker.getVolume(name).remove().catch(unlessGone);
         });
     });
   }
 
-  start(spec: SandboxSpec, listener: ContainerListener): Promise<Container> {
+  async start(spec: SandboxSpec, listener: ContainerListener): Promise<Container> {
+    const { attachment, ...container } = await this.startFor(this.#server, spec);
+    return { ...container, write: listenTo(attachment, listener) };
+  }
+
+  startFor(server: string, spec: SandboxSpec): Promise<RunningContainer> {
     const givenUp = new AbortController();
     const started = this.#use(async ({ docker, runtime, info, enginePath }) => {
-      const { Mountpoint: mountpoint } = await docker.getVolume(spec.volume).inspect();
+      const volume = await this.#ownVolume({ docker }, spec.volume);
+      if (!volume) throw new PymcpError('sandbox_lost', `This installation has no volume ${spec.volume}.`);
       const place = {
         runtime,
-        mountpoint,
+        mountpoint: volume.Mountpoint,
         enginePath,
         hostsFile: labelOf(info, 'hosts'),
         engineCpus: info.NCPU,
         selinux: info.SecurityOptions?.some((option) => option.includes('name=selinux')) ?? false,
-        labels: this.#labels,
+        labels: this.#labelsFor(server),
         seccompProfile: this.#seccompProfile,
       };
-      return runContainer({ docker, info }, containerSpec(spec, place), listener, givenUp.signal).catch(
+      const folders = spec.isNew ? [] : BOUND_FOLDERS;
+      return runContainer({ docker, info }, containerSpec(spec, place), givenUp.signal, folders).catch(
         (error: unknown) => {
           throw this.#explainStart(error, spec.image);
         },
@@ -123,6 +135,15 @@ export class DockerBackend implements Backend {
         imageOutdated: image?.startsWith('pymcp-python:') && isOutdated(found?.Config.Labels, 'python'),
       };
     });
+  }
+
+  #labelsFor(server: string): Record<string, string> {
+    return { [INSTALLATION_LABEL]: this.#settings.installation, [SERVER_LABEL]: server };
+  }
+
+  async #ownVolume({ docker }: Pick<Engine, 'docker'>, name: string): Promise<{ Mountpoint: string } | undefined> {
+    const found = await docker.getVolume(name).inspect().catch(unlessGone);
+    return found?.Labels?.[INSTALLATION_LABEL] === this.#settings.installation ? found : undefined;
   }
 
   /** An engine that has stopped answering is looked for again, which also starts a private one that is down. */

@@ -1,6 +1,7 @@
 import type Docker from 'dockerode';
 import { MB } from '../base/text.ts';
 import { type SandboxSpec, threadVariables } from '../sandbox/backend.ts';
+import { guestCommand } from '../sandbox/guest-code.ts';
 
 export interface Placement {
   runtime: string;
@@ -24,6 +25,11 @@ export interface Placement {
 /** For the supervisor alone, and inside gVisor: user code has none. docs/security.md gives the reason for each. */
 const CAPABILITIES = ['SETUID', 'SETGID', 'KILL', 'CHOWN', 'DAC_OVERRIDE', 'SYS_PTRACE'];
 
+const VOLUME = '/var/lib/pymcp';
+const BOUND = ['workspace', 'packages'];
+/** The engine binds these by their paths. If a supervisor had put a link in the place of one, it would bind the link's target. */
+export const BOUND_FOLDERS = BOUND.map((name) => `${VOLUME}/${name}`);
+
 export function containerSpec(spec: SandboxSpec, place: Placement): Docker.ContainerCreateOptions {
   const { limits } = spec;
   const cpus = Math.min(limits.cpus, place.engineCpus);
@@ -31,7 +37,7 @@ export function containerSpec(spec: SandboxSpec, place: Placement): Docker.Conta
   return {
     name: spec.volume,
     Image: spec.image,
-    Entrypoint: spec.command,
+    Entrypoint: guestCommand,
     Cmd: [],
     User: '0:0',
     WorkingDir: '/',
@@ -58,7 +64,7 @@ export function containerSpec(spec: SandboxSpec, place: Placement): Docker.Conta
       CapAdd: [
         ...CAPABILITIES,
         ...(spec.addsAddresses ? ['NET_ADMIN'] : []),
-        ...(spec.hidden?.[0] ? ['SYS_ADMIN'] : []),
+        ...(spec.hides ? ['SYS_ADMIN'] : []),
       ],
       SecurityOpt: [
         'no-new-privileges',
@@ -81,12 +87,12 @@ export function containerSpec(spec: SandboxSpec, place: Placement): Docker.Conta
       ShmSize: limits.shm_mb * MB,
       Tmpfs: { '/tmp': `rw,exec,nosuid,nodev,mode=1777,size=${limits.tmp_mb}m` },
       // User code sees two folders of the volume. Docker has no sub-path mounts before version 26, so they are binds.
-      Binds: [`${place.mountpoint}/workspace:/workspace`, `${place.mountpoint}/packages:/packages`],
+      Binds: BOUND.map((name) => `${place.mountpoint}/${name}:/${name}`),
       Mounts: [
         {
           Type: 'volume',
           Source: spec.volume,
-          Target: '/var/lib/pymcp',
+          Target: VOLUME,
           VolumeOptions: { NoCopy: true } as Docker.MountSettings['VolumeOptions'],
         },
         ...(place.hostsFile === undefined

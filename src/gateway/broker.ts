@@ -1,8 +1,7 @@
 import type { Transform } from 'node:stream';
 import { messageOf } from '../base/errors.ts';
 import { shorten } from '../base/text.ts';
-import type { HostRule } from '../policy/host-rules.ts';
-import type { Binding } from '../policy/profile.ts';
+import type { Binding, Profile } from '../policy/profile.ts';
 import type { SecretUse } from '../telemetry/events.ts';
 import { authorityOf, rulesFor, type Target } from './address-guard.ts';
 import { checkingFields, type Field, formFields } from './body-fields.ts';
@@ -25,9 +24,8 @@ export interface Outgoing {
 }
 
 export interface BrokerOptions {
-  bindings: Binding[];
-  /** Those of `allow_hosts`. A secret's other hosts take only what fits the secret. */
-  openHosts: HostRule[];
+  /** As they are now. A secret's hosts that are not open take only what fits the secret. */
+  rules: () => Pick<Profile, 'secrets' | 'openHosts'>;
   vault: Vault;
   cookies: CookieJar;
   /** Returns false if the audit log has no room for it. */
@@ -51,7 +49,7 @@ export class Broker {
   }
 
   bindingsFor(target: Target): Binding[] {
-    return this.#options.bindings.filter(({ rules }) => rulesFor(rules, target).length > 0);
+    return this.#options.rules().secrets.filter(({ rules }) => rulesFor(rules, target).length > 0);
   }
 
   /** What must not come back from the target. */
@@ -76,7 +74,7 @@ export class Broker {
     if (bound.length === 0) return request;
     const used = bound.filter((binding) => request.headers.some((header) => withValue(header, binding, '') !== header));
     if (used.length === 0) this.#noteMisplaced(bound, request);
-    const isOpen = rulesFor(this.#options.openHosts, request.target).length > 0;
+    const isOpen = rulesFor(this.#options.rules().openHosts, request.target).length > 0;
     if (isOpen && used.length === 0) return request;
     const ruling = used.length > 0 ? used : [bound.find((each) => !misfit(each, request)) ?? (bound[0] as Binding)];
     const refuse = (binding: Binding, why: string): never => {

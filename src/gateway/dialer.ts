@@ -2,14 +2,16 @@ import { lookup } from 'node:dns/promises';
 import { isIP, type Socket } from 'node:net';
 import { messageOf } from '../base/errors.ts';
 import { MB } from '../base/text.ts';
-import { type HostRule, notAllowed } from '../policy/host-rules.ts';
+import type { Profile } from '../policy/profile.ts';
 import type { Policy } from '../policy/schema.ts';
 import { authorityOf, mayConnect, rulesFor, type Target } from './address-guard.ts';
 import type { CompanyProxy } from './company-proxy.ts';
+import { notAllowed } from './requestable.ts';
 import { connectToAny } from './sockets.ts';
 
 export interface DialerOptions {
-  rules: HostRule[];
+  /** As they are now. */
+  rules: () => Pick<Profile, 'hosts' | 'mayRequest'>;
   limits: Pick<Policy['network'], 'max_connections' | 'max_mb'>;
   proxy?: CompanyProxy;
   /** `refusal` is a sentence for the model. */
@@ -83,9 +85,9 @@ export class Dialer {
 
   /** The addresses that were checked are the ones connected to, so a second answer from DNS changes nothing. */
   async #addresses(target: Target, byProxy: boolean): Promise<string[]> {
-    const { rules, limits } = this.#options;
-    const [name, matching] = [authorityOf(target), rulesFor(rules, target)];
-    if (matching.length === 0) throw new Refused(403, notAllowed(name));
+    const [{ hosts, mayRequest }, { limits }] = [this.#options.rules(), this.#options];
+    const [name, matching] = [authorityOf(target), rulesFor(hosts, target)];
+    if (matching.length === 0) throw new Refused(403, notAllowed(mayRequest, name));
     if (this.#open > limits.max_connections) {
       throw new Refused(
         429,

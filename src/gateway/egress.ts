@@ -3,18 +3,23 @@ import { createServer, type IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { type SecureContext, TLSSocket } from 'node:tls';
+import { isDeepStrictEqual } from 'node:util';
 import { ignore } from '../base/waiting.ts';
 import { normalHost } from '../policy/host-rules.ts';
-import { authorityOf, parseTarget, type Target } from './address-guard.ts';
+import type { Profile } from '../policy/profile.ts';
+import { authorityOf, parseTarget, rulesFor, type Target } from './address-guard.ts';
 import type { Authority } from './authority.ts';
 import type { Broker } from './broker.ts';
 import { Dialer, type DialerOptions, Refused } from './dialer.ts';
 import { Forwarder, refuse } from './forwarder.ts';
 import { join } from './sockets.ts';
 
+export type NetworkRules = Pick<Profile, 'hosts' | 'openHosts' | 'mayRequest' | 'secrets'>;
+
 export interface EgressOptions extends DialerOptions {
-  /** For a principal that has secrets. `trust` verifies their hosts. */
-  secrets?: { broker: Broker; authority: Authority; trust: SecureContext };
+  rules: () => NetworkRules;
+  /** `trust` verifies the hosts of secrets. */
+  secrets?: { broker: Broker; authority: () => Promise<Authority>; trust: () => SecureContext };
 }
 
 const TLS_HANDSHAKE = 0x16;
@@ -23,7 +28,10 @@ const USAGE = 'The proxy takes an absolute http URL, or CONNECT with host:port.'
 /** One sandbox's way out: an HTTP proxy, and plain connections. It listens nowhere, as they come over the channel. */
 export class Egress {
   readonly #secrets: EgressOptions['secrets'];
+  readonly #rules: EgressOptions['rules'];
   readonly #dialer: Dialer;
+  /** What is under way, each with the rules that it began under. */
+  readonly #underWay = new Map<Duplex | ServerResponse, { target: Target; terms: object }>();
   readonly #server = createServer({ requireHostHeader: false, keepAliveTimeout: 0 });
   /** By the client's connection. One that was `opened` leads to its target alone. */
   readonly #forwarders = new WeakMap<Duplex, Forwarder>();
@@ -31,6 +39,7 @@ export class Egress {
 
   constructor(options: EgressOptions) {
     this.#secrets = options.secrets;
+    this.#rules = options.rules;
     this.#dialer = new Dialer(options);
     this.#server.on('request', (message, response) => this.#forward(message, response));
     this.#server.on('connect', (message, client, head) => {
@@ -59,8 +68,35 @@ export class Egress {
     this.#carry(connection, parseTarget(authority), '').catch(() => connection.destroy());
   }
 
+  /** Call it when the rules have changed. It ends each connection whose target is no longer allowed in the same way. */
+  review(): void {
+    for (const [client, { target, terms }] of this.#underWay) {
+      if (isDeepStrictEqual(terms, this.#termsFor(target))) continue;
+      const why = `A connection to ${authorityOf(target)} was closed, as the access to that host has ended or changed.`;
+      this.#dialer.refusal(target, new Refused(403, why));
+      this.#underWay.delete(client);
+      client.destroy();
+    }
+  }
+
+  #termsFor(target: Target): object {
+    const { hosts, openHosts, secrets } = this.#rules();
+    return {
+      isOpen: rulesFor(openHosts, target).length > 0,
+      ranges: new Set(rulesFor(hosts, target).flatMap(({ range }) => (range ? JSON.stringify(range) : []))),
+      secrets: secrets.filter(({ rules }) => rulesFor(rules, target).length > 0),
+    };
+  }
+
+  #track(client: Duplex | ServerResponse, target: Target): void {
+    if (client.destroyed) return;
+    this.#underWay.set(client, { target, terms: this.#termsFor(target) });
+    client.once('close', () => this.#underWay.delete(client));
+  }
+
   async #carry(client: Duplex, target: Target | undefined, greeting: string): Promise<void> {
     if (!target) throw new Refused(400, USAGE);
+    this.#track(client, target);
     if (this.#secrets?.broker.bindingsFor(target).length) {
       if (greeting) client.write(greeting);
       return this.#open(client, target, this.#secrets).catch(() => void client.destroy());
@@ -85,12 +121,12 @@ export class Egress {
     if (!first) return void client.end();
     client.unshift(first);
     const isTls = first[0] === TLS_HANDSHAKE;
-    const secureContext = isTls ? await authority.contextFor(target.host) : undefined;
+    const secureContext = isTls ? await (await authority()).contextFor(target.host) : undefined;
     if (client.destroyed) return;
     const inner = isTls
       ? new TLSSocket(client as Socket, { isServer: true, secureContext, ALPNProtocols: ['http/1.1'] })
       : client;
-    const forwarder = new Forwarder({ target, trust: isTls ? trust : undefined, dialer: this.#dialer, broker });
+    const forwarder = new Forwarder({ target, trust: isTls ? trust() : undefined, dialer: this.#dialer, broker });
     this.#forwarders.set(inner, forwarder);
     this.#opened.add(inner);
     client.once('close', () => (forwarder.close(), inner.destroy()));
@@ -110,6 +146,7 @@ export class Egress {
     const url = URL.canParse(asked) ? new URL(asked) : undefined;
     const target = url?.protocol === 'http:' ? parseTarget(`${url.hostname}:${url.port || 80}`) : undefined;
     if (!url || !target) return refuse(response, new Refused(400, USAGE));
+    this.#track(upgraded ?? response, target);
     // A client keeps one connection to a proxy for all hosts, so nothing is kept for it.
     const forwarder = new Forwarder({ target, dialer: this.#dialer, broker: this.#secrets?.broker });
     response.once('close', () => forwarder.close());

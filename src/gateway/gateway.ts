@@ -1,12 +1,11 @@
 import type { SecureContext } from 'node:tls';
 import { once } from '../base/waiting.ts';
-import type { Profile } from '../policy/profile.ts';
 import type { Settings } from '../policy/settings.ts';
 import type { Secrets } from '../telemetry/secrets.ts';
 import { Broker, type BrokerOptions } from './broker.ts';
 import { CompanyProxy } from './company-proxy.ts';
 import type { DialerOptions } from './dialer.ts';
-import { Egress } from './egress.ts';
+import { Egress, type NetworkRules } from './egress.ts';
 import { CookieJar } from './other-credentials.ts';
 import { trustOf } from './sockets.ts';
 import { Vault } from './vault.ts';
@@ -30,15 +29,11 @@ export class Gateway {
     this.#proxy = proxy === undefined ? undefined : new CompanyProxy(proxy, no_proxy, () => this.#trusted());
   }
 
-  async egressFor(
-    { principal, hosts: rules, openHosts, secrets: bindings }: Profile,
-    { onUse, onNotice, ...listeners }: Listeners,
-  ): Promise<Egress> {
+  egressFor(principal: string, rules: () => NetworkRules, { onUse, onNotice, ...listeners }: Listeners): Egress {
     const cookies = this.#cookies.get(principal) ?? new CookieJar();
     this.#cookies.set(principal, cookies);
-    const broker = new Broker({ bindings, openHosts, cookies, vault: this.#vault, onUse, onNotice });
-    const secrets =
-      bindings.length > 0 ? { broker, authority: await this.authority(), trust: this.#trusted() } : undefined;
+    const broker = new Broker({ rules, cookies, vault: this.#vault, onUse, onNotice });
+    const secrets = { broker, authority: this.authority, trust: () => this.#trusted() };
     return new Egress({ rules, limits: this.#settings.network, proxy: this.#proxy, secrets, ...listeners });
   }
 

@@ -1,6 +1,9 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Tool } from '@modelcontextprotocol/client';
 import { messageOf, PymcpError } from '../base/errors.ts';
 import { matchesWildcard, shorten } from '../base/text.ts';
+import { ignore } from '../base/waiting.ts';
+import type { Profiles } from '../policy/profiles.ts';
 import type { McpServer } from '../policy/server-credentials.ts';
 import type { Settings } from '../policy/settings.ts';
 import type { Log } from '../telemetry/log.ts';
@@ -27,14 +30,26 @@ export class McpServers {
   readonly #settings: Settings;
   readonly #log: Log;
   readonly #fetch: Fetch;
-  readonly #connections = new Map<string, McpConnection>();
+  readonly #profiles: Profiles;
+  readonly #connections = new Map<string, { server: ServerHandle; connection: McpConnection }>();
 
-  constructor(settings: Settings, log: Log) {
+  constructor(settings: Settings, profiles: Profiles, log: Log) {
     this.#settings = settings;
+    this.#profiles = profiles;
     this.#log = log;
     this.#fetch = fetchOf(settings);
-    for (const { credentials } of Object.values(settings.mcp_servers))
+    this.followPolicy();
+  }
+
+  /** Ends each connection that the policy has changed or taken away, with the calls that it carries. */
+  followPolicy(): void {
+    for (const { credentials } of Object.values(this.#settings.mcp_servers))
       for (const each of credentials) this.masks.addWhole(each);
+    for (const [key, { server, connection }] of this.#connections) {
+      if (this.#isCurrent(server)) continue;
+      this.#connections.delete(key);
+      connection.close().catch(ignore);
+    }
   }
 
   /** Those that may be used. */
@@ -56,23 +71,32 @@ export class McpServers {
   }
 
   async close(): Promise<void> {
-    await Promise.all([...this.#connections.values()].map((connection) => connection.close()));
+    await Promise.all([...this.#connections.values()].map(({ connection }) => connection.close()));
   }
 
-  async #using<T>(
-    { name, policy, principal }: ServerHandle,
-    use: (connection: McpConnection) => Promise<T>,
-  ): Promise<T> {
+  #isCurrent({ name, policy, principal }: ServerHandle): boolean {
+    const isGranted = this.#profiles.of(principal).mcpServers.includes(name);
+    return isGranted && isDeepStrictEqual(policy, this.#settings.mcp_servers[name]);
+  }
+
+  async #using<T>(server: ServerHandle, use: (connection: McpConnection) => Promise<T>): Promise<T> {
+    const { name, policy, principal } = server;
+    const requireCurrent = (): void => {
+      if (!this.#isCurrent(server))
+        throw new PymcpError('forbidden', `The call was ended, as the policy for the MCP server ${name} has changed.`);
+    };
+    requireCurrent();
     const key = `${name} ${principal}`;
-    const earlier = this.#connections.get(key);
+    const earlier = this.#connections.get(key)?.connection;
     const connection =
       earlier && !earlier.failed
         ? earlier
         : new McpConnection(policy, this.#fetch, this.#settings.sessions.idle_secs * 1000);
-    this.#connections.set(key, connection);
+    this.#connections.set(key, { server, connection });
     try {
       return await use(connection);
     } catch (error) {
+      requireCurrent();
       const reason = shorten(this.masks.mask(messageOf(error)), 2000);
       if (!connection.failed) throw new PymcpError('invalid_argument', reason);
       this.#log.warn('An MCP server failed, and is started again for its next call.', {

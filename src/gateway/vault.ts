@@ -23,7 +23,7 @@ export class Vault {
   /** As it is now. Throws if its file has gone: a key that was taken away is not used. */
   valueOf(binding: Binding): string {
     const file = binding.from_file ? statSync(binding.from_file, { throwIfNoEntry: false }) : undefined;
-    const stamp = `${file?.ino} ${file?.size} ${file?.ctimeMs}`;
+    const stamp = `${binding.from_env} ${binding.from_file} ${file?.ino} ${file?.size} ${file?.ctimeMs}`;
     const known = this.#known.get(binding.name);
     if (known?.stamp === stamp) return known.value;
     const value = valueOfSecret(binding.name, binding, this.#env);

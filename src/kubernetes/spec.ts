@@ -4,6 +4,7 @@ import { packagePath } from '../base/package.ts';
 import { MB } from '../base/text.ts';
 import type { Limits } from '../policy/schema.ts';
 import { type SandboxSpec, threadVariables } from '../sandbox/backend.ts';
+import { guestCommand } from '../sandbox/guest-code.ts';
 import { seccompFilters } from './seccomp.ts';
 
 export const CONTAINER = 'sandbox';
@@ -76,7 +77,7 @@ export function podSpec(
 }
 
 /** What the server runs in the pod, by exec. */
-export function enclosedCommand({ command, limits, addsAddresses }: SandboxSpec): string[] {
+export function enclosedCommand({ limits, addsAddresses }: SandboxSpec): string[] {
   const settings = {
     adds_addresses: addsAddresses,
     filters: FILTERS,
@@ -88,5 +89,5 @@ export function enclosedCommand({ command, limits, addsAddresses }: SandboxSpec)
       RLIMIT_CORE: 0,
     },
   };
-  return [...POD_PROGRAM, JSON.stringify(settings), ...command];
+  return [...POD_PROGRAM, JSON.stringify(settings), ...guestCommand];
 }

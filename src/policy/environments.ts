@@ -1,5 +1,5 @@
 import { PymcpError } from '../base/errors.ts';
-import type { Settings } from './settings.ts';
+import type { Policy } from './schema.ts';
 
 export const DEFAULT_ENVIRONMENT = 'default';
 export const FULL_IMAGE = 'pymcp-python:full';
@@ -38,11 +38,11 @@ export function pythonImage(version: string): string {
   return `pymcp-python:py${version}`;
 }
 
-export function environmentsOf(settings: Settings): Map<string, Environment> {
+export function environmentsOf(settings: Policy): Map<string, Environment> {
   return new Map([[DEFAULT_ENVIRONMENT, { image: settings.image }], ...Object.entries(settings.environments)]);
 }
 
-export function imageOf(settings: Settings, environment: string): string {
+export function imageOf(settings: Policy, environment: string): string {
   const environments = environmentsOf(settings);
   const found = environments.get(environment) ?? ON_REQUEST.get(environment);
   if (found) return found.image;

@@ -42,8 +42,7 @@ export function isLoopback(host: string): boolean {
   return host === '::1' || (isIP(host) === 4 && host.startsWith('127.'));
 }
 
-/** `target` is `host:port`, or a name alone if a client only looked it up. */
-export function notAllowed(target: string): string {
-  const entry = /:\d+$/.test(target) ? `\`${target}\`` : `\`${target}:PORT\`, with the port that is needed`;
-  return `The sandbox may not reach ${target}. The operator can allow it in PYMCP_ALLOW_HOSTS, as ${entry}.`;
+/** Whether a sandbox has to put an address on its loopback device for one of these. */
+export function needsAddresses(rules: HostRule[]): boolean {
+  return rules.some(({ host }) => host === undefined || (isIP(host) !== 0 && !isLoopback(host)));
 }

@@ -12,11 +12,14 @@ export interface PolicyFile {
   folder: string;
   /** `file:line` of a key, or of the nearest one above it. */
   locate: (path: PropertyKey[]) => string;
+  /** Absent for a preset, or a policy that a program has passed. */
+  read?: { path: string; text: string; isEmpty: boolean };
 }
 
 const ALLOWLISTS = [
   'allow',
   'allow_hosts',
+  'may_request',
   'shares',
   'methods',
   'paths',
@@ -27,10 +30,14 @@ const ALLOWLISTS = [
   'mcp_servers',
 ];
 
+export function readPolicyText(path: string): string {
+  return decodeFile(readFileSync(path)).replaceAll('\u00a0', ' ');
+}
+
 export function readPolicyFile(path: string, origin: string): PolicyFile {
   let text: string;
   try {
-    text = decodeFile(readFileSync(path)).replaceAll('\u00a0', ' ');
+    text = readPolicyText(path);
   } catch (error) {
     const message = `${origin} is "${path}", which is neither a preset (${presets.join(', ')}) nor a readable file`;
     throw new PymcpError('invalid_setting', `${message}: ${messageOf(error)}`);
@@ -70,5 +77,6 @@ export function readPolicyFile(path: string, origin: string): PolicyFile {
   const given = Object.entries(values ?? {}).filter(
     ([key, value]) => !/^(secrets|mcp_servers)$/.test(key) || !isDeepStrictEqual(value, []),
   );
-  return { values: Object.fromEntries(given), folder: dirname(resolve(path)), locate };
+  const read = { path, text, isEmpty: document.contents === null };
+  return { values: Object.fromEntries(given), folder: dirname(resolve(path)), locate, read };
 }

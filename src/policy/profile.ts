@@ -26,7 +26,7 @@ export interface Binding extends SecretPolicy {
 /** The policy as it applies to one principal. */
 export interface Profile {
   principal: string;
-  /** Those of a signed-in person that the policy has. */
+  /** All those of a signed-in person, since the policy may come to name any of them. */
   groups: string[];
   operator: boolean;
   approver: boolean;
@@ -39,6 +39,8 @@ export interface Profile {
   hosts: HostRule[];
   /** Those that take any request. */
   openHosts: HostRule[];
+  /** Those that a person may open for a session. */
+  mayRequest: HostRule[];
   passedEnv: Record<string, string>;
   secrets: Binding[];
   mcpServers: string[];
@@ -48,6 +50,10 @@ export interface Profile {
   roots: Roots;
 }
 
+export function shareOf(hostPath: string): Share {
+  return { hostPath, path: `/mnt/${basename(hostPath)}` };
+}
+
 export function profileFor(
   settings: Settings,
   principal: string,
@@ -55,10 +61,11 @@ export function profileFor(
   groups: string[] = [],
 ): Profile {
   const all = settings.principals['*'];
-  const ofGroups = joinGroups(groups.flatMap((name) => settings.groups[name] ?? []));
+  const known = groups.filter((name) => Object.hasOwn(settings.groups, name));
+  const ofGroups = joinGroups(known.flatMap((name) => settings.groups[name] ?? []));
   const named = Object.hasOwn(settings.principals, principal) ? settings.principals[principal] : undefined;
   const own = { ...all, ...ofGroups, ...named };
-  const shares = (own.shares ?? settings.shares).map((hostPath) => ({ hostPath, path: `/mnt/${basename(hostPath)}` }));
+  const shares = (own.shares ?? settings.shares).map(shareOf);
   const { max } = settings.sessions;
   const granted = (kind: 'secrets' | 'mcp_servers'): string[] => {
     const reserved = grantsOf(settings).flatMap((each) => each[kind] ?? []);
@@ -79,6 +86,7 @@ export function profileFor(
     confirmation: own.confirmation ?? settings.confirmation,
     hosts: [...openHosts, ...secrets.flatMap(({ rules }) => rules)],
     openHosts,
+    mayRequest: rulesOf(own.may_request ?? settings.network.may_request),
     passedEnv: Object.fromEntries(Object.entries(settings.passedEnv).filter(([name]) => passed.includes(name))),
     secrets,
     mcpServers: granted('mcp_servers'),

@@ -20,6 +20,7 @@ const confirmation = z
     'Which calls need confirmation: `destructive` as in the preset `default`, `ask` as in `strict`, or `files` as in `trusted`.',
   );
 const allowHosts = list('Hosts that code may reach.', hostRule);
+const mayRequest = list('Hosts that a person may open for one session, written as in `allow_hosts`.', hostRule);
 
 const limits = {
   memory_mb: [whole(128, 1 << 22, 'Memory for each session, in MB.'), 2048],
@@ -48,6 +49,17 @@ function limitFields<T>(
   return { ...(Object.fromEntries(entries) as Record<LimitName, T>), ...historyLimits };
 }
 
+/** Those that the engine enforces. */
+export const sandboxLimitsSchema = z.strictObject(limitFields((schema) => schema)).pick({
+  memory_mb: true,
+  cpus: true,
+  disk_mb: true,
+  processes: true,
+  open_files: true,
+  tmp_mb: true,
+  shm_mb: true,
+});
+
 export function withHistoryLimits(given: Policy['limits']): Limits {
   return {
     ...given,
@@ -70,6 +82,7 @@ const principalSchema = z.strictObject({
   limits: z.strictObject(limitFields((schema) => schema.optional())).optional(),
   confirmation: confirmation.optional(),
   allow_hosts: allowHosts.optional(),
+  may_request: mayRequest.optional(),
   pass_env: passEnv.optional(),
   secrets: list('The secrets that it may use. By default those that no principal or group lists.').optional(),
   mcp_servers: list('The MCP servers that it may use, with the same default.').optional(),
@@ -158,6 +171,8 @@ export const policySchema = z.strictObject({
   network: z
     .strictObject({
       allow_hosts: allowHosts.default([]),
+      may_request: mayRequest.default([]),
+      request_secs: whole(1, 604_800, 'How long such a host stays open, in seconds.').default(3600),
       ca_file: text.optional().describe('Extra root certificates, as PEM, for the host and for code.'),
       pass_env: passEnv.default([]),
       proxy: url.optional().describe("The company's HTTP proxy, through which connections leave. It may have a login."),
@@ -246,6 +261,7 @@ export const policySchema = z.strictObject({
 
 export type Policy = z.output<typeof policySchema>;
 export type Limits = Required<Policy['limits']>;
+export type SandboxLimits = z.output<typeof sandboxLimitsSchema>;
 export type PrincipalPolicy = z.output<typeof principalSchema>;
 
 /** The sections of every principal and group. */

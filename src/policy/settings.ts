@@ -1,31 +1,17 @@
 import { readFileSync, realpathSync, statSync } from 'node:fs';
 import { homedir, totalmem } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
-import type { z } from 'zod';
 import { decodeFile } from '../base/encodings.ts';
 import { messageOf, PymcpError } from '../base/errors.ts';
-import { packageJson } from '../base/package.ts';
 import { MB, sha256 } from '../base/text.ts';
 import { checkCredentials } from './credentials.ts';
-import type { PolicyFile } from './policy-file.ts';
-import { grantsOf, NAME, NAME_RULE, type Policy, policySchema, presets, type PrincipalPolicy } from './schema.ts';
+import { type Environment, type Flags, type ReadPolicy, readPolicy } from './read-policy.ts';
+import { grantsOf, NAME, NAME_RULE, type Policy, type PrincipalPolicy } from './schema.ts';
 import { completeServer, type McpServer } from './server-credentials.ts';
-import { parseVariable, policyVariables } from './variables.ts';
 
-export type Environment = Record<string, string | undefined>;
-type Values = Record<string, unknown>;
+export type { Environment };
 
-export interface Flags {
-  /** Whether this process serves several principals over HTTP. */
-  http?: boolean;
-  shares?: string[];
-  writable?: string[];
-  hideSecrets?: boolean;
-  outbox?: string;
-  /** In place of PYMCP_POLICY: a preset, a file, or what a file would hold. */
-  policy?: string | object;
-}
-
+/** A running server has one such object. `live-policy.ts` changes it in place, so read a value when it is needed. */
 export interface Settings extends Policy {
   confirmation: NonNullable<Policy['confirmation']>;
   sessions: Policy['sessions'] & { max: number; pool_size: number };
@@ -42,81 +28,21 @@ export interface Settings extends Policy {
   passedEnv: Record<string, string>;
   /** For the few readers of other tools' settings: proxies, pip, Docker, tokens. */
   env: Environment;
+  /** What they were made from. A `problem` says why the file as it is now was refused. */
+  source: ReadPolicy & { flags: Flags; problem?: string; needsRestart?: string[] };
 }
 
-/** A flag beats the environment, which beats the policy file, which beats its preset. */
-export async function loadSettings(env: Environment, flags: Flags = {}): Promise<Settings> {
-  const chosen = flags.policy ?? (env.PYMCP_POLICY?.trim() || 'default');
-  const file = await sourceOf(chosen, flags.policy === undefined ? 'PYMCP_POLICY' : '`policy`');
-  const given = file.values;
-  const preset =
-    packageJson<Record<string, { policy: Values }>>('policies/presets.json')[(given.preset as string) ?? 'default'];
-  const values = merge(preset?.policy ?? {}, given);
-  const origins = new Map<string, string>();
-  const override = (key: string, value: unknown, origin: string): void => {
-    const [head = '', tail] = key.split('.');
-    Object.assign(values, merge(values, { [head]: tail ? { [tail]: value } : value }));
-    origins.set(key, origin);
-  };
-  for (const [variable, [key, kind]] of Object.entries(policyVariables)) {
-    const text = env[variable]?.trim();
-    if (text) override(key, parseVariable(variable, text, kind), variable);
-  }
-  if (flags.shares?.length) override('shares', flags.shares, '--share');
-  if (flags.writable?.length) override('writable', flags.writable, '--writable');
-  if (flags.hideSecrets !== undefined) override('hide_secrets', flags.hideSecrets, '--hide-secrets');
-  if (flags.outbox) override('outbox', flags.outbox, '--outbox');
-
-  const parsed = policySchema.safeParse(values);
-  if (!parsed.success)
-    throw new PymcpError(
-      'invalid_setting',
-      parsed.error.issues.map((issue) => explain(issue, origins, file)).join('\n'),
-    );
-  const locate = (key: string, path: string): string => {
-    return resolve(origins.has(key) ? '.' : file.folder, path.replace(/^~(?=$|[\\/])/, homedir()));
-  };
-  return complete(parsed.data, env, flags, locate);
-}
-
-async function sourceOf(chosen: string | object, origin: string): Promise<PolicyFile> {
-  const inline = (values: object): PolicyFile => ({ values: { ...values }, folder: '.', locate: () => origin });
-  if (typeof chosen !== 'string') return inline(chosen);
-  if ((presets as readonly string[]).includes(chosen.toLowerCase())) return inline({ preset: chosen.toLowerCase() });
-  return (await import('./policy-file.ts')).readPolicyFile(chosen, origin);
-}
-
-function merge(base: Values, over: Values): Values {
-  const isSection = (value: unknown): value is Values =>
-    typeof value === 'object' && value !== null && !Array.isArray(value);
-  const merged = Object.entries(over).map(([key, value]) => {
-    const below = base[key];
-    return [key, isSection(below) && isSection(value) ? merge(below, value) : value];
-  });
-  return { ...base, ...Object.fromEntries(merged) };
-}
-
-function explain(issue: z.core.$ZodIssue, origins: Map<string, string>, file: PolicyFile): string {
-  const key = issue.path.filter((part) => typeof part === 'string').join('.');
-  if (issue.code === 'unrecognized_keys') {
-    const unknown = issue.keys.map(
-      (name) => `${file.locate([...issue.path, name])}: unknown key \`${key ? `${key}.` : ''}${name}\`.`,
-    );
-    return `${unknown.join('\n')} docs/settings.md lists the keys.`;
-  }
-  const message = issue.code === 'invalid_key' ? issue.issues[0]?.message : issue.message;
-  return `${origins.get(key) ?? `${file.locate(issue.path)}: \`${key}\``}: ${message}`;
-}
-
-function complete(
-  policy: Policy,
-  env: Environment,
-  flags: Flags,
-  locate: (key: string, path: string) => string,
-): Settings {
-  const stateDir = realPath(resolve(env.PYMCP_STATE_DIR || defaultStateDir(env)));
-  const installation = env.PYMCP_INSTALLATION || sha256(stateDir).slice(0, 12);
+export function installationOf(env: Environment): string {
+  const installation = env.PYMCP_INSTALLATION || sha256(stateDirOf(env)).slice(0, 12);
   if (!NAME.test(installation)) throw new PymcpError('invalid_setting', `PYMCP_INSTALLATION: ${NAME_RULE}.`);
+  return installation;
+}
+
+/** The policy, with its paths resolved, its defaults filled in, and what it names checked. */
+export async function loadSettings(env: Environment, flags: Flags = {}): Promise<Settings> {
+  const source = { ...(await readPolicy(env, flags)), flags };
+  const [policy, { locate }] = [structuredClone(source.policy), source];
+  const [stateDir, installation] = [stateDirOf(env), installationOf(env)];
   const backend = oneOf(env, 'PYMCP_BACKEND', ['docker', 'kubernetes']);
   if (
     backend === 'kubernetes' &&
@@ -175,6 +101,7 @@ function complete(
     caCertificates: caFile ? readCertificates(locate('network.ca_file', caFile)) : '',
     passedEnv: Object.fromEntries(passed.map((name) => [name, requireVariable(env, name)])),
     env,
+    source,
   };
   checkCredentials(settings, env);
   return settings;
@@ -191,6 +118,10 @@ function oneOf<T extends string>(env: Environment, variable: string, allowed: [T
     'invalid_setting',
     `${variable} is "${env[variable]}", and must be one of: ${allowed.join(', ')}.`,
   );
+}
+
+function stateDirOf(env: Environment): string {
+  return realPath(resolve(env.PYMCP_STATE_DIR || defaultStateDir(env)));
 }
 
 function defaultStateDir(env: Environment): string {

@@ -23,6 +23,7 @@ export const policyVariables: Record<string, [key: string, kind: Kind]> = {
   PYMCP_RETENTION_DAYS: ['sessions.retention_days', 'number'],
   PYMCP_INDEX_URL: ['packages.index_url', 'text'],
   PYMCP_ALLOW_HOSTS: ['network.allow_hosts', 'list'],
+  PYMCP_MAY_REQUEST: ['network.may_request', 'list'],
   PYMCP_CA_FILE: ['network.ca_file', 'text'],
   PYMCP_PASS_ENV: ['network.pass_env', 'list'],
   PYMCP_PROXY: ['network.proxy', 'text'],
@@ -43,6 +44,7 @@ export const otherVariables: Record<string, string> = {
   PYMCP_KUBERNETES_STORAGE_CLASS: "The storage class of the sessions' claims. By default the cluster's.",
   PYMCP_DOCKER_HOST:
     'The only engine to try, as `unix://PATH` or `tcp://HOST:PORT`. By default DOCKER_HOST, then those on this machine, the local Docker contexts among them.',
+  PYMCP_LAUNCHER: 'The socket of a launcher, which the server then uses in place of an engine. Compose sets it.',
   PYMCP_RUNTIME:
     "The engine's name for gVisor. By default `runsc`, or else a runtime whose program is runsc. On Kubernetes, the RuntimeClass: by default `gvisor`.",
   PYMCP_CONDA_CHANNEL: 'The address of a mirror of conda-forge, from which `pymcp setup --python` takes CPython.',

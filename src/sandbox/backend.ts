@@ -1,9 +1,12 @@
+import { availableParallelism } from 'node:os';
 import type { Share } from '../policy/profile.ts';
-import type { Limits } from '../policy/schema.ts';
+import type { Limits, SandboxLimits } from '../policy/schema.ts';
 import type { Registry } from './registry.ts';
 
 export const INSTALLATION_LABEL = 'pymcp.installation';
 export const SERVER_LABEL = 'pymcp.server';
+/** How many sandboxes are worth starting at once, where that is work for this machine. */
+export const LOCAL_STARTS = Math.max(4, availableParallelism());
 
 /** The port that a back end implements. Nothing above it knows what a container is. */
 export interface Backend {
@@ -34,14 +37,15 @@ export interface Volume {
 
 export interface SandboxSpec {
   volume: string;
+  /** No sandbox has run on the volume yet. */
+  isNew?: boolean;
   image: string;
-  command: string[];
-  limits: Limits;
+  limits: SandboxLimits;
   shares: Share[];
   /** The supervisor has to put allowed addresses on its loopback device. */
   addsAddresses?: boolean;
-  /** Paths in the shares that the supervisor has to cover, with one character for each of their bytes. */
-  hidden?: string[];
+  /** The supervisor has to cover credentials in the shares. */
+  hides?: boolean;
 }
 
 export interface ContainerListener {

@@ -133,6 +133,7 @@ export const replies = {
   work_ahead: nothing,
   give_way: nothing,
   grant: nothing,
+  allow: nothing,
   reached: nothing,
   /** With `load_first`, nothing ran, as the saved variables are not loaded yet. */
   run: z.object({ held: held.optional(), ran: ran.optional(), load_first: z.boolean().optional() }),
@@ -366,6 +367,7 @@ export interface Requests {
   work_ahead: Empty;
   give_way: { paused: boolean };
   /** `modules` has the source of each that code can then import. */
+  allow: { hosts: object[] };
   grant: { hosts: object[]; env: Record<string, string>; authority: string; modules: Record<string, string> };
   reached: { checkpoint: number; names: string[] };
   run: RunRequest;

@@ -15,6 +15,9 @@ const jobSchema = z.object({
   duration_ms: z.number(),
 });
 
+/** `host` has the port too. */
+const openedHostSchema = z.object({ host: z.string(), expires: z.number().min(0).max(8e15) });
+
 const recordSchema = z.object({
   owner: z.string(),
   name: z.string(),
@@ -27,9 +30,11 @@ const recordSchema = z.object({
   summary: z.string().max(2000).optional().catch(undefined),
   /** The latest that have outlasted their calls, so that one can be found without starting a sandbox. */
   jobs: z.array(jobSchema).optional().catch(undefined),
+  opened_hosts: z.array(openedHostSchema).optional().catch(undefined),
 });
 
 export type IndexedJob = z.output<typeof jobSchema>;
+export type OpenedHost = z.output<typeof openedHostSchema>;
 export type SessionRecord = z.output<typeof recordSchema>;
 
 /** The index of sessions, and of who holds them. It can be rebuilt from the volumes. */

@@ -2,10 +2,12 @@ import { isErrorCode, messageOf, PymcpError } from '../base/errors.ts';
 import { deferred, ignore } from '../base/waiting.ts';
 import type { Backend, Container, SandboxSpec } from './backend.ts';
 import { Channel, type OutputListener, type Reply } from './channel.ts';
-import { type GuestCode, guestCommand } from './guest-code.ts';
+import type { GuestCode } from './guest-code.ts';
 import { envelope, type Hello, replies, type ReplyTo, type RequestName, type Requests } from './messages.ts';
 
-export interface SandboxOptions extends Omit<SandboxSpec, 'command'> {
+export interface SandboxOptions extends Omit<SandboxSpec, 'hides'> {
+  /** Paths in the shares that the supervisor has to cover, with one character for each of their bytes. */
+  hidden?: string[];
   /** The guest's settings: src/guest/supervisor/core/config.py. */
   config: object;
   /** Only say whose the volume is: start no interpreter and change nothing. */
@@ -44,7 +46,7 @@ export class Sandbox {
   static async start(backend: Backend, guest: GuestCode, options: SandboxOptions): Promise<Sandbox> {
     const sandbox = new Sandbox(options.volume);
     const container = await backend.start(
-      { ...options, command: guestCommand },
+      { ...options, hides: Boolean(options.hidden?.length) },
       {
         onStdout: (chunk) => sandbox.#receive(chunk),
         onStderr: (chunk) => {

@@ -20,6 +20,10 @@ async function openBackend({ settings, id }: Core): Promise<Backend> {
     const { KubernetesBackend } = await import('../kubernetes/backend.ts');
     return new KubernetesBackend(settings, id);
   }
+  if (settings.env.PYMCP_LAUNCHER) {
+    const { LauncherBackend } = await import('../launcher/backend.ts');
+    return new LauncherBackend(settings.env.PYMCP_LAUNCHER, id);
+  }
   const { DockerBackend } = await import('../docker/backend.ts');
   return new DockerBackend(settings, id);
 }
@@ -29,7 +33,8 @@ async function listen(core: Core): Promise<() => void> {
   const { stateDir } = core.settings;
   const path = controlSocket(stateDir, core.id);
   const listener = once(async () => (await import('./http/api.ts')).controlListener(core));
-  const server = createServer({ requestTimeout: 0 }, (request, response) => {
+  // A header names all the groups of the console's visitor.
+  const server = createServer({ requestTimeout: 0, maxHeaderSize: 1 << 20 }, (request, response) => {
     listener().then(
       (answer) => answer(request, response),
       () => response.destroy(),

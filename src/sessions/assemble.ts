@@ -1,5 +1,6 @@
 import type { PackageRules } from '../policy/package-rules.ts';
 import { LOCAL, profileFor } from '../policy/profile.ts';
+import type { Profiles } from '../policy/profiles.ts';
 import { grantsOf } from '../policy/schema.ts';
 import type { Backend } from '../sandbox/backend.ts';
 import type { Registry } from '../sandbox/registry.ts';
@@ -12,12 +13,19 @@ import { FolderRegistry } from './folder-registry.ts';
 import { Housekeeping } from './housekeeping.ts';
 import { Starter, shapeOf } from './starter.ts';
 import { Leases } from './leases.ts';
+import { OpenedHosts } from './opened-hosts.ts';
 import { Pool } from './pool.ts';
 import { Sessions } from './sessions.ts';
 import { Tombstones } from './tombstones.ts';
 import { Volumes } from './volumes.ts';
 
-type Context = ConnectionsContext & { server: string; backend: Backend; rules: PackageRules; log: Log };
+interface Context extends ConnectionsContext {
+  server: string;
+  backend: Backend;
+  rules: PackageRules;
+  profiles: Profiles;
+  log: Log;
+}
 
 /** What other layers use of this one. The core hands each user only the part that it names. */
 export interface SessionServices {
@@ -26,6 +34,9 @@ export interface SessionServices {
   starter: Starter;
   registry: Registry;
   tombstones: Tombstones;
+  openedHosts: OpenedHosts;
+  /** Call it when the settings have changed. */
+  followPolicy: () => void;
   countSandboxes: () => { session: number; pool: number };
   /** Fills the pool and begins the sweeps. Nothing is started before this. */
   warm: () => void;
@@ -38,9 +49,9 @@ export function assembleSessions(context: Context): SessionServices {
   const registry = backend.registry ?? new FolderRegistry(settings.stateDir, context.server);
   const [capacity, leases] = [new Capacity(settings.sessions), new Leases(registry)];
   const starter = new Starter(settings, backend, registry, context.rules);
-  const shape = shapeOf(profileFor(settings, settings.multiTenant ? '*' : LOCAL), settings.image);
+  const usualShape = () => shapeOf(settings, profileFor(settings, settings.multiTenant ? '*' : LOCAL), settings.image);
   const pool: Pool = new Pool(starter, {
-    shape,
+    shape: usualShape(),
     size,
     preload,
     room: () => max - capacity.size,
@@ -49,13 +60,20 @@ export function assembleSessions(context: Context): SessionServices {
   const volumes = new Volumes(starter, registry, pool, settings.sessions);
   const tombstones = new Tombstones(settings.stateDir);
   const housekeeping = new Housekeeping({ starter, registry, tombstones, leases, pool, log, events, retentionDays });
-  const sessions = new Sessions({ ...context, registry, leases, capacity, volumes, tombstones, housekeeping });
+  const openedHosts = new OpenedHosts(volumes, events, housekeeping.report);
+  const parts = { registry, leases, capacity, volumes, tombstones, housekeeping, openedHosts };
+  const sessions = new Sessions({ ...context, ...parts });
   return {
     sessions,
     directory: new Directory({ registry, leases, volumes, housekeeping }),
     starter,
     registry,
     tombstones,
+    openedHosts,
+    followPolicy() {
+      sessions.followPolicy();
+      pool.reshape(usualShape());
+    },
     countSandboxes: () => ({ session: capacity.size, pool: pool.ready }),
     warm: () => void (housekeeping.start() && warnOfExposure(context)),
     async close() {

@@ -1,9 +1,11 @@
 import { readFileSync } from 'node:fs';
 import type { Duplex } from 'node:stream';
 import { packagePath } from '../base/package.ts';
-import { once } from '../base/waiting.ts';
+import { ignore, once } from '../base/waiting.ts';
+import type { Egress } from '../gateway/egress.ts';
 import type { Gateway } from '../gateway/gateway.ts';
-import { notAllowed } from '../policy/host-rules.ts';
+import { howToAllow, notAllowed } from '../gateway/requestable.ts';
+import type { HostRule } from '../policy/host-rules.ts';
 import type { Profile } from '../policy/profile.ts';
 import type { Settings } from '../policy/settings.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
@@ -25,6 +27,7 @@ interface Mirror {
 }
 
 const mirrors = new WeakMap<Sandbox, Mirror>();
+const egresses = new WeakMap<Sandbox, Egress>();
 
 /** The sandbox reaches a package index only for as long as one step of an install runs. */
 export async function withMirror<T>(sandbox: Sandbox, mirror: Mirror, step: () => Promise<T>): Promise<T> {
@@ -46,14 +49,16 @@ export async function serveConnections(sandbox: Sandbox, session: Session, conte
     if (refusal !== undefined) session.notify(refusal);
     log.add(target, refusal);
   };
-  const egress = once(async () =>
-    (await context.gateway()).egressFor(session.profile, {
+  const egress = once(async () => {
+    const made = (await context.gateway()).egressFor(who.principal, () => session.access, {
       onDecision,
       onReached: (target) => session.reach.note('hosts', target),
       onNotice: (notice) => session.notify(notice),
       onUse: (use, refusal) => uses.add(use, refusal),
-    }),
-  );
+    });
+    egresses.set(sandbox, made);
+    return made;
+  });
   sandbox.channel.onConnection = (service, connection: Duplex, target) => {
     const [mirror, drop] = [mirrors.get(sandbox), (): void => void connection.destroy()];
     const ownPort = /^(?:127\.0\.0\.1|localhost|\[::1\]):(\d+)$/.exec(target)?.[1];
@@ -62,25 +67,39 @@ export async function serveConnections(sandbox: Sandbox, session: Session, conte
     else if (service === 'tools') context.serveTools(session, connection).catch(drop);
     else if (service === 'mirror' && mirror) mirror.accept(connection);
     else drop();
-    if (service === 'own' && ownPort) session.withdraw(nothingListens(ownPort));
-    else if (service === 'refused' && ownPort) session.notify(nothingListens(ownPort));
-    else if (service === 'refused') onDecision(target, notAllowed(target));
+    const { mayRequest } = session.profile;
+    if (service === 'own' && ownPort) session.withdraw(nothingListens(mayRequest, ownPort));
+    else if (service === 'refused' && ownPort) session.notify(nothingListens(mayRequest, ownPort));
+    else if (service === 'refused') onDecision(target, notAllowed(mayRequest, target));
   };
-  await grant(sandbox, session.profile, context);
+  await grant(sandbox, session.access, context);
+}
+
+/** For a sandbox that is running: what is no longer allowed ends, and the supervisor learns the present hosts. */
+export async function updateConnections(sandbox: Sandbox, { hosts }: Profile): Promise<void> {
+  egresses.get(sandbox)?.review();
+  await sandbox.request('allow', { hosts: named(hosts) }).catch(ignore);
+}
+
+/** What code finds in its environment for the secrets. Of two with one variable, the first counts. */
+export function placeholdersOf({ secrets }: Profile): Record<string, string> {
+  return Object.fromEntries(secrets.toReversed().map(({ variable, placeholder }) => [variable, placeholder]));
 }
 
 /** Code may just as well be waiting for a server of its own. */
-function nothingListens(port: string): string {
-  return `A connection to the sandbox's own port ${port} was refused. If the host's is meant, the operator can allow it in PYMCP_ALLOW_HOSTS, as \`127.0.0.1:${port}\`.`;
+function nothingListens(mayRequest: HostRule[], port: string): string {
+  return `A connection to the sandbox's own port ${port} was refused. The host's port is another matter. ${howToAllow(mayRequest, `127.0.0.1:${port}`)}`;
 }
 
-async function grant(
-  sandbox: Sandbox,
-  { hosts, secrets, mcpServers }: Profile,
-  { gateway, settings }: ConnectionsContext,
-): Promise<void> {
-  if (hosts.length + mcpServers.length === 0) return;
-  const env = Object.fromEntries(secrets.toReversed().map(({ variable, placeholder }) => [variable, placeholder]));
+/** A bare range is reached only through the proxy. */
+function named(hosts: HostRule[]): HostRule[] {
+  return hosts.filter(({ host }) => host);
+}
+
+async function grant(sandbox: Sandbox, profile: Profile, { gateway, settings }: ConnectionsContext): Promise<void> {
+  const { hosts, secrets, mcpServers } = profile;
+  if (hosts.length + mcpServers.length === 0 && !settings.caCertificates) return;
+  const env = placeholdersOf(profile);
   if (mcpServers.length > 0) env.PYMCP_MCP_SERVERS = mcpServers.join(' ');
   const authority = secrets.length > 0 ? (await (await gateway()).authority()).certificate : '';
   const source = (name: string): string => readFileSync(packagePath(`src/guest/${name}.py`), 'utf8');
@@ -88,5 +107,5 @@ async function grant(
     ...(mcpServers.length > 0 && { mcp_tools: source('mcp_tools') }),
     ...((authority || settings.caCertificates) && { sitecustomize: source('bundled_roots') }),
   };
-  await sandbox.request('grant', { hosts: hosts.filter(({ host }) => host), env, authority, modules });
+  await sandbox.request('grant', { hosts: named(hosts), env, authority, modules });
 }

@@ -1,6 +1,6 @@
 import { ignore } from '../base/waiting.ts';
 import type { Limits } from '../policy/schema.ts';
-import { type IndexedJob, type Registry, sessionKey, type SessionRecord } from '../sandbox/registry.ts';
+import { type IndexedJob, type OpenedHost, type Registry, sessionKey, type SessionRecord } from '../sandbox/registry.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Housekeeping } from './housekeeping.ts';
 import type { Leases } from './leases.ts';
@@ -15,6 +15,18 @@ export interface SessionSummary {
   expires: string;
   /** It has the session's code, so it is for its owner alone. */
   summary?: string;
+  allowed_hosts?: AllowedHost[];
+}
+
+export interface AllowedHost {
+  host: string;
+  expires: string;
+}
+
+export function stillOpen(hosts: OpenedHost[]): AllowedHost[] {
+  return hosts.flatMap(({ host, expires }) =>
+    expires > Date.now() ? { host, expires: new Date(expires).toISOString() } : [],
+  );
 }
 
 type Context = { registry: Registry; leases: Leases; volumes: Volumes; housekeeping: Housekeeping };
@@ -80,6 +92,8 @@ export class Directory {
     const state = elsewhere ? 'held' : !session?.live ? 'stopped' : session.idleSince === undefined ? 'busy' : 'idle';
     const expires = new Date(this.#context.housekeeping.sweep.expiryOf(record)).toISOString();
     const { summary } = session ?? record;
-    return { owner, name, state, environment, last_used: new Date(last_used).toISOString(), expires, summary };
+    const hosts = stillOpen(session?.openedHosts ?? record.opened_hosts ?? []);
+    const times = { last_used: new Date(last_used).toISOString(), expires };
+    return { owner, name, state, environment, ...times, summary, allowed_hosts: hosts.length > 0 ? hosts : undefined };
   }
 }

@@ -88,6 +88,18 @@ export class Housekeeping {
       };
       await leases.changing.run(key, expire).catch(this.report);
     }
+    for (const { owner, name, opened_hosts } of registry.all())
+      if (opened_hosts?.some(({ expires }) => expires <= Date.now()))
+        await this.#closeHosts(sessionKey(owner, name)).catch(this.report);
     if (again) pool.fill();
+  }
+
+  /** For a session that no server has open. The others have a timer. */
+  #closeHosts(key: string): Promise<void> {
+    const { registry, leases } = this.#context;
+    return leases.changing.run(key, async () => {
+      if (this.#isStopped || leases.has(key) || !(await registry.lease(key))) return;
+      await this.sweep.closeExpiredHosts(key).finally(() => registry.release(key));
+    });
   }
 }

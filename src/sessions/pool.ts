@@ -90,6 +90,15 @@ export class Pool {
     }, REFILL_DELAY_MS).unref();
   }
 
+  /** Sandboxes of another shape are replaced. */
+  reshape(shape: Shape): void {
+    if (isDeepStrictEqual(shape, this.#options.shape)) return;
+    const wasFilled = this.#slots.length > 0;
+    this.#options.shape = shape;
+    for (const slot of this.#slots) this.#drop(slot);
+    if (wasFilled) this.fill();
+  }
+
   /** Gives up sandboxes that the cap has no room for. */
   trim(): void {
     for (const slot of this.#slots.slice(Math.max(0, this.#options.room()))) this.#drop(slot);

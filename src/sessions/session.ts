@@ -1,8 +1,9 @@
 import type { PymcpError } from '../base/errors.ts';
 import { ignore, within } from '../base/waiting.ts';
 import type { Profile } from '../policy/profile.ts';
-import type { IndexedJob } from '../sandbox/registry.ts';
+import type { IndexedJob, OpenedHost } from '../sandbox/registry.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
+import { withOpened } from '../gateway/requestable.ts';
 import type { Capacity, Occupant } from './capacity.ts';
 import { Inbox } from './inbox.ts';
 import { Reach } from './reach.ts';
@@ -35,7 +36,8 @@ const JOBS_END_MS = 3000;
 
 /** A name, a volume, and a sandbox for as long as it is in use or not long idle. */
 export class Session implements Occupant {
-  readonly profile: Profile;
+  /** Its owner's, under the present policy. */
+  profile: Profile;
   /** Undefined for an ephemeral run. */
   readonly name: string | undefined;
   readonly environment: string;
@@ -46,6 +48,8 @@ export class Session implements Occupant {
   lastUsed = Date.now();
   /** A line about its latest work. */
   summary: string | undefined;
+  /** Those that a person has opened for it. */
+  openedHosts: OpenedHost[] = [];
   /** This server no longer holds it, and the next call opens it again. */
   released = false;
   deleted = false;
@@ -77,6 +81,11 @@ export class Session implements Occupant {
 
   get live(): Sandbox | undefined {
     return this.#sandbox?.lost ? undefined : this.#sandbox;
+  }
+
+  /** The profile with its opened hosts. */
+  get access(): Profile {
+    return withOpened(this.profile, this.openedHosts);
   }
 
   get idleSince(): number | undefined {

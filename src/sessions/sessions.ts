@@ -1,19 +1,24 @@
 import { PymcpError } from '../base/errors.ts';
 import { DEFAULT_ENVIRONMENT, imageOf } from '../policy/environments.ts';
 import type { Profile } from '../policy/profile.ts';
+import type { Profiles } from '../policy/profiles.ts';
 import { type Registry, sessionKey } from '../sandbox/registry.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Capacity } from './capacity.ts';
 import { type ConnectionsContext, serveConnections } from './connections.ts';
+import { Following } from './following.ts';
 import type { Yielding } from './giving-way.ts';
 import type { Housekeeping } from './housekeeping.ts';
-import { shapeOf } from './starter.ts';
+import { fixedFor } from './fixed.ts';
+import type { OpenedHosts } from './opened-hosts.ts';
 import { keyOf, type Leases } from './leases.ts';
 import { Session, type SessionHost } from './session.ts';
 import type { Tombstones } from './tombstones.ts';
 import type { Volumes } from './volumes.ts';
 
 interface Context extends ConnectionsContext {
+  profiles: Profiles;
+  openedHosts: OpenedHosts;
   registry: Registry;
   leases: Leases;
   capacity: Capacity;
@@ -30,7 +35,7 @@ export interface OpenOptions {
   forAgent?: boolean;
   /** The caller wrote the name, and may have mistyped it. */
   isTyped?: boolean;
-  /** The profile is what the owner may do now. A session that has another is stopped, and opened again with this. */
+  /** The profile has the owner's present groups, which a session that is open takes over. */
   current?: boolean;
 }
 
@@ -38,12 +43,16 @@ export interface OpenOptions {
 export class Sessions {
   readonly #context: Context;
   readonly #host: SessionHost;
+  readonly #following: Following;
   readonly #ephemeral = new Set<Session>();
   #closed: PymcpError | undefined;
 
   constructor(context: Context) {
     const { settings, capacity, leases, volumes, housekeeping } = context;
     this.#context = context;
+    this.#following = new Following(settings, context.openedHosts, (session, reason) =>
+      session.name === undefined ? session.close(reason) : this.stop(session),
+    );
     this.#host = {
       capacity,
       idleMs: settings.sessions.idle_secs * 1000,
@@ -64,12 +73,12 @@ export class Sessions {
 
   /** The named session, made if it is new. */
   async open(profile: Profile, name: string, options: OpenOptions = {}): Promise<Session> {
-    const { settings, registry, leases } = this.#context;
+    const { settings, registry, leases, profiles } = this.#context;
     if (this.#closed) throw this.#closed;
     const key = sessionKey(profile.principal, name);
     const earlier = leases.get(key);
-    if (options.current && earlier && earlier.profile.groups.join('\n') !== profile.groups.join('\n'))
-      await this.stop(earlier);
+    if (options.current && earlier && earlier.profile !== profiles.latest(profile))
+      await this.#following.follow(earlier, profiles.latest(profile));
     const leased = (): Session | undefined => {
       if (options.mustBeNew && (leases.has(key) || registry.read(key))) throw nameTaken(name);
       return leases.get(key);
@@ -83,6 +92,7 @@ export class Sessions {
         `The session ${name} was made in the environment "${session.environment}", and stays in it.`,
       );
     }
+    if (options.forAgent) await this.#following.renew(session);
     return session;
   }
 
@@ -90,9 +100,15 @@ export class Sessions {
   ephemeral(profile: Profile, environment = DEFAULT_ENVIRONMENT): Session {
     if (this.#closed) throw this.#closed;
     imageOf(this.#context.settings, environment);
-    const session = new Session(this.#host, profile, undefined, environment);
+    const session = new Session(this.#host, this.#context.profiles.latest(profile), undefined, environment);
     this.#ephemeral.add(session);
     return session;
+  }
+
+  followPolicy(): void {
+    const { leases, profiles, housekeeping } = this.#context;
+    for (const session of [...leases.values(), ...this.#ephemeral])
+      housekeeping.inBackground(this.#following.follow(session, profiles.latest(session.profile)));
   }
 
   /** To another server's agent. What a person is only reading is broken off. */
@@ -124,7 +140,7 @@ export class Sessions {
 
   /** Ends its container and its jobs, and lets another server take it. With `remove`, its volume goes too. */
   stop(session: Session, options: { remove?: boolean; tombstone?: string } = {}): Promise<void> {
-    const { leases, volumes, tombstones, housekeeping } = this.#context;
+    const { leases, volumes, tombstones, housekeeping, openedHosts } = this.#context;
     const key = keyOf(session);
     return leases.changing.run(key, async () => {
       if (leases.get(key) !== session) {
@@ -138,11 +154,13 @@ export class Sessions {
           new PymcpError('sandbox_lost', `The session ${session.name} was ${options.remove ? 'deleted' : 'stopped'}.`),
         );
         if (options.remove) {
+          await openedHosts.close(session, () => ({ outcome: 'ended' }));
           await volumes.remove(session);
           housekeeping.known.delete(key);
           if (options.tombstone) tombstones.leave(key, options.tombstone);
         }
       } finally {
+        openedHosts.forget(session);
         leases.release(key);
       }
     });
@@ -161,7 +179,7 @@ export class Sessions {
   }
 
   async #acquire(profile: Profile, name: string, options: OpenOptions): Promise<Session> {
-    const { settings, registry, leases, volumes, tombstones, housekeeping } = this.#context;
+    const { settings, registry, leases, volumes, tombstones, housekeeping, profiles, openedHosts } = this.#context;
     const key = sessionKey(profile.principal, name);
     if (!registry.read(key)) await housekeeping.recoverMissing(key);
     const fromPerson = async (): Promise<boolean> =>
@@ -179,7 +197,7 @@ export class Sessions {
       if (!record) this.#admitNew(profile, name, options, gone ?? (near && `Did you mean "${near}"?`));
       const session = new Session(
         this.#host,
-        profile,
+        profiles.latest(profile),
         name,
         record?.environment ?? options.environment ?? DEFAULT_ENVIRONMENT,
       );
@@ -190,6 +208,7 @@ export class Sessions {
       session.hasAgent = options.forAgent ?? false;
       leases.set(key, session);
       housekeeping.known.set(key, profile.principal);
+      await openedHosts.review(session);
       return session;
     } catch (error) {
       registry.release(key);
@@ -221,12 +240,19 @@ export class Sessions {
 
   async #start(session: Session): ReturnType<SessionHost['start']> {
     const { settings, volumes, tombstones } = this.#context;
-    const shape = shapeOf(session.profile, imageOf(settings, session.environment));
-    const started = await volumes.start(session, shape);
+    const { profile, openedHosts } = session;
+    const fixed = fixedFor(settings, profile, imageOf(settings, session.environment));
+    const started = await volumes.start(session, fixed.shape);
     await serveConnections(started.sandbox, session, this.#context).catch(async (error: unknown) => {
       await started.sandbox.close();
       throw error;
     });
+    // What has changed during the start has not reached this sandbox.
+    if (session.profile !== profile || session.openedHosts !== openedHosts) {
+      await started.sandbox.close();
+      return { ...(await this.#start(session)), resumed: started.resumed };
+    }
+    this.#following.noteStart(started.sandbox, fixed);
     if (session.name !== undefined) tombstones.remove(keyOf(session));
     return started;
   }

@@ -1,9 +1,8 @@
-import { isIP } from 'node:net';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { randomName } from '../base/files.ts';
 import { KeyedMutex } from '../base/keyed-mutex.ts';
 import { ignore } from '../base/waiting.ts';
-import { isLoopback } from '../policy/host-rules.ts';
+import { needsAddresses } from '../policy/host-rules.ts';
 import type { PackageRules } from '../policy/package-rules.ts';
 import type { Profile } from '../policy/profile.ts';
 import { withHistoryLimits } from '../policy/schema.ts';
@@ -23,11 +22,14 @@ export type Shape = Pick<Profile, 'limits' | 'shares'> & {
   passedEnv?: Profile['passedEnv'];
   approvals?: boolean;
   addsAddresses?: boolean;
+  hideSecrets?: boolean;
 };
 
-export function shapeOf({ limits, shares, passedEnv, confirmation, hosts }: Profile, image: string): Shape {
-  const addsAddresses = hosts.some(({ host = '' }) => isIP(host) && !isLoopback(host));
-  return { image, limits, shares, passedEnv, approvals: confirmation === 'ask', addsAddresses };
+export function shapeOf({ hide_secrets }: Settings, profile: Profile, image: string): Shape {
+  const { limits, shares, passedEnv, confirmation, hosts, mayRequest } = profile;
+  const addsAddresses = needsAddresses([...hosts.filter(({ host }) => host), ...mayRequest]);
+  const hideSecrets = hide_secrets && shares.length > 0;
+  return { image, limits, shares, passedEnv, approvals: confirmation === 'ask', addsAddresses, hideSecrets };
 }
 
 /** The owner of the pool's starts, and the sweep's. */
@@ -66,7 +68,7 @@ export class Starter {
       this.#registry.markSpare(volume);
       try {
         await this.backend.createVolume(volume, shape.limits);
-        const sandbox = await this.#start(this.#options(volume, shape, preload));
+        const sandbox = await this.#start({ ...this.#options(volume, shape, preload), isNew: true }, shape);
         this.#defaultIndexes.set(shape.image, sandbox.hello.index_url ?? undefined);
         // The engine works, so it may now take what it would not before.
         if (this.#unwanted.size > 0) this.tidy().catch(ignore);
@@ -79,7 +81,7 @@ export class Starter {
   }
 
   resume(owner: string, volume: string, shape: Shape): Promise<Sandbox> {
-    return this.#limited(owner, () => this.#start(this.#options(volume, shape, [])));
+    return this.#limited(owner, () => this.#start(this.#options(volume, shape, []), shape));
   }
 
   /** The index of an image's pip. The host connects to it, so only a sandbox on a new volume is asked, before any code. */
@@ -135,11 +137,11 @@ export class Starter {
     this.#unwanted.delete(volume);
   }
 
-  #start(options: SandboxOptions): Promise<Sandbox> {
+  #start(options: SandboxOptions, { hideSecrets }: Shape): Promise<Sandbox> {
+    let { isNew } = options;
     const start = (hidden?: SandboxOptions['hidden']): Promise<Sandbox> =>
-      Sandbox.start(this.backend, this.#guest, { ...options, hidden });
-    const hides = this.#settings.hide_secrets && options.shares.length > 0;
-    return hides ? this.hiddenSecrets.start(options.shares, start) : start();
+      Sandbox.start(this.backend, this.#guest, { ...options, isNew, hidden }).finally(() => (isNew = false));
+    return hideSecrets ? this.hiddenSecrets.start(options.shares, start) : start();
   }
 
   /** A principal has only one round of starts in the common queue, so its many cannot keep another's one waiting. */
@@ -151,7 +153,7 @@ export class Starter {
 
   #options(volume: string, shape: Shape, preload: string[]): SandboxOptions {
     const { system_access, caCertificates } = this.#settings;
-    const { passedEnv = {}, approvals = false, ...spec } = shape;
+    const { passedEnv = {}, approvals = false, hideSecrets: _, ...spec } = shape;
     const config = {
       ...shape.limits,
       system_access,

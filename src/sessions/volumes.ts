@@ -34,6 +34,7 @@ export class Volumes {
     this.#records.set(session, { ...record, jobs: record.jobs?.map((job) => this.#kept(cutOff(job))) });
     [session.created, session.lastUsed] = [record.created, record.last_used];
     session.summary = this.#settings.keep_variables ? record.summary : undefined;
+    session.openedHosts = record.opened_hosts ?? [];
   }
 
   async noteJob(session: Session, job: IndexedJob): Promise<void> {
@@ -79,7 +80,8 @@ export class Volumes {
   async touch(session: Session, sandbox: Sandbox | undefined): Promise<void> {
     const record = this.#records.get(session);
     if (!record || session.name === undefined) return;
-    Object.assign(record, { last_used: session.lastUsed, summary: session.summary });
+    const opened_hosts = session.openedHosts.length > 0 ? session.openedHosts : undefined;
+    Object.assign(record, { last_used: session.lastUsed, summary: session.summary, opened_hosts });
     await this.#registry.write(record);
     if (sandbox && !sandbox.lost) await within(TOUCH_WAIT_MS, sandbox.request('touch', {}));
   }

@@ -17,11 +17,13 @@ export const auditEvents = [
   'secret',
   'mcp',
   'expiry',
+  'access',
+  'policy',
 ] as const;
 
 export interface AuditEntry {
   event: (typeof auditEvents)[number];
-  /** Absent for a failed login. */
+  /** Absent for a failed login, and for a change of the policy. */
   principal?: string;
   session?: string;
   outcome: string;
@@ -63,6 +65,9 @@ export class Audit {
       .on('transfer', (call, end) => this.#note({ event: 'transfer', ...call, ...end }))
       .on('expired', (session) => this.#note({ event: 'expiry', ...session, outcome: 'deleted' }))
       .on('egress', (decision) => this.#note({ event: 'egress', ...decision }))
+      .on('access', (change) => this.#note({ event: 'access', ...change }))
+      .on('policyReloaded', (reload) => this.#note({ event: 'policy', ...reload, outcome: 'reloaded' }))
+      .on('policyRefused', (reason) => this.#note({ event: 'policy', reason, outcome: 'refused' }))
       .on('secretUsed', (use) => this.#note({ event: 'secret', ...use }))
       .on('toolCalled', (call, end) => this.#note({ event: 'mcp', ...call, ...end }))
       .on(

@@ -42,6 +42,17 @@ export interface SecretUse {
   path: string;
 }
 
+/** Of a host that a person opens for a session. It has `ended` when that session was deleted. */
+export interface AccessChange {
+  principal: string;
+  session: string | undefined;
+  host: string;
+  outcome: 'requested' | 'opened' | 'expired' | 'revoked' | 'ended';
+  expires?: string;
+  /** Who revoked it: a principal, or `policy`. */
+  by?: string;
+}
+
 type Versions = { name: string; version: string }[];
 
 interface EventMap {
@@ -65,6 +76,10 @@ interface EventMap {
   transfer: [call: CallRecord, end: { outcome: string; direction: 'in' | 'out'; bytes?: number; error?: string }];
   expired: [session: { principal: string; session: string; last_used: string; retention_days: number }];
   egress: [decision: EgressDecision];
+  access: [change: AccessChange];
+  /** The settings have changed by now. */
+  policyReloaded: [reload: { changed: string[]; needs_restart?: string[] }];
+  policyRefused: [reason: string];
   secretUsed: [use: SecretUse & Pick<EgressDecision, 'principal' | 'session' | 'outcome' | 'reason' | 'repeats'>];
   /** Of another MCP server's tool. */
   toolCalled: [call: CallRecord, end: { outcome: string; ms?: number; reason?: string }];

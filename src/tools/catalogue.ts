@@ -27,6 +27,7 @@ import { listJobsTool } from './list-jobs.ts';
 import { listSessionsTool } from './list-sessions.ts';
 import { openPreviewTool } from './open-preview.ts';
 import { readFileTool } from './read-file.ts';
+import { requestAccessTool } from './request-access.ts';
 import { requestUploadTool } from './request-upload.ts';
 import { resetSessionTool } from './reset-session.ts';
 import { searchFilesTool } from './search-files.ts';
@@ -55,6 +56,7 @@ export const tools = {
   exportFile: exportFileTool,
   exportNotebook: exportNotebookTool,
   openPreview: openPreviewTool,
+  requestAccess: requestAccessTool,
   installPackages: installPackagesTool,
   uninstallPackages: uninstallPackagesTool,
   listSessions: listSessionsTool,

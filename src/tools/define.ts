@@ -20,6 +20,8 @@ export interface Definition<In extends Shape, Out extends Shape, Fields> {
   idempotent: boolean;
   /** Whether it can reach a package index or an allowed host. */
   openWorld?: boolean;
+  /** Under every preset. */
+  asksPerson?: boolean;
   offered?: (settings: Settings, profile: Profile) => boolean;
   /** What the description adds for one principal. */
   remarks?: (profile: Profile) => string[];

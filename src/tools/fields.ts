@@ -45,6 +45,10 @@ export const changes = z
     'Workspace-relative paths, the first 100 of each kind, and how many there are in all. `.git`, a cache or an environment is listed as one.',
   );
 
+export const allowedHosts = z
+  .array(z.object({ host: z.string(), expires: time }))
+  .describe('Those that a person has opened for the session.');
+
 export const distributions = z.array(z.object({ name: z.string(), version: z.string() }));
 
 export const encoding = (description: string) => z.string().optional().describe(description);

@@ -13,6 +13,7 @@ import { deleteSessionTool } from './delete-session.ts';
 import { editFileTool } from './edit-file.ts';
 import { exportFileTool } from './export-file.ts';
 import { openPreviewTool } from './open-preview.ts';
+import { requestAccessTool } from './request-access.ts';
 import { uninstallPackagesTool } from './uninstall-packages.ts';
 import { writeFileTool } from './write-file.ts';
 
@@ -21,7 +22,7 @@ const removed = z.union([installFields.removed, deleteSessionTool.output.removed
 /** Of the tools that are jobs only where they may wait for a person. */
 const quickFields: object = Object.assign(
   {},
-  ...[writeFileTool, editFileTool, exportFileTool, openPreviewTool, uninstallPackagesTool, deleteSessionTool].map(
+  ...[writeFileTool, editFileTool, exportFileTool, openPreviewTool, requestAccessTool, uninstallPackagesTool, deleteSessionTool].map(
     ({ output }) => output,
   ),
 );

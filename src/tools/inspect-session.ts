@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { inspectSession } from '../core/sessions/inspect-session.ts';
 import { defineTool } from './define.ts';
-import { changes, count, inSession, megabytes, time } from './fields.ts';
+import { allowedHosts, changes, count, inSession, megabytes, time } from './fields.ts';
 
 const amounts = z.object({ memory_mb: megabytes, disk_mb: megabytes, history_mb: megabytes, processes: count });
 const checkpoint = z.object({
@@ -40,6 +40,7 @@ export const inspectSessionTool = defineTool({
     python_version: z.string(),
     working_directory: z.string(),
     shares: z.array(z.string()),
+    allowed_hosts: allowedHosts,
     usage: amounts,
     limits: amounts.extend({ cpus: z.number().min(0).describe('In cores.') }),
     variables: z.array(z.object({ name: z.string(), type: z.string(), summary: z.string() })),

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { listSessions } from '../core/sessions/list-sessions.ts';
 import { defineTool } from './define.ts';
-import { time } from './fields.ts';
+import { allowedHosts, time } from './fields.ts';
 import { nextCursor, paged } from './paging.ts';
 
 const state = z
@@ -20,7 +20,7 @@ export const listSessionsTool = defineTool({
   input: paged(50),
   output: {
     sessions: z.array(
-      z.object({ name: z.string(), state, environment: z.string(), last_used: time, expires: time, summary }),
+      z.object({ name: z.string(), state, environment: z.string(), last_used: time, expires: time, summary, allowed_hosts: allowedHosts.optional() }),
     ),
     ...nextCursor,
   },

@@ -33,7 +33,7 @@ test("Docker's local contexts and a rootless socket are looked at, and a remote 
 });
 
 test.each([true, false])('a sandbox goes without a label only under SELinux (%s)', async (selinux) => {
-  const spec = { volume: 'v', image: 'i', command: [], limits: (await loadSettings({})).limits, shares: [] };
+  const spec = { volume: 'v', image: 'i', limits: (await loadSettings({})).limits, shares: [] };
   const { HostConfig } = containerSpec(spec, { selinux, engineCpus: 2, seccompProfile: '{}' } as never);
   expect(HostConfig?.SecurityOpt.includes('label=disable')).toBe(selinux);
 });

@@ -127,7 +127,7 @@ test('a proxy with no rule grants nothing, whatever it is sent', async () => {
         () => {},
       );
       new Egress({
-        rules: [],
+        rules: () => ({ hosts: [], openHosts: [], mayRequest: [], secrets: [] }),
         limits: { max_connections: 1, max_mb: 1 },
         onDecision: (_, refusal) => (refusals += refusal ? 1 : -Infinity),
       }).accept(connection);

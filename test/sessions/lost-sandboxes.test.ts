@@ -89,7 +89,7 @@ test('a start that was given up leaves no container, and spares a later one of t
     HostConfig: { Runtime: runtime, NetworkMode: 'none' },
   };
   const start = async (givenUp: AbortSignal) =>
-    runContainer(await engine(), options, { onStdout: ignore, onStderr: ignore, onClose: ignore }, givenUp);
+    runContainer(await engine(), options, givenUp);
   const ids = async () => (await containersOf(id)).map((container) => container.id);
   await expect(start(AbortSignal.abort())).rejects.toThrow('aborted');
   expect(await ids()).toEqual([]);

@@ -22,7 +22,7 @@ test('a sandbox that is told to give way just as its preloading ends still serve
       };
       return { ...container, write };
     };
-    const sandbox = await starter.fresh(NOBODY, shapeOf(core.profile('local'), settings.image), ['numpy']);
+    const sandbox = await starter.fresh(NOBODY, shapeOf(settings, core.profile('local'), settings.image), ['numpy']);
     await Promise.all([sandbox.request('work_ahead', {}), sandbox.request('give_way', { paused: true })]);
     const claim = { owner: 'local', name: 's', environment: 'default', created: Date.now() };
     await expect(sandbox.request('claim', { claim }, { deadlineMs: 60_000 })).resolves.toBeDefined();

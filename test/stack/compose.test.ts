@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
@@ -7,6 +7,7 @@ import { expectAppWorks, wheelsOfApps } from '../support/apps.ts';
 import { atEnd, folderWith } from '../support/cleanup.ts';
 import { consoleApi } from '../support/console.ts';
 import { wheel } from '../support/distributions.ts';
+import { echoServer } from '../support/echo.ts';
 import { connectTo } from '../support/http.ts';
 import { composeProgram } from '../support/images.ts';
 import { TestIndex } from '../support/index-server.ts';
@@ -37,7 +38,7 @@ beforeAll(async () => {
   expect(Object.keys(networkInterfaces()), 'Use `npm run test:stack`.').toEqual(['lo']);
   host = await SecondEngine.start({
     command: await newerDockerd(),
-    images: ['pymcp-engine:latest', 'pymcp-server:latest', 'pymcp-python:latest'],
+    images: ['pymcp-engine:latest', 'pymcp-launcher:latest', 'pymcp-server:latest', 'pymcp-python:latest'],
     runtimes: { runsc: PROPER_FLAGS },
     config: { bridge: '', bip: `${BRIDGE}/24`, iptables: true, 'ip-forward': true },
   });
@@ -61,20 +62,50 @@ test('with no settings it comes up, runs code, and offers no shell', { tags: ['s
   expect((await fetch(`${ORIGIN}/api/sessions`)).status).toBe(401);
 });
 
-test("the server is unprivileged and never sees the host's socket, and the engine has no network", async () => {
-  const [server, engine] = await Promise.all(
-    ['server', 'engine'].map((name) => host.docker.getContainer(`pymcp-${name}-1`).inspect()),
+test("the server is unprivileged and has no engine's socket, and what has one has no network", { tags: ['smoke'] }, async () => {
+  const [server, launcher, engine] = await Promise.all(
+    ['server', 'launcher', 'engine'].map((name) => host.docker.getContainer(`pymcp-${name}-1`).inspect()),
   );
-  expect(server).toMatchObject({
+  for (const each of [server, launcher]) expect(each).toMatchObject({
     Config: { User: '10001:10001' },
     HostConfig: { ReadonlyRootfs: true, Privileged: false, CapDrop: ['ALL'] },
   });
   expect(server?.HostConfig.PortBindings).toEqual({ '3001/tcp': [{ HostIp: '127.0.0.1', HostPort: '3001' }] });
-  expect(JSON.stringify([server?.Mounts, engine?.Mounts])).not.toContain('docker.sock');
-  expect(engine?.HostConfig.NetworkMode).toBe('none');
+  expect(JSON.stringify([server?.Mounts, launcher?.Mounts, engine?.Mounts])).not.toContain('docker.sock');
+  expect(server?.Mounts.map(({ Destination, RW }) => `${Destination} ${RW}`).sort()).toEqual([
+    '/config false',
+    '/run/launcher false',
+    '/shares false',
+    '/state true',
+  ]);
+  expect([engine?.HostConfig.NetworkMode, launcher?.HostConfig.NetworkMode]).toEqual(['none', 'none']);
   expect(await compose('exec', '-T', 'server', 'sh', '-c', 'node -v; ls /host /root/.npm 2>&1 || true')).toMatch(
     /^v24.*\n.*No such file/,
   );
+});
+
+test('a stack whose server held the socket upgrades with its sessions, and then follows its policy file', async () => {
+  const environment = { PYMCP_LAUNCHER: '', PYMCP_DOCKER_HOST: 'unix:///run/engine/docker.sock' };
+  const server = { environment, volumes: ['socket:/run/engine'] };
+  writeFileSync(join(cwd, 'earlier.yml'), JSON.stringify({ services: { server } }));
+  await compose('rm', '--stop', '--force', 'server', 'launcher');
+  await compose('-f', 'docker-compose.yml', '-f', 'earlier.yml', 'up', '--wait', '--no-deps', 'server');
+  await (await connect()).in('old').value("open('f', 'w').write('kept'); rows = [1, 2]");
+
+  const policy = join(cwd, 'config/policy.yaml');
+  mkdirSync(join(cwd, 'config'), { recursive: true });
+  writeFileSync(policy, 'preset: default\n');
+  writeFileSync(join(cwd, '.env'), 'PYMCP_POLICY=/config/policy.yaml\n');
+  await compose('up', '--wait');
+  const agent = (await connect()).in('old');
+  expect(await agent.value("[open('f').read(), rows]")).toEqual(['kept', [1, 2]]);
+  const echo = await echoServer(BRIDGE);
+  writeFileSync(`${policy}~`, `limits: { memory_mb: 3000 }\nnetwork: { allow_hosts: ["${echo.host}"] }\n`);
+  renameSync(`${policy}~`, policy);
+  await expect.poll(async () => (await agent.python(echo.talk)).result_json).toBe('hi');
+  await compose('kill', 'launcher');
+  await compose('start', 'launcher');
+  expect([await agent.value('rows'), (await agent.must('inspect_session')).limits.memory_mb]).toEqual([[1, 2], 3000]);
 });
 
 test('settings choose the full image and more Debian packages', async () => {
@@ -172,6 +203,7 @@ test("the override runs sandboxes on the host's own engine", async () => {
   await run('chmod', ['a+rx', cwd]);
   await compose(...files, 'up', '--wait');
   expect(await (await connect(...files)).value("open('/mnt/data/a.csv').read()")).toBe('shared');
+  expect(JSON.stringify((await host.docker.getContainer('pymcp-server-1').inspect()).Mounts)).not.toContain('docker.sock');
   expect(
     (await host.docker.listContainers({ filters: { label: ['pymcp.installation=pymcp'] } })).length,
   ).toBeGreaterThan(0);

@@ -62,15 +62,15 @@ const KEPT_CHARACTERS = 20_000;
 
 /** The console's requests. They are only in memory, so a restart approves nothing. */
 export class Approvals {
-  readonly #policy: Settings['approvals'];
+  readonly #settings: Settings;
   readonly #server: string;
   readonly #announce: (request: ConsoleRequest) => void;
   /** Oldest first. */
   readonly #requests = new Map<string, ConsoleRequest>();
   readonly #deciders = new Map<string, (decision: Decision) => void>();
 
-  constructor({ approvals }: Settings, server: string, announce: (request: ConsoleRequest) => void) {
-    this.#policy = approvals;
+  constructor(settings: Settings, server: string, announce: (request: ConsoleRequest) => void) {
+    this.#settings = settings;
     this.#server = server;
     this.#announce = announce;
   }
@@ -86,7 +86,7 @@ export class Approvals {
         `${OPEN_FOR_EACH} requests of this caller wait for approval already. Nothing was done.`,
         'Wait for those, or cancel some with cancel_job.',
       );
-    const [id, asked, ms] = [`${this.#server}-${randomName(8)}`, Date.now(), this.#policy.expire_secs * 1000];
+    const [id, asked, ms] = [`${this.#server}-${randomName(8)}`, Date.now(), this.#settings.approvals.expire_secs * 1000];
     const { job, origin = `http://127.0.0.1:${DESKTOP_CONSOLE_PORT}`, parts, signal } = asking;
     const request: ConsoleRequest = {
       ...asking,
@@ -132,7 +132,7 @@ export class Approvals {
   /** Why this person may not decide it, if so. */
   barrier({ principal, byToken }: Person, request: ConsoleRequest): string | undefined {
     if (byToken) return 'A token can never approve, since an agent may hold it. Sign in as a person.';
-    return this.#policy.second_person && request.principal === principal
+    return this.#settings.approvals.second_person && request.principal === principal
       ? 'A second person has to decide your own request.'
       : undefined;
   }

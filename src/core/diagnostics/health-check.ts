@@ -69,7 +69,7 @@ export async function checkHealth(
       ...rest.map((name) => ({ name, ok: false, detail: 'Not checked.', next_step: `Fix the ${broken} first.` })),
     );
   }
-  checks.push(configuration(services.settings));
+  checks.push(configuration(services.settings, profile));
   if (profile.shares.length > 0) checks.push(await shares(profile, services.settings));
   const seccomp = checks.some(({ name, ok }) => name === 'isolation' && ok);
   return {
@@ -192,7 +192,15 @@ async function shares(profile: Profile, { hide_secrets, privatePaths }: Settings
   return { ...check, detail: exposed, next_step: 'Leave out `--no-hide-secrets`, or `hide_secrets: false`.' };
 }
 
-function configuration(settings: Settings): Check {
+function configuration(settings: Settings, { operator }: Profile): Check {
+  const { problem, needsRestart = [] } = settings.source;
+  if (problem !== undefined)
+    return {
+      name: 'configuration',
+      ok: false,
+      detail: `The policy file cannot be used, so the earlier policy stays in force.${operator ? ` ${problem}` : ''}`,
+      next_step: operator ? 'Correct the file.' : "Ask the operator to correct it. The server's log has the cause.",
+    };
   try {
     accessSync(settings.stateDir, constants.W_OK);
   } catch {
@@ -207,5 +215,6 @@ function configuration(settings: Settings): Check {
     name: 'configuration',
     ok: true,
     detail: `Preset ${settings.preset}; shell ${settings.system_access ? 'on' : 'off'}; ${settings.sessions.max} live sandboxes at most.`,
+    next_step: needsRestart.length > 0 ? `Restart the server for the change to ${needsRestart.join(', ')}.` : undefined,
   };
 }

@@ -2,7 +2,7 @@ import { detectEncoding } from '../../base/encodings.ts';
 import { PymcpError } from '../../base/errors.ts';
 import { listed, shorten } from '../../base/text.ts';
 import { isWithin, WORKSPACE } from '../../fs-guard/path.ts';
-import { notAllowed } from '../../policy/host-rules.ts';
+import { notAllowed } from '../../gateway/requestable.ts';
 import type { Profile, Share } from '../../policy/profile.ts';
 
 /** The Debian packages behind programs and libraries that Python packages look for. Those of `full` are marked. */
@@ -43,14 +43,15 @@ const USE_IMPORT =
 const useApt = (names: string): string => `Ask the operator to run \`pymcp setup --apt ${names}\`.`;
 
 /** What to do instead, for the failures that come of this not being a notebook on the user's own machine. */
-export function hintsFor(said: string, { shares, hosts }: Profile): string[] {
+export function hintsFor(said: string, profile: Profile): string[] {
+  const { shares } = profile;
   const lost =
     /(?:No such file or directory|Permission denied|Read-only file system|non-existent directory): '(\/[^'\n]*)'/.exec(
       said,
     )?.[1];
   return [
     missingPart(said),
-    refusedByLibpq(said, hosts),
+    refusedByLibpq(said, profile),
     lost && misplaced(lost, shares),
     lost && /Permission denied/.test(said) && shares.some((share) => isWithin(lost, share.path)) && USE_IMPORT,
     /externally-managed-environment|No module named pip\b|\b(pip3?|conda): (command )?not found|No matching distribution found/.test(
@@ -91,7 +92,7 @@ export function closedInShare({ code, message }: PymcpError): PymcpError {
 }
 
 /** It connects in C, where the worker does not see the port. */
-function refusedByLibpq(said: string, rules: Profile['hosts']): string | undefined {
+function refusedByLibpq(said: string, { hosts: rules, mayRequest }: Profile): string | undefined {
   const [, name, port] =
     /connection to server at "([\w.-]{1,253})"(?: \([^)]*\))?, port (\d+) failed: (?:Connection refused|Network is unr)/.exec(
       said,
@@ -99,7 +100,7 @@ function refusedByLibpq(said: string, rules: Profile['hosts']): string | undefin
   const host = name === 'localhost' ? '127.0.0.1' : name;
   const allowed = rules.some((rule) => rule.host === host && rule.ports.includes(Number(port)));
   // The sandbox's own addresses for allowed names tell the model nothing.
-  return host && !allowed && !host.startsWith('127.77.') ? notAllowed(`${host}:${port}`) : undefined;
+  return host && !allowed && !host.startsWith('127.77.') ? notAllowed(mayRequest, `${host}:${port}`) : undefined;
 }
 
 function missingPart(said: string): string | undefined {

@@ -2,6 +2,7 @@ import { MB } from '../../base/text.ts';
 import { WORKSPACE } from '../../fs-guard/path.ts';
 import type { Changes, ReplyTo } from '../../sandbox/messages.ts';
 import type { Sandbox } from '../../sandbox/sandbox.ts';
+import { type AllowedHost, stillOpen } from '../../sessions/directory.ts';
 import type { Call } from '../call.ts';
 import { ok, type Outcome } from '../outcome.ts';
 
@@ -28,6 +29,7 @@ export interface SessionDetails {
   python_version: string;
   working_directory: string;
   shares: string[];
+  allowed_hosts: AllowedHost[];
   usage: Amounts;
   limits: Amounts & { cpus: number };
   variables?: ReplyTo<'variables'>['variables'];
@@ -56,6 +58,7 @@ export async function inspectSession(
     python_version: sandbox.hello.python,
     working_directory: state.cwd ?? WORKSPACE,
     shares: [...session.profile.roots.shares],
+    allowed_hosts: stillOpen(session.openedHosts),
     usage: {
       memory_mb: mb(usage.memory_bytes),
       disk_mb: mb(usage.disk_bytes),

@@ -1,5 +1,6 @@
 import { PymcpError } from '../../base/errors.ts';
 import { randomName } from '../../base/files.ts';
+import { formatSeconds } from '../../base/text.ts';
 import type { Call } from '../call.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import { destruction } from '../previews.ts';
@@ -20,7 +21,7 @@ export async function openPreview(
   const session = await call.session();
   const { preview_secs: seconds } = settings.http;
   const preview =
-    `Would give a link to port ${port} of the sandbox, for ${seconds >= 120 ? `${Math.round(seconds / 60)} minutes` : `${seconds} seconds`}. ` +
+    `Would give a link to port ${port} of the sandbox, for ${formatSeconds(seconds)}. ` +
     "The user's browser will run the page that the sandbox serves. Such a page can send data out, though the sandbox itself cannot.";
   await call.gate.pass(() => ({ act: destruction(call), preview }));
   await call.sandbox();

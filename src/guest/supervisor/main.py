@@ -33,6 +33,7 @@ _HANDLERS = {
     "give_way": "pooled.give_way",
     "touch": "ownership.touch",
     "grant": "access.grant",
+    "allow": "access.allow",
     "reached": "record.reached",
     "run": "execute.execute",
     "stop": "execute.stop",

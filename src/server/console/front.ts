@@ -49,7 +49,7 @@ export function addConsole(router: Router, core: Core, ways: WaysIn): void {
         throw noSuchRoute();
       const { principal, groups } = signIn.visitor;
       visitors.set(c, { ...signIn.visitor, peer: peerOf(request) });
-      c.set('context', { core, profile: core.profileIn(principal, groups), request, response, url, origin });
+      c.set('context', { core, profile: core.profiles.of(principal, groups), request, response, url, origin });
       return next();
     },
     rateLimit(core),

@@ -5,6 +5,7 @@ import { deleteFile } from '../../core/files/delete-file.ts';
 import { listDirectory } from '../../core/files/list-directory.ts';
 import { readFile } from '../../core/files/read-file.ts';
 import { undo } from '../../core/history/undo.ts';
+import { revokeAccess } from '../../core/network/revoke-access.ts';
 import { ok, type Outcome } from '../../core/outcome.ts';
 import type { Operation } from '../../core/pipeline.ts';
 import { deleteSession } from '../../core/sessions/delete-session.ts';
@@ -52,6 +53,12 @@ async function find(call: Call, args: { path: string }): Promise<Outcome> {
 export const ACTIONS: Record<string, Action> = {
   stop: { name: 'sessions stop', schema: z.object({}), operation: stopSession, forOperators: true },
   delete: { name: 'sessions delete', schema: z.object({}), operation: deleteSession, forOperators: true },
+  revoke: {
+    name: 'console revoke',
+    schema: z.object({ host: z.string().max(300) }),
+    operation: told(revokeAccess, ({ host }) => `took back the access to ${host}.`),
+    forOperators: true,
+  },
   fork: {
     name: 'fork_session',
     schema: z.object({ name: sessionName.optional(), ...patient }),

@@ -12,6 +12,8 @@ export interface SessionRow {
   expires: string;
   /** A line about its latest work, for its owner. */
   summary?: string;
+  /** Those that a person has opened for it. */
+  allowed_hosts?: { host: string; expires: string }[];
   /** Of one that is running. */
   usage?: Amounts;
   limits?: Amounts;

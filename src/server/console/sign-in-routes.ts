@@ -32,7 +32,9 @@ const ATTEMPT_SECS = 1800;
 
 export function currentSignIn(core: Core, c: C): SignIn | undefined {
   const found = signInsOf(core).cookies.find(readCookie(c, 'console'));
-  return found?.isStillGood?.() === false ? undefined : found;
+  if (!found || found.isStillGood?.() === false) return undefined;
+  // The roles are those of the present policy.
+  return { ...found, visitor: visitorOf(core.profiles.of(found.principal, found.visitor.groups), found.visitor) };
 }
 
 /** The provider still knows this browser, and would sign the same person in again silently. */

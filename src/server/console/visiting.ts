@@ -10,7 +10,7 @@ export function visiting(
 ): ReturnType<typeof handle> {
   return handle(async (context, parameters) => {
     const visitor = visitorIn(context.request);
-    const profile = context.core.profileIn(visitor.principal, visitor.groups);
+    const profile = context.core.profiles.of(visitor.principal, visitor.groups);
     const value = await handler({ ...context, profile }, visitor, parameters);
     if (value) sendJson(context.response, 200, value);
   });

@@ -38,8 +38,8 @@ export function addApiRoutes(router: Router): void {
 
 /** The socket's folder admits only its owner, who is the operator. */
 export function controlListener(core: Core): RequestListener {
-  const profile = { ...core.profile(LOCAL), operator: true };
   const router = createRouter(core).use((c, next) => {
+    const profile = { ...core.profile(LOCAL), operator: true };
     c.set('context', { core, profile, request: c.env.incoming, response: c.env.outgoing, url: c.var.url });
     return next();
   });

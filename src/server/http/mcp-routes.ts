@@ -15,7 +15,7 @@ import type { Core } from '../../core/core.ts';
 import type { Profile } from '../../policy/profile.ts';
 import type { Peer } from '../../telemetry/events.ts';
 import { ReplayBuffer, CANCELLED, Replay } from '../mcp/replay.ts';
-import { createServer } from '../mcp/server.ts';
+import { type Connection, createServer } from '../mcp/server.ts';
 import { readJson } from './bodies.ts';
 import { peerOf, type RequestContext } from './context.ts';
 
@@ -58,8 +58,9 @@ export class McpOverHttp {
     this.#defaultName = defaultSession;
     const handler = createMcpHandler(({ era, authInfo }) => {
       const extra = authInfo?.extra as unknown as Latest & { origin: string };
-      return this.#server(era, extra.origin, extra);
+      return this.#server(extra, { era, origin: extra.origin, lasts: false });
     });
+    core.events.on('policyReloaded', () => handler.notify.toolsChanged());
     // The adapter would serialise a parsed body again, which stalls the server on a large one. So it is given none.
     this.#stateless = toNodeHandler({
       fetch: (request, options) => handler.fetch(request, { ...options, parsedBody: options?.authInfo?.extra?.body }),
@@ -113,7 +114,7 @@ export class McpOverHttp {
       clearInterval(beat);
       this.#sse.delete(transport.sessionId);
     });
-    await this.#server('legacy', origin, conversation).connect(transport as unknown as Transport);
+    await this.#server(conversation, { era: 'legacy', origin, lasts: true }).connect(transport as unknown as Transport);
   }
 
   async postSse(context: RequestContext): Promise<void> {
@@ -124,15 +125,14 @@ export class McpOverHttp {
     await conversation.transport.handlePostMessage(context.request, context.response, await readJson(context));
   }
 
-  #server(era: 'legacy' | 'modern', origin: string | undefined, latest: Latest): Server {
+  #server(latest: Latest, connection: Pick<Connection, 'era' | 'origin' | 'lasts' | 'onClose'>): Server {
     const { principal } = latest.profile;
     const own = this.#defaults.get(principal) ?? { name: this.#defaultName };
     this.#defaults.set(principal, own);
     return createServer(this.#core, {
-      era,
+      ...connection,
       profile: () => latest.profile,
       via: 'http',
-      origin,
       peer: () => latest.peer,
       defaultSession: () => own,
     });
@@ -152,9 +152,8 @@ export class McpOverHttp {
       },
     });
     const conversation: Resumable = { principal, profile, transport, replay, open: 0, lastUsed: Date.now() };
-    const server = this.#server('legacy', origin, conversation);
-    server.onclose = () => this.#streamable.delete(transport.sessionId ?? '');
-    await server.connect(transport);
+    const onClose = (): void => void this.#streamable.delete(transport.sessionId ?? '');
+    await this.#server(conversation, { era: 'legacy', origin, lasts: true, onClose }).connect(transport);
     return conversation;
   }
 

@@ -14,6 +14,7 @@ import { version } from '../../base/package.ts';
 import { shorten } from '../../base/text.ts';
 import type { Approver } from '../../core/approval/approver.ts';
 import type { Caller } from '../../core/caller.ts';
+import { ignore } from '../../base/waiting.ts';
 import { weakMemo } from '../../base/weak-memo.ts';
 import type { Core } from '../../core/core.ts';
 import type { Answer } from '../../core/outcome.ts';
@@ -31,6 +32,9 @@ import { listResources, readResource, resourceTemplates } from './resources.ts';
 export interface Connection extends Pick<Caller, 'via' | 'origin'> {
   profile: () => Profile;
   era: 'legacy' | 'modern';
+  /** It carries more than one request, and so can be told that the tools have changed. */
+  lasts: boolean;
+  onClose?: () => void;
   peer?: () => Caller['peer'];
   defaultSession: (clientName: string | undefined) => Caller['defaultSession'];
 }
@@ -45,6 +49,7 @@ const OFFERED_IF = new Map([
   ['execute_shell', 'It is offered only when the server has MCP_ALLOW_SYSTEM_ACCESS=true.'],
   ['import_files', 'It is offered only when a folder is shared. Call request_upload.'],
   ['open_preview', 'On HTTP it is offered only when the server has PYMCP_PREVIEW_URL.'],
+  ['request_access', 'It is offered only when the policy has `network.may_request`.'],
   ['show', 'It is offered only to a client that shows MCP Apps. Call export_file.'],
   ['apply_changes', 'It is offered only with a `--writable` folder. The user can run `pymcp diff` and `pymcp apply`.'],
 ]);
@@ -58,8 +63,13 @@ export function createServer(core: Core, connection: Connection): Server {
   const waiting = waitingCallsOf(core);
   const server = new Server(
     { name: 'pymcp', version },
-    { capabilities: { tools: {}, resources: {}, prompts: {} }, instructions: INSTRUCTIONS },
+    { capabilities: { tools: settings.source.file ? { listChanged: true } : {}, resources: {}, prompts: {} }, instructions: INSTRUCTIONS },
   );
+  if (connection.lasts) {
+    const announce = (): void => void server.sendToolListChanged().catch(ignore);
+    core.events.on('policyReloaded', announce);
+    server.onclose = () => (core.events.off('policyReloaded', announce), connection.onClose?.());
+  }
   const metaOf = <T>(context: ServerContext, key: string): T | undefined =>
     (context.mcpReq.envelope as Record<string, T> | undefined)?.[key];
   const callerOf = (context: ServerContext): Caller => {
@@ -106,7 +116,7 @@ export function createServer(core: Core, connection: Connection): Server {
       );
     // The card reads the fields.
     if (ofCard) return toolResult(await start(), { ...settings, structured_output: true });
-    if (profile.confirmation !== 'ask' || settings.approvals.by !== 'client' || !canAsk(abilities))
+    if (!(tool.asksPerson || profile.confirmation === 'ask') || settings.approvals.by !== 'client' || !canAsk(abilities))
       return toolResult(await start(), settings);
     const request = {
       context,

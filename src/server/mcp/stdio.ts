@@ -37,7 +37,7 @@ export function serveOnStdio(core: Core, session: string | undefined): Promise<v
   });
   process.stdin.on('data', read).once('end', () => input.push(null));
   serveStdio(
-    ({ era }) => createServer(core, { era, profile: () => core.profile(LOCAL), via: 'stdio', defaultSession }),
+    ({ era }) => createServer(core, { era, lasts: true, profile: () => core.profile(LOCAL), via: 'stdio', defaultSession }),
     {
       transport,
       onerror: (error) =>

@@ -108,7 +108,7 @@ export class SingleSignOn {
     const groups = [listed].flat().filter((each) => typeof each === 'string');
     if (allow_groups?.every((each) => !groups.includes(each)))
       throw new Refused(principal, `${who} is in none of the groups that may use this server.`);
-    return this.#core.signedIn(principal, groups);
+    return this.#core.profiles.signedIn(principal, groups);
   }
 
   /** Where the audience is the id of a client, that client's ID tokens have it too, and only their claims tell them apart. */

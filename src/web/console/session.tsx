@@ -3,6 +3,7 @@ import type { SessionRow } from '../../server/console/shapes.ts';
 import { page, withQuery } from './api.ts';
 import { Files } from './files.tsx';
 import { useLoaded } from './hooks.ts';
+import { OpenedHosts } from './opened-hosts.tsx';
 import { Empty, Loading, Status } from './parts.tsx';
 import { SessionActions } from './session-actions.tsx';
 import { Usage } from './sessions.tsx';
@@ -25,6 +26,7 @@ export function Session({ name, route: [view, ...path] }: { name: string; route:
           </>
         )}
       </div>
+      {row && <OpenedHosts row={row} onChange={loaded.reload} />}
       <Loading of={loaded}>
         {() =>
           row ? (

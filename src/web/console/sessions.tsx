@@ -4,6 +4,7 @@ import type { SessionRow } from '../../server/console/shapes.ts';
 import { counted, formatBytes } from '../format.ts';
 import { page } from './api.ts';
 import { useLoaded } from './hooks.ts';
+import { OpenedHosts } from './opened-hosts.tsx';
 import { Empty, Headings, Loading, Person, Status, Time } from './parts.tsx';
 import { SessionActions } from './session-actions.tsx';
 
@@ -68,6 +69,7 @@ function Row({ row, onChange }: { row: SessionRow; onChange: () => void }): JSX.
       <th scope="row">
         {owner === page.visitor?.principal ? <a href={`#/sessions/${name}`}>{name}</a> : name}
         {row.summary && <bdi class="summary">{row.summary}</bdi>}
+        <OpenedHosts row={row} onChange={onChange} />
       </th>
       <td>
         <Person id={owner} name={row.owner_name} />

@@ -39,6 +39,12 @@ async def grant(services: Services, request: Request) -> Json:
     return {}
 
 
+async def allow(services: Services, request: Request) -> Json:
+    """The allowed hosts have changed since the grant."""
+    services.loopback.routes.allow(request.args["hosts"])
+    return {}
+
+
 async def connect(services: Services, request: Request) -> Json:
     """Joins a stream of the host's to a port on which code may be listening."""
     stream, listening = services.channel.stream(request.args["stream"]), False

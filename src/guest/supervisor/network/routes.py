@@ -25,13 +25,19 @@ class Routes:
         self._relay = relay
         # Each has `host`, `wildcard` and `ports`: src/policy/host-rules.ts.
         self._rules: list[Json] = []
-        self._named: dict[str, tuple[str, list[int]]] = {}
+        # The address of each name that was looked up, and the descriptor that listens for each port of a host.
+        self._named: dict[str, str] = {}
+        self._listening: dict[str, dict[int, int]] = {}
         self._count = 0
         self._reported = ("", 0.0)
 
     def allow(self, rules: list[Json]) -> None:
-        """Addresses are listened on at once. A name waits for its first lookup."""
+        """In place of the earlier rules. Addresses are listened on at once. A name waits for its first lookup."""
         self._rules = rules
+        for host in list(self._listening):
+            self._stop_listening(host, self._ports_of(host))
+        for name, address in self._named.items():
+            self._listen(name, address)
         for host in dict.fromkeys(rule["host"] for rule in rules if not rule["wildcard"]):
             if host == "localhost":
                 self._listen(host, "127.0.0.1")
@@ -61,7 +67,7 @@ class Routes:
 
     def _check(self, host: str, port: int) -> None:
         """A lookup does not tell the port. So Python's `socket` does, in worker/sockets.py."""
-        host = next((name for name, (address, _) in self._named.items() if address == host), host)
+        host = next((name for name, address in self._named.items() if address == host), host)
         known = dns.is_name(host.encode()) or _is_address(host)
         if known and 0 < port < 65536 and port not in self._ports_of(host):
             self._refuse(host, _target(host, port))
@@ -79,23 +85,30 @@ class Routes:
             return None
         if name not in self._named:
             if len(self._named) >= _MAX_NAMES:
-                for fd in self._named.pop(next(iter(self._named)))[1]:
-                    self._relay.stop_listening(fd)
+                oldest = next(iter(self._named))
+                del self._named[oldest]
+                self._stop_listening(oldest, set())
             self._count += 1
-            address = f"127.77.{self._count // 250 % 250}.{self._count % 250 + 1}"
-            self._named[name] = (address, self._listen(name, address))
+            self._named[name] = f"127.77.{self._count // 250 % 250}.{self._count % 250 + 1}"
+            self._listen(name, self._named[name])
         self._named[name] = self._named.pop(name)
-        return self._named[name][0]
+        return self._named[name]
 
-    def _listen(self, host: str, address: str) -> list[int]:
-        listening = []
-        for port in self._ports_of(host):
+    def _listen(self, host: str, address: str) -> None:
+        listening = self._listening.setdefault(host, {})
+        for port in self._ports_of(host) - listening.keys():
             try:
-                listening.append(self._relay.listen(f"tcp {_target(host, port)}", port, address))
+                listening[port] = self._relay.listen(f"tcp {_target(host, port)}", port, address)
             except OSError:
                 # Code has the port for a server of its own. The proxy still leads to the host.
                 continue
-        return listening
+
+    def _stop_listening(self, host: str, kept: set[int]) -> None:
+        listening = self._listening.pop(host, {})
+        for port in listening.keys() - kept:
+            self._relay.stop_listening(listening.pop(port))
+        if listening:
+            self._listening[host] = listening
 
 
 def _target(host: str, port: int) -> str:
