@@ -35,7 +35,7 @@ export default defineConfig({
         3_600_000,
         testFiles.filter(({ file }) => file.startsWith('guest/power/')),
       ),
-      ...['load', 'install', 'packages', 'stack', 'keycloak'].map((name) => project(name, 1_200_000)),
+      ...['load', 'install', 'packages', 'stack', 'keycloak', 'open-webui'].map((name) => project(name, 1_200_000)),
       project('machine', 7_200_000),
       project('kubernetes', 300_000),
       project(

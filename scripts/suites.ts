@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { packagePath } from '../src/base/package.ts';
 
 /** Each of these folders of test/ is a suite of its own, since its tests need a machine that is set up for them. */
-const FOLDER_SUITES = ['install', 'stack', 'machine', 'kubernetes'];
+const FOLDER_SUITES = ['install', 'stack', 'machine', 'kubernetes', 'open-webui'];
 /** Elsewhere, a file leaves `npm test` for one of these suites with `// @module-tag NAME`. */
 export const TAGGED_SUITES = ['slow', 'load', 'packages', 'keycloak'];
 

@@ -234,9 +234,11 @@ export class Call {
       const forAgent = !this.isByPerson;
       const session = await sessions.open(profile, name, { environment, mustExist, current, isTyped, forAgent });
       if (asked === 'new') defaultSession.made = name;
+      if (asked === 'new' && defaultSession.isChat)
+        this.notices.push("This session is new and empty. Leave `session` out to use the chat's own, which has the user's files.");
       return session;
     } catch (error) {
-      if (asked !== undefined || !hasCode(error, 'session_held')) throw error;
+      if (asked !== undefined || defaultSession.isChat || !hasCode(error, 'session_held')) throw error;
       if (defaultSession.name === name) defaultSession.name = `${name.slice(0, 53)}-${randomName(5)}`;
       this.notices.push(
         `Another server holds the default session ${name}, so this one uses ${defaultSession.name}, which starts empty.`,

@@ -7,8 +7,8 @@ import type { Approver } from './approval/approver.ts';
 export interface Caller {
   profile: Profile;
   via: 'stdio' | 'http' | 'cli' | 'link' | 'library' | 'console';
-  /** Shared by the caller's calls. It is renamed if another server holds it. `made` is the last that `new` made. */
-  defaultSession: { name: string; made?: string };
+  /** Shared by the caller's calls. It is renamed if another server holds it, unless it is a chat's. `made` is the last that `new` made. */
+  defaultSession: { name: string; made?: string; isChat?: boolean };
   /** Aborted when the caller has gone. */
   signal: AbortSignal;
   /** Absent where no person can be asked. */

@@ -1,9 +1,8 @@
 import { z } from 'zod';
-import { hostRule, list, text, url, variable, whole } from './fields.ts';
+import { headerName, hostRule, list, text, url, variable, whole } from './fields.ts';
 
 // The systems outside that code may use through the host.
 
-const headerName = z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/, "give a header's name");
 const scalar = z.union([z.string(), z.number(), z.boolean()]).transform(String);
 
 export const secretSchema = z

@@ -1,10 +1,15 @@
 import { z } from 'zod';
-import { list, text, url, variable, whole } from './fields.ts';
+import { headerName, list, text, url, variable, whole } from './fields.ts';
 
 // How people sign in, and approve.
 
 /** No principal of a fixed token has a colon, so none can pass for a person who has signed in. */
 export const SIGNED_IN = 'oidc:';
+
+/** A front end's user is `FRONT_END/USER`. Neither a fixed token's principal nor a signed-in person's has a slash. */
+export function frontEndOf(principal: string): string | undefined {
+  return /^([^/:]+)\//.exec(principal)?.[1];
+}
 
 /** Where `pymcp console` listens, and so where a stdio server's links to it lead. */
 export const DESKTOP_CONSOLE_PORT = 3002;
@@ -27,6 +32,12 @@ export const oidcSchema = z.strictObject({
   allow_groups: list('If set, only members of these are let in.').optional(),
 });
 
+export const actsForSchema = z.strictObject({
+  user_header: headerName.describe("The header with the user's ID. Each value is a principal of its own."),
+  session_header: headerName.optional().describe("The header with the chat's ID. Each chat has a session of its own."),
+  name_header: headerName.optional().describe("The header with the user's name, which is only for display."),
+});
+
 export const approvalsSchema = z.strictObject({
   by: z
     .enum(['client', 'console'])
@@ -37,4 +48,5 @@ export const approvalsSchema = z.strictObject({
   webhook: url.optional().describe('Gets a POST for each request in the console.'),
 });
 
+export type ActsFor = z.output<typeof actsForSchema>;
 export type OidcPolicy = z.output<typeof oidcSchema>;

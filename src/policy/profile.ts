@@ -4,6 +4,7 @@ import type { Roots } from '../fs-guard/path.ts';
 import { joinGroups } from './groups.ts';
 import { type HostRule, parseHostRule } from './host-rules.ts';
 import type { SecretPolicy } from './outside.ts';
+import { type ActsFor, frontEndOf } from './people.ts';
 import { grantsOf, type Limits, withHistoryLimits } from './schema.ts';
 import type { Settings } from './settings.ts';
 
@@ -28,6 +29,12 @@ export interface Profile {
   principal: string;
   /** All those of a signed-in person, since the policy may come to name any of them. */
   groups: string[];
+  /** Set for a front end's own token. */
+  actsFor?: ActsFor;
+  /** Set for one of a front end's users. */
+  frontEnd?: string;
+  /** Its front end names a chat in each request. */
+  hasChats: boolean;
   operator: boolean;
   approver: boolean;
   auditor: boolean;
@@ -63,8 +70,12 @@ export function profileFor(
   const all = settings.principals['*'];
   const known = groups.filter((name) => Object.hasOwn(settings.groups, name));
   const ofGroups = joinGroups(known.flatMap((name) => settings.groups[name] ?? []));
-  const named = Object.hasOwn(settings.principals, principal) ? settings.principals[principal] : undefined;
-  const own = { ...all, ...ofGroups, ...named };
+  const entryOf = (name = ''): Settings['principals'][string] | undefined =>
+    Object.hasOwn(settings.principals, name) ? settings.principals[name] : undefined;
+  const [named, frontEnd] = [entryOf(principal), frontEndOf(principal)];
+  const ofFrontEnd = frontEnd ? { ...entryOf(frontEnd), operator: false, approver: false, auditor: false } : undefined;
+  const own = { ...all, ...ofGroups, ...ofFrontEnd, ...named };
+  const limits = { ...settings.limits, ...all?.limits, ...ofGroups.limits, ...ofFrontEnd?.limits, ...named?.limits };
   const shares = (own.shares ?? settings.shares).map(shareOf);
   const { max } = settings.sessions;
   const granted = (kind: 'secrets' | 'mcp_servers'): string[] => {
@@ -77,12 +88,15 @@ export function profileFor(
   return {
     principal,
     groups,
+    actsFor: named?.acts_for,
+    frontEnd,
+    hasChats: own.acts_for?.session_header !== undefined,
     operator: own.operator ?? principal === LOCAL,
     approver: own.approver ?? principal === LOCAL,
     auditor: own.auditor ?? false,
     maxLive: own.max_live ?? (multiTenant ? Math.ceil(max / 2) : max),
     maxSessions: own.max_sessions ?? (multiTenant ? 200 : Infinity),
-    limits: withHistoryLimits({ ...settings.limits, ...all?.limits, ...ofGroups.limits, ...named?.limits }),
+    limits: withHistoryLimits(limits),
     confirmation: own.confirmation ?? settings.confirmation,
     hosts: [...openHosts, ...secrets.flatMap(({ rules }) => rules)],
     openHosts,

@@ -3,7 +3,7 @@ import { DEFAULT_RETENTION_DAYS } from '../base/stored.ts';
 import { hostRule, list, text, url, variable, whole } from './fields.ts';
 import { parseNoProxy } from './no-proxy.ts';
 import { mcpServerSchema, secretSchema } from './outside.ts';
-import { approvalsSchema, oidcSchema } from './people.ts';
+import { actsForSchema, approvalsSchema, oidcSchema } from './people.ts';
 
 export const presets = ['default', 'strict', 'trusted'] as const;
 export const NAME = /^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$/;
@@ -244,8 +244,14 @@ export const policySchema = z.strictObject({
     .prefault({}),
   principals: z
     .record(
-      z.string().regex(/^(\*|[A-Za-z0-9][\w.@-]{0,63}|oidc:\S{1,90})$/, "give a principal's name, or * for all"),
-      principalSchema,
+      z.string().regex(/^(\*|[A-Za-z0-9][\w.@-]{0,63}(\/\S{1,98})?|oidc:\S{1,90})$/, "give a principal's name, or * for all"),
+      principalSchema.extend({
+        acts_for: actsForSchema.optional().describe("For a chat front end's token, which then speaks for its users."),
+      }),
+    )
+    .refine(
+      (all) => Object.entries(all).every(([name, own]) => !own.acts_for || PRINCIPAL.test(name)),
+      "only a fixed token's principal can have `acts_for`",
     )
     .default({})
     .describe('Settings for each principal, by name. `*` stands for all.'),

@@ -29,6 +29,7 @@ export const policyVariables: Record<string, [key: string, kind: Kind]> = {
   PYMCP_PROXY: ['network.proxy', 'text'],
   PYMCP_NO_PROXY: ['network.no_proxy', 'list'],
   PYMCP_PUBLIC_URL: ['http.public_url', 'text'],
+  PYMCP_SERVER_NAMES: ['http.allowed_hosts', 'list'],
   PYMCP_PREVIEW_URL: ['http.preview_url', 'text'],
   PYMCP_AUDIT_STDERR: ['audit.stderr', 'boolean'],
 };

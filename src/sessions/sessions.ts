@@ -225,15 +225,22 @@ export class Sessions {
   }
 
   #admitNew(profile: Profile, name: string, options: OpenOptions, hint: string | undefined): void {
-    const { settings, housekeeping } = this.#context;
+    const { settings, registry, housekeeping } = this.#context;
     if (options.mustExist)
       throw new PymcpError('unknown_session', `There is no session "${name}".${hint ? ` ${hint}` : ''}`);
     imageOf(settings, options.environment ?? DEFAULT_ENVIRONMENT);
     if (profile.maxSessions === Infinity) return;
     if ([...housekeeping.known.values()].filter((owner) => owner === profile.principal).length >= profile.maxSessions) {
+      const oldest = registry
+        .all()
+        .filter(({ owner }) => owner === profile.principal)
+        .sort((a, b) => a.last_used - b.last_used)
+        .slice(0, 3)
+        .map((each) => `${each.name} (last used ${new Date(each.last_used).toISOString().slice(0, 10)})`);
       throw new PymcpError(
         'quota_exceeded',
-        `This caller already has ${profile.maxSessions} sessions, which is its limit.`,
+        `This caller already has ${profile.maxSessions} sessions, which is its limit.${profile.frontEnd ? ' Each chat that has run code or has files is one.' : ''}`,
+        `Ask the user which are no longer needed, and call delete_session. The oldest are ${oldest.join(', ')}, and list_sessions says what each was for. Or ask the operator to raise \`max_sessions\`.`,
       );
     }
   }

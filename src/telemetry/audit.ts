@@ -1,4 +1,5 @@
 import { messageOf, PymcpError } from '../base/errors.ts';
+import { frontEndOf } from '../policy/people.ts';
 import type { Settings } from '../policy/settings.ts';
 import type { Events } from './events.ts';
 import type { Log } from './log.ts';
@@ -92,7 +93,8 @@ export class Audit {
   }
 
   #write(entry: AuditEntry, { durably }: { durably: boolean }): void {
-    const fields = mapStrings({ ...entry, ...this.#names.in(entry) }, (text, key) =>
+    const front_end = frontEndOf(entry.principal ?? '');
+    const fields = mapStrings({ ...entry, front_end, ...this.#names.in(entry) }, (text, key) =>
       (key === 'code' || key === 'files' ? withoutPasswords : withoutCredentials)(this.#secrets.mask(text)),
     );
     const dated = { format: FORMAT, time: new Date().toISOString(), ...fields };

@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { readTextIfThere, writeWhole } from '../base/files.ts';
 import { sha256 } from '../base/text.ts';
-import { SIGNED_IN } from '../policy/people.ts';
+import { frontEndOf, SIGNED_IN } from '../policy/people.ts';
 
-/** What each signed-in person was last called by their provider. They may have chosen it, so it decides nothing. */
+/** What each person was last called by their provider or their front end. They may have chosen it, so it decides nothing. */
 export class Names {
   readonly #folder: string;
   readonly #known = new Map<string, string>();
@@ -33,7 +33,7 @@ export class Names {
   }
 
   of(principal: unknown): string | undefined {
-    if (typeof principal !== 'string' || !principal.startsWith(SIGNED_IN)) return undefined;
+    if (typeof principal !== 'string' || !(principal.startsWith(SIGNED_IN) || frontEndOf(principal))) return undefined;
     if (!this.#known.has(principal))
       this.#known.set(principal, readTextIfThere(join(this.#folder, sha256(principal))) ?? '');
     return this.#known.get(principal) || undefined;

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { shorten } from '../base/text.ts';
 import type { Profile } from '../policy/profile.ts';
 import type { Settings } from '../policy/settings.ts';
 import { analyzeCodeTool } from './analyze-code.ts';
@@ -76,6 +77,21 @@ export function offeredTools(settings: Settings, profile: Profile): Tool[] {
   return allTools.filter((tool) => tool.offered?.(settings, profile) ?? true);
 }
 
+const OFFERED_IF = new Map([
+  ['execute_shell', 'It is offered only when the server has MCP_ALLOW_SYSTEM_ACCESS=true.'],
+  ['import_files', 'It is offered only when a folder is shared. Call request_upload.'],
+  ['open_preview', 'On HTTP it is offered only when the server has PYMCP_PREVIEW_URL.'],
+  ['request_access', 'It is offered only when the policy has `network.may_request`.'],
+  ['show', 'It is offered only to a client that shows MCP Apps. Call export_file.'],
+  ['apply_changes', 'It is offered only with a `--writable` folder. The user can run `pymcp diff` and `pymcp apply`.'],
+]);
+
+/** `list` is where the caller finds the tools. */
+export function noSuchTool(name: string, list: string): string {
+  const why = OFFERED_IF.get(name) ?? `${list} names those that exist.`;
+  return `There is no tool ${JSON.stringify(shorten(name, 80))}. ${why}`;
+}
+
 export interface JsonSchema {
   type: 'object';
   properties: Record<string, Record<string, unknown>>;
@@ -113,6 +129,15 @@ export function listingOf(tool: Tool): Listing {
       openWorldHint: tool.openWorld ?? false,
     },
   };
+}
+
+/** With what its description adds for one principal. */
+export function listingFor(tool: Tool, profile: Profile): Listing {
+  const listing = { ...listingOf(tool), description: [tool.description, ...(tool.remarks?.(profile) ?? [])].join(' ') };
+  const { properties, required } = listing.inputSchema;
+  if (!profile.hasChats || !properties.session || required?.includes('session')) return listing;
+  const session = { ...properties.session, description: "Leave it out, to use this chat's." };
+  return { ...listing, inputSchema: { ...listing.inputSchema, properties: { ...properties, session } } };
 }
 
 // Most result fields are shared by several tools, and converting them is much of the time to the first listing.

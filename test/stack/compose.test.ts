@@ -193,6 +193,20 @@ test('a secret from .env is brokered to a host outside the stack, and a stdio se
   await compose('down', '--volumes');
 });
 
+test("with Open WebUI's file, the server takes its token under the name that it uses, and its links are the host's", async () => {
+  const files = ['-f', 'docker-compose.yml', '-f', 'docker-compose.open-webui.yml'];
+  writeFileSync(join(cwd, '.env'), 'PYMCP_CHAT_TOKEN=a-token-0123456789\n');
+  await compose(...files, 'up', '--wait', 'server');
+  const { services } = JSON.parse(await compose(...files, 'config', '--format', 'json'));
+  const [{ url, key }] = JSON.parse(services['open-webui'].environment.TERMINAL_SERVER_CONNECTIONS);
+  const headers = JSON.stringify({ authorization: `Bearer ${key}`, 'x-user-id': 'ann', 'x-session-id': '1' });
+  const ask = `fetch('${url}/api/tools/request_upload', { method: 'POST', headers: ${headers} }).then((r) => r.text()).then(console.log)`;
+  const result = JSON.parse(await compose(...files, 'exec', '-T', 'server', 'node', '-e', ask));
+  expect(result).toMatchObject({ session: 'chat-1', url: expect.stringMatching('^http://localhost:3001/links/') });
+  expect((await fetch(`${result.url}a.txt`, { method: 'PUT', body: 'a' })).status).toBe(200);
+  await compose(...files, 'down', '--volumes');
+});
+
 test("the override runs sandboxes on the host's own engine", async () => {
   const files = ['-f', 'docker-compose.yml', '-f', 'docker-compose.host-engine.yml'];
   const socket = host.address.slice('unix://'.length);

@@ -4,7 +4,7 @@ import { ignore, within } from '../../base/waiting.ts';
 import type { Core } from '../../core/core.ts';
 import { ok } from '../../core/outcome.ts';
 import { PRINCIPAL } from '../../policy/schema.ts';
-import { SIGNED_IN } from '../../policy/people.ts';
+import { frontEndOf, SIGNED_IN } from '../../policy/people.ts';
 import { DOWNLOAD_HEADERS } from '../http/file-routes.ts';
 import { sendJson, sendResult } from '../http/responses.ts';
 import { handle, noSuchRoute, type Router } from '../http/router.ts';
@@ -28,7 +28,7 @@ export function addConsoleBack(router: Router, core: Core): void {
       '/api/console-links',
       handle(async ({ url, response }) => {
         const [principal, signIns] = [url.searchParams.get('principal') ?? '', signInsOf(core)];
-        if (!PRINCIPAL.test(principal) && !principal.startsWith(SIGNED_IN))
+        if (!PRINCIPAL.test(frontEndOf(principal) ?? principal) && !principal.startsWith(SIGNED_IN))
           throw new PymcpError('invalid_argument', "That is not a principal's name.");
         sendJson(response, 200, {
           link: core.settings.multiTenant ? signIns.linkFor(visitorOf(core.profile(principal))) : undefined,

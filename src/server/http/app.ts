@@ -3,6 +3,7 @@ import { within } from '../../base/waiting.ts';
 import type { Core } from '../../core/core.ts';
 import { addConsole } from '../console/front.ts';
 import { METADATA_PATH, SingleSignOn } from '../oidc/single-sign-on.ts';
+import { addOpenWebUi } from '../open-webui/terminal.ts';
 import { addApiRoutes } from './api.ts';
 import { type Authenticator, authenticatorOf } from './authenticator.ts';
 import { serveLink } from './link-routes.ts';
@@ -11,6 +12,7 @@ import { authentication, originCheck, rateLimit } from './middleware.ts';
 import { Prometheus } from './prometheus.ts';
 import { createRouter, handle, listenerOf } from './router.ts';
 import { Tokens } from './tokens.ts';
+import { addToolRoutes } from './tool-routes.ts';
 
 export interface AppOptions {
   /** Also serve the HTTP+SSE transport. */
@@ -62,6 +64,8 @@ export function createApp(core: Core, options: AppOptions): { app: RequestListen
     );
   }
   addApiRoutes(router);
+  addToolRoutes(router);
+  addOpenWebUi(router);
   return { app: listenerOf(router), authenticator };
 }
 

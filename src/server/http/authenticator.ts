@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import type { Core } from '../../core/core.ts';
-import { SIGNED_IN } from '../../policy/people.ts';
+import { frontEndOf, SIGNED_IN } from '../../policy/people.ts';
 import type { Profile } from '../../policy/profile.ts';
 import type { SingleSignOn } from '../oidc/single-sign-on.ts';
 import { bearerOf, type Tokens } from './tokens.ts';
@@ -23,7 +23,7 @@ export function authenticatorOf(core: Core, tokens: Tokens, sso?: SingleSignOn):
       if (principal !== undefined) return core.profile(principal);
       return token?.split('.').length === 3 ? sso?.profileOfToken(token) : undefined;
     },
-    has: (principal) => principal.startsWith(SIGNED_IN) || tokens.has(principal),
+    has: (principal) => principal.startsWith(SIGNED_IN) || tokens.has(frontEndOf(principal) ?? principal),
     challenge: sso?.challenge.bind(sso),
   };
 }

@@ -10,6 +10,10 @@ import type { Peer } from '../../telemetry/events.ts';
 export interface RequestContext {
   core: Core;
   profile: Profile;
+  /** The session of the chat that a front end has named. */
+  chat?: string;
+  /** Set where a front end has named no user, and the request may not need one. Throws the refusal. */
+  requireUser?: () => never;
   request: IncomingMessage;
   response: ServerResponse;
   url: URL;
@@ -19,7 +23,7 @@ export interface RequestContext {
   link?: Link;
 }
 
-export function callerOf({ profile, request, response, origin, link }: RequestContext): Caller {
+export function callerOf({ profile, chat, request, response, origin, link }: RequestContext): Caller {
   const gone = new AbortController();
   response.once('close', () => gone.abort());
   return {
@@ -29,7 +33,7 @@ export function callerOf({ profile, request, response, origin, link }: RequestCo
     origin,
     direct: true,
     leavesNotices: true,
-    defaultSession: { name: 'default' },
+    defaultSession: chat ? { name: chat, isChat: true } : { name: 'default' },
     signal: gone.signal,
   };
 }

@@ -47,6 +47,7 @@ export async function send(
   context: RequestContext,
   wanted: Omit<DownloadArguments, 'open'> & { session: string },
   caller = callerOf(context),
+  type = 'application/octet-stream',
 ): Promise<void> {
   const { core, response } = context;
   const { http, sessions } = core.settings;
@@ -59,7 +60,7 @@ export async function send(
       'pymcp-size': size,
       ...(length === undefined
         ? { 'content-type': 'application/x-tar' }
-        : { 'content-type': 'application/octet-stream', 'content-length': length }),
+        : { 'content-type': type, 'content-length': length }),
     });
   };
   const { result } = await core.run({

@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import type { ServerResponse } from 'node:http';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { NodeStreamableHTTPServerTransport, toNodeHandler, toWebRequest } from '@modelcontextprotocol/node';
 import {
+  type AuthInfo,
   createMcpHandler,
   isInitializeRequest,
   isJSONRPCNotification,
@@ -13,31 +14,32 @@ import {
 import { ignore } from '../../base/waiting.ts';
 import type { Core } from '../../core/core.ts';
 import type { Profile } from '../../policy/profile.ts';
-import type { Peer } from '../../telemetry/events.ts';
+import { instructionsFor } from '../../tools/instructions.ts';
 import { ReplayBuffer, CANCELLED, Replay } from '../mcp/replay.ts';
-import { type Connection, createServer } from '../mcp/server.ts';
+import { type Connection, createServer, type Sender } from '../mcp/server.ts';
 import { readJson } from './bodies.ts';
 import { peerOf, type RequestContext } from './context.ts';
 
 interface Conversation<T> {
+  /** Who began it. */
   principal: string;
-  /** Of its latest request, whose token may have other groups than the first. */
-  profile: Profile;
+  /** Whose token may use it. A front end's can, for any of its users. */
+  holder: string;
   transport: T;
   /** Requests and streams that are open on it. */
   open: number;
   lastUsed: number;
-  /** Where its latest request came from. */
-  peer?: Peer;
 }
 
-type Latest = Pick<Conversation<unknown>, 'profile' | 'peer'>;
 type Resumable = Conversation<NodeStreamableHTTPServerTransport> & { replay: Replay };
 type SseTransport = import('@modelcontextprotocol/sdk/server/sse.js').SSEServerTransport;
 
 const CONVERSATIONS_FOR_EACH = 256;
 const IDLE_MS = 6 * 3600_000;
 const KEEP_ALIVE_MS = 15_000;
+/** These reach no session. */
+const NEED_NO_USER =
+  /^(initialize|ping|server\/discover|subscriptions\/listen|(tools|prompts|resources\/templates)\/list|notifications\/.*)$/;
 
 /**
  * MCP over HTTP. Clients of 2026-07-28 send each request on its own. Older ones get a protocol session, which their
@@ -57,8 +59,8 @@ export class McpOverHttp {
     this.#core = core;
     this.#defaultName = defaultSession;
     const handler = createMcpHandler(({ era, authInfo }) => {
-      const extra = authInfo?.extra as unknown as Latest & { origin: string };
-      return this.#server(extra, { era, origin: extra.origin, lasts: false });
+      const { origin, sender } = authInfo?.extra as { origin: string; sender: Sender };
+      return this.#server(sender.profile, { era, origin, lasts: false });
     });
     core.events.on('policyReloaded', () => handler.notify.toolsChanged());
     // The adapter would serialise a parsed body again, which stalls the server on a large one. So it is given none.
@@ -79,18 +81,15 @@ export class McpOverHttp {
     const body = request.method === 'POST' ? await readJson(context) : undefined;
     const id = request.headers['mcp-session-id'];
     const mayBeStateful = typeof id === 'string' || isInitializeRequest(body);
-    if (!mayBeStateful || !(await isLegacyRequest(await toWebRequest(request, null), body))) {
-      const extra = { origin: context.origin, profile, peer: peerOf(request), body };
-      const auth = { token: '', clientId: profile.principal, scopes: [], extra };
-      return this.#stateless(Object.assign(request, { auth }), response, null);
-    }
+    this.#identify(context, body);
+    if (!mayBeStateful || !(await isLegacyRequest(await toWebRequest(request, null), body)))
+      return this.#stateless(request, response, null);
     const conversation = typeof id === 'string' ? this.#streamable.get(id) : await this.#begin(context);
-    if (conversation?.principal !== profile.principal) return unknownConversation(response);
+    if (conversation?.holder !== holderOf(profile)) return unknownConversation(response);
     const seen = request.method === 'GET' && request.headers['last-event-id'];
     // After an empty stream, a client would ask again and again.
     if (seen && !conversation.replay.continuesAfter(String(seen))) return void response.writeHead(204).end();
     track(conversation, response);
-    Object.assign(conversation, { profile, peer: peerOf(request) });
     await conversation.transport.handleRequest(request, response, body);
     if (response.statusCode === 202 && isJSONRPCNotification(body) && body.method === 'notifications/cancelled')
       await releaseStream(conversation, body.params?.requestId as RequestId);
@@ -104,7 +103,7 @@ export class McpOverHttp {
     makeRoom(this.#sse, profile.principal);
     const conversation: Conversation<SseTransport> = {
       principal: profile.principal,
-      profile,
+      holder: holderOf(profile),
       transport,
       open: 1,
       lastUsed: Date.now(),
@@ -114,27 +113,35 @@ export class McpOverHttp {
       clearInterval(beat);
       this.#sse.delete(transport.sessionId);
     });
-    await this.#server(conversation, { era: 'legacy', origin, lasts: true }).connect(transport as unknown as Transport);
+    await this.#server(profile, { era: 'legacy', origin, lasts: true }).connect(transport as unknown as Transport);
   }
 
   async postSse(context: RequestContext): Promise<void> {
     const conversation = this.#sse.get(context.url.searchParams.get('sessionId') ?? '');
-    if (conversation?.principal !== context.profile.principal) return unknownConversation(context.response);
+    if (conversation?.holder !== holderOf(context.profile)) return unknownConversation(context.response);
     conversation.lastUsed = Date.now();
-    Object.assign(conversation, { profile: context.profile, peer: peerOf(context.request) });
-    await conversation.transport.handlePostMessage(context.request, context.response, await readJson(context));
+    const body = await readJson(context);
+    this.#identify(context, body);
+    await conversation.transport.handlePostMessage(context.request, context.response, body);
   }
 
-  #server(latest: Latest, connection: Pick<Connection, 'era' | 'origin' | 'lasts' | 'onClose'>): Server {
-    const { principal } = latest.profile;
-    const own = this.#defaults.get(principal) ?? { name: this.#defaultName };
-    this.#defaults.set(principal, own);
+  /** The transports hand `request.auth` to the handler of each message. A connection can carry several people's at once. */
+  #identify({ profile, chat, requireUser, request, origin }: RequestContext, body: unknown): void {
+    const methods = [body].flat().map((message) => (message as { method?: string } | null)?.method);
+    if (methods.some((method) => method !== undefined && !NEED_NO_USER.test(method))) requireUser?.();
+    const own = this.#defaults.get(profile.principal) ?? { name: this.#defaultName };
+    this.#defaults.set(profile.principal, own);
+    const sender: Sender = { profile, peer: peerOf(request), defaultSession: chat ? { name: chat, isChat: true } : own };
+    const auth: AuthInfo = { token: '', clientId: profile.principal, scopes: [], extra: { origin, sender, body } };
+    (request as IncomingMessage & { auth?: AuthInfo }).auth = auth;
+  }
+
+  #server(first: Profile, connection: Pick<Connection, 'era' | 'origin' | 'lasts' | 'onClose'>): Server {
     return createServer(this.#core, {
       ...connection,
-      profile: () => latest.profile,
       via: 'http',
-      peer: () => latest.peer,
-      defaultSession: () => own,
+      instructions: instructionsFor(first),
+      senderOf: (context) => context.http?.authInfo?.extra?.sender as Sender,
     });
   }
 
@@ -151,9 +158,9 @@ export class McpOverHttp {
         this.#streamable.set(id, conversation);
       },
     });
-    const conversation: Resumable = { principal, profile, transport, replay, open: 0, lastUsed: Date.now() };
+    const conversation: Resumable = { principal, holder: holderOf(profile), transport, replay, open: 0, lastUsed: Date.now() };
     const onClose = (): void => void this.#streamable.delete(transport.sessionId ?? '');
-    await this.#server(conversation, { era: 'legacy', origin, lasts: true, onClose }).connect(transport);
+    await this.#server(profile, { era: 'legacy', origin, lasts: true, onClose }).connect(transport);
     return conversation;
   }
 
@@ -161,6 +168,10 @@ export class McpOverHttp {
     for (const { open, lastUsed, transport } of this.#streamable.values())
       if (open === 0 && lastUsed < Date.now() - IDLE_MS) void transport.close();
   }
+}
+
+function holderOf({ frontEnd, principal }: Profile): string {
+  return frontEnd ?? principal;
 }
 
 /** A cancelled request gets no answer, but only an answer frees its stream. So one follows the connection's end. */

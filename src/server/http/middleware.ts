@@ -3,6 +3,7 @@ import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import type { MiddlewareHandler } from 'hono';
 import { hasCode, messageOf, PymcpError } from '../../base/errors.ts';
 import type { Core } from '../../core/core.ts';
+import { type Acting, actingFor } from './acting.ts';
 import type { Authenticator } from './authenticator.ts';
 import { peerOf } from './context.ts';
 import { checkOrigin } from './origins.ts';
@@ -14,6 +15,8 @@ type Middleware = MiddlewareHandler<RouterEnv>;
 
 /** The secret, and what follows it. Only a mounted handler has something before. */
 export const LINK_PATH = /\/links\/(\w+)(?:\/(.*))?$/;
+/** A front end asks for these before anyone is there. MCP says for itself which of its messages need a user. */
+const NEED_NO_USER = /^\/(mcp\/?|sse|messages|(open-webui\/)?(openapi\.json|api\/config|system))$/;
 const OPEN_FOR_EACH = 1024;
 // More would let a stranger push everything else out of the audit log.
 const REPORTED_LOGINS_A_MINUTE = 60;
@@ -63,7 +66,7 @@ export function authentication(core: Core, authenticator: Authenticator, anywher
       if (hasCode(error, 'unauthorized', 'forbidden')) report(request, reason, error);
       throw error;
     };
-    const profile =
+    const holder =
       (link && !hasToken && authenticator.has(link.principal)
         ? core.profile(link.principal)
         : await authenticator.profileOf(request).catch((error: unknown) => refuse(messageOf(error), error))) ??
@@ -73,8 +76,15 @@ export function authentication(core: Core, authenticator: Authenticator, anywher
             new PymcpError('unauthorized', 'The request has no valid token.'),
           )
         : refuse('unknown link', new PymcpError('unauthorized', 'This link has expired.', 'Ask for a new one.')));
-    const own = link?.principal === profile.principal ? link : undefined;
-    c.set('context', { core, profile, request, response, url, origin, link: own });
+    let who: Acting & { requireUser?: () => never };
+    try {
+      who = actingFor(core, holder, request);
+    } catch (error) {
+      const requireUser = (): never => refuse(messageOf(error), error);
+      who = anywhere || NEED_NO_USER.test(url.pathname) ? { profile: holder, requireUser } : requireUser();
+    }
+    const own = link?.principal === who.profile.principal ? link : undefined;
+    c.set('context', { core, ...who, request, response, url, origin, link: own });
     return next();
   };
 }

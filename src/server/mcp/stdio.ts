@@ -7,8 +7,9 @@ import { collectAfter } from '../../base/memory.ts';
 import { MB, sha256 } from '../../base/text.ts';
 import type { Core } from '../../core/core.ts';
 import { LOCAL } from '../../policy/profile.ts';
+import { instructionsFor } from '../../tools/instructions.ts';
 import { messageLines } from './message-lines.ts';
-import { createServer } from './server.ts';
+import { type Connection, createServer } from './server.ts';
 
 /** The longest text that a tool takes, at three bytes a character, and some. `http.max_body_mb` can raise it. */
 const MAX_MESSAGE_MB = 25;
@@ -36,8 +37,14 @@ export function serveOnStdio(core: Core, session: string | undefined): Promise<v
     },
   });
   process.stdin.on('data', read).once('end', () => input.push(null));
+  const connection: Omit<Connection, 'era'> = {
+    via: 'stdio',
+    lasts: true,
+    instructions: instructionsFor(core.profile(LOCAL)),
+    senderOf: (_, client) => ({ profile: core.profile(LOCAL), defaultSession: defaultSession(client) }),
+  };
   serveStdio(
-    ({ era }) => createServer(core, { era, lasts: true, profile: () => core.profile(LOCAL), via: 'stdio', defaultSession }),
+    ({ era }) => createServer(core, { ...connection, era }),
     {
       transport,
       onerror: (error) =>
