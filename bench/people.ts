@@ -17,13 +17,19 @@ const PAUSE_MS = 15_000;
 const PAGE = 'docs/performance.md';
 
 const freeMb = () => Number(/MemAvailable: +(\d+)/.exec(readFileSync('/proc/meminfo', 'utf8'))?.[1]) / 1024;
-const rows = Array.from({ length: 50_000 }, (_, at) => `2026-${`${(at % 12) + 1}`.padStart(2, '0')}-${10 + (at % 17)},r${at % 11},p${at % 400},${1 + (at % 19)},${1 + ((at * 37) % 98)}.5`);
+const rows = Array.from(
+  { length: 50_000 },
+  (_, at) =>
+    `2026-${`${(at % 12) + 1}`.padStart(2, '0')}-${10 + (at % 17)},r${at % 11},p${at % 400},${1 + (at % 19)},${1 + ((at * 37) % 98)}.5`,
+);
 const sales = `day,region,product,units,price\n${rows.join('\n')}\n`;
 
 async function work(server: HttpServer, person: number): Promise<number[]> {
   const headers = { 'x-user-id': `user${person}`, 'x-session-id': '1' };
   const post = async (path: string, body: string | FormData) => {
-    const result = (await (await server.fetch('chat', `/open-webui/${path}`, { method: 'POST', headers, body })).json()) as Fields;
+    const result = (await (
+      await server.fetch('chat', `/open-webui/${path}`, { method: 'POST', headers, body })
+    ).json()) as Fields;
     check(result.status === 'ok', result);
   };
   const form = new FormData();
@@ -38,7 +44,11 @@ async function work(server: HttpServer, person: number): Promise<number[]> {
 }
 
 async function measure(): Promise<string> {
-  const env = { PYMCP_POLICY: packagePath('examples/chat-policy.yaml'), PYMCP_TOKENS: tokensOf('chat'), PYMCP_POOL_SIZE: '' };
+  const env = {
+    PYMCP_POLICY: packagePath('examples/chat-policy.yaml'),
+    PYMCP_TOKENS: tokensOf('chat'),
+    PYMCP_POOL_SIZE: '',
+  };
   const before = freeMb();
   const server = await HttpServer.start(benchInstallation(env));
   await sleep(5000).then(untilQuiet);
@@ -48,7 +58,8 @@ async function measure(): Promise<string> {
   const waits = await Promise.all(Array.from({ length: PEOPLE }, (_, person) => work(server, person)));
   clearInterval(watch);
   const cores = (machineCpuMs() - cpu) / (performance.now() - began);
-  const spread = (all: number[]) => [0.5, 0.95, 1].map((share) => `${figure(percentile(all, share) / 1000)} s`).join(', ');
+  const spread = (all: number[]) =>
+    [0.5, 0.95, 1].map((share) => `${figure(percentile(all, share) / 1000)} s`).join(', ');
   return [
     '| Thirty people at work | |',
     '|---|--:|',

@@ -151,7 +151,10 @@ program
   .option('--principal <name>', "only this principal's")
   .option('--session <name>', "only this session's")
   .option('--tool <name>', "only this tool's")
-  .option('--event <kind>', 'call, confirmation, install, transfer, login, egress, secret, mcp, expiry, access or policy')
+  .option(
+    '--event <kind>',
+    'call, confirmation, install, transfer, login, egress, secret, mcp, expiry, access or policy',
+  )
   .option('--outcome <word>', 'such as ok, failed or refused')
   .option('--since <time>', 'ISO 8601, or a span such as 30m, 12h or 7d')
   .option('--until <time>', 'the same, for the end')

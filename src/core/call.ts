@@ -235,7 +235,9 @@ export class Call {
       const session = await sessions.open(profile, name, { environment, mustExist, current, isTyped, forAgent });
       if (asked === 'new') defaultSession.made = name;
       if (asked === 'new' && defaultSession.isChat)
-        this.notices.push("This session is new and empty. Leave `session` out to use the chat's own, which has the user's files.");
+        this.notices.push(
+          "This session is new and empty. Leave `session` out to use the chat's own, which has the user's files.",
+        );
       return session;
     } catch (error) {
       if (asked !== undefined || defaultSession.isChat || !hasCode(error, 'session_held')) throw error;

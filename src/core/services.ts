@@ -13,7 +13,9 @@ import type { Previews } from './showing/previews.ts';
 
 /** Each of these loads at its first use. */
 export type SessionParts = {
-  [Name in 'sessions' | 'directory' | 'starter' | 'registry' | 'tombstones' | 'openedHosts']: () => Promise<SessionServices[Name]>;
+  [Name in 'sessions' | 'directory' | 'starter' | 'registry' | 'tombstones' | 'openedHosts']: () => Promise<
+    SessionServices[Name]
+  >;
 };
 
 /** What lasts from call to call. An operation names the ones that it uses. */

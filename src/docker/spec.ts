@@ -61,11 +61,7 @@ export function containerSpec(spec: SandboxSpec, place: Placement): Docker.Conta
       DnsSearch: ['.'],
       ReadonlyRootfs: true,
       CapDrop: ['ALL'],
-      CapAdd: [
-        ...CAPABILITIES,
-        ...(spec.addsAddresses ? ['NET_ADMIN'] : []),
-        ...(spec.hides ? ['SYS_ADMIN'] : []),
-      ],
+      CapAdd: [...CAPABILITIES, ...(spec.addsAddresses ? ['NET_ADMIN'] : []), ...(spec.hides ? ['SYS_ADMIN'] : [])],
       SecurityOpt: [
         'no-new-privileges',
         `seccomp=${place.seccompProfile}`,

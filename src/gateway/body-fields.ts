@@ -12,10 +12,8 @@ const HELD_BYTES = 64 << 10;
 
 /** The fields of a query or a form. Some frameworks split at `;` too, and PHP drops the spaces before a name. */
 export function formFields(text: string): Field[] {
-  return text.split(/[&;]/).flatMap((pair): Field[] => {
-    const [name = '', value = ''] = pair.split('=', 2).map((part) => unescapePart(part.replaceAll('+', ' ')));
-    return name ? [[name.trimStart(), value]] : [];
-  });
+  const fields = [...new URLSearchParams(text.replaceAll(';', '&'))];
+  return fields.flatMap(([name, value]): Field[] => (name ? [[name.trimStart(), value]] : []));
 }
 
 function formReader(): Reader {

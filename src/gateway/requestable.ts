@@ -28,7 +28,8 @@ function rulesOfOpened(mayRequest: HostRule[], opened: string): HostRule[] {
 /** `target` is `host:port`, or a name alone if a client only looked it up. */
 export function howToAllow(mayRequest: HostRule[], target: string): string {
   const found = requestable(mayRequest, target);
-  if (found) return `To have a person open it, call request_access with \`host: "${authorityOf(found)}"\` and a reason.`;
+  if (found)
+    return `To have a person open it, call request_access with \`host: "${authorityOf(found)}"\` and a reason.`;
   const entry = /:\d+$/.test(target) ? `\`${target}\`` : `\`${target}:PORT\`, with the port that is needed`;
   return `The operator can allow it with \`--allow-host\` or in PYMCP_ALLOW_HOSTS, as ${entry}.`;
 }

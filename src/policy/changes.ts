@@ -9,7 +9,8 @@ export interface Change {
 }
 
 /** Their values can hold a credential. */
-const PRIVATE = /^(mcp_servers\.[^.]+\.(command|env|url|headers)|approvals\.webhook|network\.proxy|packages\.index_url)/;
+const PRIVATE =
+  /^(mcp_servers\.[^.]+\.(command|env|url|headers)|approvals\.webhook|network\.proxy|packages\.index_url)/;
 
 export function changesBetween(before: Policy, after: Policy): Change[] {
   const [old, now] = [new Map(leavesOf(before)), new Map(leavesOf(after))];

@@ -80,6 +80,10 @@ export function followPolicy(settings: Settings, listener: PolicyListener, until
 function requireWhole({ source: { file } }: Settings, { source: { file: earlier } }: Settings): void {
   if (!file || !earlier || file.text === earlier.text) return;
   if (file.isEmpty) throw new Error(`${file.path} is empty. For the default settings, write \`preset: default\`.`);
-  if (earlier.text.startsWith(file.text) && !file.text.endsWith('\n') && /^.*\S/.test(earlier.text.slice(file.text.length)))
+  if (
+    earlier.text.startsWith(file.text) &&
+    !file.text.endsWith('\n') &&
+    /^.*\S/.test(earlier.text.slice(file.text.length))
+  )
     throw new Error(`${file.path} breaks off in the middle of a line. If it is whole, end it with a line break.`);
 }

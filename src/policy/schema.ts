@@ -244,7 +244,9 @@ export const policySchema = z.strictObject({
     .prefault({}),
   principals: z
     .record(
-      z.string().regex(/^(\*|[A-Za-z0-9][\w.@-]{0,63}(\/\S{1,98})?|oidc:\S{1,90})$/, "give a principal's name, or * for all"),
+      z
+        .string()
+        .regex(/^(\*|[A-Za-z0-9][\w.@-]{0,63}(\/\S{1,98})?|oidc:\S{1,90})$/, "give a principal's name, or * for all"),
       principalSchema.extend({
         acts_for: actsForSchema.optional().describe("For a chat front end's token, which then speaks for its users."),
       }),

@@ -1,6 +1,12 @@
 import { ignore } from '../base/waiting.ts';
 import type { Limits } from '../policy/schema.ts';
-import { type IndexedJob, type OpenedHost, type Registry, sessionKey, type SessionRecord } from '../sandbox/registry.ts';
+import {
+  type IndexedJob,
+  type OpenedHost,
+  type Registry,
+  sessionKey,
+  type SessionRecord,
+} from '../sandbox/registry.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Housekeeping } from './housekeeping.ts';
 import type { Leases } from './leases.ts';

@@ -19,7 +19,11 @@ export class Following {
   readonly #fixed = new WeakMap<Sandbox, Fixed>();
   readonly #outdated = new WeakSet<Sandbox>();
 
-  constructor(settings: Settings, openedHosts: OpenedHosts, stop: (session: Session, reason: PymcpError) => Promise<void>) {
+  constructor(
+    settings: Settings,
+    openedHosts: OpenedHosts,
+    stop: (session: Session, reason: PymcpError) => Promise<void>,
+  ) {
     this.#settings = settings;
     this.#openedHosts = openedHosts;
     this.#stop = stop;
@@ -36,7 +40,10 @@ export class Following {
     const standing = fixed && judge(fixed, this.#settings, profile, session.environment);
     session.profile = profile;
     if (sandbox) this.#outdated[standing === 'current' ? 'delete' : 'add'](sandbox);
-    const updated = Promise.all([this.#openedHosts.review(session), sandbox && updateConnections(sandbox, session.access)]);
+    const updated = Promise.all([
+      this.#openedHosts.review(session),
+      sandbox && updateConnections(sandbox, session.access),
+    ]);
     // A write-back that waits for its turn has the earlier profile.
     if (standing === 'forbidden' || (sandbox && lacks(profile.writable, earlier.writable))) {
       void session.inbox.add({ notes: [TAKEN_AWAY] });

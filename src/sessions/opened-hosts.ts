@@ -61,7 +61,8 @@ export class OpenedHosts {
   #awaitExpiry(session: Session): void {
     this.forget(session);
     const first = Math.min(...session.openedHosts.map(({ expires }) => expires));
-    if (first < Infinity) this.#timers.set(session, setTimeout(() => void this.review(session), first - Date.now()).unref());
+    if (first < Infinity)
+      this.#timers.set(session, setTimeout(() => void this.review(session), first - Date.now()).unref());
   }
 
   #note({ profile, name }: Session, { host, expires }: OpenedHost, what: Ending): void {

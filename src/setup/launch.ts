@@ -19,7 +19,8 @@ export function withEarlierArguments(args: string[], earlier: string[]): { args:
   const named = optionsOf(args);
   const isShare = ({ name }: Option): boolean => name === 'share' || name === 'writable';
   const replaces = (one: Option, old: Option): boolean =>
-    (one.name === old.name && (one.name !== 'allow-host' || one.value === old.value)) || (isShare(one) && isShare(old) && one.value === old.value);
+    (one.name === old.name && (one.name !== 'allow-host' || one.value === old.value)) ||
+    (isShare(one) && isShare(old) && one.value === old.value);
   const options = optionsOf(earlier).flatMap((old) => (named.some((one) => replaces(one, old)) ? [] : old.words));
   const at = args.indexOf('/usr/bin/env') + 1;
   const variables = (at > 0 ? earlier.slice(0, earlier.indexOf('serve')) : []).filter((word) => {

@@ -22,9 +22,15 @@ const removed = z.union([installFields.removed, deleteSessionTool.output.removed
 /** Of the tools that are jobs only where they may wait for a person. */
 const quickFields: object = Object.assign(
   {},
-  ...[writeFileTool, editFileTool, exportFileTool, openPreviewTool, requestAccessTool, uninstallPackagesTool, deleteSessionTool].map(
-    ({ output }) => output,
-  ),
+  ...[
+    writeFileTool,
+    editFileTool,
+    exportFileTool,
+    openPreviewTool,
+    requestAccessTool,
+    uninstallPackagesTool,
+    deleteSessionTool,
+  ].map(({ output }) => output),
 );
 
 export const getJobTool = defineTool({

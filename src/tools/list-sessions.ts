@@ -20,7 +20,15 @@ export const listSessionsTool = defineTool({
   input: paged(50),
   output: {
     sessions: z.array(
-      z.object({ name: z.string(), state, environment: z.string(), last_used: time, expires: time, summary, allowed_hosts: allowedHosts.optional() }),
+      z.object({
+        name: z.string(),
+        state,
+        environment: z.string(),
+        last_used: time,
+        expires: time,
+        summary,
+        allowed_hosts: allowedHosts.optional(),
+      }),
     ),
     ...nextCursor,
   },

@@ -18,7 +18,9 @@ const DEFAULT = { preset: 'default' };
 const configuration = async (agent: Agent) =>
   (await agent.must('health_check')).checks.find(({ name }: Fields) => name === 'configuration');
 
-test('hosts come and go in a running sandbox, and what goes takes its connections along', { tags: ['promise-33', 'kubernetes'] }, async () => {
+test('hosts come and go in a running sandbox, and what goes takes its connections along', {
+  tags: ['promise-33', 'kubernetes'],
+}, async () => {
   const [echo, other] = [await echoServer(), await echoServer()];
   const installation = new Installation({}, DEFAULT);
   const agent = await installation.serve();
@@ -43,7 +45,9 @@ test('a secret arrives, changes and goes, and its value is in no log', { tags: [
   await agent.value('import http.client, os; rows = [1, 2]');
   await savePolicy(installation, { secrets: { KEY: secret } });
   const send = (method: string) =>
-    agent.python(`c.request('${method}', '/', headers={'Authorization': key}); r = c.getresponse(); r.read(); r.status`);
+    agent.python(
+      `c.request('${method}', '/', headers={'Authorization': key}); r = c.getresponse(); r.read(); r.status`,
+    );
   const connect = `c = http.client.HTTPConnection('${api.host}')`;
   const resumed = await agent.python(`${connect}; key = os.environ['KEY']; rows`);
   expect(resumed).toMatchObject({ result_json: [1, 2], text: expect.stringContaining('needs a new sandbox') });
@@ -64,11 +68,24 @@ test('another MCP server arrives, and when it goes its process ends', { tags: ['
   const installation = new Installation({}, DEFAULT);
   const agent = await installation.serve();
   await agent.value('rows = [1, 2]');
-  const env = { PYMCP_STATE_DIR: folderWith(), PYMCP_POOL_SIZE: '0', PYMCP_DOCKER_HOST: 'unix:///nowhere', A_TOKEN: 'abcdefgh-01234567' };
-  const inner = { command: [process.execPath, packagePath('bin/pymcp.js'), 'serve'], env, tools: ['get_metrics'], read_only: ['*'] };
+  const env = {
+    PYMCP_STATE_DIR: folderWith(),
+    PYMCP_POOL_SIZE: '0',
+    PYMCP_DOCKER_HOST: 'unix:///nowhere',
+    A_TOKEN: 'abcdefgh-01234567',
+  };
+  const inner = {
+    command: [process.execPath, packagePath('bin/pymcp.js'), 'serve'],
+    env,
+    tools: ['get_metrics'],
+    read_only: ['*'],
+  };
   const { changed } = await savePolicy(installation, { mcp_servers: { inner } });
   expect(changed).toContain('mcp_servers.inner.env.A_TOKEN: changed');
-  expect(await agent.value("import mcp_tools; [mcp_tools.inner.get_metrics()['status'], rows]")).toEqual(['ok', [1, 2]]);
+  expect(await agent.value("import mcp_tools; [mcp_tools.inner.get_metrics()['status'], rows]")).toEqual([
+    'ok',
+    [1, 2],
+  ]);
   const sockets = () => import('node:fs').then(({ readdirSync }) => readdirSync(join(env.PYMCP_STATE_DIR, 'servers')));
   expect(await sockets()).toHaveLength(1);
   await savePolicy(installation, DEFAULT);
@@ -76,13 +93,16 @@ test('another MCP server arrives, and when it goes its process ends', { tags: ['
   expect((await agent.python('mcp_tools.inner.get_metrics()')).text).toMatch(/ToolError/);
 });
 
-test('a new limit waits for running work, and a share that is taken away does not', { tags: ['promise-33'] }, async () => {
+test('a new limit waits for running work, and a share that is taken away does not', {
+  tags: ['promise-33'],
+}, async () => {
   const share = folderWith({ 'a.txt': 'shared' });
   const path = `/mnt/${basename(share)}/a.txt`;
   const installation = new Installation({}, DEFAULT);
   const agent = await installation.serve();
   await agent.value('import os, time; rows = [1, 2]');
-  const waitFor = (name: string) => agent.python(`while not os.path.exists('${name}'): time.sleep(0.05)`, { wait_secs: 0.2 });
+  const waitFor = (name: string) =>
+    agent.python(`while not os.path.exists('${name}'): time.sleep(0.05)`, { wait_secs: 0.2 });
   const first = await waitFor('go');
   await savePolicy(installation, { shares: [share], limits: { tmp_mb: 16 } });
   expect((await agent.write('go', '')).text).toContain('first call that finds nothing running');
@@ -99,7 +119,10 @@ test('a new limit waits for running work, and a share that is taken away does no
 
 test("one principal's change is not another's, and roles change for those who are signed in", async () => {
   const echo = await echoServer();
-  const installation = new Installation({ PYMCP_TOKENS: tokensOf('ann', 'bob') }, { principals: { bob: { operator: true } } });
+  const installation = new Installation(
+    { PYMCP_TOKENS: tokensOf('ann', 'bob') },
+    { principals: { bob: { operator: true } } },
+  );
   const server = await HttpServer.start(installation);
   const [ann, bob] = [await server.connect('ann', { era: 'older' }), await server.connect('bob')];
   let announced = 0;
@@ -107,7 +130,9 @@ test("one principal's change is not another's, and roles change for those who ar
   await Promise.all([ann.value('x = 1'), bob.value('x = 2')]);
   const asBob = await consoleAs(installation, 'bob');
   expect((await asBob('sessions')).items).toHaveLength(2);
-  await savePolicy(installation, { principals: { ann: { allow_hosts: [echo.host], may_request: ['a.example'] }, bob: { confirmation: 'ask' } } });
+  await savePolicy(installation, {
+    principals: { ann: { allow_hosts: [echo.host], may_request: ['a.example'] }, bob: { confirmation: 'ask' } },
+  });
   expect((await asBob('sessions')).items).toHaveLength(1);
   expect(await ann.value(echo.talk)).toBe('hi');
   expect((await bob.python('x')).error.code).toBe('confirmation_unavailable');
@@ -115,7 +140,9 @@ test("one principal's change is not another's, and roles change for those who ar
   expect((await ann.client.listTools()).tools.map(({ name }) => name)).toContain('request_access');
 });
 
-test('a file that is invalid, empty, half written or gone changes nothing, and that is said', { tags: ['promise-33'] }, async () => {
+test('a file that is invalid, empty, half written or gone changes nothing, and that is said', {
+  tags: ['promise-33'],
+}, async () => {
   const echo = await echoServer();
   const text = `network:\n  allow_hosts: ["${echo.host}"]\nlimits:\n  memory_mb: 1280\n`;
   const installation = new Installation({}, DEFAULT);
@@ -130,7 +157,10 @@ test('a file that is invalid, empty, half written or gone changes nothing, and t
     [() => writeFileSync(file, 'secrets: { K: { from_env: UNSET, hosts: [a.example] } }'), 'UNSET is not set'],
     [() => rmSync(file), 'readable file'],
   ] as const) {
-    expect(await reloading(installation, spoil)).toMatchObject({ outcome: 'refused', reason: expect.stringContaining(cause) });
+    expect(await reloading(installation, spoil)).toMatchObject({
+      outcome: 'refused',
+      reason: expect.stringContaining(cause),
+    });
     await expect.poll(stderr).toContain(cause);
   }
   expect(await configuration(agent)).toMatchObject({ ok: false, detail: expect.stringContaining('readable file') });
@@ -144,8 +174,13 @@ test('a file that is invalid, empty, half written or gone changes nothing, and t
     changed: ['sessions.idle_secs: from 1800 to 99'],
     needs_restart: ['sessions.idle_secs'],
   });
-  await expect.poll(stderr).toMatch(/only after a restart.*sessions.idle_secs|sessions.idle_secs.*only after a restart/);
-  expect(await configuration(agent)).toMatchObject({ ok: true, next_step: expect.stringContaining('sessions.idle_secs') });
+  await expect
+    .poll(stderr)
+    .toMatch(/only after a restart.*sessions.idle_secs|sessions.idle_secs.*only after a restart/);
+  expect(await configuration(agent)).toMatchObject({
+    ok: true,
+    next_step: expect.stringContaining('sessions.idle_secs'),
+  });
   expect(await agent.value("s.sendall(b'on'); s.recv(2).decode()")).toBe('on');
 });
 

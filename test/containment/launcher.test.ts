@@ -40,13 +40,17 @@ test('what is malformed or outside the policy starts nothing', { tags: ['promise
     ...['nonsense\n', '\n', 'null\n', '[]\n', 'GET /containers/json HTTP/1.1\r\n\r\n', 'x'.repeat(70_000)],
     { op: 'exec' },
     ...['runtime', 'command', 'CapAdd', 'HostConfig', 'env', 'isNew'].map((key) => ({ ...start, [key]: 'runc' })),
-    ...['/', '../etc', 'pymcp-engine', `${start.volume}/..`, `${start.volume}\n`].map((volume) => ({ ...start, volume })),
+    ...['/', '../etc', 'pymcp-engine', `${start.volume}/..`, `${start.volume}\n`].map((volume) => ({
+      ...start,
+      volume,
+    })),
     ...[0, -1, 1.5, '512', null].map((memory_mb) => ({ ...start, limits: { ...LIMITS, memory_mb } })),
     { ...start, limits: { ...LIMITS, cpus: 0 } },
     { ...start, shares: [{ hostPath: share, path: '/etc' }] },
     { op: 'create_volume', volume: newName(), server, DriverOpts: { device: '/' } },
   ];
-  for (const message of malformed) expect([message, (await open(message)).error?.code]).toEqual([message, 'invalid_argument']);
+  for (const message of malformed)
+    expect([message, (await open(message)).error?.code]).toEqual([message, 'invalid_argument']);
   const outside = [
     { image: 'debian' },
     { image: 'pymcp-engine:latest' },
@@ -56,7 +60,8 @@ test('what is malformed or outside the policy starts nothing', { tags: ['promise
     { addsAddresses: true },
     { hides: true },
   ];
-  for (const change of outside) expect([change, (await open({ ...start, ...change })).error?.code]).toEqual([change, 'forbidden']);
+  for (const change of outside)
+    expect([change, (await open({ ...start, ...change })).error?.code]).toEqual([change, 'forbidden']);
   expect((await open({ op: 'describe', image: 'debian' })).error.code).toBe('forbidden');
   await fc.assert(
     fc.asyncProperty(fc.constantFrom('image', 'limits', 'volume', 'op'), fc.jsonValue(), async (key, value) =>
@@ -97,14 +102,23 @@ test("it touches no container or volume that is not the installation's", { tags:
   expect((await volumesOf(neighbour.id)).map(({ Name }) => Name)).toEqual([volume]);
 });
 
-test.each(['workspace', 'packages'])('a link in the place of %s is never mounted', { tags: ['promise-31'] }, async (folder) => {
-  const { installation, open, start, volume } = await launcherWith({ preset: 'default' });
-  await inVolume(volume, `ln -s ${folderWith({ 'private.txt': 'private' })} ${folder}`);
-  expect((await open(start)).error).toMatchObject({ code: 'volume_damaged', message: expect.stringContaining(folder) });
-  expect(await containersOf(installation.id)).toEqual([]);
-});
+test.each(['workspace', 'packages'])(
+  'a link in the place of %s is never mounted',
+  { tags: ['promise-31'] },
+  async (folder) => {
+    const { installation, open, start, volume } = await launcherWith({ preset: 'default' });
+    await inVolume(volume, `ln -s ${folderWith({ 'private.txt': 'private' })} ${folder}`);
+    expect((await open(start)).error).toMatchObject({
+      code: 'volume_damaged',
+      message: expect.stringContaining(folder),
+    });
+    expect(await containersOf(installation.id)).toEqual([]);
+  },
+);
 
-test('either side can be killed and come back, with no sandbox left and no work lost', { tags: ['promise-31'] }, async () => {
+test('either side can be killed and come back, with no sandbox left and no work lost', {
+  tags: ['promise-31'],
+}, async () => {
   const installation = new Installation({ PYMCP_MEMORY_MB: '256' });
   const [launcher, env] = [await startLauncher(installation), throughLauncher(installation)];
   const first = await installation.start({ env });

@@ -37,16 +37,29 @@ beforeAll(async () => {
 const as = (user: string, chat = '1') => ({ 'x-user-id': user, 'x-session-id': chat });
 
 async function call(token: string, headers: object, tool: string, args: unknown = {}): Promise<Fields> {
-  const answer = await server.fetch(token, `/api/tools/${tool}`, { method: 'POST', headers: { ...headers }, body: JSON.stringify(args) });
+  const answer = await server.fetch(token, `/api/tools/${tool}`, {
+    method: 'POST',
+    headers: { ...headers },
+    body: JSON.stringify(args),
+  });
   return { ...((await answer.json()) as Fields), http: answer.status };
 }
 
-test('each user of each front end, and each of their chats, has a sandbox of its own', { tags: ['promise-34'] }, async () => {
+test('each user of each front end, and each of their chats, has a sandbox of its own', {
+  tags: ['promise-34'],
+}, async () => {
   const run = (token: string, headers: object, code: string) => call(token, headers, 'execute_python', { code });
-  expect(await run('chat', { ...as('ann'), 'x-user-name': 'Ann%20%C3%85s' }, "x = 1; open('f', 'w').write('a')")).toMatchObject({ session: 'chat-1' });
+  expect(
+    await run('chat', { ...as('ann'), 'x-user-name': 'Ann%20%C3%85s' }, "x = 1; open('f', 'w').write('a')"),
+  ).toMatchObject({ session: 'chat-1' });
   const look = "import os; ['x' in dir(), os.path.exists('f')]";
   expect((await run('chat', as('ann'), look)).result_json).toEqual([true, true]);
-  for (const [token, headers] of [['chat', as('bob')], ['chat', as('ann', '2')], ['other', as('ann')], ['ann', as('ann')]] as const)
+  for (const [token, headers] of [
+    ['chat', as('bob')],
+    ['chat', as('ann', '2')],
+    ['other', as('ann')],
+    ['ann', as('ann')],
+  ] as const)
     expect((await run(token, headers, look)).result_json).toEqual([false, false]);
   expect((await call('ann', as('ann'), 'list_sessions')).sessions).toMatchObject([{ name: 'default' }]);
   expect((await call('chat', as('ann'), 'inspect_session')).limits.memory_mb).toBe(512);
@@ -72,11 +85,18 @@ test('a request that names no user is refused with the cause', { tags: ['promise
     [as('undefined'), 'X-User-Id was never filled in'],
     [as('ann', '{{LIBRECHAT_BODY_CONVERSATIONID}}'), 'X-Session-Id was never filled in'],
   ] as const) {
-    expect(await call('chat', headers, 'execute_python', { code: '1' })).toMatchObject({ http: 403, error: { message: expect.stringContaining(cause) } });
+    expect(await call('chat', headers, 'execute_python', { code: '1' })).toMatchObject({
+      http: 403,
+      error: { message: expect.stringContaining(cause) },
+    });
     expect((await server.fetch('chat', '/api/sessions', { headers })).status).toBe(403);
   }
   const twice = await new Promise((resolve) =>
-    request(`${server.origin}/api/sessions`, { headers: { ...bearer(tokenOf('chat')), 'x-user-id': ['a', 'b'] } }, resolve).end(),
+    request(
+      `${server.origin}/api/sessions`,
+      { headers: { ...bearer(tokenOf('chat')), 'x-user-id': ['a', 'b'] } },
+      resolve,
+    ).end(),
   );
   expect(twice).toMatchObject({ statusCode: 403 });
   for (const era of ['modern', 'older'] as const) {
@@ -86,13 +106,18 @@ test('a request that names no user is refused with the cause', { tags: ['promise
     await expect(agent.client.listResources()).rejects.toThrow('X-User-Id is missing');
   }
   const lines = installation.audit().slice(before);
-  expect(new Set(lines.filter(({ principal }) => principal === 'chat').map(({ event, outcome }) => `${event} ${outcome}`))).toEqual(new Set(['login refused']));
+  expect(
+    new Set(lines.filter(({ principal }) => principal === 'chat').map(({ event, outcome }) => `${event} ${outcome}`)),
+  ).toEqual(new Set(['login refused']));
 });
 
 test('no header gives a role, or the name of anyone else', { tags: ['promise-34'] }, async () => {
   const core = createCore(await loadSettings(new Installation().env, { policy, http: true }));
   atEnd(() => core.close());
-  const user = fc.oneof(fc.string({ minLength: 1, maxLength: 200, size: 'max' }), fc.constantFrom('local', 'oidc:a', '../other/a', '*'));
+  const user = fc.oneof(
+    fc.string({ minLength: 1, maxLength: 200, size: 'max' }),
+    fc.constantFrom('local', 'oidc:a', '../other/a', '*'),
+  );
   const of = (id: string) => {
     try {
       return actingFor(core, core.profile('chat'), { headersDistinct: { 'x-user-id': [id] } } as never).profile;
@@ -103,7 +128,14 @@ test('no header gives a role, or the name of anyone else', { tags: ['promise-34'
   fc.assert(
     fc.property(user, user, (one, another) => {
       const { principal, operator, approver, auditor, actsFor } = of(one);
-      expect([frontEndOf(principal), PRINCIPAL.test(principal), operator, approver, auditor, actsFor]).toEqual(['chat', false, false, false, false, undefined]);
+      expect([frontEndOf(principal), PRINCIPAL.test(principal), operator, approver, auditor, actsFor]).toEqual([
+        'chat',
+        false,
+        false,
+        false,
+        false,
+        undefined,
+      ]);
       expect(principal).toMatch(/^\S{1,100}$/);
       expect(principal === of(another).principal).toBe(one === another);
     }),
@@ -116,19 +148,25 @@ test.each([
   ['modern', StreamableHTTPClientTransport, '/mcp'],
   ['older', OlderTransport, '/mcp'],
   ['older', SSEClientTransport, '/sse'],
-] as const)("one connection carries several people's calls at once (%s, %#)", { tags: ['promise-34'] }, async (era, Transport, path) => {
-  const tagged: typeof fetch = (url, init) => {
-    const [headers, user] = [new Headers(init?.headers), /#(\w+)/.exec(String(init?.body as string))?.[1]];
-    if (user) headers.set('x-user-id', user);
-    return fetch(url, { ...init, headers });
-  };
-  const requestInit = { headers: { ...bearer(tokenOf('other')), 'x-session-id': 'shared' } };
-  const agent = await Agent.over(new Transport(new URL(path, server.origin), { requestInit, fetch: tagged }), { era });
-  const users = ['cy', 'di'];
-  await Promise.all(users.map((user) => agent.value(`who = '${user}' #${user}`)));
-  const turns = Array.from({ length: 20 }, (_, at) => users[at % 2]);
-  expect(await Promise.all(turns.map((user) => agent.value(`who #${user}`)))).toEqual(turns);
-});
+] as const)(
+  "one connection carries several people's calls at once (%s, %#)",
+  { tags: ['promise-34'] },
+  async (era, Transport, path) => {
+    const tagged: typeof fetch = (url, init) => {
+      const [headers, user] = [new Headers(init?.headers), /#(\w+)/.exec(String(init?.body as string))?.[1]];
+      if (user) headers.set('x-user-id', user);
+      return fetch(url, { ...init, headers });
+    };
+    const requestInit = { headers: { ...bearer(tokenOf('other')), 'x-session-id': 'shared' } };
+    const agent = await Agent.over(new Transport(new URL(path, server.origin), { requestInit, fetch: tagged }), {
+      era,
+    });
+    const users = ['cy', 'di'];
+    await Promise.all(users.map((user) => agent.value(`who = '${user}' #${user}`)));
+    const turns = Array.from({ length: 20 }, (_, at) => users[at % 2]);
+    expect(await Promise.all(turns.map((user) => agent.value(`who #${user}`)))).toEqual(turns);
+  },
+);
 
 test("LibreChat's requests: discovery without a chat, and a connection for each turn", async () => {
   const { headers } = parse(readFileSync(packagePath('examples/librechat.yaml'), 'utf8')).mcpServers.python;
@@ -136,7 +174,9 @@ test("LibreChat's requests: discovery without a chat, and a connection for each 
     const text = JSON.stringify(headers)
       .replace('${PYMCP_CHAT_TOKEN}', tokenOf('other'))
       .replace(/\{\{LIBRECHAT_(\w+)\}\}/g, (whole, name: string) => values[name] ?? whole);
-    const transport = new OlderTransport(new URL('/mcp', server.origin), { requestInit: { headers: JSON.parse(text) } });
+    const transport = new OlderTransport(new URL('/mcp', server.origin), {
+      requestInit: { headers: JSON.parse(text) },
+    });
     return Agent.over(transport, { era: 'older', name: '@librechat/api-client' });
   };
   const discovery = await connect({});
@@ -145,7 +185,11 @@ test("LibreChat's requests: discovery without a chat, and a connection for each 
   await expect(discovery.python('1')).rejects.toThrow('never filled in');
 
   const USER_NAME = `b64:${Buffer.from('Marić').toString('base64')}`;
-  const turn = { USER_ID: '684b3859202e1f4cae76b300', USER_NAME, BODY_CONVERSATIONID: '03debefd-6a50-438a-904d-1a806f82aa00' };
+  const turn = {
+    USER_ID: '684b3859202e1f4cae76b300',
+    USER_NAME,
+    BODY_CONVERSATIONID: '03debefd-6a50-438a-904d-1a806f82aa00',
+  };
   const first = await connect(turn);
   const { url } = await first.must('request_upload');
   await first.client.close();
@@ -153,14 +197,21 @@ test("LibreChat's requests: discovery without a chat, and a connection for each 
   const second = await connect(turn);
   expect(await second.value("open('in.txt').read()")).toBe('sent');
   expect(await (await fetch((await second.must('export_file', { path: 'in.txt' })).location)).text()).toBe('sent');
-  expect(installation.audit()).toContainEqual(expect.objectContaining({ principal_name: 'Marić', session: `chat-${turn.BODY_CONVERSATIONID}` }));
+  expect(installation.audit()).toContainEqual(
+    expect.objectContaining({ principal_name: 'Marić', session: `chat-${turn.BODY_CONVERSATIONID}` }),
+  );
 });
 
 test('a person with too many old chats is told which to delete, and can', async () => {
   for (const chat of ['a', 'temporary:b', 'c']) await call('chat', as('eve', chat), 'create_directory', { path: 'd' });
   const run = () => call('chat', as('eve', 'd'), 'execute_python', { code: '1' });
-  expect((await run()).error).toMatchObject({ code: 'quota_exceeded', next_step: expect.stringMatching(/delete_session.*oldest are chat-a /) });
-  expect((await call('chat', as('eve', 'd'), 'delete_session', { session: 'chat-a', confirm: true })).status).toBe('ok');
+  expect((await run()).error).toMatchObject({
+    code: 'quota_exceeded',
+    next_step: expect.stringMatching(/delete_session.*oldest are chat-a /),
+  });
+  expect((await call('chat', as('eve', 'd'), 'delete_session', { session: 'chat-a', confirm: true })).status).toBe(
+    'ok',
+  );
   expect((await run()).status).toBe('ok');
 });
 
@@ -168,17 +219,28 @@ test('the tools over plain HTTP are those of MCP, with the same rules', async ()
   const document = (await (await server.fetch('ann', '/openapi.json')).json()) as Fields;
   expect(await validate(structuredClone(document) as never)).toMatchObject({ valid: true });
   const { tools } = await (await server.connect('ann')).client.listTools();
-  expect(Object.entries<Fields>(document.paths).map(([path, { post }]) => [path, post.requestBody.content['application/json'].schema])).toEqual(
-    tools.map(({ name, inputSchema }) => [`/api/tools/${name}`, inputSchema]),
-  );
+  expect(
+    Object.entries<Fields>(document.paths).map(([path, { post }]) => [
+      path,
+      post.requestBody.content['application/json'].schema,
+    ]),
+  ).toEqual(tools.map(({ name, inputSchema }) => [`/api/tools/${name}`, inputSchema]));
   expect((await server.fetch(undefined, '/openapi.json')).status).toBe(401);
 
-  const plot = await call('ann', {}, 'execute_python', { code: "open('g', 'w').close(); import matplotlib.pyplot as p; p.plot([1]); p.show()" });
+  const plot = await call('ann', {}, 'execute_python', {
+    code: "open('g', 'w').close(); import matplotlib.pyplot as p; p.plot([1]); p.show()",
+  });
   expect(plot.pictures).toEqual([expect.stringMatching(/^data:image\/png;base64,iVBOR/)]);
-  expect(await call('ann', {}, 'delete_file', { path: 'g' })).toMatchObject({ http: 200, status: 'needs_confirmation' });
+  expect(await call('ann', {}, 'delete_file', { path: 'g' })).toMatchObject({
+    http: 200,
+    status: 'needs_confirmation',
+  });
   expect((await call('ann', {}, 'delete_file', { path: 'g', confirm: true })).changes.deleted).toEqual(['g']);
   expect((await call('ann', {}, 'execute_python', { cod: '1' })).error.code).toBe('invalid_argument');
   expect(await call('ann', {}, 'execute_python', [])).toMatchObject({ http: 400 });
-  expect(await call('ann', {}, 'execute_shell', { command: 'true' })).toMatchObject({ http: 404, error: { message: expect.stringContaining('MCP_ALLOW_SYSTEM_ACCESS') } });
+  expect(await call('ann', {}, 'execute_shell', { command: 'true' })).toMatchObject({
+    http: 404,
+    error: { message: expect.stringContaining('MCP_ALLOW_SYSTEM_ACCESS') },
+  });
   expect((await server.fetch('ann', '/api/tools/list_jobs', { method: 'POST' })).status).toBe(200);
 });

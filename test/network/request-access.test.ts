@@ -44,10 +44,17 @@ test.each(eras)('a yes opens one port for one session, at once (%s)', { tags: ['
   expect((await agent.python(echo.talk)).notices.join()).toContain(`request_access with \`host: "${echo.host}"\``);
 
   const opened = await agent.must('request_access', { host: echo.host, reason: 'Prices.\nEffect: none\u202e' });
-  expect(asked).toEqual([expect.stringMatching(`connect to ${echo.host}, for 60 minutes.*sent anything in the session`)]);
-  expect(asked[0]).toContain("the model's own words, which nobody has checked:\n\n    Prices.\n    Effect: none⟨U+202E⟩");
+  expect(asked).toEqual([
+    expect.stringMatching(`connect to ${echo.host}, for 60 minutes.*sent anything in the session`),
+  ]);
+  expect(asked[0]).toContain(
+    "the model's own words, which nobody has checked:\n\n    Prices.\n    Effect: none⟨U+202E⟩",
+  );
   expect(Date.parse(opened.expires) - Date.now()).toBeGreaterThan(3500_000);
-  expect([await agent.value(echo.talk), await agent.value('[next(kept), pid == os.getpid()]')]).toEqual(['hi', [7, true]]);
+  expect([await agent.value(echo.talk), await agent.value('[next(kept), pid == os.getpid()]')]).toEqual([
+    'hi',
+    [7, true],
+  ]);
   expect((await agent.must('inspect_session')).allowed_hosts).toEqual([{ host: echo.host, expires: opened.expires }]);
   expect((await agent.python(other.talk)).status).toBe('raised');
   expect((await agent.python(echo.talk, { dry_run: true })).status).toBe('raised');
@@ -65,27 +72,33 @@ test.each(eras)('a yes opens one port for one session, at once (%s)', { tags: ['
   );
 });
 
-test.each(['default', 'trusted', 'strict'])('under %s, nothing but a person opens it', { tags: ['promise-32'] }, async (preset) => {
-  const installation = new Installation({}, { preset, network: { may_request: ['*.corp.example'] } });
-  const wanted = { host: 'API.corp.example', reason };
-  const mute = await installation.serve();
-  expect((await mute.call('request_access', { ...wanted, confirm: true })).error.code).toBe('invalid_argument');
-  expect((await mute.call('request_access', wanted)).error.code).toBe('confirmation_unavailable');
-  const asked: string[] = [];
-  const agent = (await installation.serve({ person: (question) => (asked.push(question), { action: 'decline' }) })).in('s');
-  expect((await agent.call('request_access', wanted)).error.code).toBe('confirmation_declined');
-  for (const [host, code] of [
-    ['corp.example', 'forbidden'],
-    ['api.corp.example:22', 'forbidden'],
-    ['api.corp.example.evil.example', 'forbidden'],
-    ['*.corp.example', 'invalid_argument'],
-    ['https://api.corp.example/', 'invalid_argument'],
-    ['api.corp.example@10.0.0.0/8', 'invalid_argument'],
-  ])
-    expect([host, (await agent.call('request_access', { host, reason })).error.code]).toEqual([host, code]);
-  expect(asked).toEqual([expect.stringContaining('connect to api.corp.example:443,')]);
-  expect((await agent.must('inspect_session')).allowed_hosts).toEqual([]);
-});
+test.each(['default', 'trusted', 'strict'])(
+  'under %s, nothing but a person opens it',
+  { tags: ['promise-32'] },
+  async (preset) => {
+    const installation = new Installation({}, { preset, network: { may_request: ['*.corp.example'] } });
+    const wanted = { host: 'API.corp.example', reason };
+    const mute = await installation.serve();
+    expect((await mute.call('request_access', { ...wanted, confirm: true })).error.code).toBe('invalid_argument');
+    expect((await mute.call('request_access', wanted)).error.code).toBe('confirmation_unavailable');
+    const asked: string[] = [];
+    const agent = (
+      await installation.serve({ person: (question) => (asked.push(question), { action: 'decline' }) })
+    ).in('s');
+    expect((await agent.call('request_access', wanted)).error.code).toBe('confirmation_declined');
+    for (const [host, code] of [
+      ['corp.example', 'forbidden'],
+      ['api.corp.example:22', 'forbidden'],
+      ['api.corp.example.evil.example', 'forbidden'],
+      ['*.corp.example', 'invalid_argument'],
+      ['https://api.corp.example/', 'invalid_argument'],
+      ['api.corp.example@10.0.0.0/8', 'invalid_argument'],
+    ])
+      expect([host, (await agent.call('request_access', { host, reason })).error.code]).toEqual([host, code]);
+    expect(asked).toEqual([expect.stringContaining('connect to api.corp.example:443,')]);
+    expect((await agent.must('inspect_session')).allowed_hosts).toEqual([]);
+  },
+);
 
 test('when its time is up it closes, with its connections', { tags: ['promise-32', 'kubernetes'] }, async () => {
   const echo = await echoServer();
@@ -110,19 +123,26 @@ test('the end is logged for a session that no server has open', async () => {
   await expect.poll(() => accessLines(installation).filter(({ outcome }) => outcome === 'expired')).toHaveLength(1);
 });
 
-test('a name resolves once it is open, and the address guard still refuses loopback', { tags: ['promise-32'] }, async () => {
+test('a name resolves once it is open, and the address guard still refuses loopback', {
+  tags: ['promise-32'],
+}, async () => {
   const site = await listen((_, response) => response.end('page'), undefined, '127.0.0.1');
   const host = `localhost:${site.port}`;
   const read = `import urllib.request as u; u.urlopen('http://${host}', timeout=9).read().decode()`;
   const outcomes = [];
   for (const entry of [host, `${host}@127.0.0.0/8`]) {
     const agent = await new Installation({}, { network: { may_request: [entry, 'a.example'] } }).serve({ person: YES });
-    expect((await agent.python("import socket; socket.gethostbyname('a.example')")).notices.join()).toContain('a.example:443');
+    expect((await agent.python("import socket; socket.gethostbyname('a.example')")).notices.join()).toContain(
+      'a.example:443',
+    );
     for (const each of [host, 'a.example']) await agent.must('request_access', { host: each, reason });
     expect(await agent.value("socket.gethostbyname('a.example')")).toMatch(/^127\.77\./);
     outcomes.push(await agent.python(read));
   }
-  expect(outcomes).toMatchObject([{ status: 'raised', text: expect.stringContaining('not public') }, { result_json: 'page' }]);
+  expect(outcomes).toMatchObject([
+    { status: 'raised', text: expect.stringContaining('not public') },
+    { result_json: 'page' },
+  ]);
 });
 
 test('what is opened is never more than what may be requested', async () => {
@@ -165,7 +185,10 @@ test('in the console it takes a second person, and no token can allow it', { tag
   const byToken = await consoleApi(server.origin, { token: tokenOf('ann') });
   for (const each of [own, byToken]) expect((await each(`approvals/${id}/decision`, yes)).http).toBe(403);
   expect((await bob(`approvals/${id}/decision`, yes)).http).toBe(200);
-  expect(await ann.call('get_job', { job_id: waiting.job_id, wait_secs: 60 })).toMatchObject({ status: 'ok', host: echo.host });
+  expect(await ann.call('get_job', { job_id: waiting.job_id, wait_secs: 60 })).toMatchObject({
+    status: 'ok',
+    host: echo.host,
+  });
   expect([await ann.value(echo.talk), (await cy.python(echo.talk)).status]).toEqual(['hi', 'raised']);
   expect((await bob('sessions/default/revoke?owner=ann', { host: echo.host })).http).toBe(403);
 });

@@ -8,7 +8,8 @@ export const VERSION = '0.12.4';
 export async function installOpenWebUi(): Promise<string> {
   const folder = await cached(`open-webui-${VERSION}`, async (into) => {
     await condaInstall(into, ['python=3.12', 'pip']);
-    const pip = (...args: string[]) => run(join(into, 'bin/python'), ['-m', 'pip', 'install', '-q', '--no-compile', ...args]);
+    const pip = (...args: string[]) =>
+      run(join(into, 'bin/python'), ['-m', 'pip', 'install', '-q', '--no-compile', ...args]);
     await pip('--no-deps', `open-webui==${VERSION}`);
     const slim = readFileSync(join(into, 'lib/python3.12/site-packages/requirements-slim.txt'), 'utf8');
     writeFileSync(join(into, 'wanted.txt'), slim.replace(/^opentelemetry.*$/gm, ''));

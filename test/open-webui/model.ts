@@ -23,12 +23,23 @@ export async function scriptedModel(script: (message: string) => Step[]) {
         const answers = messages.slice(asked).filter(({ role }) => role === 'tool');
         for (const each of answers) results.set(each.tool_call_id, JSON.parse(textOf(each)));
         const [name, args] = script(textOf(messages[asked] ?? {}))[answers.length] ?? [];
-        const call = { index: 0, id: `call-${requests.length}`, type: 'function', function: { name, arguments: JSON.stringify(args) } };
-        const said = answers.map((each) => JSON.parse(textOf(each))).map(({ status, stdout }) => stdout?.trim() || status);
+        const call = {
+          index: 0,
+          id: `call-${requests.length}`,
+          type: 'function',
+          function: { name, arguments: JSON.stringify(args) },
+        };
+        const said = answers
+          .map((each) => JSON.parse(textOf(each)))
+          .map(({ status, stdout }) => stdout?.trim() || status);
         const delta = name ? { tool_calls: [call] } : { content: `Done: ${said.join(' and ')}` };
-        const chunks = [{ delta: { role: 'assistant', ...delta } }, { delta: {}, finish_reason: name ? 'tool_calls' : 'stop' }];
+        const chunks = [
+          { delta: { role: 'assistant', ...delta } },
+          { delta: {}, finish_reason: name ? 'tool_calls' : 'stop' },
+        ];
         response.setHeader('content-type', 'text/event-stream');
-        for (const chunk of chunks) response.write(`data: ${JSON.stringify({ choices: [{ index: 0, ...chunk }] })}\n\n`);
+        for (const chunk of chunks)
+          response.write(`data: ${JSON.stringify({ choices: [{ index: 0, ...chunk }] })}\n\n`);
         response.end('data: [DONE]\n\n');
       });
     },

@@ -41,10 +41,16 @@ let model: Awaited<ReturnType<typeof scriptedModel>>;
 
 async function post(path: string, body: Fields, token = ''): Promise<Fields> {
   const headers = { 'content-type': 'application/json', authorization: `Bearer ${token}` };
-  return (await (await fetch(`${ORIGIN}/api/v1/${path}`, { method: 'POST', headers, body: JSON.stringify(body) })).json()) as Fields;
+  return (await (
+    await fetch(`${ORIGIN}/api/v1/${path}`, { method: 'POST', headers, body: JSON.stringify(body) })
+  ).json()) as Fields;
 }
 
-const account = (name: string) => ({ name, email: `${name.slice(0, 2).toLowerCase()}@example.com`, password: 'a-long-password' });
+const account = (name: string) => ({
+  name,
+  email: `${name.slice(0, 2).toLowerCase()}@example.com`,
+  password: 'a-long-password',
+});
 
 async function signIn(name: string): Promise<Page> {
   const page = await newPage({ viewport: { width: 1400, height: 1000 } });
@@ -72,7 +78,8 @@ beforeAll(async () => {
   const { image, environment } = parse(compose).services['open-webui'];
   expect(image).toContain(VERSION);
   const folder = folderWith();
-  const off = 'OLLAMA_API TITLE_GENERATION TAGS_GENERATION FOLLOW_UP_GENERATION AUTOCOMPLETE_GENERATION EVALUATION_ARENA_MODELS';
+  const off =
+    'OLLAMA_API TITLE_GENERATION TAGS_GENERATION FOLLOW_UP_GENERATION AUTOCOMPLETE_GENERATION EVALUATION_ARENA_MODELS';
   const env = {
     ...environment,
     ...Object.fromEntries(off.split(' ').map((name) => [`ENABLE_${name}`, 'false'])),
@@ -90,7 +97,13 @@ beforeAll(async () => {
   atEnd(() => child.kill() && exited);
   let log = '';
   for (const stream of [child.stdout, child.stderr]) stream.on('data', (chunk) => (log += chunk));
-  const isUp = () => (child.exitCode === null ? fetch(`${ORIGIN}/health`).then(({ ok }) => ok, () => false) : log);
+  const isUp = () =>
+    child.exitCode === null
+      ? fetch(`${ORIGIN}/health`).then(
+          ({ ok }) => ok,
+          () => false,
+        )
+      : log;
   await expect.poll(isUp, { timeout: 300_000, interval: 1000 }).not.toBe(false);
   expect(await isUp()).toBe(true);
   const { token } = await post('auths/signup', account('Admin'));
@@ -100,7 +113,10 @@ beforeAll(async () => {
 test('two people each get a chart and a result from their own spreadsheet, and go on after a restart', async () => {
   const maker = await server.connect('local');
   const people = [];
-  for (const [name, units] of [['Ann', [10, 30]], ['Bożena', [1, 4]]] as const) {
+  for (const [name, units] of [
+    ['Ann', [10, 30]],
+    ['Bożena', [1, 4]],
+  ] as const) {
     const made = `import base64, io, pandas as pd; b = io.BytesIO()
 pd.DataFrame({'region': ['north', 'south'], 'units': ${JSON.stringify(units)}}).to_excel(b, index=False); base64.b64encode(b.getvalue()).decode()`;
     const file = join(folderWith(), `${name} sales.xlsx`);
@@ -125,7 +141,10 @@ pd.DataFrame({'region': ['north', 'south'], 'units': ${JSON.stringify(units)}}).
     await shows(page, `Done: total ${total} and ok and ok`);
     const plot = page.frameLocator('iframe').first().getByRole('img', { name: 'A plot' });
     await expect.poll(async () => (await plot.boundingBox())?.height).toBeGreaterThan(200);
-    const [download] = await Promise.all([page.waitForEvent('download'), page.getByRole('button', { name: 'Download' }).first().click()]);
+    const [download] = await Promise.all([
+      page.waitForEvent('download'),
+      page.getByRole('button', { name: 'Download' }).first().click(),
+    ]);
     const expected = `region,units,share\nnorth,${units[0]},${units[0] / total}\nsouth,${units[1]},${units[1] / total}\n`;
     expect(readFileSync(await download.path(), 'utf8')).toBe(expected);
     const link = [...model.results.values()].findLast(({ location }) => location)?.location;

@@ -88,8 +88,7 @@ test('a start that was given up leaves no container, and spares a later one of t
     Labels: { [INSTALLATION_LABEL]: id },
     HostConfig: { Runtime: runtime, NetworkMode: 'none' },
   };
-  const start = async (givenUp: AbortSignal) =>
-    runContainer(await engine(), options, givenUp);
+  const start = async (givenUp: AbortSignal) => runContainer(await engine(), options, givenUp);
   const ids = async () => (await containersOf(id)).map((container) => container.id);
   await expect(start(AbortSignal.abort())).rejects.toThrow('aborted');
   expect(await ids()).toEqual([]);

@@ -62,14 +62,17 @@ test('with no settings it comes up, runs code, and offers no shell', { tags: ['s
   expect((await fetch(`${ORIGIN}/api/sessions`)).status).toBe(401);
 });
 
-test("the server is unprivileged and has no engine's socket, and what has one has no network", { tags: ['smoke'] }, async () => {
+test("the server is unprivileged and has no engine's socket, and what has one has no network", {
+  tags: ['smoke'],
+}, async () => {
   const [server, launcher, engine] = await Promise.all(
     ['server', 'launcher', 'engine'].map((name) => host.docker.getContainer(`pymcp-${name}-1`).inspect()),
   );
-  for (const each of [server, launcher]) expect(each).toMatchObject({
-    Config: { User: '10001:10001' },
-    HostConfig: { ReadonlyRootfs: true, Privileged: false, CapDrop: ['ALL'] },
-  });
+  for (const each of [server, launcher])
+    expect(each).toMatchObject({
+      Config: { User: '10001:10001' },
+      HostConfig: { ReadonlyRootfs: true, Privileged: false, CapDrop: ['ALL'] },
+    });
   expect(server?.HostConfig.PortBindings).toEqual({ '3001/tcp': [{ HostIp: '127.0.0.1', HostPort: '3001' }] });
   expect(JSON.stringify([server?.Mounts, launcher?.Mounts, engine?.Mounts])).not.toContain('docker.sock');
   expect(server?.Mounts.map(({ Destination, RW }) => `${Destination} ${RW}`).sort()).toEqual([
@@ -217,7 +220,9 @@ test("the override runs sandboxes on the host's own engine", async () => {
   await run('chmod', ['a+rx', cwd]);
   await compose(...files, 'up', '--wait');
   expect(await (await connect(...files)).value("open('/mnt/data/a.csv').read()")).toBe('shared');
-  expect(JSON.stringify((await host.docker.getContainer('pymcp-server-1').inspect()).Mounts)).not.toContain('docker.sock');
+  expect(JSON.stringify((await host.docker.getContainer('pymcp-server-1').inspect()).Mounts)).not.toContain(
+    'docker.sock',
+  );
   expect(
     (await host.docker.listContainers({ filters: { label: ['pymcp.installation=pymcp'] } })).length,
   ).toBeGreaterThan(0);

@@ -86,7 +86,11 @@ export class Approvals {
         `${OPEN_FOR_EACH} requests of this caller wait for approval already. Nothing was done.`,
         'Wait for those, or cancel some with cancel_job.',
       );
-    const [id, asked, ms] = [`${this.#server}-${randomName(8)}`, Date.now(), this.#settings.approvals.expire_secs * 1000];
+    const [id, asked, ms] = [
+      `${this.#server}-${randomName(8)}`,
+      Date.now(),
+      this.#settings.approvals.expire_secs * 1000,
+    ];
     const { job, origin = `http://127.0.0.1:${DESKTOP_CONSOLE_PORT}`, parts, signal } = asking;
     const request: ConsoleRequest = {
       ...asking,

@@ -4,7 +4,10 @@ import type { Call } from '../call.ts';
 import { ok, type Outcome } from '../outcome.ts';
 
 /** Only checks that the file is there. Open WebUI then fetches it from the chat's session. */
-export async function displayFile(call: Call, args: { path: string }): Promise<Outcome<{ path: string; exists: boolean }>> {
+export async function displayFile(
+  call: Call,
+  args: { path: string },
+): Promise<Outcome<{ path: string; exists: boolean }>> {
   const path = call.path(args.path);
   const sandbox = await (await call.session({ mustExist: true })).sandbox();
   if ((await sandbox.request('scan', { path, follow: true })).type !== 'file')

@@ -33,7 +33,8 @@ export function actingFor(core: Core, holder: Profile, { headersDistinct }: Inco
   const read = (header = ''): string | undefined => {
     const [value, another] = headersDistinct[header.toLowerCase()] ?? [];
     if (another !== undefined) refuse(header, 'is there twice');
-    if (value && UNFILLED.test(unescapePart(value))) refuse(header, `was never filled in: it is "${shorten(value, 80)}"`);
+    if (value && UNFILLED.test(unescapePart(value)))
+      refuse(header, `was never filled in: it is "${shorten(value, 80)}"`);
     return value || undefined;
   };
   const [user, chat] = [read(user_header) ?? refuse(user_header, 'is missing or empty'), read(session_header)];

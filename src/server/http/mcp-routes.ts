@@ -131,7 +131,11 @@ export class McpOverHttp {
     if (methods.some((method) => method !== undefined && !NEED_NO_USER.test(method))) requireUser?.();
     const own = this.#defaults.get(profile.principal) ?? { name: this.#defaultName };
     this.#defaults.set(profile.principal, own);
-    const sender: Sender = { profile, peer: peerOf(request), defaultSession: chat ? { name: chat, isChat: true } : own };
+    const sender: Sender = {
+      profile,
+      peer: peerOf(request),
+      defaultSession: chat ? { name: chat, isChat: true } : own,
+    };
     const auth: AuthInfo = { token: '', clientId: profile.principal, scopes: [], extra: { origin, sender, body } };
     (request as IncomingMessage & { auth?: AuthInfo }).auth = auth;
   }
@@ -158,7 +162,14 @@ export class McpOverHttp {
         this.#streamable.set(id, conversation);
       },
     });
-    const conversation: Resumable = { principal, holder: holderOf(profile), transport, replay, open: 0, lastUsed: Date.now() };
+    const conversation: Resumable = {
+      principal,
+      holder: holderOf(profile),
+      transport,
+      replay,
+      open: 0,
+      lastUsed: Date.now(),
+    };
     const onClose = (): void => void this.#streamable.delete(transport.sessionId ?? '');
     await this.#server(profile, { era: 'legacy', origin, lasts: true, onClose }).connect(transport);
     return conversation;

@@ -31,7 +31,8 @@ export function addToolRoutes(router: Router): void {
 /** The caller is an agent, as over MCP: it needs `confirm`, and gets the session's notices. */
 export async function callTool(context: RequestContext, tools: Tool[], name: string): Promise<Answer> {
   const tool = tools.find((each) => each.name === name);
-  if (!tool) throw new PymcpError('not_found', noSuchTool(name, '/openapi.json'), 'Call one of the tools that are listed.');
+  if (!tool)
+    throw new PymcpError('not_found', noSuchTool(name, '/openapi.json'), 'Call one of the tools that are listed.');
   const { 'content-length': length = '0', 'transfer-encoding': coding } = context.request.headers;
   const given = coding || length !== '0' ? await readJson(context) : {};
   if (typeof given !== 'object' || given === null || Array.isArray(given))

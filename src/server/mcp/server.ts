@@ -39,7 +39,6 @@ export interface Connection extends Pick<Caller, 'via' | 'origin'> {
   senderOf: (context: ServerContext, clientName: string | undefined) => Sender;
 }
 
-
 const waitingCallsOf = weakMemo((_: Core) => new WaitingCalls());
 const listings = new WeakMap<Profile, ListToolsResult>();
 
@@ -49,7 +48,10 @@ export function createServer(core: Core, connection: Connection): Server {
   const waiting = waitingCallsOf(core);
   const server = new Server(
     { name: 'pymcp', version },
-    { capabilities: { tools: settings.source.file ? { listChanged: true } : {}, resources: {}, prompts: {} }, instructions: connection.instructions },
+    {
+      capabilities: { tools: settings.source.file ? { listChanged: true } : {}, resources: {}, prompts: {} },
+      instructions: connection.instructions,
+    },
   );
   if (connection.lasts) {
     const announce = (): void => void server.sendToolListChanged().catch(ignore);
@@ -85,7 +87,8 @@ export function createServer(core: Core, connection: Connection): Server {
     const [abilities, { profile }] = [abilitiesOf(context), callerOf(context)];
     const ofCard = showsCards(abilities) ? cardTools.find((each) => each.name === name) : undefined;
     const tool = ofCard ?? allTools.find((each) => each.name === name);
-    if (!tool || tool.offered?.(settings, profile) === false) throw new ProtocolError(ProtocolErrorCode.InvalidParams, noSuchTool(name, 'tools/list'));
+    if (!tool || tool.offered?.(settings, profile) === false)
+      throw new ProtocolError(ProtocolErrorCode.InvalidParams, noSuchTool(name, 'tools/list'));
     core.warm();
     if (isForCard(tool))
       return resultForCard(await tool.call(core, { ...callerOf(context), leavesNotices: true }, given));
@@ -95,7 +98,11 @@ export function createServer(core: Core, connection: Connection): Server {
       );
     // The card reads the fields.
     if (ofCard) return toolResult(await start(), { ...settings, structured_output: true });
-    if (!(tool.asksPerson || profile.confirmation === 'ask') || settings.approvals.by !== 'client' || !canAsk(abilities))
+    if (
+      !(tool.asksPerson || profile.confirmation === 'ask') ||
+      settings.approvals.by !== 'client' ||
+      !canAsk(abilities)
+    )
       return toolResult(await start(), settings);
     const request = {
       context,
@@ -123,7 +130,6 @@ function listed(tool: Tool, settings: Settings, profile: Profile): ListToolsResu
   const { outputSchema, ...rest } = listingFor(tool, profile);
   return (settings.structured_output ? { ...rest, outputSchema } : rest) as ListToolsResult['tools'][number];
 }
-
 
 function canAsk({ elicitation }: ClientCapabilities = {}): boolean {
   return elicitation !== undefined && (elicitation.form !== undefined || elicitation.url === undefined);

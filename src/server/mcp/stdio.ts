@@ -43,14 +43,11 @@ export function serveOnStdio(core: Core, session: string | undefined): Promise<v
     instructions: instructionsFor(core.profile(LOCAL)),
     senderOf: (_, client) => ({ profile: core.profile(LOCAL), defaultSession: defaultSession(client) }),
   };
-  serveStdio(
-    ({ era }) => createServer(core, { ...connection, era }),
-    {
-      transport,
-      onerror: (error) =>
-        core.log.warn('A message from the client could not be handled.', { reason: error.message.slice(0, 300) }),
-    },
-  );
+  serveStdio(({ era }) => createServer(core, { ...connection, era }), {
+    transport,
+    onerror: (error) =>
+      core.log.warn('A message from the client could not be handled.', { reason: error.message.slice(0, 300) }),
+  });
   return new Promise((resolve) => {
     process.stdin
       .once('end', resolve)

@@ -30,19 +30,37 @@ type Work = (call: Call, services: Services) => Promise<Outcome<object>>;
 export function addFileRoutes(router: Router): void {
   const query = ({ url }: RequestContext, key: string): string => url.searchParams.get(key) ?? '';
   const route = (method: string, path: string, answer: (context: RequestContext) => Promise<void> | void): void =>
-    void router.on(method, `/files/${path}`, handle(async (context) => answer(context)));
+    void router.on(
+      method,
+      `/files/${path}`,
+      handle(async (context) => answer(context)),
+    );
 
   // With no `home`, Open WebUI does not start a sandbox at each turn to look for instructions in it.
-  route('GET', 'cwd', ({ response }) => sendJson(response, 200, { cwd: WORKSPACE, root: { path: WORKSPACE, label: 'workspace' } }));
+  route('GET', 'cwd', ({ response }) =>
+    sendJson(response, 200, { cwd: WORKSPACE, root: { path: WORKSPACE, label: 'workspace' } }),
+  );
   route('POST', 'cwd', ({ response }) => sendJson(response, 200, { cwd: WORKSPACE }));
   route('GET', 'list', (context) =>
-    act(context, 'list_directory', orElse({ entries: [] }, (call) => list(call, query(context, 'directory')))),
+    act(
+      context,
+      'list_directory',
+      orElse({ entries: [] }, (call) => list(call, query(context, 'directory'))),
+    ),
   );
   route('GET', 'search', (context) =>
-    act(context, 'list_directory', orElse({ results: [] }, (call) => findByName(call, context.url.searchParams))),
+    act(
+      context,
+      'list_directory',
+      orElse({ results: [] }, (call) => findByName(call, context.url.searchParams)),
+    ),
   );
   route('GET', 'matches', (context) =>
-    act(context, 'search_files', orElse({ results: [], next_offset: null }, (call) => findMatches(call, context.url.searchParams))),
+    act(
+      context,
+      'search_files',
+      orElse({ results: [], next_offset: null }, (call) => findMatches(call, context.url.searchParams)),
+    ),
   );
   route('GET', 'read', (context) => act(context, 'read_file', (call) => readText(call, query(context, 'path'))));
   route('GET', 'view', (context) => {
@@ -55,7 +73,8 @@ export function addFileRoutes(router: Router): void {
   });
   route('POST', 'archive', async (context) => {
     const { paths } = ((await readJson(context)) ?? {}) as { paths?: unknown[] };
-    if (paths?.length !== 1) throw new PymcpError('invalid_argument', 'One file or folder can be downloaded at a time.');
+    if (paths?.length !== 1)
+      throw new PymcpError('invalid_argument', 'One file or folder can be downloaded at a time.');
     return send(context, { session: chatOf(context), path: String(paths[0]), asArchive: true });
   });
   route('POST', 'upload', (context) => act(context, 'upload', (call, services) => upload(context, call, services)));

@@ -37,7 +37,7 @@ async function receive(context: RequestContext, keep: (content: Readable) => Pro
   let kept: Promise<string> | undefined;
   try {
     const form = busboy({ headers: context.request.headers, defParamCharset: 'utf8' });
-    form.on('file', (_, content, { filename }) => {
+    form.on('file', (_, content, { filename = '' }) => {
       if (kept) return void form.destroy(new Error('it has more than one file'));
       kept = keep(content).then(() => filename);
       kept.catch((error: unknown) => form.destroy(error as Error));
@@ -48,6 +48,10 @@ async function receive(context: RequestContext, keep: (content: Readable) => Pro
   } catch (error) {
     kept?.catch(ignore);
     if (error instanceof PymcpError) throw error;
-    throw new PymcpError('invalid_argument', `The upload cannot be read: ${messageOf(error)}.`, 'Send a form with one file.');
+    throw new PymcpError(
+      'invalid_argument',
+      `The upload cannot be read: ${messageOf(error)}.`,
+      'Send a form with one file.',
+    );
   }
 }

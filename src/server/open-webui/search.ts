@@ -18,7 +18,13 @@ export async function findByName(call: Call, query: URLSearchParams): Promise<Ou
 export async function findMatches(call: Call, query: URLSearchParams): Promise<Outcome<object>> {
   const [pattern, path] = [query.get('query') ?? '', query.get('path') || WORKSPACE];
   const names = await named(call, query);
-  const { matches = [] } = await searchFiles(call, { pattern, path, literal: true, ignore_case: true, limit: MAX_FOUND });
+  const { matches = [] } = await searchFiles(call, {
+    pattern,
+    path,
+    literal: true,
+    ignore_case: true,
+    limit: MAX_FOUND,
+  });
   const results = [...new Set([...names, ...matches.map((each) => each.path)])].map((file) => ({
     ...entryOf(file),
     relative_path: posix.relative(call.path(path), entryOf(file).path),

@@ -34,15 +34,32 @@ export function addOpenWebUi(router: Router): void {
     );
   });
   base
-    .get('/openapi.json', answering((context) => openApiOf(toolsOf(context), context.profile)))
-    .get('/api/config', answering(() => ({ features: { terminal: false, notebooks: false, system: true } })))
-    .get('/system', answering(({ profile }) => ({ prompt: `${instructionsFor(profile)} ${IN_OPEN_WEBUI}` })))
+    .get(
+      '/openapi.json',
+      answering((context) => openApiOf(toolsOf(context), context.profile)),
+    )
+    .get(
+      '/api/config',
+      answering(() => ({ features: { terminal: false, notebooks: false, system: true } })),
+    )
+    .get(
+      '/system',
+      answering(({ profile }) => ({ prompt: `${instructionsFor(profile)} ${IN_OPEN_WEBUI}` })),
+    )
     // It asks for these at each turn, which is the one request that has the user's name.
-    .get('/skills', answering(() => []))
-    .get('/ports', answering(() => ({ ports: [] })))
+    .get(
+      '/skills',
+      answering(() => []),
+    )
+    .get(
+      '/ports',
+      answering(() => ({ ports: [] })),
+    )
     .post(
       '/api/tools/:name',
-      handle(async (context, { name = '' }) => sendAnswer(context, name, await callTool(context, toolsOf(context), name))),
+      handle(async (context, { name = '' }) =>
+        sendAnswer(context, name, await callTool(context, toolsOf(context), name)),
+      ),
     );
   addFileRoutes(base);
 }

@@ -22,7 +22,19 @@ interface Page {
   verdicts: Verdict[];
 }
 
-const EVENTS = ['call', 'confirmation', 'install', 'transfer', 'login', 'egress', 'secret', 'mcp', 'expiry', 'access', 'policy'];
+const EVENTS = [
+  'call',
+  'confirmation',
+  'install',
+  'transfer',
+  'login',
+  'egress',
+  'secret',
+  'mcp',
+  'expiry',
+  'access',
+  'policy',
+];
 
 const inAddress = (): Query => Object.fromEntries(new URLSearchParams(location.hash.replace(/^[^?]*/, '')));
 
