@@ -6,7 +6,7 @@ import { announceWrite } from './unseen-writes.ts';
 
 export async function createDirectory(call: Call, args: { path: string }): Promise<Outcome<{ path: string }>> {
   const folder = call.path(args.path);
-  announceWrite(call, folder, 'makes a folder', '');
+  announceWrite(call, folder, 'makes a folder');
   await call.gate.passInTurn(`Would make the folder ${shownPath(folder)}.`);
   const { notices } = await (await call.sandbox()).request('make_folder', {
     path: folder,

@@ -19,7 +19,7 @@ export async function deleteFile(
     );
   if (call.caller.profile.roots.shares.some((share) => isWithin(target, share)))
     throw new PymcpError('read_only', `${target} is in a shared folder.`);
-  announceWrite(call, target, 'deletes', '');
+  announceWrite(call, target, 'deletes');
   const { sandbox, found, preview } = await call.gate.pass(async () => {
     const sandbox = await call.sandbox();
     const found = await sandbox.request('scan', {

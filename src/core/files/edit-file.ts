@@ -28,12 +28,9 @@ export async function editFile(
 ): Promise<Outcome<{ path: string; diff: string; replacements: number }>> {
   const file = call.path(path);
   const shown = shownPath(file);
-  announceWrite(
-    call,
-    file,
-    `edits a file${all ? ' in every such place' : ''}`,
-    [oldText.replace(/^/gm, '-'), newText.replace(/^/gm, '+')].join('\n'),
-  );
+  const marked = (sign: string, text: string): string => sign + text.replaceAll('\n', `\n${sign}`);
+  const change = (): string => `${marked('-', oldText)}\n${marked('+', newText)}`;
+  announceWrite(call, file, `edits a file${all ? ' in every such place' : ''}`, change);
   const [{ replaceIn }, { diffOf }] = await Promise.all([import('./editing/replace.ts'), import('./editing/diff.ts')]);
   const { sandbox, edited, version } = await call.gate.pass(async () => {
     const sandbox = await call.sandbox();

@@ -20,11 +20,11 @@ function writesUnseen({ gate, dryRun, opened, step }: Call, own?: Job): boolean 
 }
 
 /** Lets the question about a later call show what this one does to a path, before it has. `words` begin with a verb. */
-export function announceWrite({ step }: Call, path: GuardedPath, words: string, text: string): void {
+export function announceWrite({ step }: Call, path: GuardedPath, words: string, text = (): string => ''): void {
   if (step)
     step.write = {
       path: shownPath(path),
-      part: { title: words, text: `${JSON.stringify(shownPath(path))}\n${text}`.trimEnd() },
+      part: { title: words, text: `${JSON.stringify(shownPath(path))}\n${text()}`.trimEnd() },
     };
 }
 

@@ -42,7 +42,8 @@ export async function writeFile(
     preview: replacing(size, body),
     parts: async () => (await diffWith(await call.sandbox(), file, body)) ?? parts(),
   });
-  if (isPlainText(content, encoding)) announceWrite(call, file, append ? 'adds to a file' : 'writes a file', content);
+  if (isPlainText(content, encoding))
+    announceWrite(call, file, append ? 'adds to a file' : 'writes a file', () => content);
   const { sandbox, present, body } = await call.gate.pass(async () => {
     const sandbox = await call.sandbox();
     const length = append && !encoding && !isAsciiText(content) ? EXAMINED_BYTES : undefined;
