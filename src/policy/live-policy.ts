@@ -32,7 +32,7 @@ const LIVE = [
   'groups',
 ] as const;
 const LIVE_IN_NETWORK = ['allow_hosts', 'may_request', 'request_secs', 'pass_env'] as const;
-export const liveKeys = [...LIVE, ...LIVE_IN_NETWORK.map((key) => `network.${key}`)];
+const liveKeys = [...LIVE, ...LIVE_IN_NETWORK.map((key) => `network.${key}`)];
 
 const LOOK_MS = 500;
 /** A file counts once it has been the same for so many looks, as it may still be being written. */

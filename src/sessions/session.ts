@@ -189,6 +189,7 @@ export class Session implements Occupant {
   async close(reason: PymcpError): Promise<void> {
     this.#closedBy ??= reason;
     clearTimeout(this.#idleTimer);
+    clearTimeout(this.#indexTimer);
     const ending = Promise.all(this.#closeListeners.map((listener) => listener()));
     if (this.#lasts && this.live) await within(JOBS_END_MS, ending);
     await this.#starting?.catch(ignore);

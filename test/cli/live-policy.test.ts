@@ -1,4 +1,13 @@
-import { appendFileSync, mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import {
+  appendFileSync,
+  chmodSync,
+  mkdirSync,
+  readdirSync,
+  renameSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { basename, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ToolListChangedNotificationSchema } from '@modelcontextprotocol/sdk/types.js';
@@ -86,8 +95,8 @@ test('another MCP server arrives, and when it goes its process ends', { tags: ['
     'ok',
     [1, 2],
   ]);
-  const sockets = () => import('node:fs').then(({ readdirSync }) => readdirSync(join(env.PYMCP_STATE_DIR, 'servers')));
-  expect(await sockets()).toHaveLength(1);
+  const sockets = () => readdirSync(join(env.PYMCP_STATE_DIR, 'servers'));
+  expect(sockets()).toHaveLength(1);
   await savePolicy(installation, DEFAULT);
   await expect.poll(sockets).toEqual([]);
   expect((await agent.python('mcp_tools.inner.get_metrics()')).text).toMatch(/ToolError/);
@@ -97,6 +106,7 @@ test('a new limit waits for running work, and a share that is taken away does no
   tags: ['promise-33'],
 }, async () => {
   const share = folderWith({ 'a.txt': 'shared' });
+  chmodSync(share, 0o755);
   const path = `/mnt/${basename(share)}/a.txt`;
   const installation = new Installation({}, DEFAULT);
   const agent = await installation.serve();
@@ -126,7 +136,7 @@ test("one principal's change is not another's, and roles change for those who ar
   const server = await HttpServer.start(installation);
   const [ann, bob] = [await server.connect('ann', { era: 'older' }), await server.connect('bob')];
   let announced = 0;
-  (ann.client as any).setNotificationHandler(ToolListChangedNotificationSchema, () => void announced++);
+  (ann.client as any).setNotificationHandler(ToolListChangedNotificationSchema, () => announced++);
   await Promise.all([ann.value('x = 1'), bob.value('x = 2')]);
   const asBob = await consoleAs(installation, 'bob');
   expect((await asBob('sessions')).items).toHaveLength(2);
@@ -195,7 +205,7 @@ test("it follows an editor's new file, and the swapped link of a ConfigMap", asy
   };
   project('..1', 'a.example');
   symlinkSync('..data/policy.yaml', file);
-  await installation.serve({ env: { PYMCP_POLICY: file } });
+  await (await installation.serve({ env: { PYMCP_POLICY: file } })).must('list_jobs');
   expect((await reloading(installation, () => project('..2', 'b.example'))).changed).toEqual([
     'network.allow_hosts: added b.example; removed a.example',
   ]);

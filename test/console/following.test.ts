@@ -9,6 +9,7 @@ import { folderWith } from '../support/cleanup.ts';
 import { desktopConsole, signedInBy } from '../support/console.ts';
 import { pdf } from '../support/documents.ts';
 import { Installation, type StdioServer } from '../support/installation.ts';
+import { saved } from '../support/variables.ts';
 
 const installation = new Installation();
 const complaints: string[] = [];
@@ -26,7 +27,7 @@ const go = (route: string) => page.evaluate(`location.hash = ${JSON.stringify(`#
 const focused = () => page.evaluate('document.activeElement.ariaLabel ?? document.activeElement.innerText');
 const cards = () =>
   page
-    .locator('.call')
+    .locator('.call:not(:has-text("dry run"))')
     .evaluateAll((all) =>
       all.map((card: any) => [...card.querySelectorAll('h2, .status')].map((each) => each.textContent).join(' ')),
     );
@@ -49,6 +50,7 @@ test("tables, undone calls and an undo's own undo read the same live and after a
   await agent.value(
     "import pandas as pd\ntable = pd.DataFrame({f'column {n}': [636.354362218, 2] for n in range(9)}); print(table); table",
   );
+  await saved(agent);
   await agent.value("x = 1; open('a.txt', 'w').close()");
   await shows(page, "x = 1; open('a.txt', 'w').close() (wrote a.txt)");
   await click(page, 'work');
@@ -91,14 +93,16 @@ test('a dropped folder goes on arriving on another tab, with its empty folders, 
 }, async () => {
   const folder = folderWith(Object.fromEntries(Array.from({ length: 260 }, (_, at) => [`data/${at}.txt`, 'new'])));
   mkdirSync(join(folder, 'data/empty/inner'), { recursive: true });
+  await expect.poll(async () => (await cards())[0]).toBe('export_notebook ok');
   const before = await cards();
   await drop(join(folder, 'data'));
   await shows(page, /Uploading: \d+ of 261/);
   await click(page, 'Audit');
   await shows(page, '260 files and 1 empty folder have arrived');
+  await click(page, 'Dismiss');
   expect(await agent.value("[len(os.listdir('data')), os.listdir('data/empty')]")).toEqual([261, ['inner']]);
   await go('work');
-  for (const again of [() => {}, () => page.reload()]) {
+  for (const again of [async () => {}, () => page.reload()]) {
     await again();
     await expect.poll(cards).toEqual(['execute_python ok', 'upload ok', ...before]);
     await shows(page, /created 26\d in all/);

@@ -37,7 +37,12 @@ test('what is malformed or outside the policy starts nothing', { tags: ['promise
   const policy = { shares: [share], limits: { memory_mb: 512 }, groups: { big: { limits: { memory_mb: 1024 } } } };
   const { installation, open, start } = await launcherWith(policy);
   const malformed = [
-    ...['nonsense\n', '\n', 'null\n', '[]\n', 'GET /containers/json HTTP/1.1\r\n\r\n', 'x'.repeat(70_000)],
+    'nonsense\n',
+    '\n',
+    'null\n',
+    '[]\n',
+    'GET /containers/json HTTP/1.1\r\n\r\n',
+    'x'.repeat(70_000),
     { op: 'exec' },
     ...['runtime', 'command', 'CapAdd', 'HostConfig', 'env', 'isNew'].map((key) => ({ ...start, [key]: 'runc' })),
     ...['/', '../etc', 'pymcp-engine', `${start.volume}/..`, `${start.volume}\n`].map((volume) => ({

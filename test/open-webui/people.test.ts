@@ -5,7 +5,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import type { Page } from 'playwright-core';
-import { beforeAll, expect, test } from 'vitest';
+import { beforeAll, expect, test, vi } from 'vitest';
 import { parse } from 'yaml';
 import { packagePath } from '../../src/base/package.ts';
 import type { Fields } from '../support/agent.ts';
@@ -104,7 +104,7 @@ beforeAll(async () => {
           () => false,
         )
       : log;
-  await expect.poll(isUp, { timeout: 300_000, interval: 1000 }).not.toBe(false);
+  await vi.waitUntil(isUp, { timeout: 300_000, interval: 1000 });
   expect(await isUp()).toBe(true);
   const { token } = await post('auths/signup', account('Admin'));
   for (const name of ['Ann', 'Bożena']) await post('auths/add', { ...account(name), role: 'user' }, token);
@@ -117,10 +117,14 @@ test('two people each get a chart and a result from their own spreadsheet, and g
     ['Ann', [10, 30]],
     ['Bożena', [1, 4]],
   ] as const) {
-    const made = `import base64, io, pandas as pd; b = io.BytesIO()
-pd.DataFrame({'region': ['north', 'south'], 'units': ${JSON.stringify(units)}}).to_excel(b, index=False); base64.b64encode(b.getvalue()).decode()`;
+    const made = `import pandas as pd
+pd.DataFrame({'region': ['north', 'south'], 'units': ${JSON.stringify(units)}}).to_excel('s.xlsx', index=False)`;
     const file = join(folderWith(), `${name} sales.xlsx`);
-    writeFileSync(file, Buffer.from(await maker.value(made), 'base64'));
+    await maker.value(made);
+    writeFileSync(
+      file,
+      await (await server.fetch('local', '/api/sessions/default/files/s.xlsx')).arrayBuffer().then(Buffer.from),
+    );
     people.push({ name, file, units, total: units[0] + units[1], page: await signIn(name) });
   }
   await maker.must('delete_session', { session: 'default', confirm: true });

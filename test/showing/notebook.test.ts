@@ -2,6 +2,7 @@
 import { expect, test } from 'vitest';
 import type { Agent, Fields } from '../support/agent.ts';
 import { Installation, serve } from '../support/installation.ts';
+import { saved } from '../support/variables.ts';
 
 async function exported(agent: Agent): Promise<Fields> {
   const result = await agent.must('export_notebook');
@@ -21,7 +22,9 @@ test('a notebook has what stands, with its outputs, and nothing that was tried, 
   await agent.python('rows.append("tried")', { dry_run: true });
   await agent.python('missing_name');
   await agent.python('rows.append(2); 1 / 0');
+  await saved(agent);
   await agent.value('rows.append("wrong"); open("wrong.txt", "w").close()');
+  await saved(agent);
   await agent.must('undo', { variables: true, confirm: true });
   await first.agent.client.close();
   await first.ended;

@@ -1,4 +1,4 @@
-"""Validates notebooks with nbformat, runs each in a new kernel with nbclient, and says what was stored and what came."""
+"""Validates notebooks with nbformat, runs each in a new kernel with nbclient, and gives the old and new outputs."""
 
 import contextlib
 import io

@@ -34,7 +34,7 @@ export async function show(
   // A drawing has a picture of itself, and a script is nothing to look at.
   const others = outputs
     .map(({ path }) => path)
-    .filter((path) => !/\.js$/.test(path) && !(images[0] && /\.svg$/.test(path)));
+    .filter((path) => !path.endsWith('.js') && !(images[0] && path.endsWith('.svg')));
   const text = output.stdout || output.result;
   const parts = [
     text && 'its output and tables',

@@ -39,7 +39,7 @@ export async function sendFrame(
     if (isDrawing) return downloadFiles(call, { path, open }, services);
     await call.session({ mustExist: true });
     const page = await (await import('../../core/showing/page.ts')).readPage(call, path, { scripts });
-    const lacks = call.notices.map((notice) => html`<hr><p style="font: 13px sans-serif">${notice}</p>` as String);
+    const lacks = call.notices.map((notice) => html`<hr><p style="font: 13px sans-serif">${notice}</p>` as string);
     begin().end(page.html + lacks.join(''));
     return ok({});
   };

@@ -59,7 +59,7 @@ export class McpOverHttp {
     this.#core = core;
     this.#defaultName = defaultSession;
     const handler = createMcpHandler(({ era, authInfo }) => {
-      const { origin, sender } = authInfo?.extra as { origin: string; sender: Sender };
+      const { origin, sender } = (authInfo as AuthInfo).extra as { origin: string; sender: Sender };
       return this.#server(sender.profile, { era, origin, lasts: false });
     });
     core.events.on('policyReloaded', () => handler.notify.toolsChanged());

@@ -32,7 +32,7 @@ export function sendSentence(
   });
   response.end(`<!doctype html>
 <html lang="en"><meta name="viewport" content="width=device-width, initial-scale=1"><title>pymcp</title>
-<style>${PLAIN_STYLE}</style>${String(html`<main><h1>${message}</h1><p>${step}</p></main>` as String)}</html>`);
+<style>${PLAIN_STYLE}</style>${String(html`<main><h1>${message}</h1><p>${step}</p></main>` as string)}</html>`);
 }
 
 /** A page of src/web, in one piece. It can run only its own script and style, and reach only this server. */

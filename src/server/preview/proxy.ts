@@ -7,12 +7,11 @@ import { PymcpError } from '../../base/errors.ts';
 import { ignore } from '../../base/waiting.ts';
 import { weakMemo } from '../../base/weak-memo.ts';
 import { connectTo, type Preview } from '../../core/showing/previews.ts';
-import type { Session } from '../../sessions/session.ts';
 import { forApp, forBrowser } from './headers.ts';
 
 // The sandbox allows 128 connections, and its own code needs some.
 const [AT_ONCE, WAITING] = [64, 1000];
-const turnsOf = weakMemo((_: Session) => pLimit(AT_ONCE));
+const turnsOf = weakMemo((_: Preview['session']) => pLimit(AT_ONCE));
 
 /** Takes one request to the app, over a connection of its own, and brings back the answer. It ends with that connection. */
 export async function forward(

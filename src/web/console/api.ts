@@ -10,7 +10,7 @@ export const page = pageData<{
 
 export const CSRF = { 'x-csrf-token': page.csrf ?? '' };
 
-export class Failure extends Error {
+class Failure extends Error {
   readonly code: string;
 
   constructor(code: string, message: string) {

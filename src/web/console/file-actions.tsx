@@ -11,7 +11,7 @@ interface Props {
 }
 
 /** A browser says nothing of why a download has failed, so the server is asked first. */
-export async function download({ session, path }: Props): Promise<void> {
+async function download({ session, path }: Props): Promise<void> {
   await post(`sessions/${session}/find`, { path });
   const href = urlOf(`sessions/${session}/download`, { path });
   Object.assign(document.createElement('a'), { href, download: '' }).click();

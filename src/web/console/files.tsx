@@ -40,7 +40,9 @@ export function Files({ session, path: parts, isFile, diskUse }: Props): JSX.Ele
   const version = `${useWorkspaceVersion(session)} ${diskUse}`;
   const crumbs = useRef<HTMLElement>(null);
   // The link that was followed has gone, and the keyboard would have to start again at the top.
-  useEffect(() => void (document.activeElement === document.body && crumbs.current?.focus()), [path]);
+  useEffect(() => {
+    if (document.activeElement === document.body) crumbs.current?.focus();
+  }, [path]);
   const toParent = (): void => void (location.hash = fileLink(session, parts.slice(0, -1).join('/'), 'files'));
   const View = isFile ? Preview : Folder;
   return (

@@ -55,8 +55,14 @@ function frameOf(head: string[], lines: string[], height: number, width: number)
 /** Its values stay the text that they are. With `isCut`, the text is only the file's beginning. */
 export function csvTable(text: string, isCut: boolean): Table | undefined {
   // Excel's way to name the separator.
-  const [first = '', delimiter = ''] = /^"?sep=(.)"?\r?\n/i.exec(text) ?? [];
-  const options = { delimiter, delimitersToGuess: [',', ';', '\t', '|'], skipEmptyLines: true };
+  const [first = '', named] = /^"?sep=(.)"?\r?\n/i.exec(text) ?? [];
+  // The parser's own guess takes no notice of quotes.
+  const afterQuotes = /^"(?:[^"]|"")*"([,;\t|])/.exec(text.slice(0, 10_000))?.[1];
+  const options = {
+    delimiter: named ?? afterQuotes ?? '',
+    delimitersToGuess: [',', ';', '\t', '|'],
+    skipEmptyLines: true,
+  };
   const { data, errors } = Papa.parse<string[]>(text.slice(first.length), options);
   const [head, ...all] = isCut ? data.slice(0, -1) : data;
   if (!head || errors.some(({ type, row }) => type === 'Quotes' && !(isCut && row === data.length - 1)))

@@ -41,7 +41,9 @@ async def export(services: Services, request: Request) -> Json:
         change.target = await _write(services, _free_path(services, args["path"], args["renames"]), pieces)
     notices = [f"Outside pymcp, it may not give the same results. {caveat}"[:2000] for caveat in caveats]
     if outputs.lost:
-        notices.append(f"It lacks {outputs.lost} output(s) that were not kept, or are too large. A run makes them again.")
+        notices.append(
+            f"It lacks {outputs.lost} output(s) that were not kept, or are too large. A run makes them again."
+        )
     return {"path": shown(change.target), "notices": notices + recorder.take_notices()}
 
 

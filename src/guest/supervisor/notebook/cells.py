@@ -6,35 +6,44 @@ from ...shared.layout import WORKSPACE
 from ...shared.typing_lite import Iterator, Json
 from .selection import Item
 
-_START = '''# These helpers do what pymcp's tools did.
+_START = """# These helpers do what pymcp's tools did.
 import importlib as _importlib, io as _io, os as _os, pathlib as _pathlib, shutil as _shutil
 import subprocess as _subprocess, sys as _sys
 
 _WORKSPACE = _pathlib.Path.cwd()
-_sys.dont_write_bytecode = True'''
+_sys.dont_write_bytecode = True
+
+
+def _forget_modules():
+    # As in pymcp, an import after an edit or a reset loads the workspace's modules anew.
+    own = []
+    for name, module in list(_sys.modules.items()):
+        fields = getattr(module, "__dict__", {})
+        where = str(fields.get("__file__") or next(iter(fields.get("__path__") or ()), ""))
+        if where.startswith(str(_WORKSPACE)) and "site-packages" not in where and name != "__main__":
+            own.append(name)
+    for name in own:
+        del _sys.modules[name]"""
 _HELPERS = {
-    "_write": '''def _write(name, text, mode="w"):
+    "_write": """def _write(name, text, mode="w"):
     path = _WORKSPACE / name
     path.parent.mkdir(parents=True, exist_ok=True)
     with open(path, mode, encoding="utf-8", newline="") as file:
         file.write(text)
-    # As in pymcp, an import after an edit loads the workspace's modules anew.
-    files = {name: str(getattr(module, "__file__", "")) for name, module in list(_sys.modules.items())}
-    for name, file in files.items() if str(path) in files.values() else ():
-        if file.startswith(str(_WORKSPACE)) and "site-packages" not in file and name != "__main__":
-            del _sys.modules[name]
-    _importlib.invalidate_caches()''',
-    "_delete": '''def _delete(name):
+    if any(getattr(module, "__dict__", {}).get("__file__") == str(path) for module in list(_sys.modules.values())):
+        _forget_modules()
+    _importlib.invalidate_caches()""",
+    "_delete": """def _delete(name):
     path = _WORKSPACE / name
     if path.is_dir() and not path.is_symlink():
         _shutil.rmtree(path)
     else:
-        path.unlink(missing_ok=True)''',
-    "_run": '''def _run(*command, cwd=".", env={}, stdin=""):
+        path.unlink(missing_ok=True)""",
+    "_run": """def _run(*command, cwd=".", env={}, stdin=""):
     env = {**_os.environ, **env}
     done = _subprocess.run(command, cwd=_WORKSPACE / cwd, env=env, input=stdin, capture_output=True, text=True)
     print(done.stdout, end="")
-    print(done.stderr, end="", file=_sys.stderr)''',
+    print(done.stderr, end="", file=_sys.stderr)""",
     "_enter": '''def _enter(cwd=None, env={}, stdin="", args=(), script=None):
     """Sets what one cell was given, and returns the function that takes it back."""
     folder, before, old_stdin = _os.getcwd(), {name: _os.environ.get(name) for name in env}, _sys.stdin
@@ -120,6 +129,7 @@ def _reset(names: set[str]) -> str:
         "# The session was reset here, which dropped its variables.\n"
         f"for _name in {sorted(name for name in names if name.isidentifier())!r}:\n"
         "    globals().pop(_name, None)\n"
+        "_forget_modules()\n"
         "_os.chdir(_WORKSPACE)"
     )
 

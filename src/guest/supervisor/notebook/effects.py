@@ -51,10 +51,10 @@ class Names:
             statements = ast.parse(code).body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return effects
-        for statement in statements:
-            if failed_at is not None and statement.lineno > failed_at:
-                break
-            has_failed = failed_at is not None and failed_at <= (statement.end_lineno or 0)
+        reached = [each for each in statements if failed_at is None or each.lineno <= failed_at]
+        for statement in reached:
+            # Of several statements on that line, any but the last may have run.
+            has_failed = statement is reached[-1] and failed_at is not None and failed_at <= (statement.end_lineno or 0)
             self._add_statement(statement, effects, has_failed and isinstance(statement, _SIMPLE), in_own_function)
         return effects
 

@@ -38,14 +38,20 @@ def as_ipynb(introduction: str, cells: list[Cell], outputs_of: Callable[[Item, i
 def as_script(introduction: str, cells: list[Cell]) -> Iterator[str]:
     """In the percent format, which Jupytext, VS Code and Spyder read as cells."""
     yield "# %% [markdown]\n" + "".join(f"# {line}".rstrip() + "\n" for line in introduction.split("\n"))
+    yield '\n# %%\n# As in the session, imports look in the current folder.\n__import__("sys").path.insert(0, "")\n'
     if any(cell.item and re.search(r"\bdisplay\(", cell.source) for cell in cells):
         yield '\n# %%\nimport builtins\n\ndisplay = getattr(builtins, "display", print)\n'
     for cell in cells:
         source = _source(cell).rstrip()
         if _may_raise(cell):
             # Indenting would change a string that spans lines.
-            body = f"    exec({literal(source)})" if re.search(r"'''|\"\"\"|\\\n", source) else textwrap.indent(source, "    ")
-            source = f"try:\n{body}\nexcept (Exception, SystemExit) as _error:\n    print(f'Raised, as in the session: {{_error!r}}')"
+            body = (
+                f"    exec({literal(source)})"
+                if re.search(r"'''|\"\"\"|\\\n", source)
+                else textwrap.indent(source, "    ")
+            )
+            report = "print(f'Raised, as in the session: {_error!r}')"
+            source = f"try:\n{body}\nexcept (Exception, SystemExit) as _error:\n    {report}"
         yield f"\n# %%\n{source}\n"
 
 

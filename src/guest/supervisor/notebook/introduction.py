@@ -37,7 +37,11 @@ def introduction(session: str, items: list[Item], caveats: list[str]) -> str:
             if listed
             else ["It needs no input file."]
         ),
-        *(["Outside pymcp, it may not give the same results:", "\n".join(f"- {c}" for c in caveats)] if caveats else []),
+        *(
+            ["Outside pymcp, it may not give the same results:", "\n".join(f"- {c}" for c in caveats)]
+            if caveats
+            else []
+        ),
     ]
     return "\n\n".join(parts)
 
@@ -52,7 +56,7 @@ def _what_is_lost(selection: Selection) -> Iterator[str]:
     if selection.missing:
         yield f"The session's record no longer has {selection.missing:,} of its calls, so they are missing."
     if stopped := [f"{_code(item.label)} ({item.status})" for item in selection.unrepeatable[::-1]]:
-        yield f"These calls were stopped midway and are left out, but later cells may use what they did: {names(stopped)}."
+        yield f"These calls were stopped midway and are left out, but later cells may use their work: {names(stopped)}."
     if cut := [_code(item.label) for item in items if item.code.endswith(CUT) or item.inputs is None]:
         yield f"The code or the arguments of these calls were too large to keep whole: {names(cut)}."
     first = next((at for at, item in enumerate(items) if item.kind), len(items))
@@ -60,11 +64,13 @@ def _what_is_lost(selection: Selection) -> Iterator[str]:
         yield f"These files were replaced between cells, which the notebook does not do: {_names(replaced)}."
     last_reset = max((at for at, item in enumerate(items) if item.kind == "reset"), default=0)
     if any(ANYTHING in item.effects.changes for item in items[:last_reset]):
-        yield "Cells before a reset may have changed settings of libraries. The reset cleared those, and the notebook cannot."
+        yield "Cells before a reset may have changed libraries' settings. It cleared those, and the notebook cannot."
 
 
 def _what_needs_pymcp(items: list[Item], secrets: list[str]) -> Iterator[str]:
-    texts = [f"{item.code} {item.inputs} {item.files and (item.files['written'], item.files['appended'])}" for item in items]
+    texts = [
+        f"{item.code} {item.inputs} {item.files and (item.files['written'], item.files['appended'])}" for item in items
+    ]
     if used := {name for name in secrets if any(name in text for text in texts)}:
         yield f"Code uses environment variables that pymcp provided. Set them to your own values: {_names(used)}."
     if any("[masked]" in text for text in texts):

@@ -35,8 +35,8 @@ class Outputs:
             data = _value(self._masked(output["result"]))
             yield {"output_type": "execute_result", "execution_count": count, "data": data, "metadata": {}}
         for path in [*story.get("images", ()), *(each["path"] for each in story.get("outputs", ()))]:
-            if data := self._displayed(path):
-                yield {"output_type": "display_data", "data": data, "metadata": {}}
+            if shown := self._displayed(path):
+                yield {"output_type": "display_data", "data": shown, "metadata": {}}
         if traceback := self._masked(output.get("problem", "")):
             found = _EXCEPTION.search(traceback, max(0, traceback.rfind("\n  File ")))
             name, value = found.groups("") if found else ("Exception", "")

@@ -115,7 +115,9 @@ class Calls:
             self._write(call)
             self._database.note("number", max(self.last_number, call.number))
             if "story" in row:
-                self.describe(call.ref, {"time": call.time * 1000, **row["story"], "status": call.status}, row["output"])
+                self.describe(
+                    call.ref, {"time": call.time * 1000, **row["story"], "status": call.status}, row["output"]
+                )
             if call.code and not self._keeps_code:
                 self._recent[call.ref] = call
 
