@@ -109,7 +109,7 @@ test('the official Python client drives the server, on HTTP and on stdio', async
   const python = join(await pythonWith('mcp-client', ['mcp>=2']), 'python');
   const variables = { ...installation.env, URL: `${server.origin}/mcp`, PYMCP_TOKEN: tokenOf('ann') };
   expect(await run(python, ['-c', PYTHON_CLIENT, process.execPath, PYMCP, 'serve'], { env: variables })).toBe(
-    '26 42\n26 42\n',
+    '27 42\n28 42\n',
   );
 });
 

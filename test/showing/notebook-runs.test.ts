@@ -76,8 +76,12 @@ test.each(sessions.map((steps, at) => ({ steps, at })))(
         });
       else if (next === 'delete') await agent.call('delete_file', { path: 'a.txt', confirm: true });
       else if (next === 'globals') await agent.value('n += given', { globals: { given: index } });
-      else if (next === 'undo' || next === 'rewind')
-        await agent.call('undo', { variables: next === 'rewind', confirm: true });
+      else if (next === 'undo') await agent.call('undo', { confirm: true });
+      else if (next === 'rewind') {
+        await agent.call('undo', { variables: true, confirm: true });
+        // Calls that were saved together go back together.
+        if (!(await agent.value("'log' in globals()"))) await agent.value(START);
+      }
       else if (next === 'resume') await agent.must('reset_session', { keep_variables: true, confirm: true });
       else if (next === 'reset') await agent.must('reset_session', { confirm: true }).then(() => agent.value(START));
       else if (next === 'fork') {
@@ -88,7 +92,7 @@ test.each(sessions.map((steps, at) => ({ steps, at })))(
     }
     await agent.python('print(n, log, random.random())');
     const files = await agent.value(
-      '{path.name: path.read_text() for path in __import__("pathlib").Path().glob("*.txt")}',
+      '{path.name: path.read_text() for path in sorted(__import__("pathlib").Path().glob("*.txt"))}',
     );
     const found = await rerun(agent);
     expect([found.files, found.stored.length > 2], steps.join('\n')).toEqual([files, true]);
