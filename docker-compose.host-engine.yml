@@ -28,6 +28,7 @@ services:
       - ${DOCKER_SOCKET:-/var/run/docker.sock}:/run/engine/docker.sock
       - launcher:/run/launcher
       - ./config:/config:ro
+      - ${PYMCP_SHARES_DIR:-${PWD}/shares}:${PYMCP_SHARES_DIR:-${PWD}/shares}:ro
 
   server:
     volumes: !override

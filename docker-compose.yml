@@ -57,6 +57,7 @@ services:
       - socket:/run/engine
       - launcher:/run/launcher
       - ./config:/config:ro
+      - ${PYMCP_SHARES_DIR:-./shares}:/shares:ro
 
   server:
     image: pymcp-server

@@ -33,12 +33,15 @@ export const errorCodes = {
   at_capacity: ['Wait a little and call again, or cancel a job.', true],
   quota_exceeded: ['Delete a session that is no longer needed with delete_session.', false],
   unknown_job: ['Call list_jobs.', false],
-  confirmation_unavailable: ['Use a client that supports elicitation, or ask the operator for another preset.', false],
+  confirmation_unavailable: [
+    'Use a client that supports elicitation, or ask the operator to set `approvals.by: console`.',
+    false,
+  ],
   confirmation_declined: ['Do not call again unless the user asks for it.', false],
   confirmation_unanswered: ['Ask the user to watch for the question, then call again.', true],
   dry_run_unavailable: ['Remove the cause and try again, or run it for real: undo covers files.', false],
   nothing_to_undo: ['No step is needed.', false],
-  nothing_to_show: ['Run the code first, or name a file.', false],
+  nothing_to_show: ['Run the code first. To show a file instead, name it.', false],
   preview_unavailable: [
     'Ask the operator to set PYMCP_PREVIEW_URL. Meanwhile, hand results over with export_file.',
     false,

@@ -143,7 +143,7 @@ export class Mirror {
         );
       const wheels = listing.files.filter(({ filename }) => filename.endsWith('.whl'));
       if (wheels.length < listing.files.length) this.withSources.add(project);
-      return rules.sourceBuilds ? listing : { ...listing, files: wheels };
+      return rules.allowsSourceBuilds() ? listing : { ...listing, files: wheels };
     };
     const listing = this.#listings.get(project) ?? load();
     this.#listings.set(project, listing);

@@ -31,7 +31,7 @@ export function howToAllow(mayRequest: HostRule[], target: string): string {
   if (found)
     return `To have a person open it, call request_access with \`host: "${authorityOf(found)}"\` and a reason.`;
   const entry = /:\d+$/.test(target) ? `\`${target}\`` : `\`${target}:PORT\`, with the port that is needed`;
-  return `The operator can allow it with \`--allow-host\` or in PYMCP_ALLOW_HOSTS, as ${entry}.`;
+  return `The operator can allow it with \`--allow-host\`, in the policy's \`allow_hosts\` or in PYMCP_ALLOW_HOSTS, as ${entry}.`;
 }
 
 export function notAllowed(mayRequest: HostRule[], target: string): string {

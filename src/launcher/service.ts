@@ -1,6 +1,6 @@
 import { once } from 'node:events';
-import { chmodSync, rmSync } from 'node:fs';
-import { createServer, type Socket } from 'node:net';
+import { chmodSync, lstatSync, rmSync } from 'node:fs';
+import { connect, createServer, type Socket } from 'node:net';
 import { finished } from 'node:stream/promises';
 import { z } from 'zod';
 import { asPymcpError, messageOf, PymcpError } from '../base/errors.ts';
@@ -9,6 +9,7 @@ import { shorten } from '../base/text.ts';
 import { ignore, inTime, within } from '../base/waiting.ts';
 import { DockerBackend } from '../docker/backend.ts';
 import type { RunningContainer } from '../docker/container.ts';
+import { loadAgain } from '../policy/live-policy.ts';
 import { type Environment, type ReadPolicy, readPolicy } from '../policy/read-policy.ts';
 import { installationOf } from '../policy/settings.ts';
 import type { Log } from '../telemetry/log.ts';
@@ -39,9 +40,9 @@ export class Launcher {
 
   static async listen(path: string, env: Environment, log: Log): Promise<void> {
     const launcher = new Launcher(env, await readPolicy(env), log);
+    await clearSocket(path);
     // Whatever an earlier launcher started has lost its connection.
     await launcher.#backend.removeOrphans(async () => false);
-    rmSync(path, { force: true });
     await once(
       createServer((connection) => void launcher.#serve(connection.on('error', ignore))).listen(path),
       'listening',
@@ -86,7 +87,8 @@ export class Launcher {
   }
 
   async #run(request: StartRequest, connection: Socket): Promise<void> {
-    const container = await this.#backend.startFor(request.server, admit(await this.#currentPolicy(), request));
+    const spec = admit(await this.#currentPolicy(), request);
+    const container = await this.#backend.startFor(request.server, spec);
     const [sandbox, { attachment, imageId }] = [randomName(16), container];
     this.#sandboxes.set(sandbox, container);
     writeLine(connection, { ok: { sandbox, imageId } });
@@ -101,12 +103,23 @@ export class Launcher {
     setTimeout(() => this.#sandboxes.delete(sandbox), REMEMBERED_MS);
   }
 
-  /** A file that is invalid or empty changes nothing. The server says so. */
+  /** A file that the server would refuse changes nothing here either. The server says why. */
   async #currentPolicy(): Promise<ReadPolicy> {
-    const read = await readPolicy(this.#env).catch(ignore);
-    if (read && !read.file?.isEmpty) this.#policy = read;
+    this.#policy = (await loadAgain(this.#env, this.#policy).catch(ignore))?.source ?? this.#policy;
     return this.#policy;
   }
+}
+
+/** Removes only the socket of a launcher that has ended. */
+async function clearSocket(path: string): Promise<void> {
+  const found = lstatSync(path, { throwIfNoEntry: false });
+  if (!found) return;
+  const probe = connect(path);
+  const answers = await once(probe, 'connect').then(Boolean, () => false);
+  probe.destroy();
+  if (found.isSocket() && !answers) return rmSync(path);
+  const what = answers ? 'Another launcher listens at' : 'Something other than a socket is at';
+  throw new PymcpError('invalid_setting', `${what} ${path}.`, 'Give PYMCP_LAUNCHER another path.');
 }
 
 function malformed(error: unknown): never {

@@ -1,4 +1,4 @@
-import { readFileSync, realpathSync } from 'node:fs';
+import { existsSync, readFileSync, realpathSync } from 'node:fs';
 import { isAbsolute, relative } from 'node:path';
 import { decodeFile } from '../base/encodings.ts';
 import { messageOf, PymcpError } from '../base/errors.ts';
@@ -31,11 +31,12 @@ export function valueOfSecret(
 }
 
 /** Refuses a secret that is missing, or that code could read by another way, and a name that stands for nothing. */
-export function checkCredentials(policy: Policy, env: Environment): void {
+export function checkCredentials(policy: Policy, env: Environment, mayBeGone: string[]): void {
   const everyone = [...Object.entries(policy.principals), ...Object.entries(policy.groups)];
   const passed = [policy.network, ...everyone.map(([, own]) => own)].flatMap(({ pass_env }) => pass_env ?? []);
   const shares = [policy, ...everyone.map(([, own]) => own)].flatMap((each) => each.shares ?? []);
   for (const [name, secret] of Object.entries(policy.secrets)) {
+    if (secret.from_file && mayBeGone.includes(secret.from_file) && !existsSync(secret.from_file)) continue;
     valueOfSecret(name, secret, env);
     const { from_env, from_file, variable = name } = secret;
     const twice = passed.find((each) => each === from_env || each === variable);

@@ -1,6 +1,7 @@
 import { attempt, messageOf } from '../base/errors.ts';
 import { changesBetween } from './changes.ts';
 import { readPolicyText } from './policy-file.ts';
+import type { Environment, Flags, ReadPolicy } from './read-policy.ts';
 import { loadSettings, type Settings } from './settings.ts';
 
 export interface Reload {
@@ -32,7 +33,7 @@ const LIVE = [
   'groups',
 ] as const;
 const LIVE_IN_NETWORK = ['allow_hosts', 'may_request', 'request_secs', 'pass_env'] as const;
-const liveKeys = [...LIVE, ...LIVE_IN_NETWORK.map((key) => `network.${key}`)];
+const liveKeys = [...LIVE, 'packages.source_builds', ...LIVE_IN_NETWORK.map((key) => `network.${key}`)];
 
 const LOOK_MS = 500;
 /** A file counts once it has been the same for so many looks, as it may still be being written. */
@@ -49,14 +50,14 @@ export function followPolicy(settings: Settings, listener: PolicyListener, until
   let [seen, looks] = [file.text as string | undefined, 0];
 
   const reload = async (): Promise<void> => {
-    const next = await loadSettings(settings.env, flags);
+    const next = await loadAgain(settings.env, settings.source, flags);
     if (until.aborted || next.source.file?.text !== seen) return;
-    requireWhole(next, settings);
     const changed = changesBetween(settings.source.policy, next.source.policy).map(({ said }) => said);
     const differing = changesBetween(atStart, next.source.policy).map(({ key }) => key);
     const needsRestart = differing.filter((key) => !liveKeys.some((live) => `${key}.`.startsWith(`${live}.`)));
     for (const key of [...LIVE, 'passedEnv', 'source'] as const) Object.assign(settings, { [key]: next[key] });
     for (const key of LIVE_IN_NETWORK) Object.assign(settings.network, { [key]: next.network[key] });
+    settings.packages.source_builds = next.packages.source_builds;
     settings.source.needsRestart = needsRestart;
     listener.onReload({ changed, needsRestart });
   };
@@ -76,14 +77,16 @@ export function followPolicy(settings: Settings, listener: PolicyListener, until
   until.addEventListener('abort', () => clearInterval(timer));
 }
 
-/** The start of a policy is often a valid one. */
-function requireWhole({ source: { file } }: Settings, { source: { file: earlier } }: Settings): void {
-  if (!file || !earlier || file.text === earlier.text) return;
+/** Throws if the file as it is now must not take the place of the `earlier` policy. */
+export async function loadAgain(env: Environment, earlier: ReadPolicy, flags: Flags = {}): Promise<Settings> {
+  const next = await loadSettings(env, flags, earlier);
+  const [{ file }, before = ''] = [next.source, earlier.file?.text];
+  if (!file || file.text === before) return next;
   if (file.isEmpty) throw new Error(`${file.path} is empty. For the default settings, write \`preset: default\`.`);
-  if (
-    earlier.text.startsWith(file.text) &&
-    !file.text.endsWith('\n') &&
-    /^.*\S/.test(earlier.text.slice(file.text.length))
-  )
+  // The start of a policy is often a valid one. Some editors never end the last line, which is no sign of a cut.
+  const hasLostItsEnd =
+    before.endsWith('\n') || (before.startsWith(file.text) && /^.*\S/.test(before.slice(file.text.length)));
+  if (hasLostItsEnd && !/[\n\]}"'] *$/.test(file.text))
     throw new Error(`${file.path} breaks off in the middle of a line. If it is whole, end it with a line break.`);
+  return next;
 }

@@ -26,7 +26,8 @@ export function normalName(name: string): string {
 export class PackageRules {
   readonly byImport: ReadonlyMap<string, string>;
   readonly helpers: Helper[];
-  readonly sourceBuilds: boolean;
+  /** As the policy is now. */
+  readonly allowsSourceBuilds: () => boolean;
   readonly #listed: Set<string>;
   readonly #trusted: RegExp[];
   readonly #allow: RegExp[] | undefined;
@@ -37,7 +38,7 @@ export class PackageRules {
     const same = catalogue.same_name.map((name): [string, string] => [name.replaceAll('-', '_'), name]);
     this.byImport = new Map([...same, ...Object.entries(catalogue.imports)]);
     this.helpers = catalogue.helpers;
-    this.sourceBuilds = policy.source_builds;
+    this.allowsSourceBuilds = () => policy.source_builds;
     this.#listed = new Set([...this.byImport.values(), ...catalogue.dependencies].map(normalName));
     this.#trusted = policy.trusted.map(pattern);
     this.#allow = policy.allow?.map(pattern);

@@ -38,8 +38,11 @@ export function installationOf(env: Environment): string {
   return installation;
 }
 
-/** The policy, with its paths resolved, its defaults filled in, and what it names checked. */
-export async function loadSettings(env: Environment, flags: Flags = {}): Promise<Settings> {
+/**
+ * The policy, with its paths resolved, its defaults filled in, and what it names checked. A key's file that the `running`
+ * policy has too may have gone: deleting a leaked key must not hold up the change that closes its host.
+ */
+export async function loadSettings(env: Environment, flags: Flags = {}, running?: ReadPolicy): Promise<Settings> {
   const source = { ...(await readPolicy(env, flags)), flags };
   const [policy, { locate }] = [structuredClone(source.policy), source];
   const [stateDir, installation] = [stateDirOf(env), installationOf(env)];
@@ -103,7 +106,12 @@ export async function loadSettings(env: Environment, flags: Flags = {}): Promise
     env,
     source,
   };
-  checkCredentials(settings, env);
+  const mayBeGone = Object.values(running?.policy.secrets ?? {}).flatMap(({ from_file }) => from_file ?? []);
+  checkCredentials(
+    settings,
+    env,
+    mayBeGone.map((path) => locate('secrets', path)),
+  );
   return settings;
 }
 
@@ -143,7 +151,7 @@ function sharedFolders(paths: string[]): string[] {
   const folders = [...new Set(paths)];
   for (const folder of folders) {
     if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory() || basename(folder) === '') {
-      throw new PymcpError('invalid_setting', `The share ${folder} is not a folder with a name.`);
+      throw new PymcpError('invalid_setting', `The share ${folder} is not a folder, or is the root.`);
     }
     const twin = folders.find((other) => other !== folder && basename(other) === basename(folder));
     if (twin) {

@@ -59,8 +59,18 @@ export function assembleSessions(context: Context): SessionServices {
   });
   const volumes = new Volumes(starter, registry, pool, settings.sessions);
   const tombstones = new Tombstones(settings.stateDir);
-  const housekeeping = new Housekeeping({ starter, registry, tombstones, leases, pool, log, events, retentionDays });
-  const openedHosts = new OpenedHosts(volumes, events, housekeeping.report);
+  const openedHosts = new OpenedHosts({ ...context, registry, leases, volumes });
+  const housekeeping = new Housekeeping({
+    starter,
+    registry,
+    tombstones,
+    leases,
+    pool,
+    openedHosts,
+    log,
+    events,
+    retentionDays,
+  });
   const parts = { registry, leases, capacity, volumes, tombstones, housekeeping, openedHosts };
   const sessions = new Sessions({ ...context, ...parts });
   return {
@@ -72,6 +82,7 @@ export function assembleSessions(context: Context): SessionServices {
     openedHosts,
     followPolicy() {
       sessions.followPolicy();
+      housekeeping.inBackground(openedHosts.reviewStopped());
       pool.reshape(usualShape());
     },
     countSandboxes: () => ({ session: capacity.size, pool: pool.ready }),

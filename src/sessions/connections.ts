@@ -67,7 +67,7 @@ export async function serveConnections(sandbox: Sandbox, session: Session, conte
     else if (service === 'tools') context.serveTools(session, connection).catch(drop);
     else if (service === 'mirror' && mirror) mirror.accept(connection);
     else drop();
-    const { mayRequest } = session.profile;
+    const { mayRequest } = session.access;
     if (service === 'own' && ownPort) session.withdraw(nothingListens(mayRequest, ownPort));
     else if (service === 'refused' && ownPort) session.notify(nothingListens(mayRequest, ownPort));
     else if (service === 'refused') onDecision(target, notAllowed(mayRequest, target));

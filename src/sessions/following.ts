@@ -46,6 +46,8 @@ export class Following {
     ]);
     // A write-back that waits for its turn has the earlier profile.
     if (standing === 'forbidden' || (sandbox && lacks(profile.writable, earlier.writable))) {
+      // The first is for a job that is running, and the second for the next call.
+      session.notify(TAKEN_AWAY);
       void session.inbox.add({ notes: [TAKEN_AWAY] });
       await this.#stop(session, new PymcpError('sandbox_lost', TAKEN_AWAY));
     } else await updated;

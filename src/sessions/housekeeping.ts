@@ -3,10 +3,11 @@ import { DAY_MS } from '../base/stored.ts';
 import { once } from '../base/waiting.ts';
 import { sessionKey } from '../sandbox/registry.ts';
 import type { Leases } from './leases.ts';
+import type { OpenedHosts } from './opened-hosts.ts';
 import type { Pool } from './pool.ts';
 import { Sweep, type SweepContext } from './sweep.ts';
 
-type Context = SweepContext & { leases: Leases; pool: Pool };
+type Context = SweepContext & { leases: Leases; pool: Pool; openedHosts: OpenedHosts };
 
 const SWEEP_MS = 600_000;
 
@@ -88,18 +89,7 @@ export class Housekeeping {
       };
       await leases.changing.run(key, expire).catch(this.report);
     }
-    for (const { owner, name, opened_hosts } of registry.all())
-      if (opened_hosts?.some(({ expires }) => expires <= Date.now()))
-        await this.#closeHosts(sessionKey(owner, name)).catch(this.report);
+    await this.#context.openedHosts.reviewStopped();
     if (again) pool.fill();
-  }
-
-  /** For a session that no server has open. The others have a timer. */
-  #closeHosts(key: string): Promise<void> {
-    const { registry, leases } = this.#context;
-    return leases.changing.run(key, async () => {
-      if (this.#isStopped || leases.has(key) || !(await registry.lease(key))) return;
-      await this.sweep.closeExpiredHosts(key).finally(() => registry.release(key));
-    });
   }
 }

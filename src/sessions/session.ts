@@ -83,9 +83,9 @@ export class Session implements Occupant {
     return this.#sandbox?.lost ? undefined : this.#sandbox;
   }
 
-  /** The profile with its opened hosts. */
+  /** The profile with its opened hosts. An ephemeral run cannot ask for any. */
   get access(): Profile {
-    return withOpened(this.profile, this.openedHosts);
+    return this.name === undefined ? { ...this.profile, mayRequest: [] } : withOpened(this.profile, this.openedHosts);
   }
 
   get idleSince(): number | undefined {

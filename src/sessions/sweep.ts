@@ -99,18 +99,6 @@ export class Sweep {
     log.info('An unused session has expired.', who);
   }
 
-  /** The caller has the lease of the session. */
-  async closeExpiredHosts(key: string): Promise<void> {
-    const { registry, events } = this.#context;
-    const [record, now] = [registry.read(key), Date.now()];
-    if (!record?.opened_hosts) return;
-    await registry.write({ ...record, opened_hosts: record.opened_hosts.filter(({ expires }) => expires > now) });
-    for (const { host, expires } of record.opened_hosts.filter((each) => each.expires <= now)) {
-      const who = { principal: record.owner, session: record.name };
-      events.emit('access', { ...who, host, expires: new Date(expires).toISOString(), outcome: 'expired' });
-    }
-  }
-
   async #adopt(volume: string, claim: NonNullable<Hello['claim']>): Promise<void> {
     const { registry, log } = this.#context;
     const taken = registry.read(sessionKey(claim.owner, claim.name));

@@ -162,7 +162,7 @@ test('a file that is invalid, empty, half written or gone changes nothing, and t
   await agent.value(echo.talk);
   for (const [spoil, cause] of [
     [() => writeFileSync(file, ''), 'is empty'],
-    [() => writeFileSync(file, text.slice(0, -2)), 'in the middle of a line'],
+    [() => writeFileSync(file, `wait_secs: 9\n${text.slice(0, -2)}`), 'in the middle of a line'],
     [() => writeFileSync(file, 'network:\n  alow_hosts: []\n'), 'policy.yaml:2: unknown key'],
     [() => writeFileSync(file, 'secrets: { K: { from_env: UNSET, hosts: [a.example] } }'), 'UNSET is not set'],
     [() => rmSync(file), 'readable file'],
@@ -194,6 +194,14 @@ test('a file that is invalid, empty, half written or gone changes nothing, and t
   expect(await agent.value("s.sendall(b'on'); s.recv(2).decode()")).toBe('on');
 });
 
+test('a key whose file was deleted does not hold up a later change', async () => {
+  const secrets = { KEY: { from_file: join(folderWith({ key: 'a-key-0123' }), 'key'), hosts: ['a.example'] } };
+  const installation = new Installation({ PYMCP_POOL_SIZE: '0' }, { secrets, network: { allow_hosts: ['b.example'] } });
+  await (await installation.serve()).must('list_jobs');
+  rmSync(secrets.KEY.from_file);
+  expect((await savePolicy(installation, { secrets })).changed).toEqual(['network.allow_hosts: removed b.example']);
+});
+
 test("it follows an editor's new file, and the swapped link of a ConfigMap", async () => {
   const folder = folderWith();
   const [file, installation] = [join(folder, 'policy.yaml'), new Installation({ PYMCP_POOL_SIZE: '0' })];
@@ -210,7 +218,7 @@ test("it follows an editor's new file, and the swapped link of a ConfigMap", asy
     'network.allow_hosts: added b.example; removed a.example',
   ]);
   const replace = () => {
-    writeFileSync(`${file}~`, '\ufeffnetwork:\r\n  allow_hosts:\r\n    # - b.example');
+    writeFileSync(`${file}~`, '\ufeffnetwork:\r\n  allow_hosts:\r\n    # - b.example\r\n');
     renameSync(`${file}~`, file);
   };
   expect((await reloading(installation, replace)).changed).toEqual(['network.allow_hosts: removed b.example']);

@@ -149,10 +149,19 @@ test('either side can be killed and come back, with no sandbox left and no work 
   expect((await second.python("b = b'x' * (600 << 20)")).status).toBe('out_of_memory');
 });
 
+test("it takes neither a running launcher's socket nor a file", async () => {
+  const { installation, open, start } = await launcherWith({ preset: 'default' });
+  await open(start);
+  await expect(startLauncher(installation)).rejects.toThrow('Another launcher');
+  expect(await containersOf(installation.id)).toHaveLength(1);
+  const env = { PYMCP_LAUNCHER: installation.env.PYMCP_POLICY as string };
+  expect((await installation.pymcp(['launcher'], { env })).stderr).toContain('other than a socket');
+});
+
 test('it follows its own copy of the policy, and keeps the last good one', async () => {
   const { installation, open, start } = await launcherWith({ limits: { memory_mb: 128 } });
   const save = (text: string) => writeFileSync(installation.env.PYMCP_POLICY as string, text);
-  for (const text of ['', 'limits: [']) {
+  for (const text of ['', 'limits: [', 'limits:\n  memory_mb: 999', 'shares: [missing]\n']) {
     save(text);
     expect((await open(start)).error.message).toContain('`limits.memory_mb` of 256, as its largest is 128');
   }

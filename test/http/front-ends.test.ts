@@ -82,6 +82,8 @@ test('a request that names no user is refused with the cause', { tags: ['promise
     [as(''), 'X-User-Id is missing or empty'],
     [as('{{LIBRECHAT_USER_ID}}'), 'X-User-Id was never filled in'],
     [as('%7B%7BUSER_ID%7D%7D'), 'X-User-Id was never filled in'],
+    [as('$USER_ID'), 'X-User-Id was never filled in'],
+    [as('{user_id}'), 'X-User-Id was never filled in'],
     [as('undefined'), 'X-User-Id was never filled in'],
     [as('ann', '{{LIBRECHAT_BODY_CONVERSATIONID}}'), 'X-Session-Id was never filled in'],
   ] as const) {
@@ -99,6 +101,7 @@ test('a request that names no user is refused with the cause', { tags: ['promise
     ).end(),
   );
   expect(twice).toMatchObject({ statusCode: 403 });
+  expect((await server.fetch('chat', '/mcp', { headers: { 'last-event-id': '1' } })).status).toBe(403);
   for (const era of ['modern', 'older'] as const) {
     const agent = await server.connect('chat', { era });
     expect(agent.client.getInstructions()).toContain('leave `session` out');

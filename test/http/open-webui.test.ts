@@ -121,6 +121,16 @@ test("a person's edits need no confirm and can be undone, and the model's still 
   expect((await cy.python("open('a.txt').read()")).result_json).toBe('second');
 });
 
+test('the editor gets a file as it will save it, and a search is whole or fails', async () => {
+  const eve = chat('eve');
+  await eve.upload('say "hi".csv', '\ufeffä;1\r\n');
+  expect((await eve.json('files/read?path=say "hi".csv')).content).toBe('\ufeffä;1\r\n');
+  await eve.upload('wide.txt', Buffer.from('\ufeffä', 'utf16le'));
+  expect((await eve.json('files/read?path=wide.txt')).error.code).toBe('binary_file');
+  await eve.upload('many.txt', '1\n'.repeat(1001));
+  expect((await eve.json('files/matches?query=1')).error.code).toBe('too_large');
+});
+
 test('what cannot work is refused with its cause', async () => {
   const plain = await server.fetch('plain', '/open-webui/openapi.json');
   expect([plain.status, await plain.text()]).toEqual([403, expect.stringContaining('acts_for')]);

@@ -78,6 +78,7 @@ test("no tool gives a second principal anything of the first's", async () => {
     read_file: { path },
     edit_file: { path, old_text: ' = ', new_text: '' },
     export_file: { path },
+    export_notebook: {},
     list_directory: {},
     search_files: { pattern: '.' },
     request_upload: {},
@@ -119,6 +120,9 @@ const json = { 'content-type': 'application/json', accept: 'application/json, te
 /** Every route, aimed at something of ann's, with the status that bob gets. */
 const routes = (): [method: string, path: string, status: number, init?: RequestInit][] => [
   ['GET', '/api/sessions', 200],
+  ['GET', '/openapi.json', 200],
+  ['POST', '/api/tools/list_sessions', 200, { headers: { 'x-user-id': 'ann' } }],
+  ['GET', '/open-webui/files/list', 403, { headers: { 'x-user-id': 'ann', 'x-session-id': 'work' } }],
   ['GET', '/api/sessions?principal=ann', 403],
   ['POST', '/api/sessions/work/stop?principal=ann', 403],
   ['DELETE', '/api/sessions/work?principal=ann', 403],

@@ -10,6 +10,7 @@ import { consoleApi, consoleAs, desktopConsole, signedInBy } from '../support/co
 import { echoServer } from '../support/echo.ts';
 import { HttpServer, tokenOf, tokensOf } from '../support/http.ts';
 import { Installation, serve } from '../support/installation.ts';
+import { savePolicy } from '../support/policy.ts';
 import { listen } from '../support/servers.ts';
 
 const YES = () => ({ action: 'accept' as const, content: {} });
@@ -111,6 +112,19 @@ test('when its time is up it closes, with its connections', { tags: ['promise-32
   const after = await agent.python(echo.talk);
   expect([after.status, after.notices.join()]).toEqual(['raised', expect.stringMatching(/was closed.*request_access/)]);
   expect(accessLines(installation).at(-1)).toMatchObject({ outcome: 'expired', host: echo.host });
+});
+
+test('it ends when the policy no longer lists it, in a stopped session too', async () => {
+  const installation = new Installation({}, { network: { may_request: ['a.example', 'b.example'] } });
+  const agent = await installation.serve({ person: YES });
+  for (const session of ['stopped', 'running'])
+    for (const host of ['a.example', 'b.example']) await agent.must('request_access', { session, host, reason });
+  await installation.pymcp(['sessions', 'stop', 'stopped']);
+  await savePolicy(installation, { network: { may_request: ['b.example'] } });
+  await expect.poll(() => accessLines(installation).filter(({ by }) => by === 'policy')).toHaveLength(2);
+  await savePolicy(installation, { network: { may_request: ['a.example', 'b.example'] } });
+  for (const session of ['stopped', 'running'])
+    expect((await agent.must('inspect_session', { session })).allowed_hosts).toMatchObject([{ host: 'b.example:443' }]);
 });
 
 test('the end is logged for a session that no server has open', async () => {

@@ -81,8 +81,7 @@ test.each(sessions.map((steps, at) => ({ steps, at })))(
         await agent.call('undo', { variables: true, confirm: true });
         // Calls that were saved together go back together.
         if (!(await agent.value("'log' in globals()"))) await agent.value(START);
-      }
-      else if (next === 'resume') await agent.must('reset_session', { keep_variables: true, confirm: true });
+      } else if (next === 'resume') await agent.must('reset_session', { keep_variables: true, confirm: true });
       else if (next === 'reset') await agent.must('reset_session', { confirm: true }).then(() => agent.value(START));
       else if (next === 'fork') {
         const { fork } = await agent.must('fork_session');

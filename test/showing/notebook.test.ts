@@ -66,6 +66,20 @@ test('a script repeats the files that tools wrote, the values that calls were gi
   expect(await agent.value(run)).toBe('42\n3 False typed b\n');
 });
 
+test('a call that raised is kept if reading a variable may have changed it', async () => {
+  const agent = await serve();
+  const kept = [
+    'import collections; counts = collections.defaultdict(int)',
+    'numbers = map(int, "12x4")',
+    'plain = {"a": 1}',
+    'counts["a"] / counts["b"]',
+    'sum(numbers)',
+  ];
+  const last = 'print(len(counts), list(numbers), plain)';
+  for (const code of [...kept, 'plain["b"]', last]) await agent.python(code);
+  expect(sources(await exported(agent))).toEqual([...kept, last]);
+});
+
 test('it is masked, and names its inputs and what only pymcp has', async () => {
   const policy = {
     network: { pass_env: ['PASSED'] },

@@ -62,7 +62,7 @@ function requireListed({ mayRequest }: Profile, asked: string): Target {
     throw new PymcpError('invalid_argument', '`host` must be one name or `name:port`, with no scheme, path or `*`.');
   throw new PymcpError(
     'forbidden',
-    `${asked} is not among the hosts that a person may open. Nobody was asked.`,
+    `${asked} is not among the hosts that a person may open. Nothing was opened.`,
     'If it needs another port than 443, give that. Otherwise ask the operator to list it in `network.may_request`.',
   );
 }

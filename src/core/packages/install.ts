@@ -267,7 +267,7 @@ class Install {
       /no usable wheels|building from source is disabled|--no-build|building source distributions? .{0,80}disabled/i.test(
         log,
       ) ||
-      (hidden && (log.includes('ERROR:') || !this.#context.rules.sourceBuilds))
+      (hidden && (log.includes('ERROR:') || !this.#context.rules.allowsSourceBuilds()))
     );
   }
 
@@ -312,7 +312,7 @@ class Install {
   }
 
   #requireBuilds(what: string[]): void {
-    if (this.#context.rules.sourceBuilds) return;
+    if (this.#context.rules.allowsSourceBuilds()) return;
     const message = `${what.join(', ') || 'A package'} would have to be built from source, which the policy forbids.`;
     throw new PymcpError(
       'package_denied',

@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import type { IncomingMessage } from 'node:http';
 import { sha256, shorten } from '../../base/text.ts';
 import { visible } from '../../core/approval/question.ts';
@@ -17,7 +18,7 @@ export interface Acting {
 /** A volume's claim has room for no more. */
 const MAX_PRINCIPAL = 100;
 /** What front ends send in place of a value that they lack. All who sent it would share one sandbox. */
-const UNFILLED = /\{\{|\}\}|\$\{|^(undefined|null|none|new)$/i;
+const UNFILLED = /[{}<>]|^\$|^(undefined|null|none|new)$/i;
 
 /** For a front end's token, the person and the chat that the headers name. For any other token, headers count for nothing. */
 export function actingFor(core: Core, holder: Profile, { headersDistinct }: IncomingMessage): Acting {
@@ -39,7 +40,7 @@ export function actingFor(core: Core, holder: Profile, { headersDistinct }: Inco
   };
   const [user, chat] = [read(user_header) ?? refuse(user_header, 'is missing or empty'), read(session_header)];
   const plain = `${holder.principal}/${user}`;
-  const isPlain = /^[\w.@+-]+$/.test(user) && plain.length <= MAX_PRINCIPAL;
+  const isPlain = /^[\w.@|:+=-]+$/.test(user) && plain.length <= MAX_PRINCIPAL;
   const principal = isPlain ? plain : `${holder.principal}/~${sha256(user).slice(0, 32)}`;
   core.names.remember(principal, displayName(headersDistinct[name_header?.toLowerCase() ?? '']?.[0]));
   return {
@@ -48,8 +49,9 @@ export function actingFor(core: Core, holder: Profile, { headersDistinct }: Inco
   };
 }
 
-/** A header cannot hold every letter. So LibreChat sends `b64:` and base64, and Open WebUI percent escapes. */
+/** Node reads a header as Latin-1. For other letters LibreChat sends `b64:` and base64, Open WebUI percent escapes, and others UTF-8. */
 function displayName(sent = ''): string | undefined {
-  const name = sent.startsWith('b64:') ? Buffer.from(sent.slice(4), 'base64').toString() : unescapePart(sent);
+  const bytes = sent.startsWith('b64:') ? Buffer.from(sent.slice(4), 'base64') : Buffer.from(sent, 'latin1');
+  const name = unescapePart(isUtf8(bytes) ? bytes.toString() : sent);
   return name.includes('{{') ? undefined : visible(shorten(name, 100)).replaceAll('\n', ' ');
 }

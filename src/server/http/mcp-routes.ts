@@ -128,7 +128,8 @@ export class McpOverHttp {
   /** The transports hand `request.auth` to the handler of each message. A connection can carry several people's at once. */
   #identify({ profile, chat, requireUser, request, origin }: RequestContext, body: unknown): void {
     const methods = [body].flat().map((message) => (message as { method?: string } | null)?.method);
-    if (methods.some((method) => method !== undefined && !NEED_NO_USER.test(method))) requireUser?.();
+    const resumesCall = request.headers['last-event-id'] !== undefined;
+    if (resumesCall || methods.some((method) => method !== undefined && !NEED_NO_USER.test(method))) requireUser?.();
     const own = this.#defaults.get(profile.principal) ?? { name: this.#defaultName };
     this.#defaults.set(profile.principal, own);
     const sender: Sender = {

@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { posix } from 'node:path';
 import { lookup } from 'mime-types';
 import { hasCode, PymcpError } from '../../base/errors.ts';
@@ -135,15 +136,19 @@ async function list(call: Call, path: string): Promise<Outcome<object>> {
 }
 
 async function readText(call: Call, path: string): Promise<Outcome<object>> {
-  const { content } = await readWhole(call, { path, asBytes: false });
-  if (content && 'text' in content) return ok({ path, content: content.text });
-  throw new PymcpError('binary_file', 'That is not a text file in Unicode.', 'Download it instead.');
+  const { content } = await readWhole(call, { path, asBytes: true });
+  if (!content || !('bytes' in content)) throw new PymcpError('is_a_directory', 'That is a folder.');
+  // The editor saves what it was given as UTF-8. So a byte order mark stays in, and no other encoding is offered.
+  if (isUtf8(content.bytes) && !content.bytes.includes(0)) return ok({ path, content: content.bytes.toString() });
+  throw new PymcpError('binary_file', 'That is not a text file in UTF-8.', 'Download it instead.');
 }
 
 /** Open WebUI gives an attachment a name that is free. Its editor saves by uploading over the file, which undo reverses. */
 function upload(context: RequestContext, call: Call, services: Services): Promise<Outcome<object>> {
   const folder = call.path(context.url.searchParams.get('directory') || WORKSPACE);
   return withFormFile(context, async (file) => {
+    if (!file.name) throw new PymcpError('invalid_path', 'The file has no name.', 'Give it one, and upload it again.');
+    call.details.path = `${folder}/${file.name}`;
     const probe = (await call.sandbox()).request('scan', { path: call.path(`${folder}/${file.name}`), follow: false });
     const replace = await probe.then(Boolean, () => false);
     const target = { session: chatOf(context), folder, label: 'upload in the chat' };

@@ -39,7 +39,8 @@ async function receive(context: RequestContext, keep: (content: Readable) => Pro
     const form = busboy({ headers: context.request.headers, defParamCharset: 'utf8' });
     form.on('file', (_, content, { filename = '' }) => {
       if (kept) return void form.destroy(new Error('it has more than one file'));
-      kept = keep(content).then(() => filename);
+      // That is how a browser writes a quote there.
+      kept = keep(content).then(() => filename.replaceAll('%22', '"'));
       kept.catch((error: unknown) => form.destroy(error as Error));
     });
     await pipeline(bodyOf(context, context.profile.limits.disk_mb * MB), form);

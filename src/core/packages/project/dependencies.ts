@@ -80,7 +80,7 @@ export async function dependenciesOf(
       `${found.source} is out of date, and does not give what pyproject.toml asks for: ${listed(unmet)}. Install those by \`packages\`, and ask the user to lock again.`,
     );
   if (unread.length > 0) found.notices.push(`${listed(unread)} was not read, so versions may differ from those in it.`);
-  return explained(project, found, services.rules.sourceBuilds);
+  return explained(project, found, services.rules.allowsSourceBuilds());
 }
 
 /** Where nothing may be built, the dependencies are still of use. */

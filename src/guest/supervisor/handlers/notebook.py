@@ -35,7 +35,7 @@ async def export(services: Services, request: Request) -> Json:
             return list(outputs.of(transcript.rows("since = ?1 AND number = ?1", item.number)[0], count))
 
         if is_script and any(map(formats.needs_a_kernel, cells)):
-            caveats.append("A cell has code that only a notebook allows, such as `await`. Run the script cell by cell.")
+            caveats.append("A cell has `await`, a `__future__` import or the like. So run the script cell by cell.")
         first = introduction(args["session"], selection.items, caveats)
         pieces = formats.as_script(first, cells) if is_script else formats.as_ipynb(first, cells, outputs_of)
         change.target = await _write(services, _free_path(services, args["path"], args["renames"]), pieces)

@@ -21,6 +21,9 @@ _LIBRARY_STATE = re.compile(
     r"random|seed|sample|\bset|option|[cC]onfig|style|\brc|chdir|environ|putenv|^sys\.(?!std|exit)|filter|context|"
     r"register|enable|disable|\buse\b"
 )
+# What these make stays as it is when it is read. An iterator or a defaultdict does not.
+_MAKING_DATA = {"pandas", "numpy", "polars", "json", "math", "list", "dict", "set", "tuple", "sorted", "sum", "range"}
+_MAKING_ITERATORS = re.compile(r"iter|chunksize")
 _WITHOUT_STATE = ("os", "shutil", "pathlib", "glob", "json", "subprocess", "time", "math", "re", "matplotlib")
 _SIMPLE = (ast.Expr, ast.Assign, ast.AnnAssign, ast.Import, ast.ImportFrom, ast.Assert, ast.Raise)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -43,6 +46,8 @@ class Names:
         self._imported: dict[str, str] = {}
         self._defined: set[str] = set()
         self._groups: dict[str, str] = {}
+        # The groups that may change by being read.
+        self._changing: set[str] = set()
 
     def add(self, code: str, failed_at: int | None = None, *, in_own_function: bool = False) -> Effects:
         """`failed_at` is the line at which it raised."""
@@ -67,7 +72,7 @@ class Names:
         reads = _loaded(statement) - sources.keys() - _HARMLESS_BUILTINS
         effects.reads |= (reads - effects.binds) | ({ANYTHING} if reads & _REFLECTIVE else set())
         binds = set() if has_failed else self._bound(statement, nodes, effects)
-        changed: set[str] = set()
+        changed = {name for name in reads if self._group_of(name) in self._changing}
         # A library's call that has raised has done nothing.
         undone = getattr(statement, "value", None) if has_failed and not in_own_function else None
         for node in () if isinstance(statement, _DEFINITIONS) and not statement.decorator_list else nodes:
@@ -82,6 +87,17 @@ class Names:
         if related := (binds | changed) - sources.keys() - self._imported.keys() - {ANYTHING}:
             first, *others = self.groups_of(related | (reads - self._imported.keys()))
             self._groups |= dict.fromkeys(others, first)
+            if not self._changing.isdisjoint(others) or not all(map(self._makes_only_data, nodes)):
+                self._changing.add(first)
+
+    def _makes_only_data(self, node: ast.AST) -> bool:
+        if not isinstance(node, ast.Call):
+            return not isinstance(node, ast.GeneratorExp)
+        if _MAKING_ITERATORS.search(" ".join([*_attributes(node.func), *(each.arg or "" for each in node.keywords)])):
+            return False
+        root = _root(node.func)
+        is_method = isinstance(node.func, ast.Attribute) and root not in self._imported
+        return is_method or self._imported.get(root, root).partition(".")[0] in _MAKING_DATA
 
     def _bound(self, statement: ast.stmt, nodes: list[ast.AST], effects: Effects) -> set[str]:
         names: set[str] = set()
