@@ -1,3 +1,4 @@
+// @module-tag slow
 import {
   appendFileSync,
   chmodSync,
@@ -28,7 +29,7 @@ const configuration = async (agent: Agent) =>
   (await agent.must('health_check')).checks.find(({ name }: Fields) => name === 'configuration');
 
 test('hosts come and go in a running sandbox, and what goes takes its connections along', {
-  tags: ['promise-33', 'kubernetes'],
+  tags: ['promise-33', 'smoke'],
 }, async () => {
   const [echo, other] = [await echoServer(), await echoServer()];
   const installation = new Installation({}, DEFAULT);

@@ -48,6 +48,25 @@ test("the deployed server's trail is one chain through those restarts, and its b
   expect(await api('sessions/default/read', { path: 'f' })).toMatchObject({ content: 'kept' });
 });
 
+test('the deployed server follows the policy in its ConfigMap, and a session gets the new limit with its variables', async () => {
+  const save = async (memory: number) => {
+    const data = { 'policy.yaml': `limits: { memory_mb: ${memory} }\n` };
+    const manifest = JSON.stringify({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'pymcp-policy' }, data });
+    await kubectl('apply', '-f', join(folderWith({ 'policy.json': manifest }), 'policy.json'));
+  };
+  await save(700);
+  await kubectl('set', 'env', 'deployment/pymcp', 'PYMCP_POLICY=/config/policy.yaml');
+  await expect.poll(async () => (await fetch(`${await deployedServer()}/readyz`)).status, PATIENT).toBe(200);
+  const agent = (await connectTo(await deployedServer(), tokenOf('ann'))).in('following');
+  await agent.value('rows = [1, 2]');
+  await save(900);
+  // Any change to the pod has its node update the volume at once.
+  await kubectl('annotate', 'pod', '-l', 'app.kubernetes.io/name=pymcp', 'updated=true');
+  await expect.poll(async () => (await agent.must('inspect_session')).limits.memory_mb, PATIENT).toBe(900);
+  expect(await agent.value('rows')).toEqual([1, 2]);
+  expect(JSON.stringify(await objects('pods', 'pymcp.installation=main'))).toContain('900Mi');
+});
+
 test("a pod has gVisor, limits and no credentials, and nothing of the user's reaches the node's logs", async () => {
   const installation = new Installation(NO_POOL);
   const agent = await installation.serve();

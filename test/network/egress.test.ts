@@ -29,7 +29,7 @@ open('/workspace/attempts', 'a').write('x')`;
   await agent.value(attempt);
   expect(await agent.read('attempts')).toMatch(/^xxx+$/);
   expect(connections).toBe(0);
-  expect(before.text).toContain(`may not reach ${listeners[0]?.host}. The operator can allow it in PYMCP_ALLOW_HOSTS`);
+  expect(before.text).toContain(`may not reach ${listeners[0]?.host}. The operator can allow it with \`--allow-host\``);
 });
 
 describe('with an allowlist', () => {

@@ -101,7 +101,7 @@ test.each(['default', 'trusted', 'strict'])(
   },
 );
 
-test('when its time is up it closes, with its connections', { tags: ['promise-32', 'kubernetes'] }, async () => {
+test('when its time is up it closes, with its connections', { tags: ['promise-32'] }, async () => {
   const echo = await echoServer();
   const installation = new Installation({}, { network: { may_request: [echo.host], request_secs: 4 } });
   const agent = await installation.serve({ person: YES });
