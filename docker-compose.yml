@@ -44,7 +44,7 @@ services:
     # Under SELinux a labelled container could read neither ./config nor the shares, unless they were relabelled.
     security_opt: &security [no-new-privileges:true, label=disable]
     network_mode: none
-    healthcheck: { disable: true }
+    healthcheck: { test: [CMD, test, -S, /run/launcher/launcher.sock], interval: 5s, start_period: 60s }
     restart: unless-stopped
     env_file: &settings
       - path: .env

@@ -92,11 +92,11 @@ describe('on a desktop', () => {
       notices: [expect.stringContaining('é & +.csv')],
     });
     await click(page, 'é & +.csv');
-    await shows(page, 'a,b');
+    await page.getByRole('columnheader', { name: 'b' }).waitFor();
     const [download] = await Promise.all([page.waitForEvent('download'), click(page, 'Download')]);
     expect([download.suggestedFilename(), readFileSync(await download.path(), 'utf8')]).toEqual(['é & +.csv', 'a,b']);
     for (const name of ['workspace', 'a b/', 'page #1.html']) await click(page, name);
-    expect(await page.frameLocator('iframe').locator('body').innerText()).toBe('Report');
+    expect(await page.frameLocator('iframe').locator('body').innerText()).toBe(`Report\n\nIt is shown without ${url}.`);
     await click(page, 'Run its scripts');
     await page.frameLocator('iframe').getByText('shut out').waitFor();
     await page.waitForTimeout(1500);
