@@ -123,7 +123,7 @@ pd.DataFrame({'region': ['north', 'south'], 'units': ${JSON.stringify(units)}}).
     await maker.value(made);
     writeFileSync(
       file,
-      await (await server.fetch('local', '/api/sessions/default/files/s.xlsx')).arrayBuffer().then(Buffer.from),
+      Buffer.from(await (await server.fetch('local', '/api/sessions/default/files/s.xlsx')).arrayBuffer()),
     );
     people.push({ name, file, units, total: units[0] + units[1], page: await signIn(name) });
   }

@@ -59,6 +59,8 @@ export function wheelsOfApps(): Promise<string> {
       folder,
       ...forImage,
       ...Object.keys(APPS),
+      // Gradio needs it on Python 3.13, and pip reads such conditions for the Python that runs pip.
+      'audioop-lts==0.2.2',
     ]),
   );
 }

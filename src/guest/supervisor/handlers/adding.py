@@ -1,4 +1,4 @@
-"""One file or empty folder from a person. The holder of an upload link may add below one folder, and do nothing else."""
+"""One file or empty folder from a person. The holder of an upload link may only add below one folder."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Carries connections over the channel: code's own, which the host answers, and the host's to a port that code serves."""
+"""Carries connections over the channel: code's own, which the host answers, and the host's to code's ports."""
 
 from __future__ import annotations
 
