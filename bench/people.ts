@@ -26,10 +26,13 @@ const sales = `day,region,product,units,price\n${rows.join('\n')}\n`;
 
 async function work(server: HttpServer, person: number): Promise<number[]> {
   const headers = { 'x-user-id': `user${person}`, 'x-session-id': '1' };
-  const post = async (path: string, body: string | FormData) => {
+  const post = async (path: string, body: string | FormData): Promise<void> => {
     const result = (await (
       await server.fetch('chat', `/open-webui/${path}`, { method: 'POST', headers, body })
     ).json()) as Fields;
+    // A call that takes long goes on as a job, and the person waits for its end.
+    if (result.status === 'running')
+      return post('api/tools/get_job', JSON.stringify({ job_id: result.job_id, wait_secs: 30 }));
     check(result.status === 'ok', result);
   };
   const form = new FormData();
