@@ -11,7 +11,7 @@ import type { JobFields } from '../jobs/job.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import type { Uses } from '../services.ts';
 
-interface Opened extends JobFields {
+export interface Opened extends JobFields {
   host: string;
   expires?: string;
 }

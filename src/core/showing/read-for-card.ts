@@ -5,7 +5,7 @@ import { readFile } from '../files/read-file.ts';
 import { ok, type Outcome } from '../outcome.ts';
 import { storedCalls } from '../timeline/stored.ts';
 
-interface Content {
+export interface Content {
   content: string;
   charts?: string[];
   size?: number;
