@@ -366,8 +366,8 @@ export interface Requests {
   touch: Empty;
   work_ahead: Empty;
   give_way: { paused: boolean };
-  /** `modules` has the source of each that code can then import. */
   allow: { hosts: object[] };
+  /** `modules` has the source of each that code can then import. */
   grant: { hosts: object[]; env: Record<string, string>; authority: string; modules: Record<string, string> };
   reached: { checkpoint: number; names: string[] };
   run: RunRequest;
