@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { PymcpError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
-import { auditEvents } from '../telemetry/audit.ts';
+import { auditEvents } from '../telemetry/audit-events.ts';
 import { auditFolder } from '../telemetry/audit-files.ts';
 import { describeVerdict, verifyAuditLogs } from '../telemetry/audit-check.ts';
 import { searchAuditLog } from '../telemetry/audit-search.ts';

@@ -5,6 +5,7 @@ import { printableLines } from '../base/text.ts';
 import { DESKTOP_CONSOLE_PORT } from '../policy/people.ts';
 import { NAME, NAME_RULE } from '../policy/schema.ts';
 import { say } from '../setup/terminal.ts';
+import { auditEvents } from '../telemetry/audit-events.ts';
 
 /** What `run` and `exec` exit with when the fault is not the program's. */
 const OWN_FAILURE = 125;
@@ -151,10 +152,7 @@ program
   .option('--principal <name>', "only this principal's")
   .option('--session <name>', "only this session's")
   .option('--tool <name>', "only this tool's")
-  .option(
-    '--event <kind>',
-    'call, confirmation, install, transfer, login, egress, secret, mcp, expiry, access or policy',
-  )
+  .option('--event <kind>', `${auditEvents.slice(0, -1).join(', ')} or ${auditEvents.at(-1)}`)
   .option('--outcome <word>', 'such as ok, failed or refused')
   .option('--since <time>', 'ISO 8601, or a span such as 30m, 12h or 7d')
   .option('--until <time>', 'the same, for the end')

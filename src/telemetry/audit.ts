@@ -5,22 +5,9 @@ import type { Events } from './events.ts';
 import type { Log } from './log.ts';
 import type { Names } from './names.ts';
 import { mapStrings, type Secrets, withoutCredentials, withoutPasswords } from './secrets.ts';
+import type { auditEvents } from './audit-events.ts';
 import { auditFolder } from './audit-files.ts';
 import { AuditWriter } from './audit-writer.ts';
-
-export const auditEvents = [
-  'call',
-  'confirmation',
-  'install',
-  'transfer',
-  'login',
-  'egress',
-  'secret',
-  'mcp',
-  'expiry',
-  'access',
-  'policy',
-] as const;
 
 export interface AuditEntry {
   event: (typeof auditEvents)[number];

@@ -1,5 +1,6 @@
 import type { JSX } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
+import { auditEvents } from '../../telemetry/audit-events.ts';
 import { counted } from '../format.ts';
 import { get, urlOf, withQuery } from './api.ts';
 import { type AuditEntry, Line } from './audit-line.tsx';
@@ -21,20 +22,6 @@ interface Page {
   next_cursor?: string;
   verdicts: Verdict[];
 }
-
-const EVENTS = [
-  'call',
-  'confirmation',
-  'install',
-  'transfer',
-  'login',
-  'egress',
-  'secret',
-  'mcp',
-  'expiry',
-  'access',
-  'policy',
-];
 
 const inAddress = (): Query => Object.fromEntries(new URLSearchParams(location.hash.replace(/^[^?]*/, '')));
 
@@ -94,7 +81,7 @@ export function Audit(): JSX.Element {
           Event
           <select {...field('event')}>
             <option value="">any</option>
-            {EVENTS.map((event) => (
+            {auditEvents.map((event) => (
               <option>{event}</option>
             ))}
           </select>
