@@ -1,4 +1,5 @@
 import { decodeFile } from '../base/encodings.ts';
+import { MB } from '../base/text.ts';
 import { folded } from './paths.ts';
 
 const anyOf = (...patterns: string[]): RegExp => new RegExp(`(^|/)(${patterns.join('|')})$`);
@@ -30,8 +31,8 @@ const EXAMPLE = /[._-](example|sample|template|dist|defaults)([._-]|$)/;
 
 /** A private key, or a token whose maker gives it a shape of its own. */
 const KEY = anySign(
-  /^\s*-----BEGIN [A-Z ]*PRIVATE KEY|"private_key"\s*:\s*"-----BEGIN|^AGE-SECRET-KEY-1|^PrivateKey *= *\S{43}=/,
-  /^aws_secret_access_key|^\s*client-key-data: \S{40}|"refresh_token"\s*:\s*"[^"\s]{30}|^# Netscape HTTP Cookie File/,
+  /^[^\S\r\n\u2028\u2029]*-----BEGIN [A-Z ]*PRIVATE KEY|"private_key"\s*:\s*"-----BEGIN|^AGE-SECRET-KEY-1|^PrivateKey *= *\S{43}=/,
+  /^aws_secret_access_key|^[^\S\r\n\u2028\u2029]*client-key-data: \S{40}|"refresh_token"\s*:\s*"[^"\s]{30}|^# Netscape HTTP Cookie File/,
   /\b(gh[pousr]_[A-Za-z0-9]{36}|github_pat_\w{60}|glpat-[\w-]{20}|hf_[A-Za-z]{34}\b|pypi-AgE[\w-]{50}|npm_[A-Za-z0-9]{36}\b)/,
   /\b(sk-(ant|proj|svcacct|or)-[\w-]{40}|sk-[A-Za-z0-9]{48}\b|[sr]k_live_\w{24}|xox[abp]-\d{8}[\w-]{20}|dapi[0-9a-f]{32})/,
 );
@@ -57,12 +58,12 @@ const BY_CONTENT: [name: RegExp, sign: RegExp][] = [
   ],
   [
     /(^|\/)(\.git\/(.*\/)?config(\.worktree)?|\.gitconfig)$/,
-    /https?:\/\/[^/\s]*@|^\s*(extraheader|\w*(token|pass)\w*)\s*=|password=/im,
+    /https?:\/\/[^/\s]*@|^[^\S\r\n\u2028\u2029]*(extraheader|\w*(token|pass)\w*)\s*=|password=/im,
   ],
   // A database's settings, except for the placeholders of their templates.
   [
     anyOf(String.raw`[^/]*\.(ini|cnf)|(db|database)[^/]*\.(ya?ml|toml|json|cfg|conf|properties)`),
-    /^\s*"?\w*(password|passwd|pwd)"?[ \t]*[=:][ \t]*["']?[^\s$"'{<%]|:\/\/[^/\s:@]{0,200}:(?!pass(word)?@)[^/\s@$%{]{1,500}@/im,
+    /^[^\S\r\n\u2028\u2029]*"?\w*(password|passwd|pwd)"?[ \t]*[=:][ \t]*["']?[^\s$"'{<%]|:\/\/[^/\s:@]{0,200}:(?!pass(word)?@)[^/\s@$%{]{1,500}@/im,
   ],
   [
     anyOf(String.raw`(secrets?|credentials|creds|(api_?)?keys|local_settings)\.(py|r)`),
@@ -85,8 +86,10 @@ const COPY_MARKS =
 export const PLAIN_NAME =
   /^(?!id_|renviron|secret|cred|keys|api_?keys|local_settings)[\w-]+\.(pyi?|pyc|[cm]?js|[jt]sx?|go|rs|java|class|[cho]|[ch]pp|rb|md|rst|html|s?css|svg|png|jpe?g|gif|pdf|parquet|npy)$/i;
 
-/** A larger file is not read for a sign. */
-export const CREDENTIAL_BYTES = 64 << 10;
+/** A larger file is not read for a sign. One that often holds a login, such as a shell's history, may have grown large. */
+export function mostBytesFor(signs: RegExp[]): number {
+  return signs.length > 1 ? 4 * MB : 64 << 10;
+}
 
 export function hasCredentialName(path: string): boolean {
   const plain = path.split('/').slice(-2).map(folded).join('/');
@@ -110,10 +113,10 @@ export function showsSign(content: Buffer, signs: RegExp[]): boolean {
   return signs.some((sign) => sign.test(text));
 }
 
-/** `read` gives a file's bytes, or nothing if it has more than CREDENTIAL_BYTES. It is called only if they decide. */
-export function isCredential(path: string, read: () => Buffer | undefined): boolean {
+/** `read` gives a file's bytes, or nothing if it has more than `most`. It is called only if they decide. */
+export function isCredential(path: string, read: (most: number) => Buffer | undefined): boolean {
   if (hasCredentialName(path)) return true;
   const signs = signsFor(path);
-  const content = signs.length > 0 && read();
+  const content = signs.length > 0 && read(mostBytesFor(signs));
   return !!content && showsSign(content, signs);
 }

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { hasCode, PymcpError } from '../base/errors.ts';
 import { listed, MB } from '../base/text.ts';
 import { linkStaysInside } from '../fs-guard/archive-names.ts';
-import { CREDENTIAL_BYTES, isCredential } from './credentials.ts';
+import { isCredential } from './credentials.ts';
 import { Exposure } from './exposure.ts';
 import { ENVIRONMENT_MARK, GENERATED } from './generated.ts';
 import { Histories, type HistoryOptions } from './histories.ts';
@@ -157,7 +157,7 @@ export class Selection implements Disposable {
 
   #isCredential(path: string): boolean {
     return (
-      isCredential(path, () => this.#tree.readSmall(path, CREDENTIAL_BYTES)) ||
+      isCredential(path, (most) => this.#tree.readSmall(path, most)) ||
       this.#refused.some((each) => isInside(path, each))
     );
   }

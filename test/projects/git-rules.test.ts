@@ -49,11 +49,22 @@ test.each([
   ['secrets.py', 'PASSWORD = os.environ["P"]', false],
   ['locales/auth.json', '{"password": "Password"}', false],
   ['.composer/auth.json', '{"password": "hunter22"}', true],
+  ['db.ini', '[main]\n\u00a0\u00a0password = hunter22\n', true],
   ['tokens.txt', 'the\nof\n', false],
   ['src/credentials.py', '', false],
 ])('whether %s is a credential', (path, content, expected) => {
   expect(isCredential(path, () => Buffer.from(content))).toBe(expected);
   if (content) expect(isCredential(path, () => Buffer.from(`\ufeff${content.trim()}`, 'utf16le'))).toBe(expected);
+});
+
+test('a login is found far down a long history, and a large data file is not read', () => {
+  const content = Buffer.from(`${'ls\n\n'.repeat(500_000)}export TOKEN=ghp_${'a'.repeat(36)}\n`);
+  const read = (most: number) => (content.length > most ? undefined : content);
+  expect(['.bash_history', '.claude.json', 'rows.json'].map((path) => isCredential(path, read))).toEqual([
+    true,
+    true,
+    false,
+  ]);
 });
 
 test("no setting of git's keeps a login or a program", async () => {

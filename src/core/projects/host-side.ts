@@ -4,7 +4,7 @@ import { MB } from '../../base/text.ts';
 import type { GuardedPath } from '../../fs-guard/path.ts';
 import type { Comparison } from '../../sandbox/baseline.ts';
 import type { Sandbox } from '../../sandbox/sandbox.ts';
-import { CREDENTIAL_BYTES, isCredential } from '../../shares/credentials.ts';
+import { isCredential } from '../../shares/credentials.ts';
 import { Git } from '../../shares/git.ts';
 import { HostTree } from '../../shares/host-tree.ts';
 import { chainOf, isInside, joined, parentOf, relativeTo } from '../../shares/paths.ts';
@@ -89,7 +89,7 @@ export class HostSide implements Disposable {
   /** Whether the host has a credential there, or on the way. A file that is as it was committed is none. */
   async guards(path: string): Promise<boolean> {
     const { tree } = this.#repositories ?? {};
-    const isSecret = (each: string): boolean => isCredential(each, () => tree?.readSmall(each, CREDENTIAL_BYTES));
+    const isSecret = (each: string): boolean => isCredential(each, (most) => tree?.readSmall(each, most));
     if (!tree || !chainOf(this.#inShare(path)).some(isSecret)) return false;
     const [bytes, place] = [tree.readSmall(this.#inShare(path), 16 * MB), await this.place(parentOf(path), path)];
     return !(bytes && place && (await place.repository.isCommitted(place.path, bytes)));
