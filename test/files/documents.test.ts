@@ -209,6 +209,20 @@ rewrite('long.xlsx', ('<row r="900".*?</row>', ''.join(f'<row r="{n}"><c r="C{n}
     expect(await agent.read(`${name}.xlsx`)).toBe(SHEETS);
   });
 
+  test('a conditional format is named if it changes how numbers are shown', async () => {
+    await agent.value(`
+from openpyxl.formatting.rule import Rule
+from openpyxl.styles.differential import DifferentialStyle
+from openpyxl.styles.numbers import NumberFormat
+other = openpyxl.Workbook(); other.active.append([1500, 7])
+for cells, style in [('A1:A9', {'numFmt': NumberFormat(170, '0.0,"k"')}), ('B1', {'font': openpyxl.styles.Font(bold=True)})]:
+    other.active.conditional_formatting.add(cells, Rule('cellIs', operator='greaterThan', formula=['5'], dxf=DifferentialStyle(**style)))
+other.save('conditional.xlsx')`);
+    expect(await agent.read('conditional.xlsx')).toMatch(
+      /1\|1500\|7\|\n\[not applied to A1:A9: the conditional number format 0\.0,"k"]$/,
+    );
+  });
+
   test('a zero that was calculated is one', async () => {
     expect(await agent.read('saved.xlsx')).toContain('|2024-03-01|0|');
   });

@@ -139,12 +139,23 @@ def _fill(sheets: list[Sheet], content: bytes, *, has_formulas: bool, is_fresh: 
         sheet.hidden_rows = {number for number, each in source.row_dimensions.items() if each.hidden}
         hidden = [each for each in source.column_dimensions.values() if each.hidden]
         sheet.hidden_columns = {column for each in hidden for column in range(each.min, min(each.max, 1 << 14) + 1)}
+        sheet.others += _conditional_formats(source)
         for which in ("Header", "Footer"):
             items = [getattr(source, f"{pages}{which}") for pages in ("odd", "even", "first")]
             texts = dict.fromkeys(
                 side.text for item in items for side in (item.left, item.center, item.right) if side.text
             )
             sheet.others += [f"[{which.lower()}: {_PRINT_CODES.sub(_printed, ' '.join(texts))}]"] * bool(texts)
+
+
+def _conditional_formats(sheet: Any) -> list[str]:
+    """Applying one takes a formula's result. With another format for numbers, Excel may show other text."""
+    return [
+        f"[not applied to {ranges.sqref}: the conditional number format {rule.dxf.numFmt.formatCode}]"
+        for ranges in sheet.conditional_formatting
+        for rule in ranges.rules
+        if rule.dxf and rule.dxf.numFmt
+    ]
 
 
 def _printed(code: re.Match[str]) -> str:
