@@ -1,14 +1,8 @@
 import { App, applyDocumentTheme, applyHostStyleVariables } from '@modelcontextprotocol/ext-apps';
+import type * as card from '../../core/showing/read-for-card.ts';
 import { formatBytes } from '../format.ts';
 
-export interface Content {
-  content: string;
-  charts?: string[];
-  size: number;
-  version?: string;
-  next_offset?: number;
-  notices?: string[];
-}
+export type Content = card.Content & { size: number; notices?: string[] };
 
 const MAX_BYTES = 32 << 20;
 
