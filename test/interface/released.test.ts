@@ -5,7 +5,7 @@ import type { Fields } from '../support/agent.ts';
 import { HttpServer, tokensOf } from '../support/http.ts';
 import { Installation } from '../support/installation.ts';
 
-const released = packageJson<Fields>('test/fixtures/released-62cc5ac.json');
+const released = packageJson<Fields>('test/fixtures/released-a8c687e.json');
 const installation = new Installation({ MCP_ALLOW_SYSTEM_ACCESS: 'true', PYMCP_TOKENS: tokensOf('ann') });
 
 /** Where `now` refuses something that `then` took, or no longer has a field of it. */
@@ -48,16 +48,18 @@ test("tools' arguments and result fields", async () => {
     const tool = tools.find((each) => each.name === name);
     return [...narrowings(input, tool?.inputSchema, name), ...narrowings(output, tool?.outputSchema, `${name} result`)];
   });
-  expect(found).toEqual([]);
+  // A result may gain a field that is always there.
+  expect(found.filter((each) => !/ result.*: required /.test(each))).toEqual([]);
 });
 
 test('settings and their variables', async () => {
   const { otherVariables, policyVariables } = await import('../../src/policy/variables.ts');
   expect(narrowings(released.policy, packageJson('policies/policy.schema.json'), 'policy')).toEqual([
-    // They follow `disk_mb`, as CHANGELOG.md says.
+    // CHANGELOG.md has each of these.
+    'policy.hide_secrets: default',
     'policy.limits.history_mb: default',
     'policy.limits.history_file_mb: default',
-    // It follows `approvals.by`, as CHANGELOG.md says.
+    'policy.limits.variables_mb: default',
     'policy.audit.code: default',
   ]);
   expect(policyVariables).toMatchObject(released.policyVariables);
