@@ -112,6 +112,21 @@ random.seed(0)
   expect(told(result)).toContain('was put back: out');
 });
 
+test('after a call that changed nothing, a simple one is still saved without a fork', async () => {
+  const agent = await serve({ PYMCP_POLICY: 'trusted', MCP_ALLOW_SYSTEM_ACCESS: 'true' });
+  const nextPid = async () => Number((await agent.must('execute_shell', { command: 'echo $$' })).stdout);
+  for (const code of ['from fractions import Fraction; half = Fraction(1, 2)', 'float(half)']) {
+    await agent.value(code);
+    await saved(agent);
+  }
+  const before = await nextPid();
+  await agent.value('count = 3');
+  await saved(agent);
+  expect(await nextPid()).toBe(before + 1);
+  await crash(agent);
+  expect(await agent.value('float(half * count)')).toBe(1.5);
+});
+
 test('code that runs in saving can change no file and reach nothing, and leaves open files where they were', async () => {
   const agent = all.in('shut-in');
   await agent.write('data', 'abcdef');

@@ -41,7 +41,7 @@ def basis(manifest: Json) -> Json:
     """What the worker needs to know to tell the changes since."""
     plain = [entry["name"] for entry in manifest["kept"] if "plain" in entry]
     others = [entry["name"] for entry in manifest["kept"] + manifest["lost"] if "plain" not in entry]
-    return {"since": manifest["setting"]["cells"], "plain": plain, "others": others}
+    return {"plain": plain, "others": others}
 
 
 def with_changes(before: Json, changes: Json, sizes: dict[str, int], store: Callable[[str, bytes], None]) -> Json:

@@ -86,7 +86,8 @@ class Saver:
             if interpreter.state != LIVE:
                 return False
             beside, after = self._beside(), states.last_change
-            changes = await interpreter.worker.ask({"do": "plain_changes", **manifests.basis(before)}, _ANSWER_SECS)
+            request = {"do": "plain_changes", "since": self._cells_saved(before), **manifests.basis(before)}
+            changes = await interpreter.worker.ask(request, _ANSWER_SECS)
         try:
             manifest = manifests.with_changes(before, changes, known, snapshots.store.put)
         except (ValueError, TypeError, KeyError, AttributeError):
@@ -95,6 +96,11 @@ class Saver:
             return False
         self._add(manifest | beside, after, before)
         return True
+
+    def _cells_saved(self, manifest: Json) -> int:
+        """Cells that changed nothing left no manifest of their own, so the state may count more than its manifest."""
+        origin = self._states.latest["from"] or {}
+        return int(origin.get("cells", manifest["setting"]["cells"]))
 
     def _beside(self) -> Json:
         """What the supervisor itself knows of this moment."""
@@ -123,7 +129,7 @@ class Saver:
             return False
         before = self._snapshots.to_build_on()
         request: Json = {
-            "since": before["setting"]["cells"] if before else 0,
+            "since": self._cells_saved(before) if before else 0,
             "sealed": [entry for entry in before["kept"] if "group" in entry] if before else [],
             "memory": spare,
             "room": self._room(known),
