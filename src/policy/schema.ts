@@ -136,7 +136,7 @@ export const policySchema = z.strictObject({
       ).optional(),
       pool_size: whole(0, 1000, 'Sandboxes kept ready. By default 1 on stdio and 4 on HTTP.').optional(),
       preload: list(
-        'Modules that a pooled sandbox imports while it waits.',
+        'Modules that a pooled sandbox imports while it waits. A session keeps them if it begins with data work.',
         z.string().regex(/^[\w.]+$/, 'give a module name'),
       ).default(['numpy', 'pandas', 'matplotlib.pyplot']),
       queue: whole(0, 10_000, 'Calls of one principal that may wait for a sandbox.').default(32),

@@ -39,6 +39,8 @@ export interface OpenOptions {
   current?: boolean;
 }
 
+const GAP_MS = 50;
+
 /** Opens, stops and deletes sessions. */
 export class Sessions {
   readonly #context: Context;
@@ -166,8 +168,10 @@ export class Sessions {
     });
   }
 
+  /** The gaps between calls that come back to back count too. */
   get busy(): boolean {
-    return [...this.#context.leases.values(), ...this.#ephemeral].some((session) => session.idleSince === undefined);
+    const [all, lately] = [[...this.#context.leases.values(), ...this.#ephemeral], Date.now() - GAP_MS];
+    return all.some(({ idleSince = Infinity }) => idleSince > lately);
   }
 
   async close(): Promise<void> {

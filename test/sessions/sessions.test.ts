@@ -131,7 +131,7 @@ import os, sys
 seen += [name for name in ('numpy', 'pandas') if name in sys.modules] + os.listdir('.') + [n for n in os.listdir('/tmp') if n != 'home']
 import numpy, random; open('/tmp/used', 'w'); open('used', 'w')
 [seen, random.random(), numpy.random.rand()]`;
-  // Code that names no library would not wait for the end of their loading.
+  // A first cell that names no library would get the plain interpreter.
   const first = await agent.in('a').python('1/0 + numpy');
   expect(first).toMatchObject({
     stdout: '',

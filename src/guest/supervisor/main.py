@@ -125,6 +125,7 @@ class Supervisor:
             return {}
         if self._services is None:
             return await self._without_work(operation, request)
+        self._services.watchdog.wake()
         for key in ("path", "script_path", "cwd") if operation != "unpack" else ():
             if isinstance(path := request.args.get(key), str) and not path.isascii():
                 from ..shared.names import as_stored

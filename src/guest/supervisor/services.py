@@ -51,6 +51,7 @@ class Services:
         self.runs = Runs(workers)
         self.executor = Executor(config, children, workers, self.recorder)
         self.watchdog = Watchdog(loop, config, self.disk, self.own_files, self.recorder, self.runs)
+        children.on_change = self.watchdog.wake
         self.variables = Persistence(loop, config, self.disk, self.recorder, self.runs)
         database = self.recorder.database
         database.unsynced.update(dict.fromkeys(CLAIM_PATHS))

@@ -7,7 +7,7 @@ import os
 
 from ...shared.cpython import signal
 from ...shared.layout import USER
-from .loop import Future, Loop
+from .loop import Callback, Future, Loop
 from .processes import pids
 from .users import AsUser
 
@@ -29,12 +29,15 @@ class Children:
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
         self._exits: dict[int, Future[int]] = {}
+        # Called when a child is started, ends, stops or continues.
+        self.on_change: Callback = lambda: None
         self._wake, notify = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(notify, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         loop.on_readable(self._wake, self._reap)
 
     def start(self, argv: list[str], env: dict[str, str], cwd: str, fds: list[int], group: int = USER) -> Process:
+        self.on_change()
         pid = (cwd == "/" and not pids() and _spawn(argv, env, fds, group)) or os.fork()
         if pid == 0:
             _become(argv, env, cwd, fds, group)
@@ -43,6 +46,7 @@ class Children:
 
     def _reap(self) -> None:
         os.read(self._wake, 4096)
+        self.on_change()
         while True:
             try:
                 pid, status = os.waitpid(-1, os.WNOHANG | _ALL_CHILDREN)

@@ -27,6 +27,13 @@ def state_of(pid: int) -> bytes:
     return read_proc(f"{pid}/stat").rpartition(b")")[2][1:2] or b"Z"
 
 
+def thread_count(pid: int) -> int:
+    try:
+        return len(os.listdir(f"/proc/{pid}/task"))
+    except OSError:
+        return 0
+
+
 def cpu_ticks(pid: int) -> int:
     fields = read_proc(f"{pid}/stat").rpartition(b")")[2].split()
     return int(fields[11]) + int(fields[12]) if fields else 0

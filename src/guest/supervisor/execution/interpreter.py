@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from ...shared.cpython import signal
-from ...shared.typing_lite import Callable, Json
+from ...shared.typing_lite import Callable, Iterable, Json
 from ..core import processes
 from ..core.loop import Lock, Loop
+from .preloading import Preloading
 from .worker import Worker
 
 # NEEDS_LOADING: no code has run in it, and an earlier one has left variables. LOST: it has died since code ran.
-FRESH, PRELOADING, NEEDS_LOADING, LIVE, LOST = "fresh", "preloading", "needs loading", "live", "lost"
-_PRELOAD_SECS = 120
+FRESH, NEEDS_LOADING, LIVE, LOST = "fresh", "needs loading", "live", "lost"
 
 
 class Interpreter:
     def __init__(self, loop: Loop, start: Callable[[], Worker], libraries: list[str]) -> None:
-        self._loop, self._start, self._libraries = loop, start, libraries
+        self._loop, self._start = loop, start
+        self.preloading = Preloading(loop, start, libraries)
         self.has_saved_variables: Callable[[], bool] = bool
         # Held while it has a request.
         self.busy = Lock(loop)
@@ -77,27 +78,16 @@ class Interpreter:
         self.worker.connection.send({"do": "forget_cells"})
         self._phase = FRESH
 
-    async def preload(self) -> bool:
-        """Says whether it came to its end before any code did."""
-        self._phase = PRELOADING
-        await self.worker.ask({"do": "preload", "modules": self._libraries}, _PRELOAD_SECS)
-        # A pause can come between the worker's answer and its being read, and no later request would end that one.
-        self.pause_preloading(paused=False)
-        ended = self._phase == PRELOADING
-        self._phase = FRESH if ended else self._phase
-        return ended
+    def choose(self, code: str, files: Iterable[str]) -> None:
+        """Before the first cell: between its own worker and the preloaded one."""
+        if self._phase == FRESH and self.preloading.suits(code, files):
+            self.worker = self.preloading.exchange(self.worker)
+        self.preloading.decline()
 
-    def pause_preloading(self, *, paused: bool) -> None:
-        if self._phase == PRELOADING and self.worker.alive:
-            processes.send_signal([self.worker.process.pid], signal.SIGSTOP if paused else signal.SIGCONT)
-
-    def end_preloading(self, code: str) -> None:
-        """Code that names none of the libraries does not wait for them. An import cannot be left half done."""
-        if self._phase == PRELOADING:
-            self.pause_preloading(paused=False)
-            self._phase = FRESH
-            if not any(name.partition(".")[0] in code for name in self._libraries):
-                self.restart()
+    def tell(self, request: Json) -> None:
+        """Whichever worker the next cell will run in. It does not answer."""
+        for worker in filter(None, (self.worker, self.preloading.offered)):
+            worker.connection.send(request)
 
     async def ask(self, request: Json, seconds: float) -> Json:
         """Empty unless it is live and answers in time."""
@@ -115,7 +105,7 @@ class Interpreter:
             return [f"The running job keeps the versions that it has already imported. {hint}"]
         if self.state != LIVE:
             # Nothing in it can be stale, and it may still be preloading.
-            self.worker.connection.send(request)
+            self.tell(request)
         stale = (await self.ask(request, 5)).get("stale")
         if not stale or not isinstance(stale, list):
             return []

@@ -1,4 +1,7 @@
-"""The supervisor's heartbeat: sends live output, and watches memory and disk."""
+"""The supervisor's heartbeat: sends live output, and watches memory and disk.
+
+It sleeps while the only processes are stopped workers. The kernel tells their parent if anything continues one.
+"""
 
 from __future__ import annotations
 
@@ -30,6 +33,7 @@ class Watchdog:
         # Numbers the timers, of which only the latest counts.
         self._beat = 0
         self._slow = True
+        self._is_asleep = False
         # The bytes of disk above which code is stopped.
         self._allowed = 0
         self._checking = False
@@ -37,6 +41,12 @@ class Watchdog:
     def start(self) -> None:
         self._loop.spawn(self.check_disk(walk=True))
         self._schedule(_IDLE_SECS)
+
+    def wake(self) -> None:
+        if self._is_asleep:
+            self._is_asleep = False
+            self._disk.note_idle()
+            self._schedule(_IDLE_SECS)
 
     def speed_up(self) -> None:
         if self._slow:
@@ -52,12 +62,17 @@ class Watchdog:
         for run in self._runs.active.values():
             run.output.flush()
             self.look_at_memory(run)
-        busy = bool(self._runs.active or files_changed or processes.pids() - self._runs.workers.idle_pids())
+        busy = bool(self._runs.active or files_changed or self._has_strays())
         if not self._checking and self._disk.needs_walk(busy):
             self._loop.spawn(self.check_disk(walk=True))
         if not busy and not self._slow:
             linux.release_buffers()
-        self._schedule(_BUSY_SECS if busy else _IDLE_SECS)
+        self._is_asleep = not busy and self._slow and self._runs.workers.pause_idle() and not self._has_strays()
+        if not self._is_asleep:
+            self._schedule(_BUSY_SECS if busy else _IDLE_SECS)
+
+    def _has_strays(self) -> bool:
+        return bool(processes.pids() - self._runs.workers.idle_pids())
 
     def look_at_memory(self, run: Run) -> None:
         used, limit = processes.memory(self._config.memory_mb)

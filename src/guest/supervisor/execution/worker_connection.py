@@ -28,6 +28,7 @@ class WorkerConnection:
         self.child_end = theirs.detach()
         self.received_fds: list[int] = []
         self.ended: Future[None] = self._loop.future()
+        self.before_send: Callable[[], None] = lambda: None
         self._mark = b""
         self._secret, self._count = os.urandom(8).hex().encode(), 0
         self._on_message: Callable[[Json], None] | None = None
@@ -46,6 +47,7 @@ class WorkerConnection:
         return self._mark
 
     def send(self, request: Json, fds: list[int] | None = None) -> None:
+        self.before_send()
         payload = marshal.dumps(request).ljust(REQUEST_BYTES - 4)
         data = struct.pack("I", len(payload)) + payload
         rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack(f"{len(fds)}i", *fds))] if fds else []

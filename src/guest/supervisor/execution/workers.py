@@ -92,8 +92,25 @@ class Workers:
             self._spare.retire()
             self._spare = None
 
+    def _waiting(self) -> list[Worker]:
+        workers = self.interpreter.worker, self._spare, *self.interpreter.preloading.workers
+        return [each for each in workers if each and each.alive]
+
     def idle_pids(self) -> set[int]:
-        return {each.process.pid for each in (self.interpreter.worker, self._spare) if each and each.alive}
+        return {each.process.pid for each in self._waiting()}
+
+    def pause_idle(self) -> bool:
+        """For between runs. Says whether the kernel had them all stopped already, whatever they had reported."""
+        workers = self._waiting()
+        if self.interpreter.has_background_work or any(each.unanswered for each in workers):
+            return False
+        # A library's own threads may have work to do between cells.
+        if any(processes.thread_count(each.process.pid) != 1 for each in workers):
+            return False
+        running = [each for each in workers if processes.state_of(each.process.pid) != b"T"]
+        for each in running:
+            each.pause()
+        return not running
 
     def has_background_work(self) -> bool:
         """Whether code that an earlier call began may still be running."""

@@ -60,6 +60,11 @@ class Disk:
         self.look()
         return self.below_floor or self.used + self._growth + extra > self.limit
 
+    def note_idle(self) -> None:
+        """What the host has lost since the last look is not this session's doing."""
+        self.look()
+        self._suspect = 0
+
     def needs_walk(self, busy: bool) -> bool:
         """Another session's deletions can hide growth, so a busy one is also walked on a timer."""
         tight = self.may_be_over()

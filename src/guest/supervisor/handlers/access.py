@@ -35,7 +35,7 @@ async def grant(services: Services, request: Request) -> Json:
     if args["hosts"]:
         services.loopback.routes.allow(args["hosts"])
     if added := {name: value for name, value in environment.variables(config).items() if before.get(name) != value}:
-        services.interpreter.worker.connection.send({"do": "adopt", "env": added, "path": path})
+        services.interpreter.tell({"do": "adopt", "env": added, "path": path})
     return {}
 
 

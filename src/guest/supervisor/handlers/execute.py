@@ -85,8 +85,9 @@ async def _run(services: Services, run: Run, request: Request, stdin: Input | No
         # For the person and the audit log, who are to see the very text that runs.
         request.reply_body = cell["code"].encode(errors="replace") if "script_path" in args else b""
         return {"held": held}
-    if args["kind"] == "inline" or cell.get("last"):
-        services.interpreter.end_preloading(cell["code"])
+    if services.interpreter.preloading.offered and (args["kind"] == "inline" or cell.get("last")):
+        named = " ".join([cell["code"], *services.variables.modules_to_load()])
+        services.interpreter.choose(named, services.recorder.scanner.children(""))
     services.watchdog.speed_up()
     run.beside_others = run.dry and services.workers.has_background_work()
     try:

@@ -9,7 +9,7 @@ from ..services import Services
 
 async def take(services: Services, request: Request) -> Json:
     services.ownership.take(request.args["claim"])
-    services.interpreter.pause_preloading(paused=False)
+    services.interpreter.preloading.begin_session()
     return {}
 
 

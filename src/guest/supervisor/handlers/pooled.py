@@ -13,17 +13,24 @@ from .execute import execute
 
 
 async def work_ahead(services: Services, _: Request) -> Json:
-    """Imports the libraries, readies what an install needs, and rehearses a run. An owner ends it."""
+    """Rehearses a run, readies what an install needs, and imports the libraries. An owner ends it."""
     is_taken = services.ownership.is_taken
-    if services.config.preload and not is_taken() and await services.interpreter.preload() and not is_taken():
-        await services.loop.first(services.installs.prepare_ahead())
-        if not is_taken():
-            services.channel.pause_reading(services.loop.spawn(_rehearse(services)))
+    # An owner's first requests may have come in the same read.
+    await services.loop.sleep(0)
+    if not services.config.preload or is_taken():
+        return {}
+    rehearsal = services.loop.spawn(_rehearse(services))
+    services.channel.pause_reading(rehearsal)
+    await rehearsal
+    # In the other order, gVisor's own heap ends up 3 MB larger.
+    await services.loop.first(services.installs.prepare_ahead())
+    if not is_taken():
+        await services.interpreter.preloading.load()
     return {}
 
 
 async def give_way(services: Services, request: Request) -> Json:
-    services.interpreter.pause_preloading(paused=request.args["paused"])
+    services.interpreter.preloading.pause(paused=request.args["paused"])
     return {}
 
 

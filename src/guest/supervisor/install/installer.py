@@ -85,7 +85,9 @@ class Installer:
             nothing = os.open(os.devnull, os.O_RDWR)
             process = self._children.start(argv, {"HOME": ROOT}, ROOT, [nothing] * 3, INSTALLER_GROUP)
             os.close(nothing)
+            self._workers.helping.add(process.pid)
             await process.exit
+            self._workers.helping.discard(process.pid)
 
 
 def _uv(uv: str, index: str, args: Json, resolve_only: bool) -> list[str]:

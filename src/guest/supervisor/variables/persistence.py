@@ -83,6 +83,11 @@ class Persistence:
         self._interpreter.running()
         return (self.manifest() or {}).get("aliases", {}) if self.awaits_loading else self._interpreter.aliases
 
+    def modules_to_load(self) -> list[str]:
+        """Those that the saved variables will import before the next cell."""
+        manifest = self.manifest() if self.awaits_loading else None
+        return list(map(str, manifest["setting"].get("submodules", ()))) if manifest else []
+
     def last_change(self) -> int:
         found = self._recorder.calls.find("kind IN (?, ?, ?) ORDER BY since DESC LIMIT 1", *CHANGING)
         return max(self.states.last_change, found[0]["number"] if found else 0)
