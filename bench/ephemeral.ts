@@ -2,6 +2,7 @@ import { text } from 'node:stream/consumers';
 import pLimit from 'p-limit';
 import { createBare, startAttached } from './bare.ts';
 import { pymcp } from './client.ts';
+import { DEFAULT_POOL } from './installation.ts';
 import { check, type Row, row, timed, untilQuiet } from './measure.ts';
 import { SNIPPETS } from './work/workloads.ts';
 
@@ -17,7 +18,7 @@ async function dockerRun(code: string): Promise<void> {
 
 /** The sides take turns at a quarter of the snippets each. */
 export async function ephemeral(): Promise<Row[]> {
-  const servers = [await pymcp({ PYMCP_POOL_SIZE: '1' }), await pymcp()].map(
+  const servers = [await pymcp(DEFAULT_POOL), await pymcp()].map(
     (peer) => async (code: string) =>
       check((await peer.call('execute_python', { code, ephemeral: true })).stdout, code),
   );

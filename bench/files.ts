@@ -14,7 +14,7 @@ import { packArchive } from '../src/fs-guard/repack.ts';
 import { atEnd, folderWith } from '../test/support/cleanup.ts';
 import { engine } from '../test/support/engine.ts';
 import { bearer, HttpServer, tokenOf, tokensOf } from '../test/support/http.ts';
-import { benchInstallation } from './installation.ts';
+import { benchInstallation, DEFAULT_POOL } from './installation.ts';
 import { pythonWith, run } from '../test/support/programs.ts';
 import { createBare, dockerExec, idleBare, startAttached } from './bare.ts';
 import { pymcp } from './client.ts';
@@ -148,7 +148,7 @@ export async function install(): Promise<Row[]> {
     wheels,
     'requests',
   ]);
-  const [ours, bare] = [await pymcp({ PYMCP_POOL_SIZE: '1' }), await idleBare({ Binds: [`${wheels}:/wheels:ro`] })];
+  const [ours, bare] = [await pymcp(DEFAULT_POOL), await idleBare({ Binds: [`${wheels}:/wheels:ro`] })];
   let count = 0;
   const seen = await interleave(5, {
     pip: async () => (

@@ -14,10 +14,12 @@ import { line, table } from './report.ts';
 import { stalls } from './stalls.ts';
 import { memory, server, sessions } from './starts.ts';
 import { variables } from './variables.ts';
-import { cluttered, forks, launcher, warm } from './warm.ts';
+import { cluttered, early, forks, launcher, paced, warm } from './warm.ts';
 
 const parts: Record<string, () => Promise<Row[]>> = {
   warm,
+  early,
+  paced,
   cluttered,
   launcher,
   forks,

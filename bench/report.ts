@@ -24,11 +24,9 @@ function judge({ ours, theirs, target }: Row): { result: string; target: string;
       margin: ours / theirs / target.share,
     };
   }
-  return {
-    result: `${(ours / theirs).toFixed(2)}×`,
-    target: `at most ${target.times}×`,
-    margin: (target.times * theirs) / ours,
-  };
+  // Both may be zero.
+  const ratio = ours === theirs ? 1 : ours / theirs;
+  return { result: `${ratio.toFixed(2)}×`, target: `at most ${target.times}×`, margin: target.times / ratio };
 }
 
 export function line(row: Row): string {

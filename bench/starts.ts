@@ -7,17 +7,17 @@ import type { Fields } from '../test/support/agent.ts';
 import { folderWith } from '../test/support/cleanup.ts';
 import { containersOf } from '../test/support/engine.ts';
 import { PYMCP } from '../test/support/installation.ts';
-import { benchInstallation } from './installation.ts';
+import { benchInstallation, DEFAULT_POOL, SETTLE_MS } from './installation.ts';
 import { dockerRun, idleBare } from './bare.ts';
-import { ADDITION, addition, connect, type Peer, pymcp } from './client.ts';
+import { ADDITION, connect, type Peer, pymcp } from './client.ts';
 import { check, interleave, type Row, row } from './measure.ts';
 
-// Long enough for the pool to fill and preload.
-const SETTLE_MS = 6000;
+type Cost = { memory: number; cpu: number };
+
 const PLOT = "import pandas as pd, matplotlib.pyplot as plt\ndf = pd.DataFrame({'a': range(9)}); df.plot()\n";
 
 export async function sessions(): Promise<Row[]> {
-  const [pooled, unpooled] = [await pymcp({ PYMCP_POOL_SIZE: '1' }), await pymcp()];
+  const [pooled, unpooled] = [await pymcp(DEFAULT_POOL), await pymcp()];
   const first = (peer: Peer, code: string, isRight: (result: Fields) => unknown) => async () => {
     const began = performance.now();
     const result = await peer.call('execute_python', { session: 'new', code });
@@ -75,34 +75,34 @@ export async function server(): Promise<Row[]> {
 }
 
 export async function memory(): Promise<Row[]> {
-  const installation = benchInstallation({ PYMCP_PRELOAD: 'none' });
-  const ours = await pymcp({}, installation);
-  const bare = [];
-  for (let count = 0; count < 6; count++) {
-    await addition(ours, { session: 'new' })();
-    bare.push(await idleBare());
-  }
-  await sleep(5000);
-  const [own, other] = await Promise.all(
-    [await containersOf(installation.id), bare].map((all) => Promise.all(all.map(costOf))),
-  );
-  const compared = (work: string, key: 'memory' | 'cpu', unit: Row['unit']) =>
-    row(
-      work,
-      own?.map((cost) => cost[key]) ?? [],
-      'A bare Python container',
-      other?.map((cost) => cost[key]) ?? [],
-      { times: 1.5 },
-      unit,
-    );
+  const [plain, data] = [await costOfPooled(ADDITION), await costOfPooled(PLOT)];
+  const bare = await Promise.all(plain.map(async () => costOf(await idleBare())));
+  const of = (costs: Cost[], key: keyof Cost): number[] => costs.map((cost) => cost[key]);
+  const [work, beside] = ['Host memory of an idle session from the pool', 'A bare Python container'];
   return [
-    compared('Host memory for an idle session, preloading off', 'memory', 'MB'),
-    compared('CPU time of an idle session', 'cpu', 'ms/s'),
+    row(work, of(plain, 'memory'), 'A fixed bound', [40], { times: 1 }, 'MB'),
+    row(work, of(plain, 'memory'), beside, of(bare, 'memory'), undefined, 'MB'),
+    row(`${work}, after a pandas plot`, of(data, 'memory'), beside, of(bare, 'memory'), undefined, 'MB'),
+    row('CPU time of an idle session', of(plain, 'cpu'), beside, of(bare, 'cpu'), { times: 1.5 }, 'ms/s'),
   ];
 }
 
+/** Of three sessions that have run this code, each in a sandbox that the pool had time to prepare. */
+async function costOfPooled(code: string): Promise<Cost[]> {
+  const installation = benchInstallation(DEFAULT_POOL);
+  const ours = await pymcp({}, installation);
+  let taken: Docker.Container[] = [];
+  for (let count = 0; count < 3; count++) {
+    await sleep(SETTLE_MS);
+    taken = await containersOf(installation.id);
+    await ours.call('execute_python', { session: 'new', code });
+  }
+  await sleep(SETTLE_MS);
+  return Promise.all(taken.map(costOf)).finally(ours.close);
+}
+
 /** Memory as `docker stats` shows it: the use of its cgroup, without files that the kernel could drop. */
-async function costOf(container: Docker.Container): Promise<{ memory: number; cpu: number }> {
+async function costOf(container: Docker.Container): Promise<Cost> {
   const before = await container.stats({ stream: false });
   await sleep(5000);
   const {

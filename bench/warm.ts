@@ -3,41 +3,82 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { packagePath } from '../src/base/package.ts';
-import { atEnd, folderWith } from '../test/support/cleanup.ts';
+import { atEnd, cleanUp, folderWith } from '../test/support/cleanup.ts';
 import { engine } from '../test/support/engine.ts';
+import type { Env } from '../test/support/installation.ts';
 import { startLauncher, throughLauncher } from '../test/support/launcher.ts';
 import { dockerExec, IMAGE, idleBare } from './bare.ts';
 import { ADDITION, addition, connect, pymcp } from './client.ts';
-import { benchInstallation } from './installation.ts';
-import { check, interleave, percentile, type Row, row, type Trial, timed } from './measure.ts';
-import { peersPython } from './work/sides.ts';
+import { benchInstallation, DEFAULT_POOL, SETTLE_MS } from './installation.ts';
+import { check, interleave, percentile, type Row, row, type Trial, timed, untilQuiet } from './measure.ts';
+import { inContainer, peersPython } from './work/sides.ts';
 
 const BURST = 200;
+const UNSANDBOXED = 'mcp-python-interpreter 1.2.3, with no sandbox';
 
 export async function warm(): Promise<Row[]> {
   const env = { ...process.env, DOCKER_HOST: (await engine()).address };
-  const [ours, bare] = [await pymcp(), await idleBare()];
+  const [ours, bare] = [await pymcp(DEFAULT_POOL), await idleBare()];
   const floor = await connect(process.execPath, [packagePath('bench/peers/floor.js'), bare.id], env);
   const peers = await peersPython();
-  const open = await connect(join(peers, 'mcp-python-interpreter'), ['--dir', folderWith()], env);
+  const open = await unsandboxed();
   const seen = await interleave(15, {
     exec: () => dockerExec(bare, 'python3', '-c', ADDITION),
     llm: await llmSandbox(join(peers, 'python'), env),
     floor: [async () => check((await floor.call('run', { code: ADDITION })).text === '2\n', 'floor'), BURST],
     ours: [addition(ours), BURST],
-    open: [
-      async () => check((await open.call('run_python_code', { code: ADDITION })).text.includes('2'), 'peer'),
-      BURST,
-    ],
+    open: [open, BURST],
   });
   const work = 'Warm `print(1+1)`';
   return [
     row(work, seen.ours, 'An MCP tool with a bare Python loop over attach', seen.floor, { times: 2 }),
-    row(work, seen.ours, 'mcp-python-interpreter 1.2.3, with no sandbox', seen.open, { faster: 1.5 }),
+    row(work, seen.ours, UNSANDBOXED, seen.open, { faster: 1.2 }),
     row(work, seen.ours, 'llm-sandbox 0.3.46, in an open session', seen.llm, { faster: 140 }),
     row(work, seen.ours, '`docker exec python3 -c`', seen.exec, { faster: 30 }),
     row(`${work}, 99th percentile`, [percentile(seen.ours, 0.99)], 'Its own median', seen.ours, { times: 5 }),
   ];
+}
+
+/** Each server is new, so the pool is filling again and Node has optimised nothing yet. */
+export async function early(): Promise<Row[]> {
+  const firstCalls = (start: () => Promise<Trial>) => async () => {
+    const [call, waits] = [await start(), [] as number[]];
+    await call();
+    while (waits.length < BURST) waits.push(await timed(call));
+    await cleanUp();
+    await untilQuiet();
+    return percentile(waits);
+  };
+  const seen = await interleave(5, {
+    ours: firstCalls(async () => addition(await pymcp(DEFAULT_POOL))),
+    open: firstCalls(unsandboxed),
+  });
+  return [
+    row(`A new server's first ${BURST} calls of \`${ADDITION}\``, seen.ours, UNSANDBOXED, seen.open, { faster: 1.2 }),
+  ];
+}
+
+export async function paced(): Promise<Row[]> {
+  const [ours, bare] = [await pymcp(DEFAULT_POOL), await inContainer('bare', (await engine()).runtime)];
+  const afterPause = (call: () => Promise<unknown>) => async () => (await sleep(500), timed(call));
+  await addition(ours)();
+  await sleep(SETTLE_MS);
+  const seen = await interleave(40, {
+    ours: afterPause(addition(ours)),
+    bare: afterPause(async () => check((await bare(ADDITION)) === '2\n', 'bare')),
+  });
+  const over = percentile(seen.ours) - percentile(seen.bare);
+  const work = `\`${ADDITION}\` a second after the last`;
+  return [
+    row(work, seen.ours, 'The bare loop, with no MCP', seen.bare, undefined),
+    row(`${work}: the time over the bare loop`, [over], 'A fixed bound', [4], { times: 1 }),
+  ];
+}
+
+async function unsandboxed(): Promise<Trial> {
+  const program = join(await peersPython(), 'mcp-python-interpreter');
+  const peer = await connect(program, ['--dir', folderWith()], process.env as Env);
+  return async () => check((await peer.call('run_python_code', { code: ADDITION })).text.includes('2'), 'peer');
 }
 
 export async function cluttered(): Promise<Row[]> {

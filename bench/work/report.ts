@@ -1,6 +1,6 @@
 import type { Row } from '../measure.ts';
 import { figure, table } from '../report.ts';
-import { ANALYST, DATABASE, type Workload } from './workloads.ts';
+import { ANALYST, DATABASE, PROJECT, type Workload } from './workloads.ts';
 
 export interface Run {
   /** In ms. */
@@ -47,13 +47,21 @@ export function tables(all: Measured[]): string {
 
 function rowsOf({ workload, paced, underRunsc, jupyter }: Measured): Row[] {
   return underRunsc.flatMap(({ runtime, ours, bare }) => {
-    const row = (work: string, own: number, beside: string, theirs: number): Row[] => [
-      { work: `${work}, \`${runtime}\``, ours: own, beside, theirs, unit: 'ms', target: { times: 1 } },
-    ];
+    const row = (work: string, own: number, beside: string, theirs: number, times = 1): Row => ({
+      work: `${work}, \`${runtime}\``,
+      ours: own,
+      beside,
+      theirs,
+      unit: 'ms',
+      target: { times },
+    });
     const worst = Math.max(...ours.calls.map((ms, at) => ms - (bare.calls[at] ?? 0)));
-    if (paced && workload === ANALYST) return row(`${ANALYST.name}, paced`, total(ours), 'Jupyter', total(jupyter));
-    return paced && workload === DATABASE
-      ? row('The most that a paced call on the SQLite file takes over the bare loop', worst, 'A fixed bound', 50)
+    const cpu = row(`${workload.name}, paced: CPU time`, ours.cpuMs, 'The bare loop', bare.cpuMs, 1.2);
+    if (!paced) return [];
+    if (workload === ANALYST) return [row(`${ANALYST.name}, paced`, total(ours), 'Jupyter', total(jupyter)), cpu];
+    if (workload === PROJECT) return [cpu];
+    return workload === DATABASE
+      ? [row('The most that a paced call on the SQLite file takes over the bare loop', worst, 'A fixed bound', 50)]
       : [];
   });
 }

@@ -5,10 +5,12 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { PassThrough, type Readable, type Writable } from 'node:stream';
 import { packagePath } from '../../src/base/package.ts';
+import { atEnd } from '../../test/support/cleanup.ts';
 import { engine } from '../../test/support/engine.ts';
 import { cached, pythonWith, run } from '../../test/support/programs.ts';
 import { BARE_ENV, createBare, IMAGE, startAttached } from '../bare.ts';
 import { pymcp } from '../client.ts';
+import { DEFAULT_POOL } from '../installation.ts';
 import { check } from '../measure.ts';
 import { EXTRAS } from './workloads.ts';
 
@@ -37,7 +39,7 @@ function extras(): Promise<string> {
 
 /** As it comes: the default policy, and the pool. */
 export async function ours(runtime: string): Promise<Side> {
-  const peer = await pymcp({ PYMCP_RUNTIME: runtime, PYMCP_POOL_SIZE: '1', PYMCP_SHARES: await extras() });
+  const peer = await pymcp({ ...DEFAULT_POOL, PYMCP_RUNTIME: runtime, PYMCP_SHARES: await extras() });
   const side = async (code: string): Promise<string> => {
     const result = await peer.call('execute_python', { code, confirm: true });
     check(result.status === 'ok', result);
@@ -71,7 +73,10 @@ export async function llmSandbox(runtime: string): Promise<Side> {
     env: { ...process.env, DOCKER_HOST: (await engine()).address },
     stdio: ['pipe', 'pipe', 'inherit'],
   });
-  return overLines(child.stdin, child.stdout, () => once(child.stdin.end() && child, 'exit'));
+  const exited = once(child, 'exit');
+  const close = () => (child.stdin.end(), exited);
+  atEnd(close);
+  return overLines(child.stdin, child.stdout, close);
 }
 
 function overLines(input: Writable, output: Readable, close: Side['close']): Side {

@@ -61,7 +61,7 @@ db.executemany('insert into orders (note) values (randomblob(1000))', [()] * 100
 const PYTEST = `ran = subprocess.run([sys.executable, '-m', 'pytest', '-q', '--color=no', 'toolz'], env={**os.environ, 'PYTHONPATH': '${EXTRAS}'}, capture_output=True, text=True)
 print(ran.stdout.splitlines()[-1].split(' in ')[0]); assert ' passed' in ran.stdout`;
 
-const PROJECT: Workload = {
+export const PROJECT: Workload = {
   name: "toolz's tests, edit and run",
   setup: `import os, shutil, subprocess, sys; shutil.copytree('${EXTRAS}/toolz', 'toolz')\n${PYTEST}`,
   calls: times(3, (at) => [`with open('toolz/itertoolz.py', 'a') as file: file.write('EDIT = ${at}\\n')`, PYTEST]),
