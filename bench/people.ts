@@ -1,8 +1,10 @@
 // `npm run bench:people` has thirty users of a chat front end work at once, and rewrites their table in docs/performance.md.
 import { readFileSync, writeFileSync } from 'node:fs';
+import { freemem } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { withSection } from '../scripts/sections.ts';
 import { packagePath } from '../src/base/package.ts';
+import { MB } from '../src/base/text.ts';
 import type { Fields } from '../test/support/agent.ts';
 import { cleanUp } from '../test/support/cleanup.ts';
 import { HttpServer, tokensOf } from '../test/support/http.ts';
@@ -16,7 +18,7 @@ const PEOPLE = 30;
 const PAUSE_MS = 15_000;
 const PAGE = 'docs/performance.md';
 
-const freeMb = () => Number(/MemAvailable: +(\d+)/.exec(readFileSync('/proc/meminfo', 'utf8'))?.[1]) / 1024;
+const freeMb = () => freemem() / MB;
 const rows = Array.from(
   { length: 50_000 },
   (_, at) =>

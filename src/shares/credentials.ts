@@ -86,9 +86,14 @@ const COPY_MARKS =
 export const PLAIN_NAME =
   /^(?!id_|renviron|secret|cred|keys|api_?keys|local_settings)[\w-]+\.(pyi?|pyc|[cm]?js|[jt]sx?|go|rs|java|class|[cho]|[ch]pp|rb|md|rst|html|s?css|svg|png|jpe?g|gif|pdf|parquet|npy)$/i;
 
-/** A larger file is not read for a sign. One that often holds a login, such as a shell's history, may have grown large. */
+/** Whether a file with these signs has some of its own, besides that of a key. A shell's history is one. */
+export function oftenHoldsLogin(signs: RegExp[]): boolean {
+  return signs.some((sign) => sign !== KEY);
+}
+
+/** A larger file is not read for a sign. */
 export function mostBytesFor(signs: RegExp[]): number {
-  return signs.length > 1 ? 4 * MB : 64 << 10;
+  return oftenHoldsLogin(signs) ? 4 * MB : 64 << 10;
 }
 
 export function hasCredentialName(path: string): boolean {

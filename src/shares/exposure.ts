@@ -4,7 +4,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { attempt, hasCode, messageOf, PymcpError } from '../base/errors.ts';
 import { listed } from '../base/text.ts';
 import { timeSlices } from '../base/time-slices.ts';
-import { hasCredentialName, mostBytesFor, PLAIN_NAME, showsSign, signsFor } from './credentials.ts';
+import { hasCredentialName, mostBytesFor, oftenHoldsLogin, PLAIN_NAME, showsSign, signsFor } from './credentials.ts';
 import { bytesOf, FolderWatch } from './folder-watch.ts';
 import { GENERATED } from './generated.ts';
 import { chainOf, isInside, nameOf, parentOf, relativeTo } from './paths.ts';
@@ -189,7 +189,7 @@ export class Exposure {
       return true;
     const signs = signsFor(name);
     // A login is often added to such a file in place, which does not change its folder.
-    if (signs.length > 1) this.#watch?.add(path, found.ctimeMs, false);
+    if (oftenHoldsLogin(signs)) this.#watch?.add(path, found.ctimeMs, false);
     try {
       return signs.length > 0 && found.size <= mostBytesFor(signs) && showsSign(readFileSync(bytesOf(path)), signs);
     } catch (error) {

@@ -2,6 +2,7 @@
 import { expect, test } from 'vitest';
 import { withCore } from '../../src/cli/local.ts';
 import { loadSettings } from '../../src/policy/settings.ts';
+import type { Sandbox } from '../../src/sandbox/sandbox.ts';
 import { NOBODY, shapeOf } from '../../src/sessions/starter.ts';
 import { containersOf, mapsIn } from '../support/engine.ts';
 import { Installation, NO_POOL } from '../support/installation.ts';
@@ -31,51 +32,58 @@ test('only a session that begins with data work keeps the preloaded libraries', 
   expect(await keeps('attached', 'import json', 'Sales.XLSX')).toBe(true);
 });
 
-// No client can force this order, so the server is in this process.
-test('a sandbox that is told to give way just as its preloading ends still serves a session', async () => {
+const claim = () => ({ owner: 'local', name: 's', environment: 'default', created: Date.now() });
+
+// No client can force these orders, so the server is in this process, and `relay` decides when its frames are sent.
+async function withPooledSandbox(
+  relay: (frame: Buffer, send: (bytes: Buffer) => void) => void,
+  use: (sandbox: Sandbox) => Promise<void>,
+) {
   const settings = await loadSettings(new Installation(NO_POOL).env);
   await withCore(settings, async (core) => {
     const starter = await core.starter();
     const start = starter.backend.start.bind(starter.backend);
-    // The supervisor waits for the rest of a frame, and meanwhile the interpreter finishes.
     starter.backend.start = async (...args) => {
       const container = await start(...args);
-      const write = (parts: Buffer[]) => {
-        const frame = Buffer.concat(parts);
-        if (!frame.includes('"op":"give_way"')) return container.write(parts);
-        container.write([frame.subarray(0, -1)]);
-        setTimeout(() => container.write([frame.subarray(-1)]), 5000);
-      };
-      return { ...container, write };
+      return { ...container, write: (parts) => relay(Buffer.concat(parts), (bytes) => container.write([bytes])) };
     };
-    const sandbox = await starter.fresh(NOBODY, shapeOf(settings, core.profile('local'), settings.image), ['numpy']);
-    await Promise.all([sandbox.request('work_ahead', {}), sandbox.request('give_way', { paused: true })]);
-    const claim = { owner: 'local', name: 's', environment: 'default', created: Date.now() };
-    await expect(sandbox.request('claim', { claim }, { deadlineMs: 60_000 })).resolves.toBeDefined();
+    await use(await starter.fresh(NOBODY, shapeOf(settings, core.profile('local'), settings.image), ['numpy']));
   });
+}
+
+test('a sandbox that is told to give way just as its preloading ends still serves a session', async () => {
+  await withPooledSandbox(
+    // The supervisor waits for the rest of a frame, and meanwhile the interpreter finishes.
+    (frame, send) => {
+      if (!frame.includes('"op":"give_way"')) return send(frame);
+      send(frame.subarray(0, -1));
+      setTimeout(() => send(frame.subarray(-1)), 5000);
+    },
+    async (sandbox) => {
+      await Promise.all([sandbox.request('work_ahead', {}), sandbox.request('give_way', { paused: true })]);
+      await expect(sandbox.request('claim', { claim: claim() }, { deadlineMs: 60_000 })).resolves.toBeDefined();
+    },
+  );
 });
 
 test('a sandbox that is taken just as its work ahead begins runs the first call', async () => {
-  const settings = await loadSettings(new Installation(NO_POOL).env);
-  await withCore(settings, async (core) => {
-    const starter = await core.starter();
-    const start = starter.backend.start.bind(starter.backend);
+  const held: Buffer[] = [];
+  await withPooledSandbox(
     // The three requests reach the supervisor in one read.
-    starter.backend.start = async (...args) => {
-      const [container, held] = [await start(...args), [] as Buffer[]];
-      const write = (parts: Buffer[]) => {
-        held.push(...parts);
-        if (!/^.{0,20}"op":"(work_ahead|claim)"/s.test(parts.join('')))
-          container.write([Buffer.concat(held.splice(0))]);
-      };
-      return { ...container, write };
-    };
-    const sandbox = await starter.fresh(NOBODY, shapeOf(settings, core.profile('local'), settings.image), ['numpy']);
-    const claim = { owner: 'local', name: 's', environment: 'default', created: Date.now() };
-    const run = (code: string) =>
-      sandbox.request('run', { kind: 'inline', code, label: 'test', hold: [] }, { deadlineMs: 30_000 });
-    await Promise.all([sandbox.request('work_ahead', {}), sandbox.request('claim', { claim }), run('kept = 41')]);
-    const { ran } = await run("kept + 1, __import__('sys')._getframe().f_code.co_filename");
-    expect([ran?.report.result, ran?.checkpoint]).toEqual(["(42, '<cell 2>')", 2]);
-  });
+    (frame, send) => {
+      held.push(frame);
+      if (!/^.{0,20}"op":"(work_ahead|claim)"/s.test(frame.toString())) send(Buffer.concat(held.splice(0)));
+    },
+    async (sandbox) => {
+      const run = (code: string) =>
+        sandbox.request('run', { kind: 'inline', code, label: 'test', hold: [] }, { deadlineMs: 30_000 });
+      await Promise.all([
+        sandbox.request('work_ahead', {}),
+        sandbox.request('claim', { claim: claim() }),
+        run('kept = 41'),
+      ]);
+      const { ran } = await run("kept + 1, __import__('sys')._getframe().f_code.co_filename");
+      expect([ran?.report.result, ran?.checkpoint]).toEqual(["(42, '<cell 2>')", 2]);
+    },
+  );
 });

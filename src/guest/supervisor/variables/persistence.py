@@ -102,8 +102,7 @@ class Persistence:
     def new_load(self, manifest: Json) -> Load:
         from .load import Load
 
-        cells = (self.states.latest["from"] or {}).get("cells", 0)
-        return Load(self._loop, self._config, self.snapshots.store, manifest, cells, _LOADING)
+        return Load(self._loop, self._config, self.snapshots.store, manifest, self.states.cells, _LOADING)
 
     def end_load(self) -> None:
         """The sandbox has outlived it."""

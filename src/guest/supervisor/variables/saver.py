@@ -98,9 +98,7 @@ class Saver:
         return True
 
     def _cells_saved(self, manifest: Json) -> int:
-        """Cells that changed nothing left no manifest of their own, so the state may count more than its manifest."""
-        origin = self._states.latest["from"] or {}
-        return int(origin.get("cells", manifest["setting"]["cells"]))
+        return self._states.cells or int(manifest["setting"]["cells"])
 
     def _beside(self) -> Json:
         """What the supervisor itself knows of this moment."""

@@ -25,6 +25,11 @@ class States:
     def latest(self) -> Json:
         return self.all[-1]
 
+    @property
+    def cells(self) -> int:
+        """Cells that changed nothing left no manifest of their own, so this may be more than the manifest counts."""
+        return int((self.latest["from"] or {}).get("cells", 0))
+
     def note_change(self, number: int) -> None:
         self.last_change = number
         self._changes = [*self._changes[-1000:], number]
