@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { packagePath } from '../../src/base/package.ts';
 import { INSTALLATION_LABEL } from '../../src/sandbox/backend.ts';
+import type { Fields } from '../support/agent.ts';
 import { engine, inVolume } from '../support/engine.ts';
 import { connectTo, HttpServer } from '../support/http.ts';
 import { Installation, NO_POOL } from '../support/installation.ts';
@@ -100,6 +101,21 @@ test.each(['backup-1-whole', 'backup-2'])('%s opens with its files, history, var
   expect(await state()).toEqual([[1, 2], ['first']]);
   await agent.must('undo', { variables: true, checkpoint: executions[3].checkpoint, confirm: true });
   expect([await state(), await agent.read('project/1.txt')]).toEqual([[[1], []], 'file 1\n']);
+});
+
+test('calls that an earlier release took back are known as such, and no others', async () => {
+  const installation = new Installation(NO_POOL);
+  expect((await installation.pymcp(['restore', packagePath('test/fixtures/backup-1-rewinds.tar.gz')])).code).toBe(0);
+  const agent = (await installation.serve()).in('sample');
+  const { executions } = await agent.must('inspect_session', { include: ['executions'] });
+  expect(executions.filter(({ undone }: Fields) => undone).map(({ code }: Fields) => code.slice(0, 14))).toEqual([
+    'rows.append(6)',
+    'rows.append(5)',
+    'import os; os.',
+  ]);
+  expect((await agent.must('export_notebook', { path: 'story.py' })).text).not.toContain('missing');
+  const appended = (await agent.read('story.py')).match(/rows = \[1\]|append\(\d\)|print\(rows\)$/gm);
+  expect(appended?.join()).toBe('rows = [1],append(2),append(3),print(rows),append(4),print(rows)');
 });
 
 // test/fixtures/make-variables.ts has the story.

@@ -11,9 +11,12 @@ from ..core.errors import Refusal
 from ..files.entry import entry_of
 from ..record.database import Database
 from .journal import Journal
+from .transcript import UNDO
 
 # Each log, from the volume's `history`, with the newest format that a release wrote.
 _LOGS = {"journal": 3, "baselines": 1, "../variables/timeline": 1}
+# In those logs, an execution that changed no file had its own number plus this for a checkpoint.
+_STEP_CHECKPOINTS = 1_000_000_000
 _LABELS = {"shell": "execute_shell", "inline": "execute_python", "subprocess": "execute_python"}
 
 
@@ -26,6 +29,7 @@ def migrate(journal: Journal, notify: Callable[[str], None]) -> bool:
     rows, of_point, of_step = _number(
         points if is_whole else [], [steps[number] for number in sorted(steps)][-200:], next_id
     )
+    _relabel_undos(rows, {old: call for old, (call, _) in of_point.items()}, of_step)
     journal.calls.add_earlier(rows)
     after_all = journal.calls.last_number + 1
 
@@ -63,6 +67,8 @@ def migrate(journal: Journal, notify: Callable[[str], None]) -> bool:
     for folder in (f"{database.folder}/{name}" for name in ("chunks", "packs", "../variables/chunks")):
         names = os.listdir(folder) if os.path.isdir(folder) else []
         database.unsynced.update(dict.fromkeys([*(f"{folder}/{name}" for name in names), folder]))
+    if rows and min(of_point, default=1) == min(of_step, default=1) == 1:
+        database.note("first_call", rows[0]["number"])
     if rows and rows[0]["number"] >= next_id:
         notify("After an upgrade, the checkpoints have new numbers. inspect_session lists them.")
     if not has_all_imports and os.path.exists(f"{database.folder}/baselines"):
@@ -111,6 +117,17 @@ def _replay(lines: list[Json]) -> tuple[Json, list[Json], list[Json], int]:
             points[line["id"]], intents = line, []
             state.update({path: after for path, (_, after) in line["changes"].items()})
     return state, list(points.values()), intents, next_id
+
+
+def _relabel_undos(rows: list[Json], of_point: dict[int, int], of_step: dict[int, int]) -> None:
+    """The label of an undo or a rewind says which calls it took back, so it needs the new number."""
+    for row in rows:
+        if row["kind"] == "rewind" or (not row["kind"] and row["label"].startswith(UNDO)):
+            words, _, digits = (row["code"] or row["label"]).rpartition(" ")
+            is_step, old = divmod(int(digits), _STEP_CHECKPOINTS)
+            later = (new for number, new in (of_step if is_step else of_point).items() if number >= old)
+            target = min([*later, row["number"]])
+            row |= {"label": f"{UNDO}{target}", "code": row["code"] and f"{words} {target}"}
 
 
 def _number(

@@ -23,6 +23,8 @@ _TEXT_BYTES, _ALL_TEXT_BYTES = 200_000, 2_000_000
 class Transcript:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
+        # An upgrade may have numbered the calls from above 1.
+        self.first_call = int(journal.database.facts.get("first_call", 1))
         read = journal.database.read
         found = read("SELECT number, kind, label FROM calls WHERE label LIKE ? ORDER BY since DESC", f"{UNDO}%")
         # The first call that each undo takes back, by the undo's own number, the latest first.

@@ -62,7 +62,7 @@ class Selection:
         self.unrepeatable: list[Item] = []
 
     async def make(self, loop: Loop) -> None:
-        items, last = [], 0
+        items, last = [], self._transcript.first_call - 1
         for page in self._transcript.pages():
             for row in page:
                 self.missing, last = self.missing + row["number"] - last - 1, row["number"]
