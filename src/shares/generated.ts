@@ -12,5 +12,10 @@ export const GENERATED = new Set([
   'node_modules',
 ]);
 
+/** setuptools makes a folder that is named after the project, at each install. */
+export function isGenerated(folderName: string): boolean {
+  return GENERATED.has(folderName) || folderName.endsWith('.egg-info');
+}
+
 /** A virtual environment can have any name, and has this file. */
 export const ENVIRONMENT_MARK = 'pyvenv.cfg';

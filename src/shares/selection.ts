@@ -6,7 +6,7 @@ import { listed, MB } from '../base/text.ts';
 import { linkStaysInside } from '../fs-guard/archive-names.ts';
 import { isCredential } from './credentials.ts';
 import { Exposure } from './exposure.ts';
-import { ENVIRONMENT_MARK, GENERATED } from './generated.ts';
+import { ENVIRONMENT_MARK, isGenerated } from './generated.ts';
 import { Histories, type HistoryOptions } from './histories.ts';
 import { CREDENTIAL, entryAt, type HostEntry, type Skipped } from './host-entry.ts';
 import type { HostTree } from './host-tree.ts';
@@ -169,7 +169,7 @@ export class Selection implements Disposable {
   }
 
   #isCache(folder: string): boolean {
-    return GENERATED.has(nameOf(folder)) || !!this.#tree.stat(joined(folder, ENVIRONMENT_MARK));
+    return isGenerated(nameOf(folder)) || !!this.#tree.stat(joined(folder, ENVIRONMENT_MARK));
   }
 
   #objection(path: string, found: Stats): string | undefined {

@@ -142,7 +142,7 @@ describe('write back', () => {
     repository.write({ other: 'uncommitted' });
     await agent.value("text = open('back/dos.txt').read(); open('back/dos.txt', 'w').write(text.replace('b', 'c'))");
     await sh(
-      'cd back; rm -r old was becomes; echo f >was; mkdir becomes __pycache__; touch becomes/f __pycache__/x a.log .envrc; chmod +x run',
+      'cd back; rm -r old was becomes; echo f >was; mkdir becomes __pycache__ shop.egg-info; touch becomes/f __pycache__/x shop.egg-info/PKG-INFO a.log .envrc; chmod +x run',
     );
     const before = repository.git('status', '--short');
     expect((await apply('back', { confirm: false })).preview).toMatch(/host may run them unasked: \.envrc/);

@@ -1,5 +1,5 @@
 import type { Row } from '../../sandbox/baseline.ts';
-import { GENERATED } from '../../shares/generated.ts';
+import { isGenerated } from '../../shares/generated.ts';
 import { nameOf } from '../../shares/paths.ts';
 import type { Entry } from '../../shares/entry.ts';
 
@@ -13,7 +13,7 @@ export class Destinations {
     if (!now || now.kind === 'd' || parts.includes('.git')) return;
     if (now.size > 0 || now.kind === 'l') this.#byContent.set(contentOf(now), path);
     // It may have been edited after the move. But what installers put down has every common name.
-    if (!base && !parts.some((part) => GENERATED.has(part) || part === 'site-packages'))
+    if (!base && !parts.some((part) => isGenerated(part) || part === 'site-packages'))
       this.#byName.set(stemOf(path), path);
   }
 

@@ -9,7 +9,7 @@ import { type GuardedPath, shownPath } from '../../fs-guard/path.ts';
 import { compare, type Comparison, contentOf, type Row } from '../../sandbox/baseline.ts';
 import type { Sandbox } from '../../sandbox/sandbox.ts';
 import { hasCredentialName } from '../../shares/credentials.ts';
-import { ENVIRONMENT_MARK, GENERATED } from '../../shares/generated.ts';
+import { ENVIRONMENT_MARK, isGenerated } from '../../shares/generated.ts';
 import { CREDENTIAL, type Skipped } from '../../shares/host-entry.ts';
 import { lineEndsOf, withCrlf, withLf } from '../../shares/line-ends.ts';
 import type { Side } from '../../shares/patch.ts';
@@ -240,7 +240,7 @@ export class SessionChanges {
     if (base) return undefined;
     if (chainOf(name).some(hasCredentialName)) return CREDENTIAL;
     const isFolder = now?.kind === 'd';
-    if (isFolder && (GENERATED.has(nameOf(path)) || this.found.rows.has(`${path}/${ENVIRONMENT_MARK}`))) return '';
+    if (isFolder && (isGenerated(nameOf(path)) || this.found.rows.has(`${path}/${ENVIRONMENT_MARK}`))) return '';
     this.#ignoresNothing = !host.hasGit;
     return path !== this.root && (await host.ignores(path, isFolder)) ? IGNORED : undefined;
   }

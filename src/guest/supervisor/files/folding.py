@@ -10,12 +10,13 @@ from ...shared.typing_lite import Iterable
 # src/shares/generated.ts has the same.
 NAMES = {".git", ".venv", ".tox", ".nox", "node_modules", "__pycache__", ".ipynb_checkpoints"}
 NAMES |= {".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"}
+ENDING = ".egg-info"
 _MARK = "pyvenv.cfg"
 
 
 def is_folded(folder: str) -> bool:
     """By its whole path. A virtual environment can have any name."""
-    return folder.rpartition("/")[2] in NAMES or os.path.lexists(f"{folder}/{_MARK}")
+    return folder.rpartition("/")[2] in NAMES or folder.endswith(ENDING) or os.path.lexists(f"{folder}/{_MARK}")
 
 
 class Folding:

@@ -27,7 +27,7 @@ _MAX_LISTING_BYTES = 32 * MB
 _FILES_AT_ONCE = 100
 _PAGE_BYTES = 40_000
 _WALK = ["--null", "--hidden", "--no-require-git", "--no-ignore-dot", "--no-ignore-global"]
-_LEFT_OUT = [f"--glob=!{name}/" for name in (*sorted(folding.NAMES), OWN_FOLDER)]
+_LEFT_OUT = [f"--glob=!{name}/" for name in (*sorted(folding.NAMES), f"*{folding.ENDING}", OWN_FOLDER)]
 _ALL_BYTES = ["--files-with-matches", "--text", "--no-crlf", "--no-fixed-strings"]
 # Finds a line that is not valid text, as only that matches a class of characters.
 _NOT_ALL_TEXT = ["--invert-match", r"--regexp=^[^\x00\x{FFFD}]*$"]
