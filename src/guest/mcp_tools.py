@@ -41,10 +41,6 @@ class Structured(dict[str, Any]):
 
     content: list[dict[str, Any]]
 
-    def __repr__(self) -> str:
-        blocks = (repr(each["text"][:200]) if each["type"] == "text" else each["type"] for each in self.content)
-        return f"{super().__repr__()}  # and in .content: {', '.join(blocks)}"
-
 
 def search(words: str = "", limit: int = 10) -> list[str]:
     """The tools that fit the words best, each with its signature and the start of its description."""

@@ -36,6 +36,7 @@ test('pictures and text beside structured content are kept, and named', async ()
     "chart = local.chart(); [chart, [each.get('text', each['type']) for each in chart.content]]",
   );
   expect(result).toMatchObject({
+    result: "[{'rows': 2}, ['Two rows were dropped.', 'image']]",
     result_json: [{ rows: 2 }, ['Two rows were dropped.', 'image']],
     notices: [expect.stringContaining('`.content`')],
   });
