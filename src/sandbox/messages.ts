@@ -43,6 +43,7 @@ const report = z
     result: text(8000).optional(),
     cut: z.boolean().optional(),
     edited: list(text(400), 10).optional(),
+    waiting_tasks: z.number().optional(),
     json: z.unknown().optional(),
     exception: z
       .object({ type: text(500), message: text(4000), traceback: text(10_000), module: text(400).optional() })

@@ -112,6 +112,15 @@ describe('a cell', () => {
     expect((await agent.python(code)).stdout).toBe('9\n');
   });
 
+  test('can make a task before its first await, and is told of one that it leaves', async () => {
+    const awaited = await agent.python("import asyncio; task = asyncio.create_task(asyncio.sleep(0, 'x'))\nawait task");
+    expect([awaited.result, awaited.notices]).toEqual(["'x'", undefined]);
+    const left = await agent.python('await asyncio.sleep(0)\ntask = asyncio.create_task(asyncio.sleep(0.2, 7))');
+    expect(left.notices).toEqual([expect.stringContaining('1 asyncio task(s) are unfinished')]);
+    expect(await agent.value('await task')).toBe(7);
+    expect((await agent.python('asyncio.get_running_loop()')).text).toContain('Add `await asyncio.sleep(0)`');
+  });
+
   test('can await, use asyncio.run, and await again', async () => {
     expect(await agent.value("import asyncio; await asyncio.sleep(0,'x')")).toBe('x');
     expect(await agent.value("asyncio.run(asyncio.sleep(0,'y'))")).toBe('y');

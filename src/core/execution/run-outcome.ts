@@ -178,6 +178,12 @@ function explain(ran: Ran, stopped: Ran['stopped'], ending: Ending): string[] {
       `Edited since it was imported: ${ran.report.edited.join(', ')}. An import now loads your modules anew; older names keep the old code.`,
     );
   }
+  if (ran.report.waiting_tasks && !ending.dryRun)
+    notices.push(
+      `${ran.report.waiting_tasks} asyncio task(s) are unfinished, and run only while a later call awaits. For work between calls, use a thread or a job.`,
+    );
+  if (type === 'RuntimeError' && message === 'no running event loop')
+    notices.push('The event loop runs only in a call that has a top-level `await`. Add `await asyncio.sleep(0)`.');
   if (stopped === 'timeout' && ending.dryRun)
     notices.push(
       "A dry run has none of the session's other threads, so waiting for a pool from an earlier call never ends.",

@@ -40,6 +40,8 @@ class Cells:
         self.namespace["__builtins__"] = builtins
         # One for all cells, so that tasks and connections last.
         self.event_loop: Any = None
+        # How many tasks the cell that is ending has left in it.
+        self._waiting_tasks = 0
         self.count = 0
         self.usage = Usage()
         # Why, for each variable that an earlier interpreter had and this one lacks.
@@ -106,6 +108,8 @@ class Cells:
             self._note_usage(request, is_simple=not edited)
         if edited:
             report["edited"] = edited
+        if self._waiting_tasks and request["kind"] == "inline":
+            report["waiting_tasks"], self._waiting_tasks = self._waiting_tasks, 0
         report["peak_bytes"] = self._memory.after_cell(seconds)
         return report, forked
 
@@ -140,20 +144,29 @@ class Cells:
         # Both parts are compiled before either runs, so that a syntax error leaves nothing half done.
         statements = compile(tree, name, "exec", flags, dont_inherit=True) if tree.body else None
         expression = compile(ast.Expression(last.value), name, "eval", flags, dont_inherit=True) if last else None
+        parts = [part for part in (statements, expression) if part]
+        if any(part.co_flags & _COROUTINE for part in parts):
+            return self._run_in_loop(self._await(parts))
         if statements:
-            self._execute(statements)
-        return self._execute(expression) if expression else None
+            eval(statements, self.namespace)
+        return eval(expression, self.namespace) if expression else None
 
-    def _execute(self, code: CodeType) -> object:
-        result = eval(code, self.namespace)
-        if not code.co_flags & _COROUTINE:
-            return result
+    async def _await(self, parts: list[CodeType]) -> object:
+        """The loop runs for all parts, so that one which awaits nothing can still make a task."""
+        value = None
+        for part in parts:
+            value = eval(part, self.namespace)
+            if part.co_flags & _COROUTINE:
+                value = await value
+        return value
+
+    def _run_in_loop(self, coroutine: Any) -> object:
         with self._stdlib.only():
             import asyncio
         if self.event_loop is None or self.event_loop.is_closed():
             self.event_loop = asyncio.new_event_loop()
         asyncio.set_event_loop(self.event_loop)
-        task = self.event_loop.create_task(result)
+        task = self.event_loop.create_task(coroutine)
         try:
             return self.event_loop.run_until_complete(task)
         finally:
@@ -163,6 +176,7 @@ class Cells:
                 self.event_loop.run_until_complete(asyncio.wait([task], timeout=0.5))
             elif not task.cancelled():
                 task.exception()
+            self._waiting_tasks = len(asyncio.all_tasks(self.event_loop))
 
     def _flush(self) -> None:
         for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
