@@ -1,5 +1,5 @@
 // `npm run bench:people` has thirty users of a chat front end work at once, and rewrites their table in docs/performance.md.
-import { readFileSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { freemem } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { withSection } from '../scripts/sections.ts';
