@@ -27,6 +27,8 @@ SITE = f"lib/python{sys.version_info[0]}.{sys.version_info[1]}{'t' if 't' in sys
 NO_USER_BASE = "/nonexistent/pymcp"
 # As PYTHONHASHSEED, it gives a text the same hash in each of a session's interpreters, and so a set the same order.
 HASH_SEED = "1729104729"
+# How the names begin of the environment variables that a library reads as it loads, which it can do only once.
+READ_AT_IMPORT = {"numpy": ("NPY_", "NUMPY_", "OPENBLAS_", "OMP_"), "pandas": ("PANDAS_",), "pyarrow": ("ARROW_",)}
 # Starts the named entry of the guest, whose code is on descriptor 4.
 BOOT = (
     "import marshal,os;f=marshal.loads(os.pread(4,1<<24,0));os.close(4);m={'__name__':'_pymcp.loader'};"

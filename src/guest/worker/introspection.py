@@ -58,8 +58,7 @@ class Introspection:
         return {}
 
     def preload(self, request: Json) -> Json:
-        self._preloaded.load(request["modules"], self._stdlib)
-        return {}
+        return {"packages": self._preloaded.load(request["modules"], self._stdlib)}
 
     def after_save(self, request: Json) -> Json:
         """Reaps the fork. It has made each page fault at its next use, so those that every cell needs do so now."""
@@ -76,7 +75,7 @@ class Introspection:
         return {}
 
     def packages_changed(self, request: Json) -> Json:
-        self._preloaded.drop_unused(request["modules"])
+        self._preloaded.hold_on_to(request["modules"])
         forget_listings()
         # An editable install works through a .pth file, which Python reads only at start.
         for name in sorted(os.listdir(SITE_PACKAGES) if self._venv.active and os.path.isdir(SITE_PACKAGES) else []):

@@ -100,6 +100,7 @@ class Interpreter:
         """Returns a notice if it holds an old version of one of these modules."""
         hint = "Call reset_session to load the new state (variables are lost), or use mode `subprocess`."
         request: Json = {"do": "packages_changed", "modules": sorted(modules)}
+        self.preloading.packages_changed(modules)
         if self.in_cell:
             self._loop.spawn(self._tell_when_free(request))
             return [f"The running job keeps the versions that it has already imported. {hint}"]

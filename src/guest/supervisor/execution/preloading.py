@@ -6,6 +6,7 @@ interpreter only if its first cell looks like data work.
 
 from __future__ import annotations
 
+from ...shared.layout import READ_AT_IMPORT
 from ...shared.typing_lite import Callable, Iterable
 from ..core.loop import Loop
 from .worker import Worker
@@ -26,6 +27,8 @@ class Preloading:
         # Until the first cell.
         self.offered: Worker | None = None
         self._unwanted: Worker | None = None
+        # What the offered one has imported, once it has.
+        self._packages: object = None
 
     @property
     def workers(self) -> list[Worker | None]:
@@ -34,7 +37,8 @@ class Preloading:
 
     async def load(self) -> None:
         self.offered = self._start()
-        await self.offered.ask({"do": "preload", "modules": self._libraries}, _IMPORT_SECS)
+        answer = await self.offered.ask({"do": "preload", "modules": self._libraries}, _IMPORT_SECS)
+        self._packages = answer.get("packages")
 
     def pause(self, *, paused: bool) -> None:
         if self.offered:
@@ -45,7 +49,13 @@ class Preloading:
         if self.offered:
             self._loop.later(_OFFER_SECS, self.decline)
 
+    def packages_changed(self, modules: set[str]) -> None:
+        if modules.intersection(self._packages) if isinstance(self._packages, list) else modules:
+            self.decline()
+
     def suits(self, code: str, files: Iterable[str]) -> bool:
+        if any(prefix in code for prefixes in READ_AT_IMPORT.values() for prefix in prefixes):
+            return False
         signs = (*_TABLES, *_DEPENDANTS, *(name.partition(".")[0] for name in self._libraries))
         return any(sign in code for sign in signs) or any(name.lower().endswith(_TABLES) for name in files)
 

@@ -86,7 +86,7 @@ async def _run(services: Services, run: Run, request: Request, stdin: Input | No
         request.reply_body = cell["code"].encode(errors="replace") if "script_path" in args else b""
         return {"held": held}
     if services.interpreter.preloading.offered and (args["kind"] == "inline" or cell.get("last")):
-        named = " ".join([cell["code"], *services.variables.modules_to_load()])
+        named = " ".join([cell["code"], *cell.get("env", ()), *services.variables.names_to_load()])
         services.interpreter.choose(named, services.recorder.scanner.children(""))
     services.watchdog.speed_up()
     run.beside_others = run.dry and services.workers.has_background_work()

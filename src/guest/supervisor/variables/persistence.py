@@ -83,10 +83,11 @@ class Persistence:
         self._interpreter.running()
         return (self.manifest() or {}).get("aliases", {}) if self.awaits_loading else self._interpreter.aliases
 
-    def modules_to_load(self) -> list[str]:
-        """Those that the saved variables will import before the next cell."""
+    def names_to_load(self) -> list[str]:
+        """Of the modules and the environment variables that the saved variables will bring before the next cell."""
         manifest = self.manifest() if self.awaits_loading else None
-        return list(map(str, manifest["setting"].get("submodules", ()))) if manifest else []
+        setting = manifest["setting"] if manifest else {}
+        return [str(name) for key in ("submodules", "environment") for name in setting.get(key, ())]
 
     def last_change(self) -> int:
         found = self._recorder.calls.find("kind IN (?, ?, ?) ORDER BY since DESC LIMIT 1", *CHANGING)
