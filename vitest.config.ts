@@ -2,13 +2,16 @@ import { defineConfig } from 'vitest/config';
 import { readPromises } from './scripts/promises.ts';
 import { TAGGED_SUITES, testFiles } from './scripts/suites.ts';
 
+// In these, each test goes on from where the one before has ended.
+const STORIES = ['stack', 'keycloak', 'open-webui', 'machine', 'kubernetes'];
+
 const project = (name: string, timeout: number, files = testFiles.filter(({ suite }) => suite === name)) => ({
   test: {
     name,
     include: files.map(({ file }) => `test/${file}`),
     // Loading the clients anew takes each of the many quick files over a second.
     isolate: name !== 'quick',
-    setupFiles: ['test/support/each-file.ts', ...(name === 'quick' ? ['test/support/each-test.ts'] : [])],
+    setupFiles: ['test/support/each-file.ts', ...(STORIES.includes(name) ? [] : ['test/support/each-test.ts'])],
     testTimeout: timeout,
     hookTimeout: timeout,
     tags: [

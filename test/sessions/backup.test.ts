@@ -48,7 +48,7 @@ test('a damaged archive is refused before anything changes', { tags: ['smoke', '
   rewritten[2000] = ~(rewritten[2000] ?? 0);
   for (const input of [
     whole.subarray(0, -30),
-    Buffer.from(whole).fill(0, 9000, 9001),
+    Buffer.from(whole).fill(~(whole[9000] ?? 0), 9000, 9001),
     gzipSync(rewritten, { level: 0 }),
     'text',
   ])

@@ -13,7 +13,10 @@ export async function newPage(options?: BrowserContextOptions): Promise<Page> {
     const executablePath = execSync('command -v chromium || command -v google-chrome').toString().trim();
     const resolver = '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.*, EXCLUDE localhost, EXCLUDE *.localhost';
     browser = chromium.launch({ executablePath, args: [resolver, '--no-proxy-server'] });
-    atEnd(async () => (await browser)?.close());
+    atEnd(async () => {
+      await (await browser)?.close();
+      browser = undefined;
+    });
   }
   return (await (await browser).newContext(options)).newPage();
 }

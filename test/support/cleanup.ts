@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 
 const steps: (() => unknown)[] = [];
 
-/** Runs when the test file or the benchmark ends, or with the quick test that called it. The latest goes first. */
+/** Runs when the test file or the benchmark ends, or in most suites with the test that called it. The latest goes first. */
 export function atEnd(step: () => unknown): void {
   steps.push(step);
 }
