@@ -2,7 +2,7 @@
 import { mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Page } from 'playwright-core';
-import { beforeAll, expect, test } from 'vitest';
+import { beforeAll, beforeEach, expect, test } from 'vitest';
 import type { Agent, Fields } from '../support/agent.ts';
 import { click, expectFit, shows } from '../support/browser.ts';
 import { folderWith } from '../support/cleanup.ts';
@@ -19,6 +19,8 @@ let page: Page;
 beforeAll(async () => {
   page = await signedInBy(await desktopConsole(installation));
   page.on('pageerror', ({ message }) => complaints.push(message));
+});
+beforeEach(async () => {
   server = await installation.start();
   agent = server.agent.in('work');
 });
@@ -86,6 +88,7 @@ test("tables, undone calls and an undo's own undo read the same live and after a
     'work.ipynb',
     4,
   ]);
+  await expect.poll(async () => (await cards())[0]).toBe('export_notebook ok');
 });
 
 test('a dropped folder goes on arriving on another tab, with its empty folders, and is one card', {
@@ -93,7 +96,6 @@ test('a dropped folder goes on arriving on another tab, with its empty folders, 
 }, async () => {
   const folder = folderWith(Object.fromEntries(Array.from({ length: 260 }, (_, at) => [`data/${at}.txt`, 'new'])));
   mkdirSync(join(folder, 'data/empty/inner'), { recursive: true });
-  await expect.poll(async () => (await cards())[0]).toBe('export_notebook ok');
   const before = await cards();
   await drop(join(folder, 'data'));
   await shows(page, /Uploading: \d+ of 261/);
