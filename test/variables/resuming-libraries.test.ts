@@ -1,6 +1,5 @@
 // @module-tag slow
-// @module-tag kubernetes
-// As ../resuming.test.ts, with libraries that are installed first, and with more stops.
+// As resuming.test.ts, with more stops, and with libraries from the real index, which the tests' cluster cannot reach.
 import { beforeAll, expect, test } from 'vitest';
 import type { Agent } from '../support/agent.ts';
 import { serve } from '../support/installation.ts';
