@@ -58,7 +58,7 @@ test.each(eras)('a yes opens one port for one session, at once (%s)', { tags: ['
   ]);
   expect((await agent.must('inspect_session')).allowed_hosts).toEqual([{ host: echo.host, expires: opened.expires }]);
   expect((await agent.python(other.talk)).status).toBe('raised');
-  expect((await agent.python(echo.talk, { dry_run: true })).status).toBe('raised');
+  expect((await agent.python(echo.talk, { dry_run: true })).text).toContain('A dry run has no network');
   await agent.must('fork_session', { name: 'fork' });
   for (const session of ['fork', 'another']) expect((await agent.python(echo.talk, { session })).status).toBe('raised');
 

@@ -190,7 +190,8 @@ digests = {web.post(api + '/digest', headers=key, data=body).text for body in (d
 
 test("a dry run sends nothing, and undo's preview repeats what was reached", async () => {
   const before = api.seen.length;
-  expect((await agent.python('requests.get(api, headers=key)', { dry_run: true })).status).toBe('raised');
+  const tried = await agent.python('requests.get(api, headers=key)', { dry_run: true });
+  expect([tried.status, tried.notices]).toEqual(['raised', [expect.stringContaining('A dry run has no network')]]);
   expect(api.seen).toHaveLength(before);
   await agent.value("open('f', 'w').close()");
   expect((await agent.must('undo', { dry_run: true })).preview).not.toContain('sent');

@@ -35,7 +35,9 @@ const IN_FULL = [
   'make',
 ];
 const NO_PROGRAM = /([\w.+-]{1,40}): (?:command )?not found|FileNotFoundError\n.*directory: '([\w+-]{1,40})'/;
+const UNREACHABLE = /Connection refused|Network is unreachable|in name resolution|ProxyError|ConnectError/;
 
+const NO_NETWORK = 'A dry run has no network, not even to allowed hosts. Preview only the part that needs none.';
 export const USE_FULL =
   'Ask the operator to run `pymcp setup --full`, and then use a new session with `environment: "full"`.';
 const USE_IMPORT =
@@ -43,7 +45,7 @@ const USE_IMPORT =
 const useApt = (names: string): string => `Ask the operator to run \`pymcp setup --apt ${names}\`.`;
 
 /** What to do instead, for the failures that come of this not being a notebook on the user's own machine. */
-export function hintsFor(said: string, profile: Profile): string[] {
+export function hintsFor(said: string, profile: Profile, dryRun = false): string[] {
   const { shares } = profile;
   const lost =
     /(?:No such file or directory|Permission denied|Read-only file system|non-existent directory): '(\/[^'\n]*)'/.exec(
@@ -51,7 +53,7 @@ export function hintsFor(said: string, profile: Profile): string[] {
     )?.[1];
   return [
     missingPart(said),
-    refusedByLibpq(said, profile),
+    dryRun ? UNREACHABLE.test(said) && NO_NETWORK : refusedByLibpq(said, profile),
     lost && misplaced(lost, shares),
     lost && /Permission denied/.test(said) && shares.some((share) => isWithin(lost, share.path)) && USE_IMPORT,
     /externally-managed-environment|No module named pip\b|\b(pip3?|conda): (command )?not found|No matching distribution found/.test(

@@ -152,7 +152,7 @@ function explain(ran: Ran, stopped: Ran['stopped'], ending: Ending): string[] {
   }
   const said = [type, message, ...ending.job.output.map((log) => log.read(Math.max(0, log.total - 4000), 4000).text)];
   if (type || ran.exit || ending.job.output[1].total > 0)
-    notices.push(...hintsFor(said.join('\n'), ending.session.access));
+    notices.push(...hintsFor(said.join('\n'), ending.session.access, ending.dryRun));
   if (ending.plain) return notices;
   if (ending.session.deleted) return [...notices, 'The session was deleted, with its files.'];
   if (ran.earlier_exit !== undefined)
