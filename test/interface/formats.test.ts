@@ -116,6 +116,8 @@ test('calls that an earlier release took back are known as such, and no others',
   expect((await agent.must('export_notebook', { path: 'story.py' })).text).not.toContain('missing');
   const appended = (await agent.read('story.py')).match(/rows = \[1\]|append\(\d\)|print\(rows\)$/gm);
   expect(appended?.join()).toBe('rows = [1],append(2),append(3),print(rows),append(4),print(rows)');
+  await agent.must('fork_session', { name: 'fork' });
+  expect((await agent.in('fork').must('export_notebook', { path: 'fork.py' })).text).not.toContain('missing');
 });
 
 // test/fixtures/make-variables.ts has the story.

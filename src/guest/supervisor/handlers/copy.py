@@ -37,12 +37,13 @@ async def send(services: Services, request: Request) -> Json:
                 chunk = persistence.snapshots.store.read(name)
                 await stream.write(framed({"chunk": "variables", "size": len(chunk)}) + chunk)
             await _send_baseline_chunks(services, stream)
-            for page in Transcript(recorder.journal).pages():
+            transcript = Transcript(recorder.journal)
+            for page in transcript.pages():
                 for row in page:
                     await stream.write(framed({"call": _inherited(row)}))
                 await services.loop.yield_if_due()
             imports = {"entries": recorder.baselines.entries, "origins": recorder.baselines.origins}
-            await stream.write(framed({"state": state, **imports}))
+            await stream.write(framed({"state": state, "first_call": transcript.first_call, **imports}))
         stream.end()
     return {}
 
@@ -79,6 +80,7 @@ async def receive(services: Services, request: Request) -> Json:
             state = last["state"]
             await recorder.settle("forked", passive=True, everything=True, trim=False)
             recorder.baselines.update(last["entries"], last["origins"])
+            recorder.database.note("first_call", int(last["first_call"]))
             recorder.journal.forget_steps(recorder.calls.last_number + 1)
             persistence.begin_with(state)
             os.unlink(UNFINISHED_FORK)
