@@ -1,7 +1,7 @@
 // @module-tag slow
 import { expect, test } from 'vitest';
 import type { Agent } from '../support/agent.ts';
-import { containersOf, mapsIn } from '../support/engine.ts';
+import { containersOf, havePreloaded } from '../support/engine.ts';
 import { TestIndex } from '../support/index-server.ts';
 import { Installation, NO_POOL } from '../support/installation.ts';
 import { wheel } from '../support/distributions.ts';
@@ -13,8 +13,7 @@ async function pooled(env = {}): Promise<Agent> {
   const installation = new Installation({ PYMCP_POOL_SIZE: '1', PYMCP_PRELOAD: '', ...env });
   const agent = await installation.serve();
   await agent.must('list_sessions');
-  const ready = async () =>
-    Promise.all((await containersOf(installation.id)).map((each) => mapsIn(each, 'ft2font').catch(() => false)));
+  const ready = () => containersOf(installation.id).then(havePreloaded);
   await expect.poll(ready, { timeout: 120_000, interval: 500 }).toEqual([true]);
   return agent;
 }

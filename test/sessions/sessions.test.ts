@@ -2,7 +2,7 @@
 import { expect, test } from 'vitest';
 import type { Agent, Fields } from '../support/agent.ts';
 import { wheel } from '../support/distributions.ts';
-import { containersOf, mapsIn, volumesOf } from '../support/engine.ts';
+import { containersOf, havePreloaded, volumesOf } from '../support/engine.ts';
 import { TestIndex } from '../support/index-server.ts';
 import { Installation, NO_POOL, serve } from '../support/installation.ts';
 
@@ -120,11 +120,8 @@ test('a session from the pool shows nothing of the work done ahead, or of anothe
   const agent = await installation.serve();
   await agent.must('list_sessions');
   await expect.poll(() => containersOf(installation.id)).toHaveLength(2);
-  // The last of the libraries is matplotlib. What has loaded them stays in the interpreter's memory map.
   const pooled = await containersOf(installation.id);
-  await expect
-    .poll(() => Promise.all(pooled.map((each) => mapsIn(each, 'ft2font'))), { timeout: 120_000, interval: 1000 })
-    .toEqual([true, true]);
+  await expect.poll(() => havePreloaded(pooled), { timeout: 120_000, interval: 1000 }).toEqual([true, true]);
   const code = `
 seen = [name for name in dir() if name[0] != '_']
 import os, sys

@@ -49,6 +49,11 @@ export async function mapsIn(container: Docker.Container, library: string): Prom
   return (await text(await exec.start({}))).includes('found');
 }
 
+/** The last of the default libraries is matplotlib. */
+export async function havePreloaded(containers: Docker.Container[]): Promise<boolean[]> {
+  return Promise.all(containers.map((each) => mapsIn(each, 'ft2font').catch(() => false)));
+}
+
 export async function removeContainersOf(installation: string): Promise<void> {
   await Promise.all((await containersOf(installation)).map(removeContainer));
 }

@@ -28,7 +28,7 @@ class Preloading:
         self.offered: Worker | None = None
         self._unwanted: Worker | None = None
         # What the offered one has imported, once it has.
-        self._packages: object = None
+        self._packages: set[str] | None = None
 
     @property
     def workers(self) -> list[Worker | None]:
@@ -38,7 +38,8 @@ class Preloading:
     async def load(self) -> None:
         self.offered = self._start()
         answer = await self.offered.ask({"do": "preload", "modules": self._libraries}, _IMPORT_SECS)
-        self._packages = answer.get("packages")
+        packages = answer.get("packages")
+        self._packages = set(map(str, packages)) if isinstance(packages, list) else None
 
     def pause(self, *, paused: bool) -> None:
         if self.offered:
@@ -50,7 +51,7 @@ class Preloading:
             self._loop.later(_OFFER_SECS, self.decline)
 
     def packages_changed(self, modules: set[str]) -> None:
-        if modules.intersection(self._packages) if isinstance(self._packages, list) else modules:
+        if modules if self._packages is None else modules & self._packages:
             self.decline()
 
     def suits(self, code: str, files: Iterable[str]) -> bool:
@@ -63,7 +64,6 @@ class Preloading:
         """It may still be importing, and then runs the cell next."""
         if self.offered and self.offered.alive:
             plain, self.offered = self.offered, plain
-        self.decline()
         return plain
 
     def decline(self) -> None:
