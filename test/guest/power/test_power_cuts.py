@@ -145,6 +145,23 @@ def test_one_failed_read_or_write_loses_nothing(error):
             return
 
 
+def test_the_first_save_lasts_whichever_of_its_steps_has_failed_once():
+    def save(volume):
+        session = Recorded(volume)
+        session.run({})
+        with_retry(lambda: session.save({b"value"}))
+        with_retry(session.stop)
+
+    with scratch() as volume, FailingDisk(volume).in_use() as clean:
+        save(volume)
+    for failing in range(1, clean.operations + 1):
+        with scratch() as volume, FailingDisk(volume, fail=(failing, errno.EIO)).in_use() as disk:
+            save(volume)
+        # With this seed, nothing is kept that was not synced.
+        with reopened(disk.image(len(disk.log), Random(2)), {}) as session:
+            assert session.saved(session.states.latest) == {b"value"}
+
+
 @pytest.mark.parametrize("sample", ["format-1/volume", "format-3/volume"])
 def test_a_cut_during_the_migration_loses_nothing(sample):
     def contents(session):

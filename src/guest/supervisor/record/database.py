@@ -201,6 +201,7 @@ class Database:
             return self._connection
         if not os.path.exists(self.path):
             make_folder(self.folder)
+            sync(os.path.dirname(self.folder))
             # On older runsc, user code can open the supervisor's descriptors as far as the file's own mode allows.
             os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o600))
         self._connection = connection = connect(self.path)
@@ -212,7 +213,8 @@ class Database:
             tables = "".join(f"CREATE TABLE {name}({columns});" for name, columns in TABLES.items())
             indexes = "".join(f"CREATE INDEX by_{each.partition('(')[0]} ON {each};" for each in _INDEXES)
             connection.execute("PRAGMA auto_vacuum = FULL")
-            connection.execute("PRAGMA journal_mode = WAL")
+            # A failed write shows only after its last row.
+            connection.execute("PRAGMA journal_mode = WAL").fetchall()
             connection.executescript(f"BEGIN; {tables} {indexes} PRAGMA user_version = {FORMAT}; COMMIT")
         return connection
 
@@ -242,10 +244,10 @@ def is_whole(row: Sequence[object]) -> bool:
 
 
 def make_folder(path: str) -> None:
+    """Its parents are as private as it is."""
     if not os.path.isdir(path):
         make_folder(os.path.dirname(path))
         os.makedirs(path, 0o700, exist_ok=True)
-        sync(os.path.dirname(path))
 
 
 def remove(path: str) -> None:

@@ -41,6 +41,7 @@ class Store:
         # Those that were written or read whole since this start, and the files that are not synced.
         self._whole: set[str] = set()
         self._written: list[str] = []
+        self._used_folders: set[str] = set()
         # Those that were asked for and not whole, until they are stored again.
         self.damaged: set[str] = set()
 
@@ -88,7 +89,12 @@ class Store:
                 self._write(name, chunk)
             self._database.write("DELETE FROM packed WHERE digest = ?", [(name,) for name in self._waiting])
         self._waiting, self._waiting_bytes = {}, 0
-        self._database.unsynced.update(dict.fromkeys([*self._written, *map(os.path.dirname, self._written)]))
+        folders = set(map(os.path.dirname, self._written))
+        # That a folder is there does not say that its own name has reached the disk.
+        parents = set(map(os.path.dirname, folders - self._used_folders))
+        names = [*self._written, *sorted({*folders, *parents, *map(os.path.dirname, parents)})]
+        self._database.unsynced.update(dict.fromkeys(names))
+        self._used_folders |= folders
         self._written = []
 
     def read(self, name: str) -> bytes:
