@@ -43,5 +43,8 @@ export function pymcp(env: Env = {}, installation = benchInstallation()): Promis
 
 export function addition(peer: Peer, more: Fields = {}): () => Promise<void> {
   const args = { code: ADDITION, ...more };
-  return async () => check((await peer.call('execute_python', args)).stdout === '2\n', args);
+  return async () => {
+    const result = await peer.call('execute_python', args);
+    check(result.stdout === '2\n', result);
+  };
 }

@@ -25,6 +25,8 @@ interface Step {
 const PAGE = 'docs/performance.md';
 const COUNTS = [1, 10, 20, 30, 45, 70, 100, 200, 300, 400, 500, 600];
 const [PERIOD_MS, ROUNDS, BOUND_MS] = [10_000, 3, 100];
+/** A first call this slow means that the cores are full. Each further session would take longer still to open. */
+const FULL_MS = 10_000;
 
 /** The sessions' turns are spread evenly, and none waits for another's answer. */
 async function slowCalls(sessions: Session[]): Promise<number> {
@@ -40,8 +42,9 @@ async function fill(open: (name: string) => Promise<Session>): Promise<Step[]> {
     while (sessions.length < count) {
       if (freemem() < totalmem() / 10) return steps;
       const session = await open(`number-${sessions.length}`);
-      await session();
+      const slowMs = await timed(session);
       sessions.push(session);
+      if (slowMs > FULL_MS) return [...steps, { sessions: sessions.length, slowMs, cores: 0, megabytes: 0 }];
     }
     await sleep(SETTLE_MS);
     const [began, cpu] = [performance.now(), machineCpuMs()];
