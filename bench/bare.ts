@@ -14,7 +14,7 @@ export const IMAGE = 'pymcp-python:latest';
 export const BARE_ENV = ['MPLCONFIGDIR=/usr/share/pymcp/home/.cache/matplotlib'];
 
 /** Runs each line that comes, and sends what it printed in one write. */
-const BARE_LOOP = 'import os, sys\nwhile code := os.read(0, 2048): exec(code); sys.stdout.flush()';
+export const BARE_LOOP = 'import os, sys\nwhile code := os.read(0, 2048): exec(code); sys.stdout.flush()';
 
 /** A container of the same image under the same runsc, with nothing of pymcp in it. */
 export async function createBare(code: string, host: Docker.HostConfig = {}): Promise<Docker.Container> {
