@@ -21,6 +21,7 @@ ETC=/etc/pymcp
 RUN=/run/pymcp
 DATA=/var/lib/pymcp-engine
 SOCKET=$RUN/docker.sock
+LOG=/var/log/pymcp-engine.log
 UNITS=/etc/systemd/system
 BRIDGE=pymcp0
 # The plugins' namespace is a flag: dockerd accepts the same word as a key of its file, and ignores it.
@@ -254,15 +255,17 @@ start() {
     rm -f "$SOCKET" "$RUN/dockerd.pid" "$RUN/exec/containerd/containerd.pid"
     bridge add
     trap 'bridge delete' EXIT
+    # An engine that crashed is started again by the next command, and only its log says why.
+    if [ -e "$LOG" ]; then mv "$LOG" "$LOG.1"; fi
     # shellcheck disable=SC1091
     (cd / && set -a && . "$ETC/proxy.env" &&
-      setsid -f dockerd "${FLAGS[@]}" --host "unix://$SOCKET" </dev/null >/var/log/pymcp-engine.log 2>&1 9>&-)
+      setsid -f dockerd "${FLAGS[@]}" --host "unix://$SOCKET" </dev/null >"$LOG" 2>&1 9>&-)
   fi
   for _ in $(seq 300); do
     if engine_pid >/dev/null && { has_systemd || answers; }; then grant; return; fi
     sleep 0.1
   done
-  fail "the engine did not start. Its log is /var/log/pymcp-engine.log, or \`journalctl -u pymcp-engine\` under systemd."
+  fail "the engine did not start. Its log is $LOG, or \`journalctl -u pymcp-engine\` under systemd."
 }
 
 stop() {
@@ -336,7 +339,7 @@ uninstall() {
   if has_systemd; then systemctl disable pymcp-engine.socket >&2; fi
   awk -v run="$RUN/" 'index($2, run) == 1 { print $2 }' /proc/self/mounts | xargs -r umount -l
   rm -rf --one-file-system "$LIB" "$ETC" "$DATA" "$RUN" "$UNITS"/pymcp-engine.{socket,service} /etc/sudoers.d/pymcp-[0-9]* \
-    /var/log/pymcp-engine.log
+    "$LOG" "$LOG.1"
   if has_systemd; then systemctl daemon-reload; fi
   if [ -S /run/containerd/containerd.sock ] && has ctr; then ctr namespaces remove pymcp pymcp-plugins &>/dev/null || true; fi
   # containerd keeps the folders of a namespace that is gone, and in them those of tasks that a power cut has ended.
