@@ -1,5 +1,5 @@
 // `npm run bench:density -- RUNTIME...` finds how many sessions fit on this machine, and rewrites that table.
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { freemem, totalmem } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { withSection } from '../scripts/sections.ts';
@@ -35,12 +35,18 @@ async function slowCalls(sessions: Session[]): Promise<number> {
   return percentile(await Promise.all(waits), 0.95);
 }
 
-/** Adds sessions until the calls are too slow, or a tenth of the memory is left. */
+/** Each thread takes a process id, and the engine needs many more of them to stop every sandbox at once. */
+function hasRoom(): boolean {
+  const threads = Number(/\/(\d+)/.exec(readFileSync('/proc/loadavg', 'utf8'))?.[1]);
+  return freemem() > totalmem() / 10 && threads < 0.75 * Number(readFileSync('/proc/sys/kernel/pid_max', 'utf8'));
+}
+
+/** Adds sessions until the calls are too slow, or the machine is nearly full. */
 async function fill(open: (name: string) => Promise<Session>): Promise<Step[]> {
   const [sessions, steps, free] = [[] as Session[], [] as Step[], freemem()];
   for (const count of COUNTS) {
     while (sessions.length < count) {
-      if (freemem() < totalmem() / 10) return steps;
+      if (!hasRoom()) return steps;
       const session = await open(`number-${sessions.length}`);
       const slowMs = await timed(session);
       sessions.push(session);
@@ -64,7 +70,7 @@ function line(side: string, steps: Step[]): string {
     : ['', '', ''];
   const next = fails
     ? `${figure(fails.slowMs)} ms with ${fails.sessions}`
-    : 'Not tried: the memory or the steps ran out';
+    : 'Not tried: memory, process ids or steps ran out';
   return `| ${[side, fits?.sessions ?? 0, ...there, next].join(' | ')} |`;
 }
 
