@@ -76,7 +76,11 @@ function line(side: string, steps: Step[]): string {
 
 async function ours(runtime: string): Promise<Step[]> {
   const peer = await pymcp({ ...DEFAULT_POOL, PYMCP_RUNTIME: runtime, PYMCP_MAX_SESSIONS: '1000' });
-  return fill(async (session) => addition(peer, { session }));
+  const names: string[] = [];
+  const steps = await fill(async (session) => (names.push(session), addition(peer, { session })));
+  // Hundreds of sandboxes that end at once can bring the engine down.
+  for (const session of names.reverse()) await peer.call('delete_session', { session, confirm: true });
+  return steps;
 }
 
 function theirs(runtime: string): Promise<Step[]> {
