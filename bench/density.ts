@@ -35,7 +35,7 @@ async function slowCalls(sessions: Session[]): Promise<number> {
   return percentile(await Promise.all(waits), 0.95);
 }
 
-/** Each thread takes a process id, and the engine needs many more of them to stop every sandbox at once. */
+/** Each thread takes a process id, and the engine needs some more to stop the sandboxes. */
 function hasRoom(): boolean {
   const threads = Number(/\/(\d+)/.exec(readFileSync('/proc/loadavg', 'utf8'))?.[1]);
   return freemem() > totalmem() / 10 && threads < 0.75 * Number(readFileSync('/proc/sys/kernel/pid_max', 'utf8'));
@@ -78,7 +78,7 @@ async function ours(runtime: string): Promise<Step[]> {
   const peer = await pymcp({ ...DEFAULT_POOL, PYMCP_RUNTIME: runtime, PYMCP_MAX_SESSIONS: '1000' });
   const names: string[] = [];
   const steps = await fill(async (session) => (names.push(session), addition(peer, { session })));
-  // Hundreds of sandboxes that end at once can bring the engine down.
+  // The client kills a server that takes seconds to stop, and all its sandboxes would then end at once.
   for (const session of names.reverse()) await peer.call('delete_session', { session, confirm: true });
   return steps;
 }

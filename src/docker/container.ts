@@ -2,6 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type Docker from 'dockerode';
+import pLimit from 'p-limit';
 import { PymcpError } from '../base/errors.ts';
 import { ignore, within } from '../base/waiting.ts';
 import { type Container, INSTALLATION_LABEL } from '../sandbox/backend.ts';
@@ -17,6 +18,9 @@ const REMOVAL_MS = 30_000;
 const DYING_MS = 5000;
 /** In a mode as Go has it. */
 const IS_DIRECTORY = 2 ** 31;
+
+/** When hundreds of containers are killed at once, the engine's waits for them time out, and it can go down. */
+const inTurn = pLimit(16);
 
 /**
  * Attaches first and starts second, so that no byte is lost. It replaces the installation's container of the same name,
@@ -48,13 +52,7 @@ export async function runContainer(
     return {
       imageId,
       attachment: attached,
-      remove: async () => {
-        const isDying = attached.readableEnded;
-        attached.destroy();
-        // A kill now would be taken for the cause of its death.
-        if (isDying) await within(DYING_MS, container.wait().catch(ignore));
-        await removeContainer(container);
-      },
+      remove: () => inTurn(detachAndRemove, container, attached),
       ranOutOfMemory: (since) => sawOutOfMemory({ docker, info }, container.id, since, () => attached.readable),
     };
   } catch (error) {
@@ -62,6 +60,14 @@ export async function runContainer(
     await removeContainer(container).catch(ignore);
     throw error;
   }
+}
+
+async function detachAndRemove(container: Docker.Container, attachment: Duplex): Promise<void> {
+  const isDying = attachment.readableEnded;
+  attachment.destroy();
+  // A kill now would be taken for the cause of its death.
+  if (isDying) await within(DYING_MS, container.wait().catch(ignore));
+  await removeContainer(container);
 }
 
 async function requireFolder(container: Docker.Container, path: string): Promise<void> {
