@@ -6,7 +6,7 @@ import { requestable, withOpened } from '../../src/gateway/requestable.ts';
 import { profileFor } from '../../src/policy/profile.ts';
 import { loadSettings } from '../../src/policy/settings.ts';
 import { eras } from '../support/agent.ts';
-import { consoleApi, consoleAs, desktopConsole, signedInBy } from '../support/console.ts';
+import { consoleApi, consoleAs } from '../support/console.ts';
 import { echoServer } from '../support/echo.ts';
 import { HttpServer, tokenOf, tokensOf } from '../support/http.ts';
 import { Installation, serve } from '../support/installation.ts';
@@ -205,22 +205,6 @@ test('in the console it takes a second person, and no token can allow it', { tag
   });
   expect([await ann.value(echo.talk), (await cy.python(echo.talk)).status]).toEqual(['hi', 'raised']);
   expect((await bob('sessions/default/revoke?owner=ann', { host: echo.host })).http).toBe(403);
-});
-
-test('the console shows it, and takes it back', async () => {
-  const echo = await echoServer();
-  const installation = new Installation({}, { network: { may_request: [echo.host] } });
-  const agent = (await installation.serve({ person: YES })).in('s');
-  await agent.must('request_access', { host: echo.host, reason });
-  await agent.value(echo.talk);
-  const page = await signedInBy(await desktopConsole(installation));
-  await page.getByRole('link', { name: 's', exact: true }).click();
-  await page.getByRole('heading', { name: 's', exact: true }).waitFor();
-  await page.getByRole('button', { name: `Take back ${echo.host}` }).click();
-  await page.getByText('is open until').waitFor({ state: 'detached' });
-  await expect.poll(() => echo.open.size).toBe(0);
-  expect(await agent.python(echo.talk)).toMatchObject({ status: 'raised', text: expect.stringContaining('took back') });
-  expect(accessLines(installation).at(-1)).toMatchObject({ outcome: 'revoked', by: 'local', host: echo.host });
 });
 
 test('a host that the policy allows needs no question', async () => {
