@@ -1,8 +1,7 @@
 // @module-tag load
 import { createInterface } from 'node:readline';
 import { expect, test } from 'vitest';
-import { INSTALLATION_LABEL } from '../../src/sandbox/backend.ts';
-import { containersOf, engine } from '../support/engine.ts';
+import { containersOf, engine, filtersFor } from '../support/engine.ts';
 import { Installation, NO_POOL } from '../support/installation.ts';
 
 test('a server that stops has the engine end its sandboxes in turn, and every session resumes', async () => {
@@ -12,7 +11,7 @@ test('a server that stops has the engine end its sandboxes in turn, and every se
   for (const session of sessions) await agent.value(`name = '${session}'; 1`, { session });
 
   const { docker } = await engine();
-  const filters = { label: [`${INSTALLATION_LABEL}=${installation.id}`], event: ['kill', 'die', 'destroy'] };
+  const filters = { ...filtersFor(installation.id), event: ['kill', 'die', 'destroy'] };
   const events = await docker.getEvents({ filters });
   process.kill(pid, 'SIGTERM');
   const ending = new Set<string>();

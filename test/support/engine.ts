@@ -8,16 +8,16 @@ import { INSTALLATION_LABEL } from '../../src/sandbox/backend.ts';
 /** Throws if there is none: no test skips. */
 export const engine = once(() => findEngine(process.env));
 
-const filters = (installation: string) => ({ label: [`${INSTALLATION_LABEL}=${installation}`] });
+export const filtersFor = (installation: string) => ({ label: [`${INSTALLATION_LABEL}=${installation}`] });
 
 export async function containersOf(installation: string, on = engine()): Promise<Docker.Container[]> {
   const { docker } = await on;
-  const listed = await docker.listContainers({ all: true, filters: filters(installation) });
+  const listed = await docker.listContainers({ all: true, filters: filtersFor(installation) });
   return listed.map(({ Id }) => docker.getContainer(Id));
 }
 
 export async function volumesOf(installation: string): Promise<Docker.VolumeInspectInfo[]> {
-  return (await (await engine()).docker.listVolumes({ filters: filters(installation) })).Volumes ?? [];
+  return (await (await engine()).docker.listVolumes({ filters: filtersFor(installation) })).Volumes ?? [];
 }
 
 /** Runs shell as root in the volume, behind its supervisor's back. It has to succeed. */
